@@ -1,0 +1,165 @@
+//! The payload of the tracer's perf samples: a [`PAYLOAD_PREFIX`], then items back to back.
+//!
+//! Every item starts with a [`Header`] and is a multiple of 8 bytes long. A reader skips kinds that
+//! it does not know and bytes after the fields that it knows, so both can be added within a format
+//! version. Ids are as the tracer's pid namespace sees them; times are `CLOCK_MONOTONIC`.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+pub const FORMAT_VERSION: u8 = 1;
+
+/// A sample's `RAW` field starts at 4 modulo 8, so these four bytes also align the items and leave
+/// the kernel nothing to pad.
+pub const PAYLOAD_PREFIX: [u8; 4] = [b'T', b'R', b'C', FORMAT_VERSION];
+
+/// The values of [`Header::kind`].
+pub mod kind {
+    /// A [`Call`](super::Call) that has ended.
+    pub const CALL: u8 = 1;
+    /// A [`Call`](super::Call) that only carries pieces, for a later item with the same entry time.
+    pub const CALL_PART: u8 = 2;
+    /// A [`Call`](super::Call) that is still in progress, with its inputs.
+    pub const CALL_PENDING: u8 = 3;
+    /// A [`Stack`](super::Stack).
+    pub const STACK: u8 = 4;
+    /// A [`Start`](super::Start).
+    pub const START: u8 = 5;
+    /// An [`Exec`](super::Exec).
+    pub const EXEC: u8 = 6;
+    /// An [`Exit`](super::Exit).
+    pub const EXIT: u8 = 7;
+    /// A [`Signal`](super::Signal).
+    pub const SIGNAL: u8 = 8;
+    /// A [`Lost`](super::Lost).
+    pub const LOST: u8 = 9;
+    /// A bare header: no item older than its time is still to come.
+    pub const MARK: u8 = 10;
+    /// Kinds from here on are made by user space alone, which defines them.
+    pub const FIRST_USER: u8 = 128;
+}
+
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Header {
+    pub kind: u8,
+    pub reserved: u8,
+    /// Of the whole item.
+    pub size: u16,
+    /// Each kind has its own.
+    pub flags: u32,
+    pub pid: u32,
+    pub tid: u32,
+    pub time: u64,
+}
+
+/// The values of [`Call::abi`].
+pub mod abi {
+    pub const X86_64: u8 = 0;
+    pub const I386: u8 = 1;
+    pub const AARCH64: u8 = 2;
+}
+
+/// Followed by `arg_count` arguments of 8 bytes, then by [pieces](crate::piece) to the item's end.
+/// The header's time is that of the exit.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Call {
+    pub header: Header,
+    /// With the thread's id, this identifies the call.
+    pub entered: u64,
+    pub result: i64,
+    pub number: u32,
+    pub abi: u8,
+    pub arg_count: u8,
+    pub reserved: u16,
+}
+
+impl Call {
+    /// Only the exit was seen, as when seccomp denies a call. `entered` is the time of the exit.
+    pub const NO_ENTRY: u32 = 1 << 0;
+    /// The call began before tracing did. `entered` is the time of the attach.
+    pub const BEFORE_ATTACH: u32 = 1 << 1;
+    /// The call does not return to the program: it is an exit, or the thread was killed in it.
+    pub const NO_RETURN: u32 = 1 << 2;
+    /// A [`Stack`] was sent for the call.
+    pub const STACK_SENT: u32 = 1 << 3;
+    /// The call deserved a stack, and the ring had no room for it.
+    pub const STACK_LOST: u32 = 1 << 4;
+    /// The plan was stopped at the limit of bytes or steps for a call.
+    pub const CUT: u32 = 1 << 5;
+}
+
+/// The only item in a sample of a stack stream: it says whose the sample's registers and stack are.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Stack {
+    pub header: Header,
+    /// [`Call::entered`] of the call.
+    pub entered: u64,
+}
+
+/// A thread is traced from now on.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Start {
+    pub header: Header,
+    /// The process that created the thread, or 0 if the thread was attached to.
+    pub parent_pid: u32,
+    pub parent_tid: u32,
+    pub comm: [u8; 16],
+}
+
+impl Start {
+    /// The thread is the command that the tracer runs.
+    pub const COMMAND: u32 = 1 << 0;
+}
+
+/// A thread has replaced its process's image, and has the process's id from now on.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Exec {
+    pub header: Header,
+    pub old_tid: u32,
+    pub reserved: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Exit {
+    pub header: Header,
+    /// As `wait` reports it.
+    pub status: u32,
+    /// For a leader that ends because another of its threads calls `execve`, that thread. Else 0.
+    pub superseded_by: u32,
+}
+
+impl Exit {
+    /// No thread of the process is left.
+    pub const LAST_THREAD: u32 = 1 << 0;
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Signal {
+    pub header: Header,
+    /// The start of a 64-bit `siginfo_t`, which is all that the kernel keeps of one.
+    pub info: [u8; 48],
+}
+
+impl Signal {
+    /// The kernel settled the signal as it was sent, since it is ignored or fatal. The thread may
+    /// have been in the middle of a call.
+    pub const ON_SENDING: u32 = 1 << 0;
+    /// The signal has no handler, and takes its default action.
+    pub const DEFAULT_ACTION: u32 = 1 << 1;
+}
+
+/// Items that a full ring refused. The header's time is that of the first of them.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Lost {
+    pub header: Header,
+    pub calls: u64,
+    /// Signals, exits and the like.
+    pub others: u64,
+}

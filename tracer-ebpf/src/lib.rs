@@ -1,0 +1,11 @@
+//! What the eBPF programs and user space share: the items that the kernel side sends, the capture
+//! plans that it runs, and the settings and state in its maps.
+//!
+//! This crate is a part of `tracer` and has no stable API. The layouts in [`item`] and [`piece`]
+//! are stable, because recordings hold them.
+
+#![no_std]
+
+pub mod item;
+pub mod piece;
+pub mod plan;

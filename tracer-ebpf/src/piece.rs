@@ -1,0 +1,80 @@
+//! What was copied for a call: a sparse snapshot of its process, as a row of pieces.
+//!
+//! A piece says where its bytes came from and nothing of what they mean, so a decoder reads them as
+//! it would read the process, and a recording does not depend on the plans that made it.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// The values of [`Piece::kind`].
+pub mod kind {
+    /// The bytes at the address `key`.
+    pub const MEMORY: u8 = 1;
+    /// A [`File`](super::File) for the descriptor `key`, which is sign-extended from 32 bits.
+    pub const DESCRIPTOR: u8 = 2;
+    /// Eight bytes that the plan computed about the address `key`, such as an array's length.
+    pub const NOTE: u8 = 3;
+    /// No bytes: `key` is the address after the instruction that made the call.
+    pub const INSTRUCTION: u8 = 4;
+}
+
+/// The values of [`Piece::phase`].
+pub mod phase {
+    pub const ENTRY: u8 = 0;
+    pub const EXIT: u8 = 1;
+}
+
+/// Followed by `len` bytes, and zeros up to a multiple of 8.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Piece {
+    pub key: u64,
+    pub len: u32,
+    pub kind: u8,
+    pub phase: u8,
+    pub reserved: u16,
+}
+
+/// An open file. A [`Socket`] follows if it is one. Otherwise the names on its path follow, from
+/// the file up to the root, each ending in a NUL.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct File {
+    pub inode: u64,
+    /// The file system's magic number.
+    pub magic: u32,
+    /// The file system's device, as the kernel holds it: the major number above 20 bits of minor.
+    pub device: u32,
+    /// The device that the file stands for, in the same form.
+    pub special: u32,
+    pub mode: u16,
+    pub flags: u16,
+}
+
+impl File {
+    pub const DELETED: u16 = 1 << 0;
+    /// The path is too deep or too long, and its first names are missing.
+    pub const CUT: u16 = 1 << 1;
+    /// The file is in no directory (a pipe, an eventfd, a memfd). One name follows.
+    pub const PSEUDO: u16 = 1 << 2;
+    pub const SOCKET: u16 = 1 << 3;
+}
+
+/// For a unix socket, the bytes of `sun_path` follow.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Socket {
+    pub family: u16,
+    /// `SOCK_STREAM` and so on.
+    pub kind: u16,
+    pub protocol: u16,
+    /// `TCP_ESTABLISHED` and so on, which the other families borrow.
+    pub state: u16,
+    /// An IPv4 address takes the first four bytes.
+    pub local_address: [u8; 16],
+    pub remote_address: [u8; 16],
+    /// In host order; for netlink, the port id.
+    pub local_port: u32,
+    pub remote_port: u32,
+    /// For a unix socket, the inode of its peer, or 0.
+    pub peer_inode: u64,
+}

@@ -1,0 +1,97 @@
+//! Reads a call's pieces as if they were its process.
+//!
+//! The pieces may come from a damaged file, so nothing here trusts a length.
+
+use std::cell::Cell;
+
+use tracer_ebpf::piece::{self, Piece};
+use zerocopy::FromBytes;
+
+use super::Descriptor;
+
+/// When a piece was copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Entry,
+    /// At the exit, or while the call was blocked if it has not ended.
+    Exit,
+}
+
+impl Phase {
+    pub(super) fn to_wire(self) -> u8 {
+        match self {
+            Self::Entry => piece::phase::ENTRY,
+            Self::Exit => piece::phase::EXIT,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Memory<'a> {
+    pieces: &'a [u8],
+    /// The offset of the piece that was found last. A decoder reads in about the order in which the
+    /// plan copied, so searching from here keeps an array of a thousand strings linear.
+    last_found: Cell<usize>,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(pieces: &'a [u8]) -> Self {
+        Self { pieces, last_found: Cell::new(0) }
+    }
+
+    /// The bytes from `address` to the end of a piece that has at least `wanted` of them, or else
+    /// of the piece that has the most. A string that was copied whole ends in its NUL.
+    pub fn read(&self, phase: Phase, address: u64, wanted: usize) -> Option<&'a [u8]> {
+        let mut longest: Option<&[u8]> = None;
+        self.find(piece::kind::MEMORY, |piece, bytes| {
+            let skip = usize::try_from(address.checked_sub(piece.key)?).ok()?;
+            let rest = bytes.get(skip..).filter(|_| piece.phase == phase.to_wire())?;
+            if rest.len() > longest.map_or(0, <[u8]>::len) {
+                longest = Some(rest);
+            }
+            (rest.len() >= wanted.max(1)).then_some(rest)
+        })
+        .or(longest)
+    }
+
+    pub fn descriptor(&self, phase: Phase, descriptor: i32) -> Option<Descriptor<'a>> {
+        self.exact(piece::kind::DESCRIPTOR, phase, i64::from(descriptor) as u64)
+            .and_then(Descriptor::parse)
+    }
+
+    /// The number that the plan noted about `address`.
+    pub fn note(&self, phase: Phase, address: u64) -> Option<u64> {
+        u64::read_from_bytes(self.exact(piece::kind::NOTE, phase, address)?).ok()
+    }
+
+    /// The address after the instruction that made the call.
+    pub fn instruction(&self) -> Option<u64> {
+        self.find(piece::kind::INSTRUCTION, |piece, _| Some(piece.key))
+    }
+
+    fn exact(&self, kind: u8, phase: Phase, key: u64) -> Option<&'a [u8]> {
+        self.find(kind, |piece, bytes| {
+            (piece.key == key && piece.phase == phase.to_wire()).then_some(bytes)
+        })
+    }
+
+    fn find<T>(&self, kind: u8, mut pick: impl FnMut(&Piece, &'a [u8]) -> Option<T>) -> Option<T> {
+        let start = self.last_found.get();
+        for (mut offset, end) in [(start, self.pieces.len()), (0, start)] {
+            while offset < end {
+                let Ok((piece, rest)) = Piece::read_from_prefix(&self.pieces[offset..]) else {
+                    break;
+                };
+                let Some(bytes) = rest.get(..piece.len as usize) else { break };
+                if piece.kind == kind
+                    && let Some(found) = pick(&piece, bytes)
+                {
+                    self.last_found.set(offset);
+                    return Some(found);
+                }
+                offset += size_of::<Piece>() + bytes.len().next_multiple_of(8);
+            }
+        }
+        None
+    }
+}

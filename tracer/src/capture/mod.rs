@@ -1,0 +1,63 @@
+//! A call as it was captured: its registers, its result and what was copied of its process.
+//!
+//! This is all that the decoder sees of a call.
+
+mod descriptor;
+mod memory;
+mod runner;
+
+pub use descriptor::{Descriptor, Endpoints, Socket};
+pub use memory::{Memory, Phase};
+pub use runner::{AddressSpace, run_plan};
+use tracer_ebpf::item;
+
+/// The convention that a call was made in: it decides the numbers and the layouts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Abi {
+    X86_64,
+    I386,
+    Aarch64,
+}
+
+impl Abi {
+    pub const NATIVE: Self =
+        if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+
+    pub fn from_wire(abi: u8) -> Option<Self> {
+        match abi {
+            item::abi::X86_64 => Some(Self::X86_64),
+            item::abi::I386 => Some(Self::I386),
+            item::abi::AARCH64 => Some(Self::Aarch64),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The call is in progress: only its inputs are known.
+    Pending,
+    /// The raw result: -4095 to -1 are errors, the kernel's restart codes among them.
+    Returned(i64),
+    /// The call never returns to the program: it is an exit, or the thread was killed in it.
+    Never,
+}
+
+impl Outcome {
+    pub fn errno(self) -> Option<u16> {
+        match self {
+            Self::Returned(result @ -4095..=-1) => Some(-result as u16),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Invocation<'a> {
+    pub abi: Abi,
+    pub number: u32,
+    /// Those past the call's own are 0.
+    pub args: [u64; 6],
+    pub outcome: Outcome,
+    pub memory: Memory<'a>,
+}

@@ -1,0 +1,44 @@
+//! The numbers that must not be mistaken for one another.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// A process, as the tracer's pid namespace sees it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Pid(pub u32);
+
+/// A thread, as the tracer's pid namespace sees it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Tid(pub u32);
+
+/// Nanoseconds on the clock of the perf records, which is `CLOCK_MONOTONIC` for our own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Time(pub u64);
+
+impl Pid {
+    pub fn leader(self) -> Tid {
+        Tid(self.0)
+    }
+}
+
+impl Time {
+    pub const MAX: Self = Self(u64::MAX);
+
+    /// Nanoseconds since `earlier`, or 0 if that is later.
+    pub fn since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+impl fmt::Display for Pid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Tid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
