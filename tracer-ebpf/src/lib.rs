@@ -9,3 +9,11 @@
 pub mod item;
 pub mod piece;
 pub mod plan;
+
+/// The compiled programs for this architecture, aligned as an ELF parser needs them.
+#[cfg(not(target_arch = "bpf"))]
+pub static OBJECT: &[u8] = {
+    #[repr(C, align(32))]
+    struct Aligned<Bytes>(Bytes);
+    &Aligned(*include_bytes!(env!("TRACER_EBPF_OBJECT"))).0
+};

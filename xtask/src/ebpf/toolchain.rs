@@ -1,0 +1,124 @@
+//! The tools that build the eBPF objects: one release of Rust, its library's sources, and
+//! bpf-linker on that release's own LLVM. All are pinned, because all shape the objects' bytes.
+
+use std::{
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Cmd, Shell, cmd};
+
+use crate::cache;
+
+const RUST: &str = "1.95.0";
+/// A distribution's build of the same release has another LLVM, and says so after this text.
+const RUSTC_VERSION: &str = "rustc 1.95.0 (59807616e 2026-04-14)";
+const LLVM_MAJOR: &str = "22";
+const LINKER: &str = "0.13.0";
+
+const LIBRARY_SOURCES: &str = "lib/rustlib/src/rust/library";
+
+pub struct Toolchain {
+    sysroot: PathBuf,
+    /// A directory that has [`LIBRARY_SOURCES`], which may be `sysroot` itself.
+    source_sysroot: PathBuf,
+    linker: PathBuf,
+}
+
+impl Toolchain {
+    /// Finds the tools, and installs those that are missing.
+    pub fn get(sh: &Shell) -> Result<Self> {
+        let sysroot = sysroot(sh)?;
+        Ok(Self {
+            source_sysroot: source_sysroot(sh, &sysroot)?,
+            linker: linker(sh, &sysroot)?,
+            sysroot,
+        })
+    }
+
+    /// `cargo SUBCOMMAND` for the eBPF programs that run on `architecture`.
+    pub fn cargo<'a>(&self, sh: &'a Shell, subcommand: &str, architecture: &str) -> Cmd<'a> {
+        let rustflags = [
+            &format!("--cfg=bpf_target_arch=\"{architecture}\""),
+            // Cargo hashes the library's path into symbol names, unless it is in the sysroot.
+            &format!("--sysroot={}", self.source_sysroot.display()),
+            &format!("-Clinker={}", self.linker.display()),
+            "-Clink-arg=--btf",
+            // The first instruction set with atomic fetch operations.
+            "-Ctarget-cpu=v3",
+        ];
+        // Run by name, `cargo clippy` could find rustup's proxy and so another release.
+        let program = if subcommand == "clippy" { "bin/cargo-clippy" } else { "bin/cargo" };
+        pinned(sh, &self.sysroot, program)
+            .arg(subcommand)
+            .args(["--package=tracer-ebpf", "--bin=programs", "--features=programs"])
+            .args(["--profile=ebpf", "--target=bpfel-unknown-none"])
+            .args(["-Zbuild-std=core", "-Ztrim-paths"])
+            .env("CARGO_PROFILE_EBPF_TRIM_PATHS", "all")
+            .env("CARGO_ENCODED_RUSTFLAGS", rustflags.join("\x1f"))
+            .env("CARGO_INCREMENTAL", "0")
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", self.source_sysroot.join(LIBRARY_SOURCES))
+    }
+
+    /// The object at `path` without its DWARF. Its BTF stays.
+    pub fn strip(&self, sh: &Shell, path: &Path) -> Result<Vec<u8>> {
+        let host = pinned(sh, &self.sysroot, "bin/rustc").arg("--print=host-tuple").read()?;
+        let objcopy = pinned(sh, &self.sysroot, &format!("lib/rustlib/{host}/bin/rust-objcopy"));
+        Ok(objcopy.arg("--strip-debug").arg(path).arg("-").output()?.stdout)
+    }
+}
+
+/// A program of the pinned release, whichever release runs xtask.
+fn pinned<'a>(sh: &'a Shell, sysroot: &Path, program: &str) -> Cmd<'a> {
+    sh.cmd(sysroot.join(program))
+        .env("CARGO", sysroot.join("bin/cargo"))
+        .env("RUSTC", sysroot.join("bin/rustc"))
+        .env("LD_LIBRARY_PATH", sysroot.join("lib"))
+}
+
+fn sysroot(sh: &Shell) -> Result<PathBuf> {
+    if cmd!(sh, "rustc --version").read()? == RUSTC_VERSION {
+        return Ok(cmd!(sh, "rustc --print=sysroot").read()?.into());
+    }
+    let print = cmd!(sh, "rustup run {RUST} rustc --print=sysroot").ignore_stderr();
+    if let Ok(sysroot) = print.read() {
+        return Ok(sysroot.into());
+    }
+    cmd!(sh, "rustup toolchain install {RUST} --profile=minimal --component=clippy,rust-src")
+        .run()
+        .with_context(|| format!("the eBPF objects are built by Rust {RUST}, from rustup"))?;
+    Ok(print.read()?.into())
+}
+
+fn source_sysroot(sh: &Shell, sysroot: &Path) -> Result<PathBuf> {
+    if sysroot.join(LIBRARY_SOURCES).exists() {
+        return Ok(sysroot.into());
+    }
+    if !cache::has(&format!("rust-src-{RUST}"))? {
+        let toolchain = sysroot.file_name().context("the sysroot has no name")?;
+        if cmd!(sh, "rustup component add rust-src --toolchain {toolchain}").run().is_ok() {
+            return Ok(sysroot.into());
+        }
+        eprintln!("xtask: rustup cannot add rust-src; trying conda-forge");
+    }
+    cache::conda_package(sh, "rust-src", RUST)
+        .context("the eBPF programs need rust-src, from rustup or micromamba")
+}
+
+fn linker(sh: &Shell, sysroot: &Path) -> Result<PathBuf> {
+    let prefix = cache::entry(&format!("bpf-linker-{LINKER}-rust-{RUST}"), |prefix| {
+        let mut libraries = sh.read_dir(sysroot.join("lib"))?;
+        libraries.retain(|path| path.to_string_lossy().contains("/libLLVM.so."));
+        ensure!(libraries.len() == 1, "expected one libLLVM.so.* in {}/lib", sysroot.display());
+        symlink(&libraries[0], sh.create_dir(prefix.join("lib"))?.join("libLLVM.so"))?;
+        Ok(pinned(sh, sysroot, "bin/cargo")
+            .args(["install", &format!("bpf-linker@{LINKER}"), "--locked", "--debug"])
+            .args(["--no-default-features", &format!("--features=llvm-{LLVM_MAJOR}"), "--root"])
+            .arg(prefix)
+            .env("LLVM_PREFIX", prefix)
+            .run()?)
+    })?;
+    Ok(prefix.join("bin/bpf-linker"))
+}
