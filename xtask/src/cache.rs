@@ -5,22 +5,29 @@
 use std::{
     env,
     fs::{self, File},
+    hash::{BuildHasher, Hash},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
+use fnv::FnvBuildHasher;
 use xshell::{Shell, cmd};
 
 /// Written last into an entry, so that one whose making was interrupted is made again.
 const COMPLETE: &str = ".complete";
 
-fn directory() -> Result<PathBuf> {
+pub fn directory() -> Result<PathBuf> {
     let caches = env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .filter(|path| path.is_absolute())
         .or_else(|| Some(env::home_dir()?.join(".cache")))
         .context("no cache directory: set HOME or XDG_CACHE_HOME")?;
     Ok(caches.join("tracer-xtask"))
+}
+
+/// A name for an entry that depends on more than a name can spell out.
+pub fn name(stem: &str, inputs: impl Hash) -> String {
+    format!("{stem}-{:016x}", FnvBuildHasher::default().hash_one(inputs))
 }
 
 pub fn has(name: &str) -> Result<bool> {

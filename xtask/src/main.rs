@@ -1,21 +1,42 @@
 //! Builds, tests and benchmarks tracer: `cargo xtask --help`.
 
+mod apt;
+mod build;
 mod cache;
 mod ebpf;
+mod needs;
+mod sudo;
+mod test;
+mod vm;
 
 use std::{
     env,
+    ffi::OsString,
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
+    process::{Command, ExitCode},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use xshell::Shell;
+
+use build::Profile;
 
 /// Builds, tests and benchmarks tracer.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Build tracer and run it as root
+    Run {
+        /// For tracer, after `--`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Run the unit tests, then the live suite as root; install what they lack
+    Test(test::Options),
+    /// Run the live suite, or one command, on another kernel under QEMU
+    Vm(vm::Options),
     /// Rebuild the checked-in eBPF objects
     Ebpf(ebpf::Options),
 }
@@ -30,12 +51,33 @@ fn target() -> PathBuf {
     root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
-fn main() -> Result<()> {
-    let task = Task::parse();
+fn main() -> ExitCode {
+    match perform(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn perform(task: Task) -> Result<()> {
     let sh = Shell::new()?;
     sh.change_dir(root());
     sh.set_var("CARGO_TARGET_DIR", target());
+    // Debian leaves these out of an ordinary user's PATH.
+    sh.set_var("PATH", format!("{}:/usr/sbin:/sbin", sh.var("PATH")?));
     match task {
+        Task::Run { args } => run(&sh, &args),
+        Task::Test(options) => test::main(&sh, options),
+        Task::Vm(options) => vm::main(&sh, options),
         Task::Ebpf(options) => ebpf::main(&sh, options),
     }
+}
+
+/// Becomes tracer, so that signals and the exit status need no passing on.
+fn run(sh: &Shell, args: &[OsString]) -> Result<()> {
+    let tracer = build::tracer(sh, Profile::Release)?;
+    let mut command = Command::from(sudo::env(sh)?.arg(tracer).args(args));
+    Err(command.current_dir(env::current_dir()?).exec()).context("cannot run tracer as root")
 }

@@ -36,6 +36,15 @@ fn package() -> PathBuf {
     crate::root().join("tracer-ebpf")
 }
 
+/// With unchanged sources this needs none of the tools, and works with any release of Rust.
+pub fn update_if_stale(sh: &Shell) -> Result<()> {
+    if Objects::of_package(package()).are_current()? {
+        return Ok(());
+    }
+    eprintln!("xtask: tracer-ebpf/src has changed; rebuilding the eBPF objects");
+    update(sh)
+}
+
 fn update(sh: &Shell) -> Result<()> {
     for (path, bytes) in build(sh)? {
         // A file that is written again makes cargo rebuild all that depends on it.

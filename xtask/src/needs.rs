@@ -1,0 +1,89 @@
+//! The programs that the tests and benchmarks need on the machine, and getting the missing ones.
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::apt;
+
+pub const TESTS: &[Need] = &[
+    program("curl", "curl"),
+    program("gcc", "gcc"),
+    program("git", "git"),
+    program("ip", "iproute2"),
+    program("javac", "default-jdk-headless"),
+    program("make", "make"),
+    program("node", "nodejs"),
+    program("python3", "python3"),
+    program("readelf", "binutils"),
+    program("sqlite3", "sqlite3"),
+    program("sudo", "sudo"),
+    program("tmux", "tmux"),
+    probed("Python's venv", "python3 -c 'import ensurepip'", "python3-venv"),
+    probed("glibc's debug symbols", HAS_LIBC_SYMBOLS, "libc6-dbg"),
+    PERF,
+    REDIS_SERVER,
+    REDIS_TOOLS,
+    STRACE,
+];
+
+// Ubuntu has a `perf` that only says which package to install.
+const PERF: Need = probed("perf", "perf version", "linux-perf");
+const REDIS_SERVER: Need =
+    Need { service: Some("redis-server"), ..program("redis-server", "redis-server") };
+const REDIS_TOOLS: Need = program("redis-benchmark", "redis-tools");
+const STRACE: Need = program("strace", "strace");
+
+const HAS_LIBC_SYMBOLS: &str = r#"
+    id=$(readelf -n "$(gcc -print-file-name=libc.so.6)" | sed -n 's|.*Build ID: \(..\)|\1/|p')
+    test -f "/usr/lib/debug/.build-id/$id.debug""#;
+
+pub struct Need {
+    name: &'static str,
+    /// A shell command that succeeds if it is there. Without one, `name` must be on the `PATH`.
+    probe: Option<&'static str>,
+    debian_package: &'static str,
+    /// What the package starts.
+    service: Option<&'static str>,
+}
+
+const fn program(name: &'static str, debian_package: &'static str) -> Need {
+    Need { name, probe: None, debian_package, service: None }
+}
+
+const fn probed(name: &'static str, probe: &'static str, debian_package: &'static str) -> Need {
+    Need { probe: Some(probe), ..program(name, debian_package) }
+}
+
+impl Need {
+    fn is_met(&self, sh: &Shell) -> bool {
+        self.probe.map_or_else(|| on_path(sh, self.name), |probe| succeeds(sh, probe))
+    }
+
+    fn package(&self, sh: &Shell) -> Result<String> {
+        if self.debian_package == PERF.debian_package && apt::is_like(sh, "ubuntu") {
+            return Ok(format!("linux-tools-{}", cmd!(sh, "uname -r").read()?));
+        }
+        Ok(self.debian_package.into())
+    }
+}
+
+pub fn on_path(sh: &Shell, program: &str) -> bool {
+    succeeds(sh, &format!("command -v {program}"))
+}
+
+fn succeeds(sh: &Shell, script: &str) -> bool {
+    cmd!(sh, "sh -c {script}").quiet().ignore_stdout().ignore_stderr().run().is_ok()
+}
+
+/// Installs what is missing of `needs`, or names it where there is no apt.
+pub fn meet(sh: &Shell, needs: &[Need]) -> Result<()> {
+    let missing: Vec<_> = needs.iter().filter(|need| !need.is_met(sh)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let names: Vec<_> = missing.iter().map(|need| need.name).collect();
+    ensure!(apt::is_like(sh, "debian"), "install these, then try again: {}", names.join(", "));
+    let packages = missing.iter().map(|need| need.package(sh)).collect::<Result<Vec<_>>>()?;
+    apt::install(sh, &packages)?;
+    missing.iter().filter_map(|need| need.service).try_for_each(|s| apt::disable_service(sh, s))
+}

@@ -1,0 +1,100 @@
+//! `cargo xtask test`: the unit tests without privilege, then the live suite as root.
+
+use std::{collections::BTreeMap, env, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use xshell::{Cmd, Shell, cmd};
+
+use crate::{build, cache, ebpf, needs, sudo};
+
+const NEWER_STRACE: &str = "7.2";
+/// Programs that read strace's output, and so must read ours; then what they depend on.
+const PYTHON_TOOLS: &[&str] =
+    &["strace-process-tree==1.5.3", "strace-parser==0.2.0", "lark-parser==0.12.0"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+    #[command(flatten)]
+    build: build::Choice,
+}
+
+pub fn main(sh: &Shell, options: Options) -> Result<()> {
+    let filter = options.filter.as_deref();
+    let profile = options.build.profile();
+    let mut variables = suite_variables(sh)?;
+
+    ebpf::update_if_stale(sh)?;
+    let unit_tests = count(unit_test_command(sh, filter)?.arg("--"))?;
+    let units_passed = unit_test_command(sh, filter)?.run().is_ok();
+
+    variables.insert("TRACER_BIN".into(), build::tracer(sh, profile)?);
+    variables.insert("TRACER_WORKLOAD".into(), build::workload(sh, profile)?);
+    let suite = build::suite(sh, profile)?;
+    let live_tests = count(cmd!(sh, "{suite} {filter...}"))?;
+    let _inside = sh.push_dir("tests");
+    let settings = variables.iter().map(|(name, value)| format!("{name}={}", value.display()));
+    let suite_passed = live_tests == 0
+        || sudo::login_env(sh)?.args(settings).arg(&suite).args(filter).run().is_ok();
+
+    ensure!(unit_tests + live_tests > 0, "no test's name contains {:?}", filter.unwrap_or(""));
+    ensure!(units_passed || suite_passed, "the unit tests and the live suite failed");
+    ensure!(units_passed, "the unit tests failed");
+    ensure!(suite_passed, "the live suite failed");
+    Ok(())
+}
+
+/// Gets the tools of the live suite, and gives the environment that tells it where they are. The
+/// caller's own `TRACER_*` variables are kept, and win.
+pub fn suite_variables(sh: &Shell) -> Result<BTreeMap<String, PathBuf>> {
+    needs::meet(sh, needs::TESTS)?;
+    let mut variables = BTreeMap::from([("TRACER_PYTHON_TOOLS".into(), python_tools(sh)?)]);
+    if needs::on_path(sh, "micromamba") {
+        let prefix = cache::conda_package(sh, "strace", NEWER_STRACE)?;
+        variables.insert("TRACER_STRACE".into(), prefix.join("bin/strace"));
+    } else {
+        eprintln!("xtask: no micromamba to get strace {NEWER_STRACE}; the system's has to do");
+    }
+    variables.extend(env::vars_os().filter_map(|(name, value)| {
+        Some((name.into_string().ok().filter(|name| name.starts_with("TRACER_"))?, value.into()))
+    }));
+    Ok(variables)
+}
+
+fn python_tools(sh: &Shell) -> Result<PathBuf> {
+    let python = cmd!(sh, "python3 --version").read()?;
+    let name = cache::name("python-tools", (python, PYTHON_TOOLS));
+    let venv = cache::entry(&name, |venv| {
+        cmd!(sh, "python3 -m venv {venv}").run()?;
+        let pip = venv.join("bin/pip");
+        Ok(cmd!(sh, "{pip} install -q --disable-pip-version-check {PYTHON_TOOLS...}").run()?)
+    })?;
+    Ok(venv.join("bin"))
+}
+
+/// `cargo test` for every test target but the live suite. It is a debug build, for the overflow
+/// checks.
+fn unit_test_command<'a>(sh: &'a Shell, filter: Option<&str>) -> Result<Cmd<'a>> {
+    let metadata = cmd!(sh, "cargo metadata --format-version=1 --no-deps").read()?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    let others = (metadata["packages"].as_array().context("cargo listed no packages")?.iter())
+        .filter_map(|package| package["targets"].as_array())
+        .flatten()
+        .filter(|target| target["kind"][0] == "test" && target["name"] != build::SUITE)
+        .filter_map(|target| Some(format!("--test={}", target["name"].as_str()?)));
+    // Root gives up its capabilities, so that a test that needs one fails for everybody.
+    let unprivileged = sudo::is_root()?.then_some(
+        "--config=target.'cfg(unix)'.runner='setpriv --inh-caps=-all --bounding-set=-all'",
+    );
+    Ok(cmd!(sh, "cargo test --workspace --no-fail-fast --lib --bins {others...}")
+        .args(unprivileged)
+        .args(filter)
+        .quiet())
+}
+
+/// How many tests a command that ends in the test harness's arguments would run.
+pub fn count(tests: Cmd) -> Result<usize> {
+    Ok(tests.arg("--list").read()?.lines().filter(|line| line.ends_with(": test")).count())
+}

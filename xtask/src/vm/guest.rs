@@ -1,0 +1,118 @@
+//! Boots a kernel under QEMU and runs one shell script in it as root.
+//!
+//! The guest sees the host's files, read-only, and has no network device. A script's status is
+//! returned only if it ran to its end: a timeout or a kernel panic is an error.
+
+use std::{
+    fs::{self, Permissions},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use xshell::{Shell, cmd};
+
+use super::kernel::Kernel;
+use crate::{apt, cache, needs};
+
+const QEMU: &str = "qemu-system-x86_64";
+const KERNEL_ARGUMENTS: &str =
+    "console=ttyS0 quiet panic=-1 oops=panic tsc=reliable mitigations=off rdinit=/init";
+/// The status of timeout(1) when the time ran out.
+const TIMED_OUT: i32 = 124;
+
+pub fn run(sh: &Shell, kernel: Kernel, script: &str, timeout: Duration) -> Result<u8> {
+    ensure!(apt::is_like(sh, "debian"), "the guest is made of Debian's packages, and needs apt");
+    if apt::names(sh, "linux-image-")?.is_empty() {
+        apt::update(sh)?;
+    }
+    let busybox = busybox(sh)?;
+    let kernel = kernel.get(sh, &busybox)?;
+    let qemu = qemu(sh)?;
+
+    let scratch = sh.create_temp_dir()?;
+    let _inside = sh.push_dir(scratch.path());
+    write_initramfs(sh, &busybox, &kernel, script)?;
+    let seconds = timeout.as_secs_f64().to_string();
+    let command = cmd!(sh, "timeout --foreground --kill-after=10 {seconds} {qemu...}")
+        .args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"])
+        .args(["-accel", "tcg,thread=single", "-cpu", "Nehalem", "-smp", "2", "-m", "3G"])
+        .args(["-initrd", "initramfs", "-append", KERNEL_ARGUMENTS, "-kernel"])
+        .arg(kernel.join("vmlinuz"))
+        .args(["-serial", "file:console", "-serial", "file:status"])
+        .args(["-device", "virtio-serial-pci", "-chardev", "file,id=output,path=/dev/stdout"])
+        .args(["-device", "virtserialport,chardev=output", "-virtfs"])
+        .arg("local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap");
+
+    // QEMU opens /dev/stdout anew, which would empty a file that our output is redirected to.
+    let mut qemu = Command::from(command).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+    let mut output = qemu.stdout.take().context("QEMU has no output")?;
+    if io::copy(&mut output, &mut io::stdout()).and_then(|_| io::stdout().flush()).is_err() {
+        io::copy(&mut output, &mut io::sink())?;
+    }
+    let exit = qemu.wait()?;
+
+    if let Ok(status) = sh.read_file("status").unwrap_or_default().trim().parse() {
+        return Ok(status);
+    }
+    let console = sh.read_binary_file("console").unwrap_or_default();
+    let console = String::from_utf8_lossy(&console);
+    let last_lines: Vec<_> = console.lines().rev().take(60).collect();
+    last_lines.iter().rev().for_each(|line| eprintln!("console: {line}"));
+    match exit.code() {
+        Some(TIMED_OUT) => bail!("the guest timed out after {seconds} s; --timeout allows more"),
+        Some(0) if console.contains("Kernel panic") => bail!("the guest's kernel panicked"),
+        Some(0) => bail!("the guest stopped before its job had ended"),
+        _ => bail!("QEMU failed: {exit}"),
+    }
+}
+
+fn write_initramfs(sh: &Shell, busybox: &Path, kernel: &Path, script: &str) -> Result<()> {
+    let archive = sh.current_dir().join("initramfs");
+    let _inside = sh.push_dir(sh.create_dir("root")?);
+    sh.copy_file(busybox, "busybox")?;
+    cmd!(sh, "cp -r {kernel}/modules modules").quiet().run()?;
+    sh.write_file("init", include_str!("init.sh"))?;
+    fs::set_permissions(sh.current_dir().join("init"), Permissions::from_mode(0o755))?;
+    sh.write_file("job/run", script)?;
+    let directories = [crate::root().into(), crate::target(), cache::directory()?];
+    sh.write_file("job/directories", directories.map(|d| format!("{}\n", d.display())).concat())?;
+
+    let files = cmd!(sh, "find .").read()?;
+    let cpio = cmd!(sh, "{busybox} cpio -o -H newc -R 0:0").stdin(files).output()?;
+    Ok(sh.write_file(archive, cpio.stdout)?)
+}
+
+fn busybox(sh: &Shell) -> Result<PathBuf> {
+    let package = "busybox-static";
+    let root = cache::entry(package, |directory| apt::unpack(sh, &[package.into()], directory))?;
+    let paths = ["bin/busybox", "usr/bin/busybox"].map(|path| root.join(path));
+    paths.into_iter().find(|path| path.exists()).context("busybox-static has no busybox")
+}
+
+/// The words that start QEMU. If the machine has none it is unpacked, not installed: installing it
+/// removes a `qemu-utils` of any other version.
+fn qemu(sh: &Shell) -> Result<Vec<String>> {
+    if needs::on_path(sh, QEMU) {
+        return Ok(vec![QEMU.into()]);
+    }
+    let package = "qemu-system-x86";
+    let root = cache::entry(package, |directory| {
+        apt::unpack(sh, &apt::with_missing_dependencies(sh, package)?, directory)
+    })?;
+    let root = root.display();
+    let libraries = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    Ok(vec![
+        "env".into(),
+        format!("LD_LIBRARY_PATH={root}/usr/{libraries}:{root}/{libraries}"),
+        format!("QEMU_MODULE_DIR={root}/usr/{libraries}/qemu"),
+        format!("{root}/usr/bin/{QEMU}"),
+        "-L".into(),
+        format!("{root}/usr/share/qemu"),
+        "-L".into(),
+        format!("{root}/usr/share/seabios"),
+    ])
+}
