@@ -1,1 +1,28 @@
-//! perf
+//! The kernel's perf records: bytes from rings or files go in, [`Record`]s come out.
+//!
+//! Events of different sample types share a ring. [`Streams`] finds each record's event, that event's
+//! [`Attr`] drives the one parser, and [`Sorter`] merges the rings by time. No input causes a panic.
+
+mod attr;
+mod body;
+mod branch;
+pub mod encode;
+mod error;
+mod record;
+mod rings;
+mod sample;
+mod sorter;
+mod streams;
+mod wire;
+
+pub use attr::{Attr, AttrFlags, ReadFormat, SampleType};
+pub use body::{Body, Comm, FileId, Mmap, Task};
+pub use branch::Branch;
+pub use error::Error;
+pub use record::Record;
+pub use rings::{OpenError, Rings};
+pub use sample::{Counts, Regs, RegsAbi, Sample, Weight};
+pub use sorter::Sorter;
+pub use streams::{StreamId, Streams};
+
+pub use crate::sys::ring::Drained;
