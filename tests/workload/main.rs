@@ -1,0 +1,45 @@
+//! The programs that the live tests trace: `workload NAME ARGS…`.
+//!
+//! Each file is a group of workloads, and lists them in its `WORKLOADS`.
+
+use std::process::ExitCode;
+use std::str::FromStr;
+
+mod basic;
+mod rows;
+
+/// A name, and a function of the arguments after it.
+type Workload = (&'static str, fn(&[String]));
+
+#[rustfmt::skip]
+const GROUPS: &[&[Workload]] = &[
+    basic::WORKLOADS,
+    rows::WORKLOADS,
+];
+
+fn main() -> ExitCode {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    if words.is_empty() {
+        let names: Vec<_> = GROUPS.iter().copied().flatten().map(|(name, _)| *name).collect();
+        eprintln!("usage: workload NAME ARGS…\nnames: {}", names.join(" "));
+        return ExitCode::from(2);
+    }
+    run(&words);
+    ExitCode::SUCCESS
+}
+
+/// Runs the workload that `words` names, with the rest as its arguments.
+fn run(words: &[String]) {
+    let found = GROUPS.iter().copied().flatten().find(|(name, _)| *name == words[0]);
+    let (_, workload) = found.unwrap_or_else(|| panic!("no workload is named {}", words[0]));
+    workload(&words[1..]);
+}
+
+/// A workload's argument, parsed.
+#[track_caller]
+fn argument<T: FromStr>(arguments: &[String], index: usize) -> T {
+    match arguments.get(index).map(|word| word.parse()) {
+        Some(Ok(value)) => value,
+        _ => panic!("argument {index} of {arguments:?} is missing or malformed"),
+    }
+}
