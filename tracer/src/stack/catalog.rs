@@ -1,0 +1,158 @@
+//! The mapped files of all processes, each known once, and what has been read from them.
+//!
+//! A file is read when a frame first lies in it. What was read is dropped, least recently used
+//! first, to stay within a budget, and is read again if need be.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::elf::Elf;
+use super::image::Image;
+use super::interner::{CodeId, Place};
+use super::locate::{Locator, MappedFile, Version};
+use super::rule::{Machine, Rule};
+use super::walk::Pc;
+use super::{Frame, Identity, Options};
+
+pub const VDSO: &[u8] = b"[vdso]";
+
+const IMAGE_BUDGET: usize = 96 << 20;
+const IMAGE_BUDGET_WITH_LINES: usize = 1 << 30;
+/// What an image is charged at least, which bounds their number.
+const MIN_IMAGE_WEIGHT: usize = 64 << 10;
+const MAX_UNMAPPED_MODULES: usize = 4096;
+const MAX_RULES: usize = 50_000;
+const MAX_FRAMES: usize = 25_000;
+
+pub struct Module {
+    pub id: CodeId,
+    file: MappedFile,
+    /// That of the file when it was first read.
+    version: Cell<Option<Version>>,
+}
+
+struct Loaded {
+    /// `None` if the file cannot be had.
+    image: Option<Image>,
+    weight: usize,
+    last_use: u64,
+}
+
+pub struct Catalog {
+    locator: Locator,
+    source_lines: bool,
+    vdso: Vec<u8>,
+    modules: FxHashMap<MappedFile, Rc<Module>>,
+    sweep_at: usize,
+    images: FxHashMap<CodeId, Loaded>,
+    uses: u64,
+    rules: FxHashMap<Place, (Rule, Option<Machine>)>,
+    frames: FxHashMap<Place, Vec<Frame>>,
+}
+
+impl Catalog {
+    pub fn new(options: Options) -> Self {
+        Self {
+            locator: Locator { symfs: options.symfs },
+            source_lines: options.source_lines,
+            vdso: Vec::new(),
+            modules: FxHashMap::default(),
+            sweep_at: MAX_UNMAPPED_MODULES,
+            images: FxHashMap::default(),
+            uses: 0,
+            rules: FxHashMap::default(),
+            frames: FxHashMap::default(),
+        }
+    }
+
+    pub fn set_vdso(&mut self, image: &[u8]) {
+        self.vdso = image.to_vec();
+    }
+
+    pub fn module(&mut self, path: &[u8], identity: Identity<'_>) -> Rc<Module> {
+        let file = MappedFile::new(path, identity);
+        if let Some(module) = self.modules.get(&file)
+            && module.version.get().is_none_or(|read| self.locator.version(&file) == Some(read))
+        {
+            return module.clone();
+        }
+        if self.modules.len() >= self.sweep_at {
+            self.modules.retain(|_, module| Rc::strong_count(module) > 1);
+            self.sweep_at = self.modules.len() + MAX_UNMAPPED_MODULES;
+        }
+        let module = Module { id: CodeId::new(), file: file.clone(), version: Cell::new(None) };
+        self.modules.entry(file).insert_entry(Rc::new(module)).get().clone()
+    }
+
+    pub fn rule(&mut self, module: &Module, offset: Pc) -> (Rule, Option<Machine>) {
+        let place = Place { code: module.id, pc: offset };
+        if let Some(&known) = self.rules.get(&place) {
+            return known;
+        }
+        let found = match self.image(module) {
+            Some(image) => (image.rule(offset), Some(image.machine)),
+            None => (Rule::NoFile, None),
+        };
+        if self.rules.len() >= MAX_RULES {
+            self.rules.clear();
+        }
+        self.rules.insert(place, found);
+        found
+    }
+
+    pub fn frames(&mut self, module: &Module, offset: Pc) -> &[Frame] {
+        let place = Place { code: module.id, pc: offset };
+        if !self.frames.contains_key(&place) {
+            let path = &module.file.path;
+            let frames = match self.image(module) {
+                Some(image) => image.frames(path, offset),
+                None => vec![Frame::unnamed(path.clone(), offset.address)],
+            };
+            if self.frames.len() >= MAX_FRAMES {
+                self.frames.clear();
+            }
+            self.frames.insert(place, frames);
+        }
+        &self.frames[&place]
+    }
+
+    fn image(&mut self, module: &Module) -> Option<&Image> {
+        if !self.images.contains_key(&module.id) {
+            let image = self.load(module);
+            let weight = image.as_ref().map_or(0, Image::weight).max(MIN_IMAGE_WEIGHT);
+            self.make_room(weight);
+            self.images.insert(module.id, Loaded { image, weight, last_use: 0 });
+        }
+        self.uses += 1;
+        let loaded = self.images.get_mut(&module.id)?;
+        loaded.last_use = self.uses;
+        loaded.image.as_ref()
+    }
+
+    fn load(&self, module: &Module) -> Option<Image> {
+        let elf = if *module.file.path == *VDSO {
+            Elf::from_bytes(self.vdso.clone())?
+        } else {
+            let version = self.locator.version(&module.file);
+            if module.version.get().is_some_and(|read| version != Some(read)) {
+                return None;
+            }
+            module.version.set(version);
+            self.locator.mapped_file(&module.file)?
+        };
+        Some(Image::load(elf, &module.file, &self.locator, self.source_lines))
+    }
+
+    fn make_room(&mut self, needed: usize) {
+        let budget = if self.source_lines { IMAGE_BUDGET_WITH_LINES } else { IMAGE_BUDGET };
+        let mut total = needed + self.images.values().map(|loaded| loaded.weight).sum::<usize>();
+        while total > budget
+            && let Some((&id, oldest)) = self.images.iter().min_by_key(|(_, image)| image.last_use)
+        {
+            total -= oldest.weight;
+            self.images.remove(&id);
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Reads the parts of an untrusted ELF file into memory.
+//!
+//! Nothing is mapped, so a file that shrinks meanwhile gives a failed read and not `SIGBUS`. No
+//! size that the file states is believed past a limit.
+
+use std::io::{Cursor, Read, Seek, SeekFrom};
+
+use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{CompressedData, CompressionFormat, LittleEndian as LE, ReadCache, elf, pod};
+
+use super::rule::Machine;
+
+const MAX_SECTION_SIZE: u64 = 512 << 20;
+const MAX_NOTES_SIZE: u64 = 64 << 10;
+const MAX_HEADERS: usize = 4096;
+
+type Header32 = elf::FileHeader32<LE>;
+type Header64 = elf::FileHeader64<LE>;
+
+trait Source: Read + Seek {}
+impl<T: Read + Seek> Source for T {}
+
+pub struct Elf {
+    source: Box<dyn Source>,
+    pub machine: Machine,
+    pub entry: u64,
+    pub build_id: Option<Vec<u8>>,
+    pub segments: Vec<Segment>,
+    sections: Vec<Section>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Segment {
+    kind: u32,
+    executable: bool,
+    address: u64,
+    offset: u64,
+    size: u64,
+}
+
+#[derive(Clone)]
+struct Section {
+    name: Vec<u8>,
+    address: u64,
+    offset: u64,
+    size: u64,
+    link: usize,
+    has_data: bool,
+    compressed: bool,
+}
+
+/// The functions of a symbol table, and the strings that their names are in.
+pub struct Functions {
+    pub symbols: Vec<Symbol>,
+    pub strings: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Symbol {
+    pub start: u64,
+    pub size: u32,
+    pub name: u32,
+}
+
+impl Segment {
+    /// The address that the file gives to the code at `offset`, if that is in this segment.
+    pub fn code_address(&self, offset: u64) -> Option<u64> {
+        let within = offset.checked_sub(self.offset).filter(|&within| within < self.size)?;
+        (self.kind == elf::PT_LOAD && self.executable).then(|| self.address.wrapping_add(within))
+    }
+}
+
+impl Elf {
+    pub fn parse(source: impl Read + Seek + 'static) -> Option<Self> {
+        let cache = ReadCache::new(Box::new(source) as Box<dyn Source>);
+        if Header64::parse(&cache).is_ok() {
+            Self::parse_as::<Header64>(cache)
+        } else {
+            Self::parse_as::<Header32>(cache)
+        }
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Option<Self> {
+        Self::parse(Cursor::new(bytes))
+    }
+
+    fn parse_as<H: FileHeader<Endian = LE>>(cache: ReadCache<Box<dyn Source>>) -> Option<Self> {
+        let header = H::parse(&cache).ok()?;
+        header.endian().ok()?;
+        let machine = match (header.e_machine(LE), header.is_type_64()) {
+            (elf::EM_X86_64, true) => Machine::X86_64,
+            (elf::EM_386, false) => Machine::X86,
+            (elf::EM_AARCH64, true) => Machine::Arm64,
+            _ => return None,
+        };
+        if header.phnum(LE, &cache).ok()? > MAX_HEADERS {
+            return None;
+        }
+        let program_headers = header.program_headers(LE, &cache).ok()?;
+        let segments = program_headers.iter().map(|segment| Segment {
+            kind: segment.p_type(LE),
+            executable: segment.p_flags(LE) & elf::PF_X != 0,
+            address: segment.p_vaddr(LE).into(),
+            offset: segment.p_offset(LE).into(),
+            size: segment.p_filesz(LE).into(),
+        });
+
+        // A program runs without its section headers, so bad ones do not spoil the rest.
+        let table = (header.shnum(LE, &cache).is_ok_and(|count| count <= MAX_HEADERS))
+            .then(|| header.sections(LE, &cache).ok())
+            .flatten()
+            .unwrap_or_default();
+        let sections = table.iter().map(|section| Section {
+            name: table.section_name(LE, section).unwrap_or_default().to_vec(),
+            address: section.sh_addr(LE).into(),
+            offset: section.sh_offset(LE).into(),
+            size: section.sh_size(LE).into(),
+            link: section.sh_link(LE) as usize,
+            has_data: section.sh_type(LE) != elf::SHT_NOBITS,
+            compressed: section.sh_flags(LE).into() & u64::from(elf::SHF_COMPRESSED) != 0,
+        });
+
+        let in_segments = (program_headers.iter())
+            .filter(|segment| segment.p_filesz(LE).into() <= MAX_NOTES_SIZE)
+            .filter_map(|segment| segment.notes(LE, &cache).ok()?);
+        let in_sections = (table.iter())
+            .filter(|section| section.sh_size(LE).into() <= MAX_NOTES_SIZE)
+            .filter_map(|section| section.notes(LE, &cache).ok()?);
+        let build_id = (in_sections.take(16).chain(in_segments.take(16)))
+            .flat_map(|notes| notes.map_while(Result::ok))
+            .find(|note| {
+                note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID
+            })
+            .map(|note| note.desc().to_vec());
+
+        Some(Self {
+            machine,
+            entry: header.e_entry(LE).into(),
+            build_id,
+            segments: segments.collect(),
+            sections: sections.collect(),
+            source: cache.into_inner(),
+        })
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        self.section(name).is_some()
+    }
+
+    /// A section's address and its bytes, decompressed.
+    pub fn read_section(&mut self, name: &str) -> Option<(u64, Vec<u8>)> {
+        let section = self.section(name)?.clone();
+        let bytes = self.read(section.offset, section.size)?;
+        let bytes = match (section.compressed, self.machine) {
+            (false, _) => bytes,
+            (true, Machine::X86) => decompress::<Header32>(&bytes)?,
+            (true, _) => decompress::<Header64>(&bytes)?,
+        };
+        Some((section.address, bytes))
+    }
+
+    pub fn read_eh_frame_hdr(&mut self) -> Option<(u64, Vec<u8>)> {
+        let segment = *self.segments.iter().find(|segment| segment.kind == elf::PT_GNU_EH_FRAME)?;
+        Some((segment.address, self.read(segment.offset, segment.size)?))
+    }
+
+    pub fn read_to_segment_end(&mut self, address: u64) -> Option<Vec<u8>> {
+        let mut loaded = self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD);
+        let (offset, size) = loaded.find_map(|segment| {
+            let within = address.checked_sub(segment.address)?;
+            let rest = segment.size.checked_sub(within).filter(|&rest| rest > 0)?;
+            Some((segment.offset.checked_add(within)?, rest))
+        })?;
+        self.read(offset, size)
+    }
+
+    pub fn read_functions(&mut self, table: &str) -> Option<Functions> {
+        let strings = self.sections.get(self.section(table)?.link)?;
+        let strings = self.read(strings.offset, strings.size)?;
+        let (_, table) = self.read_section(table)?;
+        let symbols = match self.machine {
+            Machine::X86 => functions::<Header32>(&table)?,
+            Machine::X86_64 | Machine::Arm64 => functions::<Header64>(&table)?,
+        };
+        Some(Functions { symbols, strings })
+    }
+
+    /// The checksum by which `.gnu_debuglink` knows a file.
+    pub fn checksum(&mut self) -> Option<u32> {
+        let size = self.source.seek(SeekFrom::End(0)).ok()?;
+        Some(crc32fast::hash(&self.read(0, size)?))
+    }
+
+    fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.has_data && section.name == name.as_bytes())
+    }
+
+    fn read(&mut self, offset: u64, size: u64) -> Option<Vec<u8>> {
+        if size > MAX_SECTION_SIZE {
+            return None;
+        }
+        self.source.seek(SeekFrom::Start(offset)).ok()?;
+        let mut bytes = vec![0; size as usize];
+        self.source.read_exact(&mut bytes).ok()?;
+        Some(bytes)
+    }
+}
+
+fn functions<H: FileHeader<Endian = LE>>(table: &[u8]) -> Option<Vec<Symbol>> {
+    let symbols = pod::slice_from_all_bytes::<H::Sym>(table).ok()?.iter();
+    let defined =
+        symbols.filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LE));
+    let sized = defined.filter_map(|symbol| {
+        let size = u32::try_from(symbol.st_size(LE).into()).ok().filter(|&size| size > 0)?;
+        Some(Symbol { start: symbol.st_value(LE).into(), size, name: symbol.st_name(LE) })
+    });
+    Some(sized.collect())
+}
+
+fn decompress<H: FileHeader<Endian = LE>>(section: &[u8]) -> Option<Vec<u8>> {
+    let (header, data) = pod::from_bytes::<H::CompressionHeader>(section).ok()?;
+    let format = match header.ch_type(LE) {
+        elf::ELFCOMPRESS_ZLIB => CompressionFormat::Zlib,
+        elf::ELFCOMPRESS_ZSTD => CompressionFormat::Zstandard,
+        _ => return None,
+    };
+    let uncompressed_size = header.ch_size(LE).into();
+    if uncompressed_size > MAX_SECTION_SIZE {
+        return None;
+    }
+    Some(CompressedData { format, data, uncompressed_size }.decompress().ok()?.into_owned())
+}

@@ -1,0 +1,210 @@
+//! A finished stack, and its text and JSON forms. The text holds no control character.
+
+use std::cell::OnceCell;
+use std::fmt::{self, Write as _};
+use std::ops::Deref;
+use std::rc::Rc;
+
+use serde::{Serialize, Serializer};
+
+/// Equal stacks have one id for as long as anybody holds one of them. Ids are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StackId(pub u64);
+
+#[derive(Debug)]
+pub struct Stack {
+    pub id: StackId,
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    /// Whether the outermost frame was reached, which is when there is no `cut`.
+    pub complete: bool,
+    pub cut: Option<Cut>,
+    text: OnceCell<String>,
+}
+
+/// Why a stack ends before its outermost frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum Cut {
+    #[error("the rest lies outside the copy of the stack")]
+    CopyEnded,
+    #[error("the last frame has no unwind rule and no frame pointer")]
+    NoRule,
+    #[error("the last frame's file is unreadable, or is not the one that was mapped")]
+    NoFile,
+    #[error("an address lies outside the known code")]
+    UnknownCode,
+    #[error("too many frames")]
+    TooDeep,
+    #[error("no more was recorded")]
+    NotRecorded,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Frame {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<Name>,
+    /// From the start of `function`; an inlined frame has none.
+    #[serde(skip)]
+    pub function_offset: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<Name>,
+    /// The offset in the module's file. For generated code and the kernel, the address in memory.
+    #[serde(serialize_with = "hexadecimal")]
+    pub address: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    /// The function was inlined into that of the next frame.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub inlined: bool,
+}
+
+/// A path or a function's name: any bytes. It displays with all that is not printable escaped.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(Rc<[u8]>);
+
+impl Stack {
+    pub(super) fn new(id: StackId, frames: Vec<Frame>, cut: Option<Cut>) -> Self {
+        Self { id, frames, complete: cut.is_none(), cut, text: OnceCell::new() }
+    }
+
+    /// Appends a line for each frame, as strace does, and one more if the stack was cut.
+    pub fn write_text(&self, out: &mut Vec<u8>) {
+        let text = self.text.get_or_init(|| {
+            let frames = self.frames.iter().map(|frame| format!(" > {frame}\n"));
+            frames.chain(self.cut.map(|cut| format!(" > ... stack cut: {cut}\n"))).collect()
+        });
+        out.extend_from_slice(text.as_bytes());
+    }
+
+    /// Whether [`JIT_HINT`](super::JIT_HINT) would help.
+    pub fn has_unnamed_jit_frames(&self) -> bool {
+        self.frames.iter().any(|frame| {
+            frame.function.is_none() && frame.module.as_deref() == Some(super::jit::MODULE)
+        })
+    }
+}
+
+impl Frame {
+    pub(super) fn unnamed(module: Name, address: u64) -> Self {
+        Self { module: Some(module), address, ..Self::default() }
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.module {
+            Some(module) => write!(f, "{module}(")?,
+            None => f.write_str("?(")?,
+        }
+        if let Some(function) = &self.function {
+            write!(f, "{function}")?;
+        }
+        if let Some(offset) = self.function_offset {
+            write!(f, "+{offset:#x}")?;
+        }
+        write!(f, ") [{:#x}]", self.address)?;
+        if let Some(file) = &self.file {
+            write!(f, " {file}")?;
+            if let Some(line) = self.line {
+                write!(f, ":{line}")?;
+            }
+        }
+        if self.inlined {
+            f.write_str(" (inlined)")?;
+        }
+        Ok(())
+    }
+}
+
+fn hexadecimal<S: Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{address:#x}"))
+}
+
+impl Name {
+    /// Longer names are cut, and end in `...`.
+    pub(super) const MAX_LEN: usize = 4096;
+
+    pub fn new(bytes: impl AsRef<[u8]>) -> Self {
+        let bytes = bytes.as_ref();
+        if bytes.len() > Self::MAX_LEN {
+            return Self([&bytes[..Self::MAX_LEN], b"..."].concat().into());
+        }
+        Self(bytes.into())
+    }
+}
+
+impl Deref for Name {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.utf8_chunks() {
+            for c in chunk.valid().chars() {
+                // `escape_debug` knows what is printable, and so catches bidirectional controls.
+                if matches!(c, '"' | '\'') || c.escape_debug().len() == 1 {
+                    f.write_char(c)?;
+                } else {
+                    write!(f, "{}", c.encode_utf8(&mut [0; 4]).as_bytes().escape_ascii())?;
+                }
+            }
+            write!(f, "{}", chunk.invalid().escape_ascii())?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{self}\"")
+    }
+}
+
+impl Serialize for Name {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_has_straces_form_and_says_why_it_was_cut() {
+        let unnamed =
+            Frame { module: Some(Name::new("/bin/x")), address: 0x1234, ..Frame::default() };
+        let inlined = Frame {
+            function: Some(Name::new("inner")),
+            file: Some(Name::new("x.c")),
+            line: Some(7),
+            inlined: true,
+            ..unnamed.clone()
+        };
+        let named = Frame {
+            function: Some(Name::new("main")),
+            function_offset: Some(0x10),
+            ..unnamed.clone()
+        };
+        let mut text = Vec::new();
+        Stack::new(StackId(0), vec![inlined, named, unnamed], Some(Cut::CopyEnded))
+            .write_text(&mut text);
+        assert_eq!(
+            String::from_utf8(text).unwrap(),
+            " > /bin/x(inner) [0x1234] x.c:7 (inlined)\n > /bin/x(main+0x10) [0x1234]\n \
+             > /bin/x() [0x1234]\n > ... stack cut: the rest lies outside the copy of the stack\n"
+        );
+    }
+
+    #[test]
+    fn a_name_cannot_drive_a_terminal() {
+        let name = Name::new(b"a\x1b[2J\n\xff\xc2\x9b\xe2\x80\xae\\ \"\xc3\xa9\"");
+        assert_eq!(name.to_string(), r#"a\x1b[2J\n\xff\xc2\x9b\xe2\x80\xae\\ "é""#);
+    }
+}

@@ -1,0 +1,87 @@
+//! Keeps each distinct stack once, so that one seen before costs a lookup.
+
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustc_hash::FxHashMap;
+
+use super::walk::Pc;
+use super::{Cut, Frame, Stack, StackId};
+
+/// How many frames may be kept for stacks that nobody holds. With its text, a frame takes about
+/// 200 bytes.
+const MAX_UNHELD_FRAMES: usize = 100_000;
+
+/// Stands for a file, or for a symbol of generated or kernel code. It is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CodeId(u64);
+
+impl CodeId {
+    pub const UNMAPPED: Self = Self(0);
+    pub const GENERATED: Self = Self(1);
+    pub const KERNEL: Self = Self(2);
+    pub const COMPAT_VDSO: Self = Self(3);
+
+    pub fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(4);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// All that decides how a frame reads. For a file, it is the same in every process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub code: CodeId,
+    pub pc: Pc,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub places: Vec<Place>,
+    pub cut: Option<Cut>,
+}
+
+#[derive(Default)]
+pub struct Interner {
+    stacks: FxHashMap<Key, Rc<Stack>>,
+    frames_since_sweep: usize,
+    next_id: u64,
+}
+
+impl Interner {
+    pub fn intern(&mut self, key: &Key, frames: impl FnOnce() -> Vec<Frame>) -> Rc<Stack> {
+        if let Some(stack) = self.stacks.get(key) {
+            return stack.clone();
+        }
+        if self.frames_since_sweep >= MAX_UNHELD_FRAMES {
+            self.stacks.retain(|_, stack| Rc::strong_count(stack) > 1);
+            self.frames_since_sweep = 0;
+        }
+        let stack = Rc::new(Stack::new(StackId(self.next_id), frames(), key.cut));
+        self.next_id += 1;
+        self.frames_since_sweep += stack.frames.len() + 1;
+        self.stacks.insert(key.clone(), stack.clone());
+        stack
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stack_is_forgotten_only_when_nobody_holds_it() {
+        let mut interner = Interner::default();
+        let mut intern = |address| {
+            let place = Place { code: CodeId::KERNEL, pc: Pc { address, is_return: false } };
+            let key = Key { places: vec![place], cut: None };
+            interner.intern(&key, || vec![Frame::default(); 1000])
+        };
+        let held = intern(0);
+        let dropped = Rc::downgrade(&intern(1));
+        assert!(dropped.upgrade().is_some());
+        (2..200).for_each(|address| drop(intern(address)));
+        assert!(dropped.upgrade().is_none());
+        assert!(Rc::ptr_eq(&held, &intern(0)));
+    }
+}

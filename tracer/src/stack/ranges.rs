@@ -1,0 +1,70 @@
+//! Values by address range. Ranges never overlap: a new one replaces what it covers.
+
+use std::collections::BTreeMap;
+
+#[derive(Clone)]
+pub struct Ranges<T> {
+    /// The end and the value, by start.
+    entries: BTreeMap<u64, (u64, T)>,
+}
+
+impl<T> Default for Ranges<T> {
+    fn default() -> Self {
+        Self { entries: BTreeMap::new() }
+    }
+}
+
+impl<T: Clone> Ranges<T> {
+    pub fn insert(&mut self, start: u64, len: u64, value: T) {
+        let end = start.saturating_add(len);
+        if start == end {
+            return;
+        }
+        self.split_at(start);
+        self.split_at(end);
+        self.entries.extract_if(start..end, |_, _| true).for_each(drop);
+        self.entries.insert(start, (end, value));
+    }
+
+    pub fn get(&self, address: u64) -> Option<&T> {
+        let (_, (end, value)) = self.entries.range(..=address).next_back()?;
+        (address < *end).then_some(value)
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn split_at(&mut self, address: u64) {
+        if let Some((_, (end, value))) = self.entries.range_mut(..address).next_back()
+            && address < *end
+        {
+            let tail = (std::mem::replace(end, address), value.clone());
+            self.entries.insert(address, tail);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn an_address_has_the_value_of_the_last_range_over_it(
+            inserts in prop::collection::vec((0..40u64, 0..20u64), 0..12)
+        ) {
+            let mut ranges = Ranges::default();
+            for (index, &(start, len)) in inserts.iter().enumerate() {
+                ranges.insert(start, len, index);
+            }
+            for address in 0..64 {
+                let last =
+                    inserts.iter().rposition(|&(start, len)| (start..start + len).contains(&address));
+                prop_assert_eq!(ranges.get(address).copied(), last);
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What a walk starts from: a thread's registers and the top of its stack.
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Registers {
+    pub ip: u64,
+    pub sp: u64,
+    pub fp: u64,
+    /// The register that can hold a return address, or 0: `x30` on arm64, and `rdi` on x86-64,
+    /// where `vfork` keeps it there.
+    pub lr: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Snapshot<'a> {
+    pub registers: Registers,
+    /// The memory from `sp` up.
+    pub stack: &'a [u8],
+}
+
+/// Bits of `sample_regs_user`, from `asm/perf_regs.h`.
+struct PerfBits {
+    ip: u32,
+    sp: u32,
+    fp: u32,
+    lr: u32,
+}
+
+const X86: PerfBits = PerfBits { ip: 8, sp: 7, fp: 6, lr: 5 };
+const ARM64: PerfBits = PerfBits { ip: 32, sp: 31, fp: 29, lr: 30 };
+
+impl Registers {
+    /// The `sample_regs_user` that unwinding needs on this machine.
+    pub const PERF_MASK: u64 = {
+        let bits = if cfg!(target_arch = "aarch64") { ARM64 } else { X86 };
+        1 << bits.ip | 1 << bits.sp | 1 << bits.fp | 1 << bits.lr
+    };
+
+    /// Picks from a sample's values, one for each bit of `mask`; `None` without `ip` or `sp`.
+    ///
+    /// The mask tells the architecture, so that a recording replays on another.
+    pub fn from_perf(mask: u64, values: impl IntoIterator<Item = u64>) -> Option<Self> {
+        let bits = if mask & 1 << ARM64.sp != 0 { ARM64 } else { X86 };
+        let mut all = [None; u64::BITS as usize];
+        let mut rest = mask;
+        for value in values.into_iter().take(mask.count_ones() as usize) {
+            all[rest.trailing_zeros() as usize] = Some(value);
+            rest &= rest - 1;
+        }
+        let get = |bit: u32| all[bit as usize];
+        Some(Self {
+            ip: get(bits.ip)?,
+            sp: get(bits.sp)?,
+            fp: get(bits.fp).unwrap_or(0),
+            lr: get(bits.lr).unwrap_or(0),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mask_tells_the_architecture() {
+        let x86 = Registers::from_perf(0xff0fff, 100..120);
+        assert_eq!(x86, Some(Registers { ip: 108, sp: 107, fp: 106, lr: 105 }));
+        let arm64 = Registers::from_perf(0xf << 29, 1..=4);
+        assert_eq!(arm64, Some(Registers { ip: 4, sp: 3, fp: 1, lr: 2 }));
+    }
+
+    #[test]
+    fn a_sample_without_an_instruction_pointer_has_no_registers() {
+        assert_eq!(Registers::from_perf(0xff0fff, 0..8), None);
+        assert_eq!(Registers::from_perf(0xff, 0..20), None);
+    }
+}

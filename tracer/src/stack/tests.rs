@@ -1,0 +1,241 @@
+//! The whole module, on snapshots of the test's own stack and on made-up ones.
+
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::rc::Rc;
+
+use procfs_core::FromRead;
+use procfs_core::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
+use proptest::prelude::*;
+
+use super::elf::Elf;
+use super::*;
+use crate::ids::Pid;
+use crate::sys::own_registers::own_registers;
+
+const PID: Pid = Pid(100);
+const SP: u64 = 0x7000_0000;
+const JIT: Mapping = Mapping {
+    start: 0x1000,
+    len: 0x1000,
+    file_offset: 0,
+    path: b"//anon",
+    identity: Identity::Unknown,
+};
+
+fn own_maps() -> Vec<MemoryMap> {
+    MemoryMaps::from_file("/proc/self/maps").unwrap().0
+}
+
+fn own_memory(start: u64, end: u64) -> Vec<u8> {
+    let mut bytes = vec![0; (end - start) as usize];
+    File::open("/proc/self/mem").unwrap().read_exact_at(&mut bytes, start).unwrap();
+    bytes
+}
+
+fn own_map_at(address: u64) -> MemoryMap {
+    own_maps().into_iter().find(|map| (map.address.0..map.address.1).contains(&address)).unwrap()
+}
+
+fn mapping<'a>(map: &MemoryMap, path: &'a Path, identity: Identity<'a>) -> Mapping<'a> {
+    let ((start, end), path) = (map.address, path.as_os_str().as_bytes());
+    Mapping { start, len: end - start, file_offset: map.offset, path, identity }
+}
+
+fn own_unwinder(options: Options) -> Unwinder {
+    let mut unwinder = Unwinder::new(options);
+    for map in own_maps().iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)) {
+        if let MMapPath::Path(path) = &map.pathname {
+            unwinder.map(PID, mapping(map, path, Identity::Inode { device: 0, inode: map.inode }));
+        }
+    }
+    unwinder
+}
+
+#[inline(never)]
+fn take_snapshot() -> (Registers, Vec<u8>) {
+    let [ip, sp, fp] = own_registers();
+    (Registers { ip, sp, fp, lr: 0 }, own_memory(sp, own_map_at(sp).address.1))
+}
+
+fn names(stack: &Stack) -> Vec<String> {
+    let name = |frame: &Frame| frame.function.as_ref().map_or("?".into(), Name::to_string);
+    stack.frames.iter().map(name).collect()
+}
+
+fn unwind_words(unwinder: &mut Unwinder, ip: u64, fp: u64, words: &[u64]) -> Rc<Stack> {
+    let stack: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+    unwinder
+        .unwind(PID, &Snapshot { registers: Registers { ip, sp: SP, fp, lr: 0 }, stack: &stack })
+}
+
+/// The C library's mapping, its path, and the address of a function in it.
+fn libc() -> (MemoryMap, PathBuf, u64) {
+    let address = libc::getppid as *const () as u64;
+    let map = own_map_at(address);
+    let MMapPath::Path(path) = map.pathname.clone() else { panic!("{map:?} is not a file") };
+    (map, path, address)
+}
+
+/// The first frame at `getppid`, if the C library's mapping were of this file.
+fn frame_in_libc(options: Options, path: &Path, identity: Identity<'_>) -> (String, Option<Cut>) {
+    let (map, _, address) = libc();
+    let mut unwinder = Unwinder::new(options);
+    unwinder.map(PID, mapping(&map, path, identity));
+    let stack = unwind_words(&mut unwinder, address, 0, &[]);
+    (names(&stack).remove(0), stack.cut)
+}
+
+#[test]
+fn own_stack_is_named_and_reaches_the_outermost_frame() {
+    let (registers, stack) = take_snapshot();
+    let stack =
+        own_unwinder(Options::default()).unwind(PID, &Snapshot { registers, stack: &stack });
+    assert_eq!(
+        names(&stack)[..2],
+        [
+            "tracer::stack::tests::take_snapshot",
+            "tracer::stack::tests::own_stack_is_named_and_reaches_the_outermost_frame"
+        ]
+    );
+    assert!(stack.complete, "{stack:#?}");
+}
+
+#[test]
+fn a_short_copy_gives_the_inner_frames_and_says_that_it_was_cut() {
+    let (registers, bytes) = take_snapshot();
+    let mut unwinder = own_unwinder(Options::default());
+    let whole = unwinder.unwind(PID, &Snapshot { registers, stack: &bytes });
+    for len in (0..1024).step_by(12) {
+        let part = unwinder.unwind(PID, &Snapshot { registers, stack: &bytes[..len] });
+        assert_eq!((part.complete, part.cut), (false, Some(Cut::CopyEnded)));
+        assert!(whole.frames.starts_with(&part.frames));
+    }
+}
+
+#[test]
+fn a_child_shares_its_parents_stacks_until_it_execs() {
+    let (registers, stack) = take_snapshot();
+    let snapshot = Snapshot { registers, stack: &stack };
+    let (mut unwinder, child) = (own_unwinder(Options::default()), Pid(101));
+    let first = unwinder.unwind(PID, &snapshot);
+    unwinder.fork(PID, child);
+    unwinder.exit(PID);
+    assert!(Rc::ptr_eq(&first, &unwinder.unwind(child, &snapshot)));
+    unwinder.exec(child);
+    let after = unwinder.unwind(child, &snapshot);
+    assert_eq!((names(&after), after.cut), (vec!["?".into()], Some(Cut::UnknownCode)));
+    assert_ne!(first.id, after.id);
+}
+
+#[test]
+fn a_file_is_used_only_if_it_is_the_one_that_was_mapped() {
+    let (_, path, _) = libc();
+    let id = Elf::parse(File::open(&path).unwrap()).unwrap().build_id.unwrap();
+    let inode = path.metadata().unwrap().ino();
+    let frame = |identity| frame_in_libc(Options::default(), &path, identity);
+    assert_eq!(frame(Identity::BuildId(&id)).0, "getppid");
+    assert_eq!(frame(Identity::Inode { device: 0, inode }).0, "getppid");
+    for wrong in [Identity::BuildId(&[7; 20]), Identity::Inode { device: 0, inode: inode + 1 }] {
+        assert_eq!(frame(wrong), ("?".into(), Some(Cut::NoFile)));
+    }
+}
+
+#[test]
+fn symfs_stands_in_for_the_root() {
+    let root = tempfile::tempdir().unwrap();
+    fs::copy(libc().1, root.path().join("elsewhere.so")).unwrap();
+    let options = Options { symfs: Some(root.path().into()), ..Options::default() };
+    assert_eq!(frame_in_libc(options, Path::new("/elsewhere.so"), Identity::Unknown).0, "getppid");
+}
+
+#[test]
+fn a_file_written_again_is_read_again_and_earlier_mappings_keep_their_names() {
+    let (map, original, address) = libc();
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    fs::copy(original, &copy).unwrap();
+    let identity = Identity::Inode { device: 0, inode: copy.path().metadata().unwrap().ino() };
+    let mut unwinder = Unwinder::new(Options::default());
+    unwinder.map(PID, mapping(&map, copy.path(), identity));
+    assert_eq!(names(&unwind_words(&mut unwinder, address, 0, &[])), ["getppid"]);
+    copy.as_file().set_len(100).unwrap();
+    assert_eq!(names(&unwind_words(&mut unwinder, address + 1, 0, &[])), ["getppid"]);
+    unwinder.map(PID, mapping(&map, copy.path(), identity));
+    assert_eq!(names(&unwind_words(&mut unwinder, address, 0, &[])), ["?"]);
+}
+
+#[test]
+fn only_regular_files_are_opened() {
+    let directory = tempfile::tempdir().unwrap();
+    let fifo = directory.path().join("fifo");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, rustix::fs::Mode::RUSR).unwrap();
+    for path in [&fifo, directory.path(), Path::new("/dev/null"), Path::new("/proc/self/maps")] {
+        assert_eq!(open_regular(path).unwrap_err().to_string(), "not a regular file");
+    }
+    assert_eq!(frame_in_libc(Options::default(), &fifo, Identity::Unknown).1, Some(Cut::NoFile));
+}
+
+#[test]
+fn generated_code_is_walked_by_frame_pointer_and_no_frame_is_invented() {
+    let mut unwinder = Unwinder::new(Options::default());
+    unwinder.map(PID, JIT);
+    let words = [SP + 16, 0x1120, SP + 32, 0xdead_0000];
+    let unnamed = unwind_words(&mut unwinder, 0x1010, SP, &words);
+    assert!(unnamed.has_unnamed_jit_frames());
+    assert_eq!((unnamed.frames.len(), unnamed.cut), (2, Some(Cut::NoRule)));
+
+    // The return address is the first byte of `next`, so the call was the last thing in `outer`.
+    unwinder.add_jit_names(PID, b"1000 20 old\n1100 20 outer\n1120 20 next\n");
+    unwinder.add_jit_names(PID, b"1008 20 inner\n");
+    let named = unwind_words(&mut unwinder, 0x1010, SP, &words);
+    assert_eq!(names(&named), ["inner", "outer"]);
+    assert!(!named.has_unnamed_jit_frames());
+}
+
+#[test]
+fn a_null_frame_pointer_does_not_prove_that_a_stack_is_whole() {
+    let mut unwinder = Unwinder::new(Options::default());
+    unwinder.map(PID, JIT);
+    assert_eq!(unwind_words(&mut unwinder, 0x1010, SP, &[0, 0x1020]).cut, Some(Cut::NoRule));
+}
+
+#[test]
+fn a_call_chain_is_split_between_the_kernel_and_the_process() {
+    use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_USER};
+    let base = 0xffff_ffff_8100_0000;
+    let mut unwinder = own_unwinder(Options::default());
+    unwinder.add_kernel_symbol(base, 0x40, b"ext4_sync_file", b"ext4");
+    let chain = [PERF_CONTEXT_KERNEL, base + 8, base + 0x41, PERF_CONTEXT_USER, libc().2];
+    assert_eq!(
+        serde_json::to_value(&unwinder.kernel_stack(&chain).frames).unwrap(),
+        serde_json::json!([
+            {"function": "ext4_sync_file", "module": "[ext4]", "address": "0xffffffff81000008"},
+            {"module": "[kernel]", "address": "0xffffffff81000041"},
+        ])
+    );
+    let user = unwinder.user_stack(PID, &chain);
+    assert_eq!((names(&user), user.cut), (vec!["getppid".into()], Some(Cut::NotRecorded)));
+}
+
+proptest! {
+    #[test]
+    fn a_damaged_file_causes_no_panic(
+        damage in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 0..40),
+        words in prop::collection::vec(0..0x2000u64, 16),
+    ) {
+        let vdso = own_maps().into_iter().find(|map| map.pathname == MMapPath::Vdso).unwrap();
+        let mut image = own_memory(vdso.address.0, vdso.address.1);
+        for (index, byte) in damage {
+            *index.get_mut(&mut image) = byte;
+        }
+        let mut unwinder = Unwinder::new(Options { source_lines: true, symfs: None });
+        unwinder.set_vdso(&image);
+        unwinder.map(PID, mapping(&vdso, Path::new("[vdso]"), Identity::Unknown));
+        let words: Vec<u64> = words.iter().map(|word| vdso.address.0 + word).collect();
+        for &ip in &words {
+            prop_assert!(!unwind_words(&mut unwinder, ip, SP + 16, &words).frames.is_empty());
+        }
+    }
+}

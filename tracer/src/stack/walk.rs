@@ -1,0 +1,142 @@
+//! Steps from a frame to its caller by a rule, reading nothing but the snapshot.
+
+use super::rule::{Base, Machine, Recipe, Rule, Value};
+use super::{Cut, Snapshot};
+
+/// A frame pointer that is further than this above the stack pointer is not one.
+const MAX_FRAME_SIZE: u64 = 1 << 20;
+/// Above these, arm64 keeps a return address's authentication code.
+const ARM64_ADDRESS_MASK: u64 = (1 << 48) - 1;
+
+/// Where a frame is executing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pc {
+    pub address: u64,
+    /// It follows a call, and so may lie past the end of the function that made the call.
+    pub is_return: bool,
+}
+
+impl Pc {
+    /// An address within the instruction in progress.
+    pub fn within(self) -> u64 {
+        self.address.wrapping_sub(self.is_return.into())
+    }
+}
+
+pub struct Walk<'a> {
+    snapshot: &'a Snapshot<'a>,
+    sp: u64,
+    /// False after following a frame pointer on arm64, where it may point anywhere in the frame.
+    sp_is_exact: bool,
+    fp: Result<u64, Cut>,
+    lr: Result<u64, Cut>,
+    bx: Result<u64, Cut>,
+}
+
+pub struct Caller {
+    pub pc: Pc,
+    /// What is wrong if `pc` turns out not to be in code.
+    pub doubt: Cut,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        let registers = snapshot.registers;
+        Self {
+            snapshot,
+            sp: registers.sp,
+            sp_is_exact: true,
+            fp: Ok(registers.fp),
+            lr: if registers.lr == 0 { Err(Cut::NoRule) } else { Ok(registers.lr) },
+            bx: Err(Cut::NoRule),
+        }
+    }
+
+    /// Moves to the caller; `None` from the outermost frame.
+    pub fn step(&mut self, rule: Rule, machine: Machine) -> Result<Option<Caller>, Cut> {
+        match rule {
+            Rule::Outermost => Ok(None),
+            // The ABI has a program's entry code mark its frame by a null frame pointer.
+            Rule::NearEntry if self.fp == Ok(0) => Ok(None),
+            Rule::NearEntry | Rule::Missing => self.guess(machine, Cut::NoRule).map(Some),
+            Rule::NoFile => self.guess(machine, Cut::NoFile).map(Some),
+            Rule::Exact(recipe) => {
+                let pc = self.apply(recipe, machine)?;
+                // Coroutine libraries end a stack with a null return address.
+                let ends = pc.address == 0 && pc.is_return;
+                Ok((!ends).then_some(Caller { pc, doubt: Cut::UnknownCode }))
+            }
+        }
+    }
+
+    fn guess(&mut self, machine: Machine, doubt: Cut) -> Result<Caller, Cut> {
+        let fp = self.fp?;
+        let is_near = fp.checked_sub(self.sp).is_some_and(|size| size < MAX_FRAME_SIZE);
+        if !is_near || !fp.is_multiple_of(machine.word_size().into()) {
+            return Err(doubt);
+        }
+        let pc = self.apply(Recipe::frame_pointer(machine), machine)?;
+        self.sp_is_exact = machine != Machine::Arm64;
+        Ok(Caller { pc, doubt })
+    }
+
+    fn apply(&mut self, recipe: Recipe, machine: Machine) -> Result<Pc, Cut> {
+        let cfa = match (recipe.cfa, recipe.fp) {
+            // The frame pointer points at the saved one, whose distance from the CFA is known.
+            (Value::Sum(Base::Sp, _), Value::Load(Base::Cfa, offset, 0)) if !self.sp_is_exact => {
+                self.fp?.wrapping_sub_signed(offset.into())
+            }
+            (cfa, _) => self.evaluate(cfa, Err(Cut::NoRule), machine)?,
+        };
+        if cfa < self.sp && !recipe.signal {
+            return Err(Cut::NoRule);
+        }
+        let mut address = self.evaluate(recipe.return_address, Ok(cfa), machine)?;
+        if machine == Machine::Arm64 {
+            address &= ARM64_ADDRESS_MASK;
+        }
+        let restore = |value, current| match (value, self.evaluate(value, Ok(cfa), machine)) {
+            // In an epilogue the rule still names the slot of a register that has been popped.
+            (Value::Load(Base::Cfa, offset, _), Err(_))
+                if cfa.wrapping_add_signed(offset.into()) < self.sp =>
+            {
+                current
+            }
+            (_, restored) => restored,
+        };
+        (self.fp, self.bx) = (restore(recipe.fp, self.fp), restore(recipe.bx, self.bx));
+        (self.sp, self.sp_is_exact, self.lr) = (cfa, true, Err(Cut::NoRule));
+        Ok(Pc { address, is_return: !recipe.signal })
+    }
+
+    fn evaluate(&self, value: Value, cfa: Result<u64, Cut>, machine: Machine) -> Result<u64, Cut> {
+        let sum = |base, offset: i32| {
+            let base = match base {
+                Base::Cfa => cfa,
+                Base::Sp if self.sp_is_exact => Ok(self.sp),
+                Base::Sp => Err(Cut::NoRule),
+                Base::Fp => self.fp,
+                Base::Lr => self.lr,
+                Base::Bx => self.bx,
+            };
+            Ok(base?.wrapping_add_signed(offset.into()))
+        };
+        match value {
+            Value::Unknown => Err(Cut::NoRule),
+            Value::Sum(base, offset) => sum(base, offset),
+            Value::Load(base, offset, addend) => {
+                let word = self.read(sum(base, offset)?, machine).ok_or(Cut::CopyEnded)?;
+                Ok(word.wrapping_add_signed(addend.into()))
+            }
+        }
+    }
+
+    fn read(&self, address: u64, machine: Machine) -> Option<u64> {
+        let offset = address.checked_sub(self.snapshot.registers.sp)?;
+        let bytes = self.snapshot.stack.get(usize::try_from(offset).ok()?..)?;
+        match machine {
+            Machine::X86 => Some(u32::from_le_bytes(*bytes.first_chunk()?).into()),
+            Machine::X86_64 | Machine::Arm64 => Some(u64::from_le_bytes(*bytes.first_chunk()?)),
+        }
+    }
+}
