@@ -1,6 +1,7 @@
 //! Builds, tests and benchmarks tracer: `cargo xtask --help`.
 
 mod apt;
+mod bench;
 mod build;
 mod cache;
 mod ebpf;
@@ -37,6 +38,11 @@ enum Task {
     Test(test::Options),
     /// Run the live suite, or one command, on another kernel under QEMU
     Vm(vm::Options),
+    /// Measure tracer beside perf, bpftrace and strace, and print Markdown tables
+    Bench(bench::Options),
+    /// The program that the benchmarks trace
+    #[command(hide = true)]
+    Load(bench::load::Options),
     /// Rebuild the checked-in eBPF objects
     Ebpf(ebpf::Options),
 }
@@ -71,6 +77,8 @@ fn perform(task: Task) -> Result<()> {
         Task::Run { args } => run(&sh, &args),
         Task::Test(options) => test::main(&sh, options),
         Task::Vm(options) => vm::main(&sh, options),
+        Task::Bench(options) => bench::main(&sh, options),
+        Task::Load(options) => bench::load::main(options),
         Task::Ebpf(options) => ebpf::main(&sh, options),
     }
 }

@@ -26,6 +26,9 @@ pub const TESTS: &[Need] = &[
     STRACE,
 ];
 
+pub const BENCHMARKS: &[Need] =
+    &[program("bpftrace", "bpftrace"), PERF, REDIS_SERVER, REDIS_TOOLS, STRACE];
+
 // Ubuntu has a `perf` that only says which package to install.
 const PERF: Need = probed("perf", "perf version", "linux-perf");
 const REDIS_SERVER: Need =

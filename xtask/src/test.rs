@@ -85,7 +85,7 @@ fn unit_test_command<'a>(sh: &'a Shell, filter: Option<&str>) -> Result<Cmd<'a>>
         .filter(|target| target["kind"][0] == "test" && target["name"] != build::SUITE)
         .filter_map(|target| Some(format!("--test={}", target["name"].as_str()?)));
     // Root gives up its capabilities, so that a test that needs one fails for everybody.
-    let unprivileged = sudo::is_root()?.then_some(
+    let unprivileged = sudo::is_root().then_some(
         "--config=target.'cfg(unix)'.runner='setpriv --inh-caps=-all --bounding-set=-all'",
     );
     Ok(cmd!(sh, "cargo test --workspace --no-fail-fast --lib --bins {others...}")

@@ -1,0 +1,41 @@
+//! The program that the benchmarks trace: a loop of `getppid`, the cheapest of calls, that times
+//! itself. So a tool's start and its work after the loop are no part of the figure.
+
+use std::{
+    fs,
+    hint::black_box,
+    os::unix::process::parent_id,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+/// Where the loop leaves the nanoseconds that one call took.
+pub const RESULT: &str = "ns-per-call";
+/// The one slow call, made after the loop.
+pub const SLEEP: Duration = Duration::from_millis(30);
+
+#[derive(clap::Args)]
+pub struct Options {
+    calls: u64,
+    /// Repeat the loop for this many milliseconds
+    #[arg(long, default_value_t = 0)]
+    for_ms: u64,
+}
+
+pub fn main(Options { calls, for_ms }: Options) -> Result<()> {
+    let end = Instant::now() + Duration::from_millis(for_ms);
+    let took = loop {
+        let start = Instant::now();
+        for _ in 0..calls {
+            black_box(parent_id());
+        }
+        let took = start.elapsed();
+        if Instant::now() >= end {
+            break took;
+        }
+    };
+    thread::sleep(SLEEP);
+    Ok(fs::write(RESULT, (took.as_nanos() as f64 / calls as f64).to_string())?)
+}

@@ -1,0 +1,93 @@
+//! A tool's peak memory: its resident pages, and the rings and maps that it holds in the kernel.
+
+use std::{collections::HashMap, fs, io, thread};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    load,
+    scenario::{Figure, Goal, Outcome, Scenario, TRACER},
+    tools::{self, Target},
+    trial::{Process, Trial},
+};
+
+const UNIT: Figure = Figure::Measured("MB");
+const FLOOD_MS: u64 = 4000;
+const NAP: Target = Target::Command("/bin/sleep 0.5");
+
+pub const QUIET: Scenario = Scenario {
+    name: "memory-quiet",
+    description: "Peak memory, rings and maps included, while `sleep` is traced.",
+    figure: UNIT,
+    contenders: &[
+        (TRACER, |trial| quiet(trial, &tools::tracer("", NAP))),
+        ("perf trace", |trial| quiet(trial, &tools::perf_trace("", NAP))),
+        ("bpftrace", |trial| quiet(trial, &tools::bpftrace_slow(NAP))),
+        ("strace", |trial| quiet(trial, &tools::strace(NAP))),
+    ],
+    goals: &[Goal::Under(60.0)],
+};
+
+pub const FLOOD: Scenario = Scenario {
+    name: "memory-flood",
+    description: "Peak memory, rings and maps included, with `-k` on 4 s of `getppid` while \
+                  nothing reads the output. Here events are meant to be lost.",
+    figure: UNIT,
+    contenders: &[(TRACER, flood)],
+    goals: &[Goal::Under(250.0)],
+};
+
+fn quiet(trial: &Trial, words: &[String]) -> Result<Outcome> {
+    megabytes(peak_until_the_end(trial.start(words)?)?)
+}
+
+fn flood(trial: &Trial) -> Result<Outcome> {
+    let line = format!("./tracer -k -- ./xtask load 1000 --for-ms {}", trial.size(FLOOD_MS));
+    let (mut tracer, mut output) = trial.start_blocked(&tools::words(&line))?;
+    let id = tracer.id();
+    let mut peak = 0;
+    tracer.wait_until(|| {
+        peak = peak.max(bytes(id).unwrap_or(0));
+        Ok(trial.path(load::RESULT).exists())
+    })?;
+    // Printing the backlog takes memory too.
+    thread::spawn(move || io::copy(&mut output, &mut io::sink()));
+    megabytes(peak.max(peak_until_the_end(tracer)?))
+}
+
+fn peak_until_the_end(tool: Process) -> Result<u64> {
+    let id = tool.id();
+    let mut peak = 0;
+    // Reading fails once the process has ended.
+    tool.finish_watching(|| peak = peak.max(bytes(id).unwrap_or(0)))?;
+    Ok(peak)
+}
+
+fn megabytes(bytes: u64) -> Result<Outcome> {
+    ensure!(bytes > 0, "its memory could not be read");
+    Ok(Outcome::Figure(bytes as f64 / 1e6))
+}
+
+/// The most that the process has had resident, and what it now has in the kernel.
+fn bytes(id: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{id}/status"))?;
+    let resident = field(&status, "VmHWM:").context("the process has ended")? * 1024;
+
+    // Some kernels count a ring's pages as resident, and some do not.
+    let mappings = fs::read_to_string(format!("/proc/{id}/smaps"))?;
+    let rings: u64 = (mappings.split("[perf_event]").skip(1))
+        .filter_map(|ring| field(ring, "Size:")?.checked_sub(field(ring, "Rss:")?))
+        .map(|kilobytes| kilobytes * 1024)
+        .sum();
+
+    let maps: HashMap<_, _> = fs::read_dir(format!("/proc/{id}/fdinfo"))?
+        .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok())
+        .filter_map(|info| Some((field(&info, "map_id:")?, field(&info, "memlock:")?)))
+        .collect();
+    Ok(resident + rings + maps.values().sum::<u64>())
+}
+
+/// The number on the first line that starts with `name`.
+fn field(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+}
