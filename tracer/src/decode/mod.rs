@@ -1,1 +1,22 @@
-//! decode
+//! Turns a captured call into strace's text or into JSON, by the row that describes it.
+//!
+//! One walker reads the call and drives a visitor. Whatever the call holds, it does not fail, panic
+//! or allocate. Memory that was not copied is shown as its address, and what is cut is marked.
+
+mod dump;
+mod errno;
+mod escape;
+mod file_name;
+pub mod json;
+mod options;
+mod subjects;
+#[cfg(test)]
+pub(crate) mod testing;
+pub mod text;
+mod walker;
+
+pub use errno::{errno_message, errno_name};
+pub use options::{Constants, DescriptorSet, Descriptors, Hex, Options};
+pub use subjects::{first_descriptor, paths};
+
+pub use crate::syscall::table::signal_number;

@@ -1,1 +1,72 @@
-//! syscall
+//! Each syscall, described once.
+//!
+//! The rows in [`table`] are written in the [`vocabulary`]. From them come the capture [`Plans`],
+//! the classes of a [`Set`], and all that the decoder knows. Rows go by name: an ABI gives them
+//! their numbers and their layouts.
+
+mod numbers;
+mod plan;
+mod set;
+pub mod table;
+pub mod vocabulary;
+
+pub use numbers::{all, arg_count, lookup, name};
+pub use plan::{CaptureOptions, DescriptorCapture, Plans};
+pub use set::Set;
+use vocabulary::Type;
+
+use crate::capture::Abi;
+
+/// Every ABI, in the order of `abi as usize`.
+const ABIS: [Abi; 3] = [Abi::X86_64, Abi::I386, Abi::Aarch64];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Syscall {
+    pub name: &'static str,
+    pub marks: Marks,
+    /// A group of fields, laid out over the registers.
+    pub args: &'static Type,
+    pub result: &'static Type,
+}
+
+bitflags::bitflags! {
+    /// The classes that `-e trace=` knows a call by, and what else is special about it.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Marks: u32 {
+        const FILE = 1 << 0;
+        const DESC = 1 << 1;
+        const PROCESS = 1 << 2;
+        const NETWORK = 1 << 3;
+        const SIGNAL = 1 << 4;
+        const IPC = 1 << 5;
+        const MEMORY = 1 << 6;
+        const CREDS = 1 << 7;
+        const CLOCK = 1 << 8;
+        const PURE = 1 << 9;
+        const STAT = 1 << 10;
+        const LSTAT = 1 << 11;
+        const FSTAT = 1 << 12;
+        const STATFS = 1 << 13;
+        const FSTATFS = 1 << 14;
+        /// In `%%statfs`, but in neither `%statfs` nor `%fstatfs`.
+        const OTHER_STATFS = 1 << 15;
+        const NEVER_RETURNS = 1 << 16;
+        /// Success replaces the process's memory.
+        const EXEC = 1 << 17;
+        /// The row is for this ABI alone, where it overrides the common row of its name.
+        const I386 = 1 << 18;
+        const AARCH64 = 1 << 19;
+        /// The call has a name and no row.
+        const UNDESCRIBED = 1 << 20;
+    }
+}
+
+impl Syscall {
+    pub fn never_returns(&self) -> bool {
+        self.marks.contains(Marks::NEVER_RETURNS)
+    }
+
+    pub fn is_exec(&self) -> bool {
+        self.marks.contains(Marks::EXEC)
+    }
+}

@@ -1,0 +1,128 @@
+//! How much of a call is shown, and in what form.
+
+use std::str::FromStr;
+
+use jiff::tz::TimeZone;
+
+use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// `-s`. At most [`CaptureOptions::MAX_STRING`] takes effect.
+    pub string_limit: usize,
+    /// `-v`
+    pub verbose: bool,
+    pub hex: Hex,
+    pub constants: Constants,
+    pub descriptors: Descriptors,
+    /// `-e raw=`
+    pub raw: Set,
+    /// `-e verbose=`: the calls whose structures are shown at all.
+    pub structures: Set,
+    /// `-e abbrev=`
+    pub abbreviate: Set,
+    /// `-e read=`
+    pub read_dump: DescriptorSet,
+    /// `-e write=`
+    pub write_dump: DescriptorSet,
+    pub time_zone: TimeZone,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            string_limit: 32,
+            verbose: false,
+            hex: Hex::Never,
+            constants: Constants::Abbreviated,
+            descriptors: Descriptors::Numbers,
+            raw: Set::none(),
+            structures: Set::all(),
+            abbreviate: Set::all(),
+            read_dump: DescriptorSet::default(),
+            write_dump: DescriptorSet::default(),
+            time_zone: TimeZone::UTC,
+        }
+    }
+}
+
+impl From<&Options> for CaptureOptions {
+    fn from(options: &Options) -> Self {
+        Self {
+            raw: options.raw.clone(),
+            abbreviate: if options.verbose { Set::none() } else { options.abbreviate.clone() },
+            string_limit: options.string_limit,
+            descriptors: match options.descriptors {
+                Descriptors::Numbers => DescriptorCapture::None,
+                Descriptors::Paths | Descriptors::Details => DescriptorCapture::AtCall,
+            },
+            whole_reads: !options.read_dump.is_empty(),
+            whole_writes: !options.write_dump.is_empty(),
+        }
+    }
+}
+
+/// Which strings are written as `\x` escapes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hex {
+    Never,
+    /// `-x`
+    NonAscii,
+    /// `-xx`
+    Always,
+}
+
+/// `-X`
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Constants {
+    Raw,
+    Abbreviated,
+    Verbose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Descriptors {
+    Numbers,
+    /// `-y`
+    Paths,
+    /// `-yy`
+    Details,
+}
+
+/// Written as `3,5`, `!0`, `all` or `none`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DescriptorSet {
+    listed: Vec<i32>,
+    negated: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("invalid descriptor '{0}'; give numbers such as 3,5, or all or none")]
+pub struct DescriptorSetError(String);
+
+impl DescriptorSet {
+    pub fn contains(&self, descriptor: i32) -> bool {
+        self.listed.contains(&descriptor) != self.negated
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.listed.is_empty() && !self.negated
+    }
+}
+
+impl FromStr for DescriptorSet {
+    type Err = DescriptorSetError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let list = text.trim_start_matches('!');
+        let negated = (text.len() - list.len()) % 2 == 1;
+        let number = |term: &str| {
+            term.parse().ok().filter(|&n| n >= 0).ok_or_else(|| DescriptorSetError(term.to_owned()))
+        };
+        Ok(match list {
+            "all" => Self { listed: Vec::new(), negated: !negated },
+            "none" => Self { listed: Vec::new(), negated },
+            _ => Self { listed: list.split(',').map(number).collect::<Result<_, _>>()?, negated },
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! Runs calls through the real plans and the decoder.

@@ -1,0 +1,53 @@
+//! Lends the walker to a row's custom function.
+
+use super::Walker;
+use super::scope::{Place, Scope, Source};
+use crate::syscall::vocabulary::{Abi, Custom, Decoder, Phase, Type, Value, Visitor, read_integer};
+
+struct Lent<'l, 'w, 'a> {
+    walker: &'l mut Walker<'w, 'a>,
+    source: Source,
+    scope: &'l Scope<'l>,
+}
+
+impl Walker<'_, '_> {
+    pub(super) fn custom(&mut self, show: Custom, place: Place<'_>, scope: &Scope<'_>) {
+        show(&mut Lent { walker: self, source: place.source, scope }, place.bytes);
+    }
+}
+
+impl<'a> Decoder<'a> for Lent<'_, '_, 'a> {
+    fn out(&mut self) -> &mut dyn Visitor {
+        self.walker.out
+    }
+
+    fn abi(&self) -> Abi {
+        self.walker.abi
+    }
+
+    fn is_verbose(&self) -> bool {
+        self.walker.is_verbose()
+    }
+
+    fn element_limit(&self) -> usize {
+        self.walker.element_limit()
+    }
+
+    fn value(&self, value: Value) -> Option<u64> {
+        self.walker.value(&value, &[], self.scope)
+    }
+
+    fn raw(&self, name: &str) -> Option<u64> {
+        let (field, place) = self.scope.find(name, self.abi())?;
+        read_integer(place.bytes, field.ty.size(self.abi()))
+    }
+
+    fn read(&self, phase: Phase, address: u64, len: usize) -> Option<&'a [u8]> {
+        let bytes = self.walker.call.memory.read(phase, address, len)?;
+        Some(bytes.get(..len).unwrap_or(bytes))
+    }
+
+    fn show(&mut self, ty: &Type, bytes: &[u8]) {
+        self.walker.show(ty, Place::new(bytes, self.source), self.scope);
+    }
+}

@@ -1,0 +1,75 @@
+//! Joins the table's rows to each ABI's numbers, by name.
+
+use std::fmt::{self, Display};
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
+
+use super::vocabulary::{HEX_LONG, LONG, Type, group};
+use super::{ABIS, Marks, Syscall, table};
+use crate::capture::Abi;
+
+/// No ABI has a number this high.
+pub(super) const NUMBERS: u32 = 512;
+
+const SIX_REGISTERS: Type = group! {
+    arg0: HEX_LONG, arg1: HEX_LONG, arg2: HEX_LONG, arg3: HEX_LONG, arg4: HEX_LONG, arg5: HEX_LONG
+};
+
+impl Syscall {
+    /// Stands in for a call without a row.
+    pub const UNDESCRIBED: Self =
+        Self { name: "", marks: Marks::UNDESCRIBED, args: &SIX_REGISTERS, result: &LONG };
+}
+
+/// `None` for a number that has no name.
+pub fn lookup(abi: Abi, number: u32) -> Option<&'static Syscall> {
+    by_number(abi).get(number as usize)?.as_ref()
+}
+
+/// Every call of an ABI, with its number.
+pub fn all(abi: Abi) -> impl Iterator<Item = (u32, &'static Syscall)> {
+    (0..).zip(by_number(abi)).filter_map(|(number, call)| Some((number, call.as_ref()?)))
+}
+
+pub fn name(abi: Abi, number: u32) -> impl Display {
+    fmt::from_fn(move |f| match lookup(abi, number) {
+        Some(call) => f.pad(call.name),
+        None => f.pad(&format!("syscall_{number:#x}")),
+    })
+}
+
+/// How many registers the call's arguments may take.
+pub fn arg_count(abi: Abi, number: u32) -> u8 {
+    lookup(abi, number).map_or(6, |call| call.args.registers(abi) as u8)
+}
+
+fn by_number(abi: Abi) -> &'static [Option<Syscall>] {
+    static TABLES: [OnceLock<Vec<Option<Syscall>>>; ABIS.len()] = [const { OnceLock::new() }; _];
+    TABLES[abi as usize].get_or_init(|| {
+        let own = match abi {
+            Abi::X86_64 => Marks::empty(),
+            Abi::I386 => Marks::I386,
+            Abi::Aarch64 => Marks::AARCH64,
+        };
+        let marked = |marks| {
+            table::rows().filter(move |row| row.marks & (Marks::I386 | Marks::AARCH64) == marks)
+        };
+        let rows: FxHashMap<_, _> =
+            marked(Marks::empty()).chain(marked(own)).map(|row| (row.name, *row)).collect();
+        let row =
+            |name| rows.get(name).copied().unwrap_or(Syscall { name, ..Syscall::UNDESCRIBED });
+        (0..NUMBERS as usize).map(|number| kernel_name(abi, number).map(row)).collect()
+    })
+}
+
+fn kernel_name(abi: Abi, number: usize) -> Option<&'static str> {
+    match (abi, number) {
+        (Abi::X86_64, _) => Some(syscalls::x86_64::Sysno::new(number)?.name()),
+        (Abi::I386, _) => Some(syscalls::x86::Sysno::new(number)?.name().trim_start_matches("r#")),
+        // The crate has the generic table's name for this one, and its calls for 32-bit times.
+        (Abi::Aarch64, 79) => Some("newfstatat"),
+        (Abi::Aarch64, 403..=423) => None,
+        (Abi::Aarch64, _) => Some(syscalls::aarch64::Sysno::new(number)?.name()),
+    }
+}

@@ -1,0 +1,409 @@
+//! Turns one row into the code for one phase, by walking its types as the decoder will.
+//!
+//! Registers are taken as on a stack: code may change `Site::free` and those after it.
+
+use tracer_ebpf::plan::{MAX_COPY, Machine, Register, op};
+
+use super::code::{Code, Operand, jump, load, skip, step};
+use super::{CaptureOptions, DescriptorCapture};
+use crate::syscall::vocabulary::{
+    Abi, Condition, Content, Count, Direction, Field, Integer, Meaning, Operation, PATH_LIMIT,
+    Phase, Pointer, SUCCEEDED, Shape, Syscall, Type, Value, Width, not,
+};
+
+/// What is left of the total that buffers share.
+const SHARED: Register = Register::FIRST_FREE;
+const MINUS_ONE: u64 = u64::MAX;
+/// How far a null pointer is looked for, which leaves steps for the rest of a plan.
+const MAX_COUNTED: u64 = 5000;
+
+pub fn compile(
+    call: &Syscall,
+    abi: Abi,
+    phase: Phase,
+    verbose: bool,
+    options: &CaptureOptions,
+) -> Code {
+    let string_limit = options.string_limit.min(CaptureOptions::MAX_STRING) as u64;
+    let most = CaptureOptions::MAX_ELEMENTS as u64;
+    let element_limit = if verbose { most } else { string_limit.min(most) };
+    let compiler = Compiler { abi, phase, verbose, options, string_limit, element_limit };
+    let Shape::Structure(args) = call.args.shape else { return Code::default() };
+    let place = Place::Register(0);
+    let scope = Scope { fields: args.fields, place, outer: None };
+    let site =
+        Site { place, scope: &scope, free: next(SHARED), end: None, copy: false, is_output: false };
+    let code = compiler.walk(call.args, site);
+    match phase {
+        Phase::Entry => code,
+        Phase::Exit if call.is_exec() => compiler.only_if(&const { not(&SUCCEEDED) }, site, code),
+        Phase::Exit => {
+            let result =
+                Site { place: Place::Register(Register::RESULT.0), is_output: true, ..site };
+            code + compiler.only_if(&SUCCEEDED, site, compiler.walk(call.result, result))
+        }
+    }
+}
+
+struct Compiler<'a> {
+    abi: Abi,
+    phase: Phase,
+    verbose: bool,
+    options: &'a CaptureOptions,
+    string_limit: u64,
+    element_limit: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Register(u8),
+    Memory(Operand),
+}
+
+struct Scope<'a> {
+    fields: &'static [Field],
+    place: Place,
+    outer: Option<&'a Scope<'a>>,
+}
+
+/// Where a value is, and what surrounds it.
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    place: Place,
+    scope: &'a Scope<'a>,
+    free: Register,
+    /// Holds the address that `REST` reaches to.
+    end: Option<Register>,
+    /// The value is a pointer's target that is to be copied, and not part of one that has been.
+    copy: bool,
+    is_output: bool,
+}
+
+impl Site<'_> {
+    /// The same, with `free` kept from change.
+    fn keeping(self) -> Self {
+        Self { free: next(self.free), ..self }
+    }
+
+    fn address(&self) -> Operand {
+        match self.place {
+            Place::Memory(address) => address,
+            Place::Register(register) => Register(register).into(),
+        }
+    }
+
+    fn copy(&self, len: impl Into<Operand>) -> Code {
+        if self.copy { step(op::COPY, self.address().0, len) } else { Code::default() }
+    }
+}
+
+fn next(register: Register) -> Register {
+    debug_assert!(usize::from(register.0) + 1 < Register::COUNT, "a row nests too deeply");
+    Register(register.0 + 1)
+}
+
+impl Compiler<'_> {
+    fn walk(&self, ty: &Type, site: Site<'_>) -> Code {
+        let mut code = self.shape(ty, site);
+        if let Some(total) = ty.sharing {
+            code = code.after(|_| self.value(total, site) + step(op::SET, SHARED, site.free));
+        }
+        match ty.when {
+            Some(condition) => self.only_if(condition, site, code),
+            None => code,
+        }
+    }
+
+    fn shape(&self, ty: &Type, site: Site<'_>) -> Code {
+        let (free, inside) = (site.free, Site { copy: false, ..site });
+        let whole =
+            || if site.copy { site.copy(ty.size(self.abi) as u64) } else { Code::default() };
+        match ty.shape {
+            Shape::Nothing | Shape::Word(_) => Code::default(),
+            Shape::Integer(integer) => whole() + self.describe(integer, site),
+            Shape::Pointer(pointer) => whole() + self.follow(pointer, inside),
+            Shape::String { .. } | Shape::Bytes(..) if !site.copy => Code::default(),
+            Shape::String { is_path } => {
+                let limit = if is_path { PATH_LIMIT as u64 } else { self.string_limit + 1 };
+                step(op::COPY_STRING, site.address().0, limit)
+            }
+            Shape::Bytes(len, content) => {
+                let options = self.options;
+                let dumped =
+                    if site.is_output { options.whole_reads } else { options.whole_writes };
+                let limit = match content {
+                    Content::Chars | Content::Blob => MAX_COPY.into(),
+                    Content::Data if dumped => MAX_COPY.into(),
+                    Content::Data | Content::Bytes | Content::Hex => self.string_limit,
+                };
+                self.value(&len, site) + step(op::MIN, free, limit) + site.copy(free)
+            }
+            Shape::Array(element, count) => self.array(element, count, site),
+            Shape::Structure(structure) => {
+                let scope =
+                    Scope { fields: structure.fields, place: site.place, outer: Some(site.scope) };
+                structure.fields.iter().fold(whole(), |code, field| {
+                    let place = self.place_of(field, site.place);
+                    code + self.walk(&field.ty, Site { place, scope: &scope, ..inside })
+                })
+            }
+            Shape::Sized(inner, size) => {
+                let within = self.walk(inner, Site { end: Some(free), ..inside.keeping() });
+                (site.copy(free) + within.after(|_| step(op::ADD, free, site.address()))).after(
+                    |_| self.value(&size, site) + step(op::MIN, free, inner.size(self.abi) as u64),
+                )
+            }
+            Shape::Switch(selector, cases, otherwise) => {
+                let cases = cases.iter().map(|case| (case.key, self.walk(case.ty, site))).collect();
+                Code::switch(free, cases, self.walk(otherwise, site)).after(|_| {
+                    self.value(&selector, site) + step(op::AND, free, u64::from(u32::MAX))
+                })
+            }
+            Shape::PerAbi(types) => self.walk(types[self.abi as usize], site),
+            Shape::Again(name, ty) => {
+                self.walk(ty, Site { place: self.find(name, site).1, ..inside })
+            }
+            Shape::Noted { value, note, .. } => self.walk(value, site) + self.walk(note, inside),
+            Shape::Custom(layout, _) => self.walk(layout, site),
+        }
+    }
+
+    fn describe(&self, integer: Integer, site: Site<'_>) -> Code {
+        if !matches!(integer.meaning, Meaning::Descriptor | Meaning::Directory) {
+            return Code::default();
+        }
+        let describe = || match site.place {
+            Place::Register(register) => step(op::DESCRIBE, Register(register), 0),
+            Place::Memory(address) => {
+                load(site.free, address, 4) + step(op::DESCRIBE, site.free, 0)
+            }
+        };
+        let is_argument =
+            matches!(site.place, Place::Register(index) if index != Register::RESULT.0);
+        match (self.options.descriptors, self.phase, is_argument) {
+            (DescriptorCapture::AtCall, Phase::Entry, true) => describe(),
+            // The entry of a call that is still blocked may not have been seen.
+            (DescriptorCapture::AtCall, Phase::Exit, true) => describe().unless(
+                op::JUMP_IF_NOT_EQUAL,
+                Register::RESULT,
+                Machine::NO_RESULT as u64,
+            ),
+            (DescriptorCapture::AtCall | DescriptorCapture::AtExit, Phase::Exit, _) => describe(),
+            _ => Code::default(),
+        }
+    }
+
+    fn follow(&self, pointer: Pointer, site: Site<'_>) -> Code {
+        // An argument of full width is used where it is.
+        let (address, setup, inner) = match site.place {
+            Place::Register(index) if self.abi != Abi::I386 => (Register(index), false, site),
+            _ => (site.free, true, site.keeping()),
+        };
+        let target = |ty, copy, is_output| {
+            self.walk(
+                ty,
+                Site { place: Place::Memory(address.into()), end: None, copy, is_output, ..inner },
+            )
+        };
+        let filled = |ty| self.only_if(pointer.filled, inner, target(ty, true, true));
+        let code = match (self.phase, pointer.direction) {
+            (Phase::Entry, Direction::Output) => Code::default(),
+            (Phase::Entry, direction) => {
+                target(pointer.target, direction != Direction::Input, false)
+            }
+            (Phase::Exit, Direction::Output | Direction::InOut) => filled(pointer.target),
+            (Phase::Exit, _) => {
+                target(pointer.target, true, false) + pointer.then.map(filled).unwrap_or_default()
+            }
+        };
+        // A lone copy does nothing with a null pointer anyway.
+        let code = if code.len() > 1 { code.unless(op::JUMP_IF_EQUAL, address, 0) } else { code };
+        if setup { code.after(|_| self.read(site.place, pointer.width, address)) } else { code }
+    }
+
+    fn array(&self, element: &Type, count: Count, site: Site<'_>) -> Code {
+        let size = element.size(self.abi).max(1) as u64;
+        let most = (self.element_limit * size).min(MAX_COPY.into());
+        // `end` holds the array's length in bytes at first, and then the address of its end.
+        let (end, cursor) = (site.free, next(site.free));
+        let at_cursor = Place::Memory(cursor.into());
+        let each = Site { place: at_cursor, copy: false, ..site.keeping().keeping() };
+        let repeat = |round: Code| {
+            step(op::SET, cursor, site.address())
+                + step(op::ADD, end, cursor)
+                + round.until(op::JUMP_IF_NOT_BELOW, cursor, end)
+        };
+        let elements = || {
+            let body = self.walk(element, each);
+            if body.is_empty() { body } else { repeat(body + step(op::ADD, cursor, size)) }
+        };
+        match count {
+            Count::Elements(count) => (site.copy(end) + elements()).after(|_| {
+                self.value(&count, site)
+                    + step(op::MIN, end, most / size)
+                    + step(op::MULTIPLY, end, size)
+            }),
+            Count::Bytes(bytes) => (site.copy(end) + elements())
+                .after(|_| self.value(&bytes, site) + step(op::MIN, end, most)),
+            Count::Terminated(_) if !site.copy => Code::default(),
+            Count::Terminated(Some(_)) if !self.verbose => {
+                // The null pointer is copied to show that it is one, and not unreadable memory.
+                self.measure(site, size, MAX_COUNTED * size)
+                    + step(op::NOTE, site.address().0, end)
+                    + step(op::COPY, cursor, size)
+            }
+            Count::Terminated(_) => {
+                self.measure(site, size, most) + site.copy(Operand(end, size)) + elements()
+            }
+            Count::Records { bytes, length, align } => {
+                let (record_end, align) = (each.free, align.bytes(self.abi) as u64);
+                let mut body = self.walk(element, Site { end: Some(record_end), ..each.keeping() });
+                if let Some(length) = element.field(self.abi, length).filter(|_| !body.is_empty()) {
+                    let advance = step(op::SET, cursor, Operand(record_end, align - 1))
+                        + step(op::AND, cursor, !(align - 1));
+                    let round = step(op::ADD, record_end, cursor)
+                        + step(op::MIN, record_end, end)
+                        + body
+                        + advance;
+                    let stop = step(op::SET, cursor, end) + skip(round.len());
+                    body = repeat(
+                        self.field_value(length, self.place_of(length, at_cursor), record_end)
+                            + step(op::MIN, record_end, u64::from(MAX_COPY))
+                            + stop.unless(op::JUMP_IF_NOT_EQUAL, record_end, 0)
+                            + round,
+                    );
+                }
+                (site.copy(end) + body)
+                    .after(|_| self.value(bytes, site) + step(op::MIN, end, u64::from(MAX_COPY)))
+            }
+        }
+    }
+
+    /// Leaves the bytes before a null pointer, or `most`, in `free`, and their end in the next.
+    fn measure(&self, site: Site<'_>, size: u64, most: u64) -> Code {
+        let (len, cursor, word) = (site.free, next(site.free), next(next(site.free)));
+        let round = load(word, cursor.into(), size as usize)
+            + jump(op::JUMP_IF_EQUAL, word, 0, 3)
+            + step(op::ADD, cursor, size)
+            + step(op::ADD, len, size);
+        step(op::SET, len, 0)
+            + step(op::SET, cursor, site.address())
+            + round.until(op::JUMP_IF_NOT_BELOW, len, most)
+    }
+
+    fn only_if(&self, condition: &Condition, site: Site<'_>, body: Code) -> Code {
+        body.after(|body| self.branch(condition, false, body.len(), site))
+    }
+
+    /// Jumps over the next `over` steps if the condition's truth is `sense`.
+    fn branch(&self, condition: &Condition, sense: bool, over: usize, site: Site<'_>) -> Code {
+        match *condition {
+            Condition::Not(inner) => self.branch(inner, !sense, over, site),
+            Condition::Either(first, second) | Condition::Both(first, second) => {
+                let decisive = matches!(condition, Condition::Either(..));
+                let second = self.branch(second, sense, over, site);
+                let over = second.len() + if decisive == sense { over } else { 0 };
+                self.branch(first, decisive, over, site) + second
+            }
+            Condition::Within { value, mask, low, high } => {
+                let test = if sense { op::JUMP_IF_BELOW } else { op::JUMP_IF_NOT_BELOW };
+                let span = (high - low).saturating_add(1);
+                if let (Value::Result, u64::MAX, 0) = (value, mask, low) {
+                    return jump(test, Register::RESULT, span, over);
+                }
+                self.value(&value, site)
+                    + step(op::AND, site.free, mask)
+                    + step(op::ADD, site.free, low.wrapping_neg())
+                    + jump(test, site.free, span, over)
+            }
+        }
+    }
+
+    /// Leaves the value in `site.free`.
+    fn value(&self, value: &Value, site: Site<'_>) -> Code {
+        let to = site.free;
+        match *value {
+            Value::Fixed(number) => step(op::SET, to, u64::from(number)),
+            Value::Result => step(op::SET, to, Register::RESULT),
+            Value::Of(name) => match self.find(name, site) {
+                (Some(field), place) => self.field_value(field, place, to),
+                (None, _) => step(op::SET, to, 0),
+            },
+            Value::Rest => {
+                let Some(end) = site.end else { return step(op::SET, to, 0) };
+                step(op::SET, to, site.address())
+                    + step(op::MIN, to, end)
+                    + step(op::MULTIPLY, to, MINUS_ONE)
+                    + step(op::ADD, to, end)
+            }
+            Value::Share(name) => {
+                self.value(&Value::Of(name), site)
+                    + step(op::MIN, to, SHARED)
+                    + step(op::SET, next(to), to)
+                    + step(op::MULTIPLY, next(to), MINUS_ONE)
+                    + step(op::ADD, SHARED, next(to))
+            }
+            Value::Min(first, second) => {
+                self.value(first, site)
+                    + self.value(second, site.keeping())
+                    + step(op::MIN, to, next(to))
+            }
+            Value::Apply(inner, operation, operand) => {
+                let op = match operation {
+                    Operation::Add => op::ADD,
+                    Operation::Multiply => op::MULTIPLY,
+                    Operation::And => op::AND,
+                    Operation::ShiftRight => op::SHIFT_RIGHT,
+                    Operation::Min => op::MIN,
+                };
+                self.value(inner, site) + step(op, to, operand)
+            }
+        }
+    }
+
+    fn field_value(&self, field: &Field, place: Place, to: Register) -> Code {
+        let (setup, ty, place) = match field.ty.layout(self.abi).shape {
+            Shape::Pointer(pointer) => {
+                (self.read(place, pointer.width, to), pointer.target, Place::Memory(to.into()))
+            }
+            _ => (Code::default(), &field.ty, place),
+        };
+        let integer = ty.leading_integer(self.abi);
+        debug_assert!(integer.is_some(), "`{}` is not a number", field.name);
+        let Some(Integer { width, mask, .. }) = integer else { return step(op::SET, to, 0) };
+        let code = setup + self.read(place, width, to);
+        if mask == u64::MAX {
+            return code;
+        }
+        code + step(op::AND, to, mask) + step(op::SHIFT_RIGHT, to, u64::from(mask.trailing_zeros()))
+    }
+
+    fn read(&self, place: Place, width: Width, to: Register) -> Code {
+        match (place, width.bytes(self.abi)) {
+            (Place::Memory(address), width) => load(to, address, width),
+            (Place::Register(index), 8) => step(op::SET, to, Register(index)),
+            (Place::Register(index), width) => {
+                step(op::SET, to, Register(index)) + step(op::AND, to, (1 << (8 * width)) - 1)
+            }
+        }
+    }
+
+    fn find(&self, name: &str, site: Site<'_>) -> (Option<&'static Field>, Place) {
+        let found =
+            std::iter::successors(Some(site.scope), |scope| scope.outer).find_map(|scope| {
+                let field = scope.fields.iter().find(|field| field.name == name)?;
+                Some((Some(field), self.place_of(field, scope.place)))
+            });
+        debug_assert!(found.is_some(), "no field or argument is named `{name}`");
+        found.unwrap_or((None, site.place))
+    }
+
+    fn place_of(&self, field: &Field, start: Place) -> Place {
+        match start {
+            Place::Register(first) => Place::Register(first + field.register(self.abi) as u8),
+            Place::Memory(Operand(base, offset)) => {
+                Place::Memory(Operand(base, offset + field.offset(self.abi) as u64))
+            }
+        }
+    }
+}

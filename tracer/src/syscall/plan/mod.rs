@@ -1,0 +1,96 @@
+//! Compiles rows into the plans that copy what the decoder will ask for.
+//!
+//! Each selected call gets a plan for its entry and one for its exit. Equal plans are stored once.
+
+mod code;
+mod compiler;
+
+use rustc_hash::FxHashMap;
+use tracer_ebpf::plan::{MAX_COPY, Step};
+use zerocopy::IntoBytes;
+
+use self::code::Code;
+use super::numbers::NUMBERS;
+use super::{ABIS, Set, all};
+use crate::capture::{Abi, Phase};
+
+#[derive(Clone, Debug)]
+pub struct CaptureOptions {
+    /// The calls of which nothing is copied.
+    pub raw: Set,
+    /// The calls whose arrays are cut at the string limit.
+    pub abbreviate: Set,
+    pub string_limit: usize,
+    pub descriptors: DescriptorCapture,
+    /// Whether buffers that are read, or written, are copied whatever the string limit.
+    pub whole_reads: bool,
+    pub whole_writes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DescriptorCapture {
+    None,
+    /// Arguments at the entry, and all others at the exit.
+    AtCall,
+    /// All at the exit: free for a call that is not shown, but too late for `close`.
+    AtExit,
+}
+
+impl CaptureOptions {
+    /// The most bytes of one string or buffer that can be shown.
+    pub const MAX_STRING: usize = MAX_COPY as usize - 8;
+    /// The most elements of one array that can be shown.
+    pub const MAX_ELEMENTS: usize = 4096;
+
+    /// Copies nothing at all.
+    pub const NOTHING: Self = Self {
+        raw: Set::all(),
+        abbreviate: Set::all(),
+        string_limit: 0,
+        descriptors: DescriptorCapture::None,
+        whole_reads: false,
+        whole_writes: false,
+    };
+}
+
+#[derive(Debug)]
+pub struct Plans {
+    steps: Vec<Step>,
+    /// By ABI, number and phase.
+    starts: Vec<[[u16; 2]; NUMBERS as usize]>,
+}
+
+impl Plans {
+    pub fn compile(abis: &[Abi], selected: &Set, options: &CaptureOptions) -> Self {
+        let mut plans = Self { steps: Vec::new(), starts: vec![[[0; 2]; _]; ABIS.len()] };
+        Code::default().link(&mut plans.steps);
+        let mut known = FxHashMap::from_iter([(Vec::new(), 0)]);
+        for &abi in abis {
+            let wanted =
+                |number| selected.contains(abi, number) && !options.raw.contains(abi, number);
+            for (number, call) in all(abi).filter(|&(number, _)| wanted(number)) {
+                let verbose = !options.abbreviate.contains(abi, number);
+                plans.starts[abi as usize][number as usize] =
+                    [Phase::Entry, Phase::Exit].map(|phase| {
+                        let code = compiler::compile(call, abi, phase, verbose, options);
+                        let key = code.steps().as_bytes().to_vec();
+                        *known.entry(key).or_insert_with(|| code.link(&mut plans.steps))
+                    });
+            }
+        }
+        plans
+    }
+
+    /// The steps of all plans. Step 0 is the empty plan.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    pub fn entry(&self, abi: Abi, number: u32) -> u16 {
+        self.starts[abi as usize].get(number as usize).map_or(0, |&[entry, _]| entry)
+    }
+
+    pub fn exit(&self, abi: Abi, number: u32) -> u16 {
+        self.starts[abi as usize].get(number as usize).map_or(0, |&[_, exit]| exit)
+    }
+}

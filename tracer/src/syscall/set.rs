@@ -1,0 +1,200 @@
+//! Sets of syscalls, written as for strace's `-e trace=`.
+//!
+//! A name stands for that call in every ABI. A number stands for that number in the native one.
+
+use std::str::FromStr;
+
+use regex_lite::Regex;
+
+use super::numbers::NUMBERS;
+use super::{ABIS, Marks, Syscall, all};
+use crate::capture::Abi;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Set {
+    bits: [[u64; NUMBERS as usize / 64]; ABIS.len()],
+    /// Whether the numbers past the bits belong.
+    beyond: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SetError {
+    #[error("invalid system call '{name}'; did you mean '{nearest}'?")]
+    Misspelt { name: String, nearest: String },
+    #[error(
+        "invalid system call '{0}'; give a name, a number below {NUMBERS}, a %class or a /regex"
+    )]
+    Unknown(String),
+    #[error("no system call matches '{0}'; put '?' before it to allow that")]
+    NoMatch(String),
+    #[error("invalid regular expression '{pattern}': {reason}")]
+    Regex { pattern: String, reason: String },
+}
+
+const CLASSES: &[(&str, Marks)] = &[
+    ("%file", Marks::FILE),
+    ("%desc", Marks::DESC),
+    ("%process", Marks::PROCESS),
+    ("%network", Marks::NETWORK),
+    ("%net", Marks::NETWORK),
+    ("%signal", Marks::SIGNAL),
+    ("%ipc", Marks::IPC),
+    ("%memory", Marks::MEMORY),
+    ("%creds", Marks::CREDS),
+    ("%clock", Marks::CLOCK),
+    ("%pure", Marks::PURE),
+    ("%stat", Marks::STAT),
+    ("%lstat", Marks::LSTAT),
+    ("%fstat", Marks::FSTAT),
+    ("%%stat", Marks::STAT.union(Marks::LSTAT).union(Marks::FSTAT)),
+    ("%statfs", Marks::STATFS),
+    ("%fstatfs", Marks::FSTATFS),
+    ("%%statfs", Marks::STATFS.union(Marks::FSTATFS).union(Marks::OTHER_STATFS)),
+];
+
+impl Set {
+    pub const fn all() -> Self {
+        Self { bits: [[u64::MAX; _]; _], beyond: true }
+    }
+
+    pub const fn none() -> Self {
+        Self { bits: [[0; _]; _], beyond: false }
+    }
+
+    pub fn contains(&self, abi: Abi, number: u32) -> bool {
+        let word = self.bits[abi as usize].get(number as usize / 64);
+        word.map_or(self.beyond, |word| word >> (number % 64) & 1 != 0)
+    }
+
+    #[must_use]
+    pub fn union(mut self, other: &Self) -> Self {
+        for (word, other) in self.bits.as_flattened_mut().iter_mut().zip(other.bits.as_flattened())
+        {
+            *word |= other;
+        }
+        self.beyond |= other.beyond;
+        self
+    }
+
+    fn complement(self) -> Self {
+        Self { bits: self.bits.map(|words| words.map(|word| !word)), beyond: !self.beyond }
+    }
+
+    fn insert(&mut self, abi: Abi, number: u32) {
+        self.bits[abi as usize][number as usize / 64] |= 1 << (number % 64);
+    }
+
+    fn matching(wanted: impl Fn(&Syscall) -> bool) -> Self {
+        let mut set = Self::none();
+        for abi in ABIS {
+            all(abi)
+                .filter(|(_, call)| wanted(call))
+                .for_each(|(number, _)| set.insert(abi, number));
+        }
+        set
+    }
+
+    fn term(term: &str) -> Result<Self, SetError> {
+        if let Some(pattern) = term.strip_prefix('/') {
+            let regex = Regex::new(pattern).map_err(|error| SetError::Regex {
+                pattern: pattern.to_owned(),
+                reason: error.to_string(),
+            })?;
+            let set = Self::matching(|call| regex.is_match(call.name));
+            return if set == Self::none() {
+                Err(SetError::NoMatch(term.to_owned()))
+            } else {
+                Ok(set)
+            };
+        }
+        let mut set = match term {
+            "all" | "%all" => return Ok(Self::all()),
+            "none" => return Ok(Self::none()),
+            _ => Self::matching(|call| call.name == term),
+        };
+        if let Ok(number @ ..NUMBERS) = term.parse() {
+            set.insert(Abi::NATIVE, number);
+        }
+        if set != Self::none() {
+            return Ok(set);
+        }
+        match CLASSES.iter().find(|(name, _)| *name == term || name[1..] == *term) {
+            Some(&(_, class)) => Ok(Self::matching(|call| call.marks.intersects(class))),
+            None => Err(unknown(term)),
+        }
+    }
+}
+
+impl FromStr for Set {
+    type Err = SetError;
+
+    fn from_str(text: &str) -> Result<Self, SetError> {
+        let terms = text.trim_start_matches('!');
+        let mut set = Self::none();
+        for term in terms.split(',') {
+            match Self::term(term.trim_start_matches('?')) {
+                Ok(calls) => set = set.union(&calls),
+                Err(error @ SetError::Regex { .. }) => return Err(error),
+                Err(_) if term.starts_with('?') => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let negated = (text.len() - terms.len()) % 2 == 1;
+        Ok(if negated { set.complement() } else { set })
+    }
+}
+
+fn unknown(term: &str) -> SetError {
+    let names =
+        all(Abi::NATIVE).map(|(_, call)| call.name).chain(CLASSES.iter().map(|class| class.0));
+    let nearest = names.map(|name| (strsim::osa_distance(term, name), name)).min();
+    match nearest {
+        Some((distance, nearest)) if distance <= term.len().div_ceil(3) => {
+            SetError::Misspelt { name: term.to_owned(), nearest: nearest.to_owned() }
+        }
+        _ => SetError::Unknown(term.to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(text: &str) -> Vec<&'static str> {
+        let set: Set = text.parse().unwrap();
+        all(Abi::X86_64)
+            .filter(|(n, _)| set.contains(Abi::X86_64, *n))
+            .map(|(_, c)| c.name)
+            .collect()
+    }
+
+    #[test]
+    fn a_name_selects_its_number_in_each_abi() {
+        let set: Set = "getpid".parse().unwrap();
+        assert!(set.contains(Abi::X86_64, 39) && set.contains(Abi::I386, 20));
+        assert!(!set.contains(Abi::X86_64, 20));
+    }
+
+    #[test]
+    fn terms_are_names_classes_and_patterns() {
+        assert_eq!(names("close,/^readv?$,?nothing"), ["read", "close", "readv"]);
+        assert_eq!(names("file"), names("%file"));
+        assert!(names("%file").contains(&"openat") && !names("%file").contains(&"read"));
+        assert!(names("none").is_empty() && names("!all").is_empty());
+    }
+
+    #[test]
+    fn a_negated_set_has_the_unknown_numbers() {
+        let contains = |text: &str| text.parse::<Set>().unwrap().contains(Abi::X86_64, 0xbad);
+        assert!(contains("!read") && contains("all") && !contains("read"));
+    }
+
+    #[test]
+    fn an_error_suggests_the_nearest_name() {
+        let error = |text: &str| text.parse::<Set>().unwrap_err().to_string();
+        assert_eq!(error("read,opnat"), "invalid system call 'opnat'; did you mean 'openat'?");
+        assert!(error("").starts_with("invalid system call ''; give a name"));
+        assert!(error("/(").starts_with("invalid regular expression '('"));
+        assert!(error("/^zz").starts_with("no system call matches"));
+    }
+}

@@ -1,0 +1,66 @@
+//! Futexes.
+
+use linux_raw_sys::general::*;
+
+use super::time::TIMESPEC;
+use crate::syscall::vocabulary::*;
+
+const FUTEX_FD_PRIVATE: u32 = FUTEX_FD | FUTEX_PRIVATE_FLAG;
+
+const OPERATION: Type = UINT.flags(flags!("FUTEX_???":
+    { Part::OneOf(!FUTEX_CLOCK_REALTIME, names!("":
+        FUTEX_WAIT, FUTEX_WAIT_PRIVATE, FUTEX_WAKE, FUTEX_WAKE_PRIVATE, FUTEX_FD, FUTEX_FD_PRIVATE,
+        FUTEX_REQUEUE, FUTEX_REQUEUE_PRIVATE, FUTEX_CMP_REQUEUE, FUTEX_CMP_REQUEUE_PRIVATE,
+        FUTEX_WAKE_OP, FUTEX_WAKE_OP_PRIVATE, FUTEX_LOCK_PI, FUTEX_LOCK_PI_PRIVATE,
+        FUTEX_UNLOCK_PI, FUTEX_UNLOCK_PI_PRIVATE, FUTEX_TRYLOCK_PI, FUTEX_TRYLOCK_PI_PRIVATE,
+        FUTEX_WAIT_BITSET, FUTEX_WAIT_BITSET_PRIVATE, FUTEX_WAKE_BITSET, FUTEX_WAKE_BITSET_PRIVATE,
+        FUTEX_WAIT_REQUEUE_PI, FUTEX_WAIT_REQUEUE_PI_PRIVATE, FUTEX_CMP_REQUEUE_PI,
+        FUTEX_CMP_REQUEUE_PI_PRIVATE, FUTEX_LOCK_PI2, FUTEX_LOCK_PI2_PRIVATE,
+    )) },
+    FUTEX_CLOCK_REALTIME,
+));
+
+const BITSET: Type = UINT.hex().one_of(names!("": FUTEX_BITSET_MATCH_ANY));
+const TIMEOUT: Type = input(&TIMESPEC);
+
+const OPERANDS: &[Case] = cases! {
+    FUTEX_WAIT => group! { val: UINT, timeout: TIMEOUT },
+    FUTEX_WAKE | FUTEX_FD => group! { val: UINT },
+    FUTEX_REQUEUE => group! { val: UINT, val2: UINT, uaddr2: ADDRESS },
+    FUTEX_CMP_REQUEUE | FUTEX_CMP_REQUEUE_PI => group! { val: UINT, val2: UINT, uaddr2: ADDRESS, val3: UINT },
+    FUTEX_WAKE_OP => group! { val: UINT, val2: UINT, uaddr2: ADDRESS, val3: custom(&UINT, wake_operation) },
+    FUTEX_LOCK_PI | FUTEX_LOCK_PI2 => group! { _val: UINT, timeout: TIMEOUT },
+    FUTEX_UNLOCK_PI | FUTEX_TRYLOCK_PI => NOTHING,
+    FUTEX_WAIT_BITSET => group! { val: UINT, timeout: TIMEOUT, _uaddr2: ADDRESS, val3: BITSET },
+    FUTEX_WAKE_BITSET => group! { val: UINT, _timeout: ADDRESS, _uaddr2: ADDRESS, val3: BITSET },
+    FUTEX_WAIT_REQUEUE_PI => group! { val: UINT, timeout: TIMEOUT, uaddr2: ADDRESS },
+};
+
+/// `FUTEX_OP_SET<<28|0<<12|FUTEX_OP_CMP_GT<<24|0x1`
+fn wake_operation(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    const PARTS: [(Type, &str); 4] = [
+        (UINT.bits(28, 3).one_of(names!("FUTEX_OP_???": FUTEX_OP_SET, FUTEX_OP_ADD, FUTEX_OP_OR, FUTEX_OP_ANDN, FUTEX_OP_XOR)), "<<28|"),
+        (UINT.bits(12, 12).hex(), "<<12|"),
+        (UINT.bits(24, 4).one_of(names!("FUTEX_OP_CMP_???":
+            FUTEX_OP_CMP_EQ, FUTEX_OP_CMP_NE, FUTEX_OP_CMP_LT, FUTEX_OP_CMP_LE, FUTEX_OP_CMP_GT, FUTEX_OP_CMP_GE,
+        )), "<<24|"),
+        (UINT.bits(0, 12).hex(), ""),
+    ];
+    decoder.out().open(Group::Phrase);
+    if read_integer(bytes, 4).is_some_and(|word| word >> 31 != 0) {
+        decoder.out().symbol("FUTEX_OP_OPARG_SHIFT<<28|");
+    }
+    for (part, shift) in &PARTS {
+        decoder.show(part, bytes);
+        decoder.out().symbol(shift);
+    }
+    decoder.out().close();
+}
+
+pub const ROWS: &[Syscall] = syscalls! {
+    [] futex(uaddr: ADDRESS, futex_op: OPERATION, operands: switch(
+        of("futex_op").masked(FUTEX_CMD_MASK as u32),
+        OPERANDS,
+        &group! { val: UINT, timeout: ADDRESS, uaddr2: ADDRESS, val3: UINT.hex() },
+    ));
+};

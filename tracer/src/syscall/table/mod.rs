@@ -1,0 +1,68 @@
+//! The rows: a file for each family of calls, with the flags and structures that they use.
+//!
+//! A constant's value is that of the kernel's UAPI for the build's target. Where the ABIs differ,
+//! the values are written out under `per_abi`.
+
+#![allow(clippy::unnecessary_cast, reason = "the macros take constants of any integer type")]
+
+mod attributes;
+mod cmsg;
+mod credentials;
+mod events;
+mod fcntl;
+mod files;
+mod futex;
+mod io;
+mod io_uring;
+mod ioctl;
+mod ipc;
+mod memory;
+mod mount;
+mod prctl;
+mod process;
+mod scheduling;
+mod security;
+mod siginfo;
+mod signals;
+mod sockaddr;
+mod sockets;
+mod sockopt;
+mod stat;
+mod system;
+mod time;
+mod tracing;
+
+pub use siginfo::SIGINFO;
+pub use signals::{known_signal, signal_name, signal_number};
+
+use super::Syscall;
+
+const FAMILIES: &[&[Syscall]] = &[
+    attributes::ROWS,
+    credentials::ROWS,
+    events::ROWS,
+    fcntl::ROWS,
+    files::ROWS,
+    futex::ROWS,
+    io::ROWS,
+    io_uring::ROWS,
+    ioctl::ROWS,
+    ipc::ROWS,
+    memory::ROWS,
+    mount::ROWS,
+    prctl::ROWS,
+    process::ROWS,
+    scheduling::ROWS,
+    security::ROWS,
+    signals::ROWS,
+    sockets::ROWS,
+    sockopt::ROWS,
+    stat::ROWS,
+    system::ROWS,
+    time::ROWS,
+    tracing::ROWS,
+];
+
+pub fn rows() -> impl Iterator<Item = &'static Syscall> {
+    FAMILIES.iter().copied().flatten()
+}

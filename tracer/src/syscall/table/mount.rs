@@ -1,0 +1,5 @@
+//! Mounts, swap and quotas.
+
+use crate::syscall::vocabulary::*;
+
+pub const ROWS: &[Syscall] = syscalls! {};

@@ -1,0 +1,5 @@
+//! `prctl` and `arch_prctl`.
+
+use crate::syscall::vocabulary::*;
+
+pub const ROWS: &[Syscall] = syscalls! {};

@@ -1,0 +1,84 @@
+//! Signals: their names, sets and actions.
+
+use std::fmt::{self, Display};
+
+use linux_raw_sys::general::*;
+
+use crate::syscall::vocabulary::*;
+
+/// From signal 1 on.
+#[rustfmt::skip]
+const SIGNALS: [&str; 64] = [
+    "SIGHUP", "SIGINT", "SIGQUIT", "SIGILL", "SIGTRAP", "SIGABRT", "SIGBUS", "SIGFPE", "SIGKILL",
+    "SIGUSR1", "SIGSEGV", "SIGUSR2", "SIGPIPE", "SIGALRM", "SIGTERM", "SIGSTKFLT", "SIGCHLD",
+    "SIGCONT", "SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU", "SIGURG", "SIGXCPU", "SIGXFSZ",
+    "SIGVTALRM", "SIGPROF", "SIGWINCH", "SIGIO", "SIGPWR", "SIGSYS", "SIGRTMIN", "SIGRT_1",
+    "SIGRT_2", "SIGRT_3", "SIGRT_4", "SIGRT_5", "SIGRT_6", "SIGRT_7", "SIGRT_8", "SIGRT_9",
+    "SIGRT_10", "SIGRT_11", "SIGRT_12", "SIGRT_13", "SIGRT_14", "SIGRT_15", "SIGRT_16", "SIGRT_17",
+    "SIGRT_18", "SIGRT_19", "SIGRT_20", "SIGRT_21", "SIGRT_22", "SIGRT_23", "SIGRT_24", "SIGRT_25",
+    "SIGRT_26", "SIGRT_27", "SIGRT_28", "SIGRT_29", "SIGRT_30", "SIGRT_31", "SIGRT_32",
+];
+
+pub fn known_signal(number: u64) -> Option<&'static str> {
+    SIGNALS.get(usize::try_from(number).ok()?.checked_sub(1)?).copied()
+}
+
+/// `SIGINT`, or the number if it has no name.
+pub fn signal_name(number: u32) -> impl Display {
+    fmt::from_fn(move |f| match known_signal(number.into()) {
+        Some(name) => f.write_str(name),
+        None => number.fmt(f),
+    })
+}
+
+/// The signal called `SIGINT`, `int` or `2`.
+pub fn signal_number(name: &str) -> Option<u32> {
+    let is_called =
+        |known: &str| known.eq_ignore_ascii_case(name) || known[3..].eq_ignore_ascii_case(name);
+    (1..)
+        .zip(SIGNALS)
+        .find(|&(number, known)| is_called(known) || name.parse() == Ok(number))
+        .map(|found| found.0)
+}
+
+pub const SIGSET: Type = custom(&blob(fixed(8)), signal_set);
+/// A set whose size is the argument `sigsetsize`. The kernel takes no size but 8.
+pub const SIZED_SIGSET: Type = SIGSET.when(&of("sigsetsize").is(8));
+
+/// `[INT TERM]`, or `~[KILL STOP]` for a set that has most signals.
+fn signal_set(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    let out = decoder.out();
+    let Some(set) = read_integer(bytes, 8) else { return out.elided() };
+    let (group, listed) =
+        if set.count_ones() >= 64 * 2 / 3 { (Group::Complement, !set) } else { (Group::Set, set) };
+    let prefix = if out.is_structured() { 0 } else { "SIG".len() };
+    out.open(group);
+    for (bit, name) in (0..).zip(SIGNALS).filter(|(bit, _)| listed >> bit & 1 != 0) {
+        out.constant(bit + 1, Notation::Unsigned, &name[prefix..]);
+    }
+    out.close();
+}
+
+const SA_RESTORER: u32 = 0x0400_0000;
+
+const SIGACTION: Type = structure! {
+    sa_handler: HEX_LONG.one_of(names!("": SIG_DFL = 0, SIG_IGN = 1, SIG_ERR = u64::MAX)),
+    sa_flags: ULONG.flags(flags!("SA_???":
+        SA_RESTORER, SA_ONSTACK, SA_RESTART, SA_INTERRUPT = 0x2000_0000, SA_NODEFER, SA_RESETHAND, SA_SIGINFO,
+        SA_NOCLDSTOP, SA_NOCLDWAIT, SA_UNSUPPORTED, SA_EXPOSE_TAGBITS,
+    )),
+    sa_restorer: ADDRESS.when(&of("sa_flags").has(SA_RESTORER)),
+    sa_mask: SIGSET;
+    shown sa_handler, sa_mask, sa_flags, sa_restorer
+};
+
+pub const ROWS: &[Syscall] = syscalls! {
+    [SIGNAL] rt_sigaction(signum: SIGNAL, act: early(&SIGACTION), oldact: output(&SIGACTION), sigsetsize: ULONG);
+    [SIGNAL] rt_sigprocmask(
+        how: INT.one_of(names!("SIG_???": SIG_BLOCK, SIG_UNBLOCK, SIG_SETMASK)),
+        set: early(&SIZED_SIGSET),
+        oldset: output(&SIZED_SIGSET),
+        sigsetsize: ULONG,
+    );
+    [SIGNAL] rt_sigreturn();
+};

@@ -1,0 +1,5 @@
+//! Socket options.
+
+use crate::syscall::vocabulary::*;
+
+pub const ROWS: &[Syscall] = syscalls! {};
