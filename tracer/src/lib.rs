@@ -3,6 +3,7 @@
 mod capture;
 mod decode;
 mod ids;
+mod output;
 mod perf;
 mod stack;
 mod sys;

@@ -13,6 +13,8 @@ mod rings;
 mod sample;
 mod sorter;
 mod streams;
+#[cfg(test)]
+pub mod tests;
 mod wire;
 
 pub use attr::{Attr, AttrFlags, ReadFormat, SampleType};
@@ -21,8 +23,9 @@ pub use branch::Branch;
 pub use error::Error;
 pub use record::Record;
 pub use rings::{OpenError, Rings};
-pub use sample::{Counts, Regs, RegsAbi, Sample, Weight};
+pub use sample::{Counts, Origin, Regs, RegsAbi, Sample, Weight};
 pub use sorter::Sorter;
 pub use streams::{StreamId, Streams};
+pub use wire::Words;
 
 pub use crate::sys::ring::Drained;

@@ -51,3 +51,43 @@ impl<T> Sorter<T> {
         self.items.is_empty()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn late_item_comes_out_at_the_next_release() {
+        let mut sorter = Sorter::default();
+        sorter.push(Time(10), "due");
+        sorter.push(Time(11), "early");
+        assert!(sorter.release(Time(10)).eq([(Time(10), "due")]));
+        sorter.push(Time(5), "late");
+        assert!(sorter.release(Time(0)).eq([(Time(5), "late")]));
+        assert_eq!(sorter.len(), 1);
+    }
+
+    proptest! {
+        #[test]
+        fn releases_are_those_of_a_stable_sort(rounds in vec((vec(0..30u64, 0..40), 0..6u64), 1..12)) {
+            let (mut sorter, mut model) = (Sorter::default(), Vec::new());
+            let (mut serial, mut mark) = (0.., 0u64);
+            for (offsets, advance) in rounds {
+                for (offset, serial) in offsets.into_iter().zip(&mut serial) {
+                    let time = Time((mark + offset).saturating_sub(3));
+                    sorter.push(time, serial);
+                    model.push((time, serial));
+                }
+                mark += advance;
+                model.sort_unstable();
+                let due = Vec::from_iter(model.extract_if(.., |(time, _)| time.0 <= mark));
+                assert_eq!(Vec::from_iter(sorter.release(Time(mark))), due);
+            }
+            assert_eq!(Vec::from_iter(sorter.release(Time::MAX)), model);
+            assert!(sorter.is_empty());
+        }
+    }
+}

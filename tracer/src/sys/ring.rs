@@ -72,3 +72,82 @@ impl Ring {
         unsafe { AtomicU64::from_ptr(self.memory.as_mut_ptr().add(offset).cast()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    const SIZE: usize = 16 << 10;
+
+    /// Plays the kernel, through a second mapping of the same memory.
+    struct Kernel(Ring);
+
+    impl Kernel {
+        fn write(&self, record: &[u8]) -> bool {
+            let Self(ring) = self;
+            let head = ring.position(HEAD).load(Ordering::Relaxed);
+            let used = head.wrapping_sub(ring.position(TAIL).load(Ordering::Acquire));
+            if used as usize + record.len() >= SIZE {
+                return false;
+            }
+            for (index, &byte) in record.iter().enumerate() {
+                let offset = page_size() + (head as usize).wrapping_add(index) % SIZE;
+                // SAFETY: the offset is in the data area, and past the head, where nobody reads.
+                unsafe { ring.memory.as_mut_ptr().add(offset).write(byte) };
+            }
+            ring.position(HEAD).store(head.wrapping_add(record.len() as u64), Ordering::Release);
+            true
+        }
+    }
+
+    fn fabricate(start: u64) -> (Kernel, Ring) {
+        use std::os::fd::AsFd;
+        let file = tempfile::tempfile().unwrap();
+        file.set_len((page_size() + SIZE) as u64).unwrap();
+        let [kernel, ring] = [(); 2].map(|()| Ring::map(file.as_fd(), SIZE).unwrap());
+        ring.position(HEAD).store(start, Ordering::Relaxed);
+        ring.position(TAIL).store(start, Ordering::Relaxed);
+        (Kernel(kernel), ring)
+    }
+
+    #[test]
+    fn record_across_the_end_comes_out_whole_and_once() {
+        for start in [SIZE as u64 - 8, u64::MAX - 7] {
+            let (kernel, mut ring) = fabricate(start);
+            assert!(kernel.write(b"the head, then the tail."));
+            assert_eq!(ring.drain().bytes, b"the head, then the tail.");
+            assert_eq!(ring.drain().bytes, b"");
+        }
+    }
+
+    #[test]
+    fn ring_is_nearly_full_with_under_8_kb_free() {
+        let (kernel, mut ring) = fabricate(0);
+        for (free, nearly_full) in [(8192, false), (8184, true), (SIZE, false)] {
+            assert!(kernel.write(&vec![0; SIZE - free]));
+            assert_eq!(ring.drain().nearly_full, nearly_full, "{free} bytes free");
+        }
+    }
+
+    #[test]
+    fn nothing_is_lost_or_torn_while_the_writer_runs() {
+        let (kernel, mut ring) = fabricate(0);
+        let records = Vec::from_iter((0..4000).map(|index| vec![index as u8; 8 + index % 13 * 8]));
+        let (expected, mut read) = (records.concat(), Vec::new());
+        let writer = thread::spawn(move || {
+            for record in records {
+                while !kernel.write(&record) {
+                    thread::yield_now();
+                }
+            }
+        });
+        while !writer.is_finished() {
+            read.extend(ring.drain().bytes);
+            thread::yield_now();
+        }
+        read.extend(ring.drain().bytes);
+        assert!(read == expected);
+    }
+}

@@ -1,0 +1,3 @@
+//! The views: records and events go in, bytes come out.
+
+pub mod dump;
