@@ -41,7 +41,7 @@ struct Loaded {
 }
 
 pub struct Catalog {
-    locator: Locator,
+    pub locator: Locator,
     source_lines: bool,
     vdso: Vec<u8>,
     modules: FxHashMap<MappedFile, Rc<Module>>,
@@ -55,7 +55,7 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(options: Options) -> Self {
         Self {
-            locator: Locator { symfs: options.symfs },
+            locator: Locator { symfs: options.symfs, debuginfod: None },
             source_lines: options.source_lines,
             vdso: Vec::new(),
             modules: FxHashMap::default(),
@@ -131,7 +131,7 @@ impl Catalog {
         loaded.image.as_ref()
     }
 
-    fn load(&self, module: &Module) -> Option<Image> {
+    fn load(&mut self, module: &Module) -> Option<Image> {
         let elf = if *module.file.path == *VDSO {
             Elf::from_bytes(self.vdso.clone())?
         } else {
@@ -142,7 +142,7 @@ impl Catalog {
             module.version.set(version);
             self.locator.mapped_file(&module.file)?
         };
-        Some(Image::load(elf, &module.file, &self.locator, self.source_lines))
+        Some(Image::load(elf, &module.file, &mut self.locator, self.source_lines))
     }
 
     fn make_room(&mut self, needed: usize) {

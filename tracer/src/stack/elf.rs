@@ -11,6 +11,7 @@ use object::{CompressedData, CompressionFormat, LittleEndian as LE, ReadCache, e
 use super::rule::Machine;
 
 const MAX_SECTION_SIZE: u64 = 512 << 20;
+const MAX_MINI_DEBUG_INFO_SIZE: u64 = 128 << 20;
 const MAX_NOTES_SIZE: u64 = 64 << 10;
 const MAX_HEADERS: usize = 4096;
 
@@ -183,6 +184,16 @@ impl Elf {
             Machine::X86_64 | Machine::Arm64 => functions::<Header64>(&table)?,
         };
         Some(Functions { symbols, strings })
+    }
+
+    /// The ELF file of symbols that Fedora and its relatives compress into a stripped one.
+    pub fn mini_debug_info(&mut self) -> Option<Self> {
+        let (_, compressed) = self.read_section(".gnu_debugdata")?;
+        let limit_kb = (MAX_MINI_DEBUG_INFO_SIZE >> 10) as u32;
+        let reader = lzma_rust2::XzReader::new_mem_limit(&compressed[..], false, limit_kb);
+        let mut bytes = Vec::new();
+        reader.take(MAX_MINI_DEBUG_INFO_SIZE).read_to_end(&mut bytes).ok()?;
+        Self::from_bytes(bytes)
     }
 
     /// The checksum by which `.gnu_debuglink` knows a file.

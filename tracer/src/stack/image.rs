@@ -4,6 +4,7 @@
 
 use super::cfi::Cfi;
 use super::elf::{Elf, Segment};
+use super::go::GoTable;
 use super::locate::{Locator, MappedFile};
 use super::rule::{Machine, Rule};
 use super::source_lines::SourceLines;
@@ -21,11 +22,19 @@ pub struct Image {
     segments: Vec<Segment>,
     cfi: Option<Cfi>,
     symbols: Symbols,
+    go: Option<GoTable>,
+    /// Whether lines are wanted.
+    source_lines: bool,
     lines: Option<SourceLines>,
 }
 
 impl Image {
-    pub fn load(mut elf: Elf, mapped: &MappedFile, locator: &Locator, source_lines: bool) -> Self {
+    pub fn load(
+        mut elf: Elf,
+        mapped: &MappedFile,
+        locator: &mut Locator,
+        source_lines: bool,
+    ) -> Self {
         let is_enough =
             elf.has_section(".symtab") && (!source_lines || elf.has_section(".debug_info"));
         let mut debug = if is_enough { None } else { locator.debug_file(mapped, &mut elf) };
@@ -34,7 +43,8 @@ impl Image {
         // First, because an exported name is the one that a programmer knows.
         symbols.add(elf.read_functions(".dynsym"));
         let full = elf.read_functions(".symtab");
-        symbols.add(full.or_else(|| debug.as_mut()?.read_functions(".symtab")));
+        let full = full.or_else(|| debug.as_mut()?.read_functions(".symtab"));
+        symbols.add(full.or_else(|| elf.mini_debug_info()?.read_functions(".symtab")));
 
         let lines = source_lines.then(|| {
             let dwarf = debug.as_mut().unwrap_or(&mut elf);
@@ -45,7 +55,9 @@ impl Image {
             machine: elf.machine,
             entry: elf.entry,
             cfi: Cfi::load(&mut elf),
+            go: GoTable::load(&mut elf, source_lines),
             segments: elf.segments,
+            source_lines,
             symbols,
             lines: lines.flatten(),
         }
@@ -55,6 +67,7 @@ impl Image {
     pub fn weight(&self) -> usize {
         self.symbols.weight()
             + self.cfi.as_ref().map_or(0, Cfi::weight)
+            + self.go.as_ref().map_or(0, GoTable::weight)
             + self.lines.as_ref().map_or(0, SourceLines::weight)
     }
 
@@ -69,7 +82,8 @@ impl Image {
         };
         let is_near_entry = self.entry != 0 && address.wrapping_sub(self.entry) < ENTRY_CODE_SIZE;
         let otherwise = if is_near_entry { Rule::NearEntry } else { Rule::Missing };
-        exact(address).or_else(before_syscall).unwrap_or(otherwise)
+        let go = || self.go.as_ref()?.rule(address);
+        exact(address).or_else(go).or_else(before_syscall).unwrap_or(otherwise)
     }
 
     /// The frame at `offset`, after those that are inlined into it.
@@ -78,11 +92,15 @@ impl Image {
         offset.is_return &= !matches!(self.rule(offset), Rule::Exact(recipe) if recipe.signal);
         let mut frame = Frame::unnamed(module.clone(), offset.address);
         let Some(address) = self.address(offset.within()) else { return vec![frame] };
-        if let Some((name, start)) = self.symbols.lookup(address) {
+        let go = self.go.as_ref();
+        let function =
+            go.and_then(|go| go.lookup(address)).or_else(|| self.symbols.lookup(address));
+        if let Some((name, start)) = function {
             frame.function = Some(name);
             frame.function_offset = Some(address - start + u64::from(offset.is_return));
         }
-        let expanded = self.lines.as_ref().and_then(|lines| lines.expand(address, &frame));
+        let expanded = go.filter(|_| self.source_lines).and_then(|go| go.expand(address, &frame));
+        let expanded = expanded.or_else(|| self.lines.as_ref()?.expand(address, &frame));
         expanded.unwrap_or_else(|| vec![frame])
     }
 

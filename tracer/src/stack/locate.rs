@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{FileType, Mode, OFlags};
 
 use super::elf::Elf;
-use super::{Identity, Name};
+use super::{Debuginfod, Identity, Name};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// perf records hold this much of a build id, and some pad a shorter one to it.
@@ -46,6 +46,7 @@ pub struct Version {
 
 pub struct Locator {
     pub symfs: Option<PathBuf>,
+    pub debuginfod: Option<Debuginfod>,
 }
 
 impl MappedFile {
@@ -96,19 +97,22 @@ impl Locator {
         Some(Version { size: status.size(), modified: (status.mtime(), status.mtime_nsec()) })
     }
 
-    pub fn debug_file(&self, mapped: &MappedFile, elf: &mut Elf) -> Option<Elf> {
+    pub fn debug_file(&mut self, mapped: &MappedFile, elf: &mut Elf) -> Option<Elf> {
         let by_id = elf.build_id.as_ref().and_then(|id| self.debug_file_by_id(id));
-        by_id.or_else(|| self.debug_file_by_link(mapped.path().parent()?, elf))
+        by_id
+            .or_else(|| self.debug_file_by_link(mapped.path().parent()?, elf))
+            .or_else(|| self.debuginfod.as_mut()?.debug_file(elf.build_id.as_ref()?))
     }
 
     /// The file of debug information that `dwz` factored out of several others.
-    pub fn supplement(&self, debug: &mut Elf) -> Option<Elf> {
+    pub fn supplement(&mut self, debug: &mut Elf) -> Option<Elf> {
         let (_, link) = debug.read_section(".gnu_debugaltlink")?;
         let path = CStr::from_bytes_until_nul(&link).ok()?.to_bytes();
         let id = &link[path.len() + 1..];
         self.both_roots(Path::new(OsStr::from_bytes(path)))
             .find_map(|place| open_elf(&place).filter(|elf| has_build_id(elf, id)))
             .or_else(|| self.debug_file_by_id(id))
+            .or_else(|| self.debuginfod.as_mut()?.debug_file(id))
     }
 
     fn debug_file_by_id(&self, id: &[u8]) -> Option<Elf> {
@@ -165,7 +169,7 @@ fn open_elf(path: &Path) -> Option<Elf> {
     Elf::parse(open_regular(path).ok()?)
 }
 
-fn has_build_id(elf: &Elf, wanted: &[u8]) -> bool {
+pub fn has_build_id(elf: &Elf, wanted: &[u8]) -> bool {
     let as_recorded = |id: &[u8]| -> [u8; PERF_BUILD_ID_SIZE] {
         std::array::from_fn(|index| id.get(index).copied().unwrap_or(0))
     };
@@ -176,6 +180,6 @@ fn under(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

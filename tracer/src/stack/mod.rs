@@ -7,8 +7,10 @@
 
 mod catalog;
 mod cfi;
+mod debuginfod;
 mod elf;
 mod frame;
+mod go;
 mod image;
 mod interner;
 mod jit;
@@ -27,6 +29,7 @@ mod walk;
 
 use std::path::PathBuf;
 
+pub use debuginfod::Debuginfod;
 pub use frame::{Cut, Frame, Name, Stack, StackId};
 pub use jit::JIT_HINT;
 pub use kallsyms::{Kallsyms, KernelSymbol};

@@ -25,6 +25,8 @@ pub enum Rule {
     Missing,
     /// As `Missing`, for want of the file.
     NoFile,
+    /// As `Missing`, because the function may have moved to another stack.
+    MaySwitchStacks,
 }
 
 /// Where the caller's values are.

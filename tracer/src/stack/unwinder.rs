@@ -10,7 +10,7 @@ use super::interner::{CodeId, Interner, Key, Place};
 use super::rule::{Base, Machine, Recipe, Rule, Value};
 use super::space::{Code, Region, Space};
 use super::walk::{Caller, Pc, Walk};
-use super::{Cut, Frame, Identity, Mapping, Name, Options, Snapshot, Stack, jit};
+use super::{Cut, Debuginfod, Frame, Identity, Mapping, Name, Options, Snapshot, Stack, jit};
 use crate::ids::Pid;
 
 const MAX_DEPTH: usize = 1024;
@@ -39,6 +39,17 @@ impl Unwinder {
             key: Key::default(),
             pcs: Vec::new(),
         }
+    }
+
+    /// Lets debug files that are not on this machine be downloaded. [`unwind`](Self::unwind) then
+    /// waits for the network when it first meets a file.
+    pub fn use_debuginfod(&mut self, client: Option<Debuginfod>) {
+        self.catalog.locator.debuginfod = client;
+    }
+
+    /// What the user should hear of since the last call: downloads that failed.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        self.catalog.locator.debuginfod.as_mut().map(Debuginfod::take_notices).unwrap_or_default()
     }
 
     /// Notes an executable mapping, which replaces what it overlaps.

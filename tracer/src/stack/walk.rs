@@ -60,6 +60,7 @@ impl<'a> Walk<'a> {
             Rule::NearEntry if self.fp == Ok(0) => Ok(None),
             Rule::NearEntry | Rule::Missing => self.guess(machine, Cut::NoRule).map(Some),
             Rule::NoFile => self.guess(machine, Cut::NoFile).map(Some),
+            Rule::MaySwitchStacks => self.guess(machine, Cut::CopyEnded).map(Some),
             Rule::Exact(recipe) => {
                 let pc = self.apply(recipe, machine)?;
                 // Coroutine libraries end a stack with a null return address.
