@@ -3,14 +3,16 @@
 //! Nothing is mapped, so a file that shrinks meanwhile gives a failed read and not `SIGBUS`. No
 //! size that the file states is believed past a limit.
 
-use std::io::{Cursor, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
 
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{CompressedData, CompressionFormat, LittleEndian as LE, ReadCache, elf, pod};
 
 use super::rule::Machine;
 
-const MAX_SECTION_SIZE: u64 = 512 << 20;
+/// How much may be read of one file, and how much more for its debug information.
+const ALLOWANCE: u64 = 256 << 20;
+const DWARF_ALLOWANCE: u64 = 1 << 30;
 const MAX_MINI_DEBUG_INFO_SIZE: u64 = 128 << 20;
 const MAX_NOTES_SIZE: u64 = 64 << 10;
 const MAX_HEADERS: usize = 4096;
@@ -28,6 +30,7 @@ pub struct Elf {
     pub build_id: Option<Vec<u8>>,
     pub segments: Vec<Segment>,
     sections: Vec<Section>,
+    allowance: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -141,7 +144,12 @@ impl Elf {
             segments: segments.collect(),
             sections: sections.collect(),
             source: cache.into_inner(),
+            allowance: ALLOWANCE,
         })
+    }
+
+    pub fn allow_dwarf(&mut self) {
+        self.allowance += DWARF_ALLOWANCE;
     }
 
     pub fn has_section(&self, name: &str) -> bool {
@@ -154,8 +162,8 @@ impl Elf {
         let bytes = self.read(section.offset, section.size)?;
         let bytes = match (section.compressed, self.machine) {
             (false, _) => bytes,
-            (true, Machine::X86) => decompress::<Header32>(&bytes)?,
-            (true, _) => decompress::<Header64>(&bytes)?,
+            (true, Machine::X86) => decompress::<Header32>(&bytes, &mut self.allowance)?,
+            (true, _) => decompress::<Header64>(&bytes, &mut self.allowance)?,
         };
         Some((section.address, bytes))
     }
@@ -199,7 +207,18 @@ impl Elf {
     /// The checksum by which `.gnu_debuglink` knows a file.
     pub fn checksum(&mut self) -> Option<u32> {
         let size = self.source.seek(SeekFrom::End(0)).ok()?;
-        Some(crc32fast::hash(&self.read(0, size)?))
+        if size > DWARF_ALLOWANCE {
+            return None;
+        }
+        self.source.rewind().ok()?;
+        let mut reader = BufReader::new(self.source.by_ref().take(size));
+        let mut hasher = crc32fast::Hasher::new();
+        while let chunk @ [_, ..] = reader.fill_buf().ok()? {
+            hasher.update(chunk);
+            let len = chunk.len();
+            reader.consume(len);
+        }
+        Some(hasher.finalize())
     }
 
     fn section(&self, name: &str) -> Option<&Section> {
@@ -207,9 +226,7 @@ impl Elf {
     }
 
     fn read(&mut self, offset: u64, size: u64) -> Option<Vec<u8>> {
-        if size > MAX_SECTION_SIZE {
-            return None;
-        }
+        self.allowance = self.allowance.checked_sub(size)?;
         self.source.seek(SeekFrom::Start(offset)).ok()?;
         let mut bytes = vec![0; size as usize];
         self.source.read_exact(&mut bytes).ok()?;
@@ -228,7 +245,7 @@ fn functions<H: FileHeader<Endian = LE>>(table: &[u8]) -> Option<Vec<Symbol>> {
     Some(sized.collect())
 }
 
-fn decompress<H: FileHeader<Endian = LE>>(section: &[u8]) -> Option<Vec<u8>> {
+fn decompress<H: FileHeader<Endian = LE>>(section: &[u8], allowance: &mut u64) -> Option<Vec<u8>> {
     let (header, data) = pod::from_bytes::<H::CompressionHeader>(section).ok()?;
     let format = match header.ch_type(LE) {
         elf::ELFCOMPRESS_ZLIB => CompressionFormat::Zlib,
@@ -236,8 +253,6 @@ fn decompress<H: FileHeader<Endian = LE>>(section: &[u8]) -> Option<Vec<u8>> {
         _ => return None,
     };
     let uncompressed_size = header.ch_size(LE).into();
-    if uncompressed_size > MAX_SECTION_SIZE {
-        return None;
-    }
+    *allowance = allowance.checked_sub(uncompressed_size)?;
     Some(CompressedData { format, data, uncompressed_size }.decompress().ok()?.into_owned())
 }

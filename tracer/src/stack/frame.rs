@@ -7,6 +7,8 @@ use std::rc::Rc;
 
 use serde::{Serialize, Serializer};
 
+use crate::decode::json;
+
 /// Equal stacks have one id for as long as anybody holds one of them. Ids are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StackId(pub u64);
@@ -168,7 +170,7 @@ impl fmt::Debug for Name {
 
 impl Serialize for Name {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        json::Text(self).serialize(serializer)
     }
 }
 

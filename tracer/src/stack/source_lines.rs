@@ -25,6 +25,7 @@ impl SourceLines {
         }
         let mut weight = 0;
         let mut read = |elf: &mut Elf| {
+            elf.allow_dwarf();
             let Ok(dwarf) = gimli::Dwarf::load(|id| {
                 let bytes = match id {
                     // Large, and only about variables and macros.
