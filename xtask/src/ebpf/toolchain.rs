@@ -2,7 +2,8 @@
 //! bpf-linker on that release's own LLVM. All are pinned, because all shape the objects' bytes.
 
 use std::{
-    os::unix::fs::symlink,
+    fs::{self, Permissions},
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
@@ -17,12 +18,14 @@ const RUSTC_VERSION: &str = "rustc 1.95.0 (59807616e 2026-04-14)";
 const LLVM_MAJOR: &str = "22";
 const LINKER: &str = "0.13.0";
 
-const LIBRARY_SOURCES: &str = "lib/rustlib/src/rust/library";
+/// Where a sysroot has `rust-src`.
+const SOURCES: &str = "lib/rustlib/src";
+const RUSTC_IN_STAND_IN: &str = r#"#!/bin/sh
+exec "${0%/*}/real-rustc" --sysroot="${0%/bin/*}" "$@"
+"#;
 
 pub struct Toolchain {
     sysroot: PathBuf,
-    /// A directory that has [`LIBRARY_SOURCES`], which may be `sysroot` itself.
-    source_sysroot: PathBuf,
     linker: PathBuf,
 }
 
@@ -30,19 +33,14 @@ impl Toolchain {
     /// Finds the tools, and installs those that are missing.
     pub fn get(sh: &Shell) -> Result<Self> {
         let sysroot = sysroot(sh)?;
-        Ok(Self {
-            source_sysroot: source_sysroot(sh, &sysroot)?,
-            linker: linker(sh, &sysroot)?,
-            sysroot,
-        })
+        let linker = linker(sh, &sysroot)?;
+        Ok(Self { sysroot: with_sources(sh, sysroot)?, linker })
     }
 
     /// `cargo SUBCOMMAND` for the eBPF programs that run on `architecture`.
     pub fn cargo<'a>(&self, sh: &'a Shell, subcommand: &str, architecture: &str) -> Cmd<'a> {
         let rustflags = [
             &format!("--cfg=bpf_target_arch=\"{architecture}\""),
-            // Cargo hashes the library's path into symbol names, unless it is in the sysroot.
-            &format!("--sysroot={}", self.source_sysroot.display()),
             &format!("-Clinker={}", self.linker.display()),
             "-Clink-arg=--btf",
             // The first instruction set with atomic fetch operations.
@@ -59,7 +57,8 @@ impl Toolchain {
             .env("CARGO_ENCODED_RUSTFLAGS", rustflags.join("\x1f"))
             .env("CARGO_INCREMENTAL", "0")
             .env("RUSTC_BOOTSTRAP", "1")
-            .env("__CARGO_TESTS_ONLY_SRC_ROOT", self.source_sysroot.join(LIBRARY_SOURCES))
+            // For clippy, which does not go by the path of rustc.
+            .env("SYSROOT", &self.sysroot)
     }
 
     /// The object at `path` without its DWARF. Its BTF stays.
@@ -92,19 +91,31 @@ fn sysroot(sh: &Shell) -> Result<PathBuf> {
     Ok(print.read()?.into())
 }
 
-fn source_sysroot(sh: &Shell, sysroot: &Path) -> Result<PathBuf> {
-    if sysroot.join(LIBRARY_SOURCES).exists() {
-        return Ok(sysroot.into());
+/// `sysroot`, or a stand-in for it, with the library's sources.
+fn with_sources(sh: &Shell, sysroot: PathBuf) -> Result<PathBuf> {
+    if sysroot.join(SOURCES).exists() {
+        return Ok(sysroot);
     }
-    if !cache::has(&format!("rust-src-{RUST}"))? {
+    let stand_in = cache::name("sysroot", (RUST, &sysroot));
+    if !cache::has(&stand_in)? {
         let toolchain = sysroot.file_name().context("the sysroot has no name")?;
         if cmd!(sh, "rustup component add rust-src --toolchain {toolchain}").run().is_ok() {
-            return Ok(sysroot.into());
+            return Ok(sysroot);
         }
         eprintln!("xtask: rustup cannot add rust-src; trying conda-forge");
     }
-    cache::conda_package(sh, "rust-src", RUST)
-        .context("the eBPF programs need rust-src, from rustup or micromamba")
+    let package = cache::conda_package(sh, "rust-src", RUST)
+        .context("the eBPF programs need rust-src, from rustup or micromamba")?;
+    // Cargo hashes the sources' path into symbol names, unless they are in the sysroot.
+    cache::entry(&stand_in, |directory| {
+        sh.create_dir(directory)?;
+        cmd!(sh, "cp -R --symbolic-link {sysroot}/bin {sysroot}/lib {directory}").quiet().run()?;
+        symlink(package.join(SOURCES), directory.join(SOURCES))?;
+        let rustc = directory.join("bin/rustc");
+        fs::rename(&rustc, directory.join("bin/real-rustc"))?;
+        fs::write(&rustc, RUSTC_IN_STAND_IN)?;
+        Ok(fs::set_permissions(&rustc, Permissions::from_mode(0o755))?)
+    })
 }
 
 fn linker(sh: &Shell, sysroot: &Path) -> Result<PathBuf> {
