@@ -11,7 +11,9 @@ pub mod json;
 mod options;
 mod subjects;
 #[cfg(test)]
-pub(crate) mod testing;
+mod testing;
+#[cfg(test)]
+mod tests;
 pub mod text;
 mod walker;
 

@@ -166,10 +166,10 @@ impl<'a> Walker<'_, 'a> {
                 self.shared -= len;
                 Some(len)
             }
-            Shape::Bytes(ref len, _)
-            | Shape::Array(_, Count::Bytes(ref len) | Count::Records { bytes: &ref len, .. }) => {
+            Shape::Bytes(ref len, _) | Shape::Array(_, Count::Bytes(ref len)) => {
                 self.value(len, rest, scope)
             }
+            Shape::Array(_, Count::Records { bytes, .. }) => self.value(bytes, rest, scope),
             Shape::Array(element, Count::Elements(ref count)) => {
                 Some(self.value(count, rest, scope)?.saturating_mul(element.size(self.abi) as u64))
             }

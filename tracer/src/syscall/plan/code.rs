@@ -141,3 +141,49 @@ impl Add for Code {
         self
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capture::{AddressSpace, Memory, Outcome, Phase, run_plan};
+
+    struct Unreadable;
+
+    impl AddressSpace for Unreadable {
+        fn read(&self, _: u64, _: &mut [u8]) -> usize {
+            0
+        }
+
+        fn describe(&self, _: i32) -> Option<Vec<u8>> {
+            None
+        }
+    }
+
+    #[test]
+    fn a_switch_takes_the_case_of_each_key_and_the_default_between_them() {
+        let note = |number: u64| {
+            if number == 0 { Code::default() } else { step(op::NOTE, Register::ZERO, number) }
+        };
+        for otherwise in [0, 9] {
+            let cases = (0..50).map(|index| (index * 2, note(u64::from(index % 5)))).collect();
+            let mut steps = Vec::new();
+            let start = Code::switch(Register(0), cases, note(otherwise)).link(&mut steps);
+            for key in 0..=100 {
+                let mut pieces = Vec::new();
+                run_plan(
+                    (&steps, start),
+                    Phase::Exit,
+                    ([key; 6], Outcome::Pending),
+                    &Unreadable,
+                    &mut pieces,
+                );
+                let expected = if key % 2 == 0 && key < 100 { key / 2 % 5 } else { otherwise };
+                assert_eq!(
+                    Memory::new(&pieces).note(Phase::Exit, 0).unwrap_or(0),
+                    expected,
+                    "{key}"
+                );
+            }
+        }
+    }
+}

@@ -3,8 +3,6 @@
 //! A constant's value is that of the kernel's UAPI for the build's target. Where the ABIs differ,
 //! the values are written out under `per_abi`.
 
-#![allow(clippy::unnecessary_cast, reason = "the macros take constants of any integer type")]
-
 mod attributes;
 mod cmsg;
 mod credentials;
@@ -29,6 +27,8 @@ mod sockets;
 mod sockopt;
 mod stat;
 mod system;
+#[cfg(test)]
+mod tests;
 mod time;
 mod tracing;
 
