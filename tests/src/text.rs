@@ -62,6 +62,25 @@ fn split_tid(line: &str) -> (Option<u32>, &str) {
     }
 }
 
+/// The line of a workload's `close FD`.
+pub fn marker(fd: u32) -> String {
+    format!("close({fd}) = -1 EBADF (Bad file descriptor)")
+}
+
+/// The rows of `-c`'s table in their order, `total` included: the name, the calls and the errors.
+pub fn summary_rows(table: &str) -> Vec<(String, u64, u64)> {
+    let row = |line: &str| {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let [percent, _seconds, _per_call, calls, errors @ .., name] = &words[..] else {
+            return None;
+        };
+        percent.parse::<f64>().ok()?;
+        let errors = errors.first().map_or(Some(0), |errors| errors.parse().ok())?;
+        Some(((*name).to_owned(), calls.parse().ok()?, errors))
+    };
+    table.lines().filter_map(row).collect()
+}
+
 pub(crate) fn line_with(text: &str, part: &str) -> Option<String> {
     text.lines().find(|line| line.contains(part)).map(str::to_owned)
 }

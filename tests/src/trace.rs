@@ -78,6 +78,13 @@ impl Trace {
         self.of_type("call").into_iter().filter(|call| call["name"] == name).collect()
     }
 
+    /// The descriptors from 700 up that JSON lines show being closed: a workload's markers.
+    #[track_caller]
+    pub fn markers(&self) -> Vec<i64> {
+        let closed = self.calls("close").into_iter().filter_map(|call| call["args"]["fd"].as_i64());
+        closed.filter(|&fd| fd >= 700).collect()
+    }
+
     /// The JSON line of type `end`, which must be the last.
     #[track_caller]
     pub fn end(&self) -> Value {

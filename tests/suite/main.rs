@@ -1,3 +1,21 @@
 //! The live tests, a module for each topic. [`tracer_tests`] is their harness.
 
+mod attach;
+mod capture;
+mod command;
+mod descriptors;
+mod endings;
+mod errors;
+mod follow;
+mod format;
+mod json;
+mod loss;
+mod odd_calls;
+mod order;
+mod output;
+mod readers;
 mod rows;
+mod selection;
+mod signals;
+mod stack_selection;
+mod summary;

@@ -1,18 +1,67 @@
-//! The smallest workloads, and those that wrap another.
+//! The smallest workloads, which tests chain with `then`.
 
 #![expect(unsafe_code, reason = "makes raw syscalls")]
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, process, thread};
+
+use libc::*;
 use tracer_tests::cue;
 
-use crate::{Workload, argument};
+use crate::{Workload, argument, syscall};
 
-pub const WORKLOADS: &[Workload] = &[("close", close), ("on-cue", on_cue)];
+pub const WORKLOADS: &[Workload] = &[
+    ("close", close),
+    ("exec", exec),
+    ("exit", |arguments| process::exit(argument(arguments, 0))),
+    ("getppid", getppid),
+    ("noise", noise),
+    ("on-cue", on_cue),
+    ("pid", |_| println!("{}", process::id())),
+    ("ready", |_| cue::ready()),
+    ("say", |words| println!("{}", words.join(" "))),
+    ("sleep", sleep),
+    ("wait", |_| cue::wait()),
+];
+
+/// What [`syscall!`] expands to. `words` is the number, then the arguments.
+pub fn raw_call(words: &[u64]) -> i64 {
+    let mut all = [0; 7];
+    all[..words.len()].copy_from_slice(words);
+    let [number, a, b, c, d, e, f] = all;
+    // SAFETY: a workload is a throwaway process, and answers for its own calls.
+    unsafe { syscall(number as i64, a, b, c, d, e, f) }
+}
 
 /// `close FD…`: closes descriptors that are not open, which makes lines that are easy to find.
 fn close(arguments: &[String]) {
     for index in 0..arguments.len() {
-        // SAFETY: nothing owns the descriptor.
-        unsafe { libc::close(argument(arguments, index)) };
+        syscall!(SYS_close, argument::<i32>(arguments, index));
+    }
+}
+
+/// `exec WORKLOAD…`: becomes a new image that runs the workload. `and` there stands for `then`.
+fn exec(arguments: &[String]) {
+    let words = arguments.iter().map(|word| if word == "and" { "then" } else { word });
+    let error = Command::new(env::current_exe().expect("our own path")).args(words).exec();
+    panic!("execve: {error}");
+}
+
+/// `getppid COUNT`
+fn getppid(arguments: &[String]) {
+    for _ in 0..argument::<u64>(arguments, 0) {
+        syscall!(SYS_getppid);
+    }
+}
+
+/// `noise`: gets ready, then calls `close(666)` until it is killed.
+fn noise(_: &[String]) {
+    cue::ready();
+    loop {
+        syscall!(SYS_close, 666);
+        thread::sleep(Duration::from_micros(200));
     }
 }
 
@@ -21,4 +70,11 @@ fn on_cue(arguments: &[String]) {
     cue::ready();
     cue::wait();
     crate::run(arguments);
+}
+
+/// `sleep MILLISECONDS`: one `nanosleep`.
+fn sleep(arguments: &[String]) {
+    let milliseconds: i64 = argument(arguments, 0);
+    let time = timespec { tv_sec: milliseconds / 1000, tv_nsec: milliseconds % 1000 * 1_000_000 };
+    syscall!(SYS_nanosleep, &time, 0);
 }

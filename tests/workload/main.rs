@@ -1,4 +1,4 @@
-//! The programs that the live tests trace: `workload NAME ARGS…`.
+//! The programs that the live tests trace: `workload NAME ARGS… [then NAME ARGS…]…`.
 //!
 //! Each file is a group of workloads, and lists them in its `WORKLOADS`.
 
@@ -6,7 +6,12 @@ use std::process::ExitCode;
 use std::str::FromStr;
 
 mod basic;
+mod descriptors;
+mod memory;
+mod odd_calls;
 mod rows;
+mod signals;
+mod threads;
 
 /// A name, and a function of the arguments after it.
 type Workload = (&'static str, fn(&[String]));
@@ -14,7 +19,12 @@ type Workload = (&'static str, fn(&[String]));
 #[rustfmt::skip]
 const GROUPS: &[&[Workload]] = &[
     basic::WORKLOADS,
+    descriptors::WORKLOADS,
+    memory::WORKLOADS,
+    odd_calls::WORKLOADS,
     rows::WORKLOADS,
+    signals::WORKLOADS,
+    threads::WORKLOADS,
 ];
 
 fn main() -> ExitCode {
@@ -24,7 +34,7 @@ fn main() -> ExitCode {
         eprintln!("usage: workload NAME ARGS…\nnames: {}", names.join(" "));
         return ExitCode::from(2);
     }
-    run(&words);
+    words.split(|word| word == "then").for_each(run);
     ExitCode::SUCCESS
 }
 
@@ -43,3 +53,11 @@ fn argument<T: FromStr>(arguments: &[String], index: usize) -> T {
         _ => panic!("argument {index} of {arguments:?} is missing or malformed"),
     }
 }
+
+/// Makes a raw call, with arguments as [`tracer_tests::call`] takes them. Gives what libc does.
+macro_rules! syscall {
+    ($($word:expr),+ $(,)?) => {
+        $crate::basic::raw_call(&[$(tracer_tests::case::Argument::word($word)),+])
+    };
+}
+use syscall;

@@ -8,10 +8,12 @@ use tracer_tests::case::{self, Case};
 
 use crate::Workload;
 
+mod decorations;
 mod example;
 
 #[rustfmt::skip]
 const FAMILIES: &[(&str, &[Case])] = &[
+    ("decorations", decorations::CASES),
     ("example", example::CASES),
 ];
 

@@ -1,0 +1,158 @@
+//! What is copied from the traced process is whole, or says that it is not.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use tracer_tests::text::marker;
+use tracer_tests::{Trace, tracer};
+
+const NO_FILE: &str = "-1 ENOENT (No such file or directory)";
+
+fn open_untouched_path(flags: i32) -> Trace {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, "/on/an/untouched/page\0").unwrap();
+    let workload = format!("untouched-path {} {flags}", file.path().display());
+    tracer("-e trace=openat").workload(&workload).run()
+}
+
+#[test]
+fn a_path_on_a_page_that_was_never_touched_is_whole() {
+    open_untouched_path(libc::O_RDONLY).assert_line(&format!(
+        r#"openat(AT_FDCWD, "/on/an/untouched/page", O_RDONLY) = {NO_FILE}"#
+    ));
+}
+
+#[test]
+fn a_path_that_not_even_the_kernel_read_is_whole_or_a_pointer() {
+    // Some kernels refuse these flags before they look at the path.
+    let trace = open_untouched_path(libc::O_TMPFILE);
+    let address = trace.stdout.trim();
+    trace.assert_match(&format!(
+        r#"^openat\(AT_FDCWD, ({address}|"/on/an/untouched/page"), .*EINVAL"#
+    ));
+}
+
+#[test]
+fn a_string_is_whole_up_to_an_unreadable_page_and_a_pointer_beyond() {
+    let trace = tracer("-e trace=access").workload("page-edges").run();
+    trace.assert_line(&format!(r#"access("/ends/at/the/edge", F_OK) = {NO_FILE}"#));
+    let (unterminated, unreadable) = trace.stdout.trim().split_once(' ').unwrap();
+    for address in [unterminated, unreadable] {
+        trace.assert_line(&format!("access({address}, F_OK) = -1 EFAULT (Bad address)"));
+    }
+}
+
+/// The quoted strings of the `big-writev` and `big-execve` workloads.
+fn big_strings(count: usize, length: usize) -> Vec<String> {
+    ('A'..).take(count).map(|letter| format!("\"{}\"", letter.to_string().repeat(length))).collect()
+}
+
+/// The last line of a call, after checking that the call that follows it is intact.
+fn big_line(name: &str, count: usize, length: usize) -> String {
+    let trace = tracer(&format!("-s 32768 -e trace={name},close"))
+        .workload(&format!("big-{name} {count} {length} then close 700"))
+        .run();
+    trace.assert_line(&marker(700));
+    trace.lines_starting(name).pop().unwrap_or_else(|| panic!("{trace}"))
+}
+
+/// `line` with each long run of one letter as `A*25600`, to compare and to read.
+fn abridged(line: &str) -> String {
+    let characters: Vec<char> = line.chars().collect();
+    let run = |run: &[char]| match run.len() {
+        ..20 => run.iter().collect(),
+        length => format!("{}*{length}", run[0]),
+    };
+    characters.chunk_by(|a, b| a == b).map(run).collect()
+}
+
+#[test]
+fn a_writev_of_200_kb_is_whole() {
+    let parts = big_strings(8, 25_600).into_iter();
+    let vector: Vec<_> = parts.map(|it| format!("{{iov_base={it}, iov_len=25600}}")).collect();
+    let expected = format!("writev(3, [{}], 8) = 204800", vector.join(", "));
+    assert_eq!(abridged(&big_line("writev", 8, 25_600)), abridged(&expected));
+}
+
+#[test]
+fn an_execve_of_200_kb_is_whole() {
+    let line = abridged(&big_line("execve", 8, 25_600));
+    let strings = abridged(&big_strings(8, 25_600).join(", "));
+    let argv = format!(r#"["workload", "say", {strings}, "then", "close", "700"]"#);
+    assert!(line.contains(&argv) && line.ends_with(" = 0"), "{line}");
+}
+
+#[test]
+fn a_call_past_256_kib_is_marked_as_cut() {
+    for (name, result) in [("writev", " = 409600"), ("execve", " = 0")] {
+        let line = abridged(&big_line(name, 16, 25_600));
+        for string in big_strings(9, 25_600) {
+            assert!(line.contains(&abridged(&string)), "{line}");
+        }
+        assert!(!line.contains("P*25600") && line.ends_with(result), "{line}");
+        assert!(line.contains("...") && !line.contains(r#""""#), "{line}");
+        // A string that is shown in part must not pass for a whole one.
+        for (_, rest) in line.match_indices('*').map(|(at, _)| line.split_at(at + 1)) {
+            let (length, after) = rest.split_once('"').unwrap();
+            assert_eq!(length != "25600", after.starts_with("..."), "{line}");
+        }
+    }
+}
+
+#[test]
+fn a_string_past_32_kib_is_marked_as_cut() {
+    for name in ["writev", "execve"] {
+        let line = abridged(&big_line(name, 2, 40_000));
+        assert!(line.contains(r#""A*32768"..."#) && line.contains(r#""B*32768"..."#), "{line}");
+    }
+}
+
+/// Each fits a thread's name.
+const HOSTILE: &[&[u8]] =
+    &[b"\") = 0\n\\", b"\x1b[2J\x1b]0;x\x07", b"</script>\xc2\x9b", b"a\xff\xc0b"];
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn hostile(flags: &str) -> Trace {
+    let workloads: Vec<_> = HOSTILE.iter().map(|bytes| format!("hostile {}", hex(bytes))).collect();
+    tracer(flags).workload(&workloads.join(" then ")).run()
+}
+
+#[test]
+fn hostile_bytes_stay_text() {
+    let trace = hostile("-e trace=access,write,prctl");
+    assert!(trace.text.bytes().all(|byte| matches!(byte, b'\n' | b' '..=b'~')), "{trace}");
+    for bytes in HOSTILE {
+        let (quoted, length) = (tracer_tests::case::quoted(bytes), bytes.len());
+        trace.assert_line(&format!("access({quoted}, F_OK) = {NO_FILE}"));
+        trace.assert_line(&format!(
+            "write(700, {quoted}, {length}) = -1 EBADF (Bad file descriptor)"
+        ));
+    }
+}
+
+#[test]
+fn json_loses_no_hostile_byte() {
+    let trace = hostile("--json -e trace=access,write");
+    assert!(!trace.text.contains(['\x1b', '\x07']), "{trace}");
+    let (paths, writes) = (trace.calls("access"), trace.calls("write"));
+    let paths = &paths[paths.len() - HOSTILE.len()..];
+    for (index, bytes) in HOSTILE.iter().enumerate() {
+        let expected = str::from_utf8(bytes).map_or(json!({"hex": hex(bytes)}), Value::from);
+        for call in [&paths[index], &writes[index]] {
+            assert!(call["args"].as_object().unwrap().values().any(|it| *it == expected), "{call}");
+            assert_eq!(call["comm"], expected, "{call}");
+        }
+    }
+}
+
+#[test]
+fn a_hostile_thread_name_stays_text_in_a_dump() {
+    let trace = hostile("--dump");
+    assert!(!trace.text.contains(['\x1b', '\x07']), "{trace}");
+    let names = trace.json().into_iter().filter(|record| record["record"] == "COMM");
+    assert!(names.count() > HOSTILE.len(), "{trace}");
+}

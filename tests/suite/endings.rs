@@ -1,0 +1,93 @@
+//! However the tracer ends, it says what it must and leaves nothing behind.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use tracer_tests::environment::workload_path;
+use tracer_tests::text::{marker, summary_rows};
+use tracer_tests::{Process, Status, tracer, wait_until};
+
+/// Far more lines than a pipe holds.
+const FLOOD: &str = "getppid 20000";
+const QUIET_ENDS: [&str; 2] = ["status 0\n", "status 141\n"];
+
+#[test]
+fn a_closed_pipe_ends_the_tracer_quietly() {
+    // In the second, the tracer's own standard error stays open, so that a complaint would show.
+    for run in [r#""$@" 2>&1"#, r#"tracer=$1; shift; "$tracer" -o /dev/stdout "$@""#] {
+        let script = format!(r#"{{ {run}; echo "status $?" >&2; }} | head -1"#);
+        let trace = tracer("").on_stderr().under(["sh", "-c", &script, "sh"]).workload(FLOOD).run();
+        assert!(trace.stdout.starts_with("execve("), "{trace}");
+        assert!(QUIET_ENDS.contains(&trace.stderr.as_str()), "{trace}");
+    }
+}
+
+#[test]
+fn a_full_disk_is_reported_once() {
+    for workload in ["close 700", FLOOD] {
+        let trace = tracer("-o /dev/full").on_stderr().workload(workload).outcome();
+        assert_eq!(trace.status, Status::Exited(1), "{trace}");
+        trace.assert_match(r"\Atracer: .*No space left on device.*\n\z");
+    }
+}
+
+#[test]
+fn an_interrupt_flushes_the_calls_and_summarises() {
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        let mut target = Process::ready("on-cue close 700 701 then say closed then wait");
+        let tracing = tracer("-C -e trace=close").attach(&target);
+        target.release();
+        target.wait_for_stdout("closed");
+        tracing.signal(signal);
+        let trace = tracing.outcome();
+        trace.assert_line(&marker(701));
+        assert_eq!(summary_rows(&trace.text)[0], ("close".into(), 2, 2), "{trace}");
+        target.release();
+        assert_eq!(target.wait(), Status::Exited(0));
+    }
+}
+
+#[test]
+fn ctrl_c_ends_the_command_and_the_trace_shows_it() {
+    let tracing = tracer("-C").workload("close 700 then ready then wait").start();
+    tracing.wait_for_stdout("ready");
+    tracing.signal_group(libc::SIGINT);
+    let trace = tracing.outcome();
+    assert_eq!(trace.status, Status::Killed(libc::SIGINT), "{trace}");
+    trace.assert_line(&marker(700));
+    trace.assert_line("+++ killed by SIGINT +++");
+    assert!(summary_rows(&trace.text).iter().any(|(name, ..)| name == "total"), "{trace}");
+}
+
+fn programs_of(process: &Process) -> BTreeSet<String> {
+    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", process.pid())).unwrap();
+    let info: String = descriptors.flat_map(|it| fs::read_to_string(it?.path())).collect();
+    info.lines().filter_map(|line| Some(line.strip_prefix("prog_id:")?.trim().into())).collect()
+}
+
+#[test]
+fn a_killed_tracer_leaves_no_program_loaded_and_the_target_running() {
+    let mut target = Process::ready("on-cue exit 9");
+    let tracing = tracer("-k").attach(&target);
+    let programs = programs_of(&tracing);
+    let loaded =
+        || Process::output(Command::new(workload_path()).arg("loaded-programs").args(&programs));
+    assert!(loaded().lines().count() >= 2, "{programs:?}");
+
+    tracing.signal(libc::SIGKILL);
+    assert_eq!(tracing.wait(), Status::Killed(libc::SIGKILL));
+    wait_until("the tracer's programs to be unloaded", || loaded().is_empty().then_some(()));
+    target.release();
+    assert_eq!(target.wait(), Status::Exited(9));
+}
+
+#[test]
+fn the_command_outlives_a_killed_tracer() {
+    let mut tracing = tracer("").workload("on-cue say survived").start();
+    tracing.wait_for_stdout("ready");
+    tracing.signal(libc::SIGKILL);
+    tracing.wait();
+    tracing.release();
+    wait_until("the command to go on", || tracing.stdout().contains("survived").then_some(()));
+}

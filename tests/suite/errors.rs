@@ -1,0 +1,129 @@
+//! What cannot work is refused in a few lines that name the cause and the remedy.
+
+use tracer_tests::{Run, Status, tracer};
+
+const OUR_FAILURE: i32 = 1;
+const WRONG_USAGE: i32 = 2;
+
+/// The message has one of the alternatives, separated by `|`, of each of `parts`.
+#[track_caller]
+fn assert_refused(run: Run, status: i32, parts: &[&str]) {
+    let trace = run.outcome();
+    assert_eq!(trace.status, Status::Exited(status), "{trace}");
+    assert_eq!(trace.stdout, "", "the command must not run");
+    for part in parts {
+        assert!(part.split('|').any(|it| trace.stderr.contains(it)), "no `{part}`\n{trace}");
+    }
+    assert!(!trace.stderr.contains("panicked") && !trace.stderr.contains("acktrace"), "{trace}");
+    if status == OUR_FAILURE {
+        assert!(
+            trace.stderr.starts_with("tracer: ") && trace.stderr.lines().count() <= 2,
+            "{trace}"
+        );
+    }
+}
+
+fn saying(flags: &str) -> Run {
+    tracer(flags).env("RUST_BACKTRACE", "1").workload("say it ran")
+}
+
+#[test]
+fn no_privilege() {
+    let run = saying("").under(["setpriv", "--inh-caps=-all", "--bounding-set=-all"]);
+    assert_refused(run, OUR_FAILURE, &["sudo"]);
+}
+
+#[test]
+fn no_btf() {
+    let script = r#"mount -t tmpfs none /sys/kernel/btf && exec "$@""#;
+    let run = saying("").under(["unshare", "--mount", "sh", "-c", script, "sh"]);
+    assert_refused(run, OUR_FAILURE, &["CONFIG_DEBUG_INFO_BTF"]);
+}
+
+#[test]
+fn a_kernel_that_is_too_old() {
+    assert_refused(saying("").under(["setarch", "--uname-2.6"]), OUR_FAILURE, &["2.6", "6.1"]);
+}
+
+#[test]
+fn a_locked_memory_limit() {
+    let run = saying("--buffer 64M").under(["prlimit", "--memlock=65536"]).under([
+        "setpriv",
+        "--inh-caps=-ipc_lock",
+        "--bounding-set=-ipc_lock",
+    ]);
+    assert_refused(run, OUR_FAILURE, &["--buffer", "ulimit -l|CAP_IPC_LOCK"]);
+}
+
+#[test]
+fn no_such_pid() {
+    // One more than the most that pid_max can be.
+    assert_refused(tracer("-p 4194305"), OUR_FAILURE, &["4194305"]);
+}
+
+#[test]
+fn no_such_command() {
+    assert_refused(
+        tracer("").command(["no-such-command"]),
+        OUR_FAILURE,
+        &["no-such-command", "PATH"],
+    );
+    assert_refused(tracer("").command(["/no/such/file"]), OUR_FAILURE, &["/no/such/file"]);
+}
+
+#[test]
+fn a_command_that_is_not_executable() {
+    assert_refused(tracer("").command(["/etc/passwd"]), OUR_FAILURE, &["/etc/passwd"]);
+}
+
+#[test]
+fn no_such_user() {
+    assert_refused(saying("-u no-such-user"), OUR_FAILURE, &["no-such-user"]);
+}
+
+#[test]
+fn an_output_that_cannot_be_created() {
+    assert_refused(saying("-o /no/such/file").on_stderr(), OUR_FAILURE, &["/no/such/file"]);
+}
+
+#[test]
+fn no_such_syscall() {
+    assert_refused(saying("-e trace=opnat"), WRONG_USAGE, &["opnat", "openat"]);
+    assert_refused(saying("--stack-on trace=opnat"), WRONG_USAGE, &["opnat"]);
+}
+
+#[test]
+fn nothing_to_trace() {
+    assert_refused(tracer(""), WRONG_USAGE, &["-p"]);
+}
+
+#[test]
+fn a_malformed_value_is_named() {
+    let flags = [
+        ("--slow 10", "10"),
+        ("--for soon", "soon"),
+        ("--buffer lots", "lots"),
+        ("--stack-on sometimes", "sometimes"),
+        ("--stack-on every=0", "every"),
+        ("-p me", "me"),
+        ("-e trace=%nothing", "nothing"),
+        ("-e trace=/(", "("),
+        ("-e signal=SIGNOTHING", "SIGNOTHING"),
+        ("-e status=nothing", "nothing"),
+        ("-X nothing", "nothing"),
+        ("-c -S nothing", "nothing"),
+        ("--no-such-flag", "--no-such-flag"),
+    ];
+    for (flags, culprit) in flags {
+        assert_refused(saying(flags), WRONG_USAGE, &[culprit]);
+    }
+}
+
+#[test]
+fn what_needs_a_stopped_process_is_refused_with_that_reason() {
+    for flags in
+        ["-e inject=read:error=EIO", "-e fault=read", "--inject=read:retval=0", "--fault=read"]
+    {
+        assert_refused(saying(flags), WRONG_USAGE, &["stop"]);
+    }
+}

@@ -1,0 +1,126 @@
+//! Every selected call is shown or counted as lost, and no other call takes room in a ring.
+
+use serde_json::Value;
+use tracer_tests::text::marker;
+use tracer_tests::{Process, Trace, Tracing, tracer};
+
+/// Releases the target while the tracer is stopped, and lets the tracer go on after `done`.
+fn while_stopped(tracing: &Tracing, target: &mut Process, done: impl FnOnce(&Process)) {
+    tracing.stop();
+    target.release();
+    done(target);
+    tracing.signal(libc::SIGCONT);
+}
+
+/// Traces a workload that runs to its end while nothing reads the rings.
+fn unread(flags: &str, workload: &str) -> Trace {
+    let mut target = Process::ready(&format!("on-cue {workload}"));
+    let tracing = tracer(flags).attach(&target);
+    while_stopped(&tracing, &mut target, |target| _ = target.wait());
+    tracing.finish()
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_else(|| panic!("{value} is not a count"))
+}
+
+/// How many calls were lost, after checking that the lines and the end agree and add up to `made`.
+#[track_caller]
+fn assert_accounted(trace: &Trace, made: u64) -> u64 {
+    let (lines, end) = (trace.json(), trace.end());
+    let calls = || lines.iter().filter(|line| line["type"] == "call");
+    let losses = lines.iter().filter(|line| line["type"] == "lost");
+    let (shown, lost) = (calls().count() as u64, losses.map(|it| number(&it["calls"])).sum());
+    assert_eq!((number(&end["calls"]), number(&end["lost_calls"])), (shown, lost), "{trace}");
+    assert_eq!(shown + lost, made, "{trace}");
+
+    // A duration made from one call's entry and a later one's exit would overlap the next call.
+    let mut spans: Vec<_> = calls()
+        .map(|call| ["tid", "time_ns", "duration_ns"].map(|key| number(&call[key])))
+        .collect();
+    spans.sort_unstable();
+    for &[[tid, entered, took], [next_tid, next, _]] in spans.array_windows() {
+        assert!(tid != next_tid || entered + took <= next, "{tid} overlaps itself at {entered}");
+    }
+    lost
+}
+
+const MILLION: &str = "in-threads 16 getppid 62500";
+const SMALLEST: &str = "-f --json --buffer 4K -e trace=getppid";
+
+#[test]
+fn a_loss_that_lasts_to_the_very_end_is_counted_exactly() {
+    let trace = unread(SMALLEST, MILLION);
+    assert!(assert_accounted(&trace, 1_000_000) > 990_000, "{trace}");
+}
+
+#[test]
+fn losses_while_the_reader_runs_are_counted_exactly() {
+    assert_accounted(&tracer(SMALLEST).workload(MILLION).run(), 1_000_000);
+}
+
+#[test]
+fn a_loss_is_marked_where_it_happened() {
+    let mut target = Process::ready("on-cue getppid 20000 then say done then wait then close 700");
+    let tracing = tracer("--buffer 64K -e trace=getppid,close").attach(&target);
+    while_stopped(&tracing, &mut target, |target| _ = target.wait_for_stdout("done"));
+    tracing.wait_for_line("+++ lost ");
+    target.release();
+
+    let trace = tracing.finish();
+    let lines = trace.lines();
+    let end =
+        lines.iter().position(|line| *line == marker(700)).unwrap_or_else(|| panic!("{trace}"));
+    let count = |line: &String| match line.strip_prefix("+++ lost ") {
+        Some(rest) => rest.split(' ').next().unwrap().parse().unwrap(),
+        None => u64::from(line.starts_with("getppid()")),
+    };
+    assert_eq!(lines[..end].iter().map(count).sum::<u64>(), 20_000, "{trace}");
+    trace.assert_match(r"^\+\+\+ lost \d+ calls \+\+\+$");
+    assert!(trace.stderr.contains("--buffer"), "no warning with the remedy\n{trace}");
+}
+
+#[test]
+fn a_summary_does_not_hide_a_loss() {
+    let trace = unread("-c --buffer 4K -e trace=getppid", "getppid 20000");
+    let rows = tracer_tests::text::summary_rows(&trace.text);
+    let counted = rows.first().map_or(0, |(_, calls, _)| *calls);
+    let lost = 20_000 - counted;
+    assert!(lost == 0 || trace.stderr.contains(&lost.to_string()), "{trace}");
+}
+
+#[test]
+fn a_stack_that_does_not_fit_is_counted_and_its_call_is_kept() {
+    let trace = unread("--json -k --buffer 1M -e trace=getppid", "getppid 2000");
+    let calls = trace.calls("getppid");
+    let bare = calls.iter().filter(|call| call.get("stack").is_none()).count() as u64;
+    let lost = assert_accounted(&trace, 2_000);
+    let lost_stacks = number(&trace.end()["lost_stacks"]);
+    assert!(bare > 0 && (bare..=bare + lost).contains(&lost_stacks), "{bare} bare\n{trace}");
+}
+
+#[test]
+fn a_larger_ring_holds_what_a_small_one_loses() {
+    let trace = unread("--json --buffer 8M -e trace=getppid", "getppid 20000");
+    assert_eq!(assert_accounted(&trace, 20_000), 0);
+}
+
+#[test]
+fn a_rejected_call_never_leaves_the_kernel() {
+    for selection in ["-e trace=close", "-Z", "-e status=failed", "--slow 10s"] {
+        let trace = unread(&format!("--json --buffer 64K {selection}"), "getppid 50000");
+        // Had they been sent, nearly all would have been lost.
+        let end = trace.end();
+        assert!(number(&end["calls"]) + number(&end["lost_calls"]) < 10, "{selection}\n{trace}");
+    }
+}
+
+#[test]
+fn a_burst_of_a_million_calls_is_printed_whole() {
+    // On a loaded machine, the burst must not get the CPU time that the tracer is denied.
+    let run = tracer("-e trace=getppid").command(["nice", "-n", "19"]);
+    let trace = run.workload("getppid 1000000").run();
+    let shown = trace.text.lines().filter(|line| line.starts_with("getppid() ")).count();
+    assert_eq!(shown, 1_000_000, "{trace}");
+    assert_eq!(trace.stderr, "");
+}

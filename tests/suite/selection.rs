@@ -1,0 +1,113 @@
+//! Which calls are shown.
+
+use tempfile::TempDir;
+use tracer_tests::text::marker;
+use tracer_tests::{Run, strace, tracer};
+
+/// Each line's call and whether it failed, from the start of the process to its end.
+fn selected(run: Run) -> Vec<String> {
+    let directory = TempDir::new().unwrap();
+    let trace = run.current_dir(&directory).workload("sampler then handle 10 then raise 10").run();
+    let outline = |line: &String| {
+        let name = line.split(['(', '{']).next().unwrap();
+        format!("{name}{}", if line.contains(" = -1 E") { " failed" } else { "" })
+    };
+    trace.lines().iter().map(outline).collect()
+}
+
+#[track_caller]
+fn assert_as_strace(flag_sets: &[&str]) {
+    for flags in flag_sets {
+        assert_eq!(selected(tracer(flags)), selected(strace(flags)), "{flags}");
+    }
+}
+
+#[test]
+fn by_name() {
+    assert_as_strace(&[
+        "-e trace=openat",
+        "-e read,write",
+        "-etrace=execve,exit_group",
+        "--trace=close",
+        "-e trace=!mmap,close",
+        "-e trace=?no_such_call,poll",
+        "-e trace=/^(read|write)v?$",
+        "-e trace=all",
+        "-e trace=none",
+        "-e trace=read -e trace=write",
+    ]);
+}
+
+#[test]
+fn by_class() {
+    assert_as_strace(&[
+        "-e trace=%file",
+        "-e trace=file",
+        "-e trace=%desc",
+        "-e trace=%memory,%signal",
+        "-e trace=%process",
+        "-e trace=%%stat,%creds",
+        "-e trace=!%desc",
+    ]);
+}
+
+#[test]
+fn by_result() {
+    assert_as_strace(&[
+        "-z",
+        "-Z",
+        "--successful-only",
+        "--failed-only -e trace=openat",
+        "-e status=failed",
+        "-e status=!failed",
+        "-e status=unfinished",
+        "--status=successful,failed",
+    ]);
+}
+
+#[test]
+fn signals_by_name() {
+    assert_as_strace(&[
+        "-e trace=none -e signal=none",
+        "-e trace=none -e signal=USR1",
+        "-e trace=none -e signal=!SIGUSR1",
+        "-e trace=none -e signal=sigterm,10",
+        "-e trace=kill --signal=SIGTERM",
+    ]);
+}
+
+#[test]
+fn only_slow_calls_are_shown() {
+    let trace = tracer("--json --slow 300ms").workload("getppid 1000 then sleep 400").run();
+    assert_eq!(trace.calls("nanosleep").len(), 1, "{trace}");
+    // Any call can be slow, if it is preempted.
+    let calls = trace.of_type("call");
+    assert!(calls.iter().all(|call| call["duration_ns"].as_u64() >= Some(300_000_000)), "{trace}");
+}
+
+#[test]
+fn a_slow_call_keeps_its_inputs_and_its_duration() {
+    let trace = tracer("--slow 100ms -T").workload("sleep 200").run();
+    trace.assert_match(r"nanosleep\(\{tv_sec=0, tv_nsec=200000000\}, NULL\) = 0 <\d+\.\d{6}>$");
+}
+
+#[test]
+fn a_call_that_blocks_and_ends_under_the_threshold_leaves_no_line() {
+    let trace = tracer("--slow 1h").workload("sleep 300").run();
+    assert!(trace.lines().iter().all(|line| line.starts_with("+++ ")), "{trace}");
+}
+
+#[test]
+fn a_call_that_blocks_and_succeeds_leaves_no_line_among_the_failed() {
+    let trace = tracer("-Z -e trace=nanosleep,close").workload("sleep 300 then close 700").run();
+    assert_eq!(trace.lines(), [marker(700), "+++ exited with 0 +++".into()]);
+}
+
+#[test]
+fn a_call_must_pass_every_selection() {
+    let run =
+        |flags: &str| tracer(flags).flags("--json").workload("sleep 200 then close 700").run();
+    assert!(run("--slow 100ms -Z").calls("nanosleep").is_empty());
+    assert!(run("--slow 100ms -e trace=close").calls("nanosleep").is_empty());
+    assert_eq!(run("--slow 100ms -z -e trace=nanosleep").end()["calls"], 1);
+}

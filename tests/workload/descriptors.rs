@@ -1,0 +1,123 @@
+//! Workloads on files, sockets and rings.
+
+#![expect(unsafe_code, reason = "fills an io_uring's shared memory")]
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use libc::*;
+use linux_raw_sys::io_uring::{
+    IORING_ENTER_GETEVENTS, IORING_OFF_SQ_RING, IORING_OFF_SQES, io_uring_op, io_uring_params,
+    io_uring_sqe,
+};
+use tracer_tests::case::{buffer, place, place_slice, place_str, zeroed};
+use tracer_tests::cue;
+
+use crate::{Workload, argument, syscall};
+
+pub const WORKLOADS: &[Workload] = &[
+    ("epoll-stdin", epoll_stdin),
+    ("open", open),
+    ("read", read),
+    ("sampler", sampler),
+    ("slow-read", slow_read),
+    ("uring-write", uring_write),
+];
+
+/// `open PATH FD`: opens a file, and puts it in the place of the descriptor until the next exec.
+fn open(arguments: &[String]) {
+    let opened = syscall!(SYS_openat, AT_FDCWD, place_str(&arguments[0]), O_RDONLY);
+    assert!(syscall!(SYS_dup3, opened, argument::<i32>(arguments, 1), O_CLOEXEC) >= 0);
+    syscall!(SYS_close, opened);
+}
+
+/// `read FD`: reads up to 8 bytes.
+fn read(arguments: &[String]) {
+    syscall!(SYS_read, argument::<i32>(arguments, 0), buffer(8), 8);
+}
+
+/// `epoll-stdin`: gets ready, waits for input in one `epoll_wait`, and prints how that ended.
+fn epoll_stdin(_: &[String]) {
+    let epoll = syscall!(SYS_epoll_create1, 0);
+    let event = place(epoll_event { events: EPOLLIN as u32, u64: 0 });
+    assert_eq!(syscall!(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, 0, event), 0);
+    cue::ready();
+    match syscall!(SYS_epoll_wait, epoll, event, 1, -1) {
+        -1 => println!("epoll_wait: {}", io::Error::last_os_error()),
+        count => println!("epoll_wait: {count}"),
+    }
+}
+
+/// `sampler`: between `close(700)` and `close(701)`, a few calls of many shapes that are the same
+/// on every run. The current directory must have files named `data` and `other`.
+fn sampler(_: &[String]) {
+    let (data, other, missing) = (place_str("data"), place_str("other"), place_str("missing"));
+    let text = place_slice(b"plain text that is longer than thirty-two bytes\n");
+    let binary = place_slice(b"\x00\x01a\xff\"\\\t");
+    let vector = place_slice(&[
+        iovec { iov_base: text.ptr(), iov_len: 5 },
+        iovec { iov_base: binary.ptr(), iov_len: 7 },
+    ]);
+    let (input, status) = (buffer(64), zeroed::<stat>());
+    let descriptors = place(pollfd { fd: 3, events: POLLIN, revents: 0 });
+
+    syscall!(SYS_close, 700);
+    syscall!(SYS_openat, AT_FDCWD, missing, O_RDONLY | O_CLOEXEC);
+    let fd = syscall!(SYS_openat, AT_FDCWD, data, O_RDWR | O_CREAT | O_TRUNC, 0o644);
+    syscall!(SYS_write, fd, text, 48);
+    syscall!(SYS_write, fd, binary, 7);
+    syscall!(SYS_writev, fd, vector, 2);
+    syscall!(SYS_lseek, fd, 0, SEEK_SET);
+    syscall!(SYS_read, fd, input, 64);
+    syscall!(SYS_poll, descriptors, 1, 0);
+    syscall!(SYS_fcntl, fd, F_GETFL);
+    syscall!(SYS_newfstatat, AT_FDCWD, other, status, 0);
+    syscall!(SYS_access, other, R_OK | W_OK);
+    syscall!(SYS_getuid);
+    syscall!(SYS_close, fd);
+    syscall!(SYS_close, 701);
+}
+
+/// `slow-read`: 10,000 fast `readv` calls around one of 50 ms. Prints how many calls took 25 ms or
+/// more as seen from outside, which is 1 unless the process was preempted.
+fn slow_read(_: &[String]) {
+    let (socket, _peer) = UnixStream::pair().expect("socketpair");
+    socket.set_read_timeout(Some(Duration::from_millis(50))).expect("setsockopt");
+    let zero = syscall!(SYS_openat, AT_FDCWD, c"/dev/zero", O_RDONLY) as i32;
+    let vector = place(iovec { iov_base: buffer(1).ptr(), iov_len: 1 });
+    let slow = (0..=10_000).filter(|&index| {
+        let start = Instant::now();
+        syscall!(SYS_readv, if index == 5_000 { socket.as_raw_fd() } else { zero }, vector, 1);
+        start.elapsed() >= Duration::from_millis(25)
+    });
+    println!("{}", slow.count());
+}
+
+/// `uring-write`: writes a line to standard output through a new io_uring.
+fn uring_write(_: &[String]) {
+    let line = b"through the ring\n";
+    let parameters = zeroed::<io_uring_params>();
+    let ring = syscall!(SYS_io_uring_setup, 1, parameters);
+    assert!(ring >= 0, "io_uring_setup: {}", io::Error::last_os_error());
+    let map = |offset: u32| {
+        let address = syscall!(SYS_mmap, 0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, offset);
+        assert_ne!(address, -1);
+        address as usize
+    };
+    let (queue, entries) = (map(IORING_OFF_SQ_RING), map(IORING_OFF_SQES));
+    // SAFETY: both are inside the new mappings, where the kernel says that they are.
+    let (entry, tail) = unsafe {
+        let tail = queue + parameters.get().sq_off.tail as usize;
+        (&mut *(entries as *mut io_uring_sqe), &*(tail as *const AtomicU32))
+    };
+    entry.opcode = io_uring_op::IORING_OP_WRITE as u8;
+    entry.fd = 1;
+    entry.__bindgen_anon_1.off = u64::MAX;
+    entry.__bindgen_anon_2.addr = line.as_ptr() as u64;
+    entry.len = line.len() as u32;
+    tail.store(1, Ordering::Release);
+    assert_eq!(syscall!(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS), 1);
+}

@@ -1,0 +1,95 @@
+//! What `-y` and `-yy` add to each kind of descriptor.
+
+use std::fs::{self, File};
+use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+
+use libc::*;
+use tracer_tests::case::*;
+
+pub const CASES: &[Case] = cases![
+    files: "-y",
+    deleted_file: "-y",
+    file_under_a_mount: "-y",
+    odd_file_name: "-y",
+    pipes_and_sockets: "-y",
+    devices: "-yy",
+    unix_sockets: "-yy",
+    internet_sockets: "-yy",
+];
+
+fn inode(fd: impl AsFd) -> u64 {
+    rustix::fs::fstat(fd).expect("fstat").st_ino
+}
+
+#[track_caller]
+fn shows(fd: &impl AsRawFd, name: &str) {
+    let fd = fd.as_raw_fd();
+    let result = call!(SYS_fcntl, fd, F_SETFD, FD_CLOEXEC);
+    result.expect(&format!("fcntl({fd}<{name}>, F_SETFD, FD_CLOEXEC) = 0"));
+}
+
+fn files() {
+    let path = absolute("data");
+    let directory = path.trim_end_matches("/data");
+    let opened = call!(SYS_openat, AT_FDCWD, c"data", O_RDWR | O_CREAT, 0o600);
+    expect!(opened, r#"openat(AT_FDCWD<{directory}>, "data", O_RDWR|O_CREAT, 0600) = 3<{path}>"#);
+    let copy = call!(SYS_dup2, 3, 0);
+    expect!(copy, "dup2(3<{path}>, 0</dev/null>) = 0<{path}>");
+    row!(SYS_close, 3 => "close(3<{path}>)").ok();
+    row!(SYS_close, 3 => "close(3)");
+    shows(&File::open("/").unwrap(), "/");
+}
+
+fn deleted_file() {
+    let (fd, path) = (file("gone", b""), absolute("gone"));
+    fs::remove_file("gone").unwrap();
+    row!(SYS_close, fd => "close({fd}<{path}>(deleted))").ok();
+}
+
+fn file_under_a_mount() {
+    shows(&File::open("/proc/sys/kernel/ostype").unwrap(), "/proc/sys/kernel/ostype");
+}
+
+fn odd_file_name() {
+    shows(&file("a>b<\"\n\x1b", b""), &absolute(r#"a\76b\74\"\n\33"#));
+}
+
+fn pipes_and_sockets() {
+    let (reader, _writer) = std::io::pipe().unwrap();
+    shows(&reader, &format!("pipe:[{}]", inode(&reader)));
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    shows(&socket, &format!("socket:[{}]", inode(&socket)));
+    let epoll = call!(SYS_epoll_create1, 0);
+    expect!(epoll, "epoll_create1(0) = {epoll}<anon_inode:[eventpoll]>");
+}
+
+fn devices() {
+    shows(&0, "/dev/null<char 1:3>");
+}
+
+fn unix_sockets() {
+    let (near, far) = UnixStream::pair().unwrap();
+    shows(&near, &format!("UNIX-STREAM:[{}->{}]", inode(&near), inode(&far)));
+
+    let listener = UnixListener::bind("socket").unwrap();
+    shows(&listener, &format!(r#"UNIX-STREAM:[{},"socket"]"#, inode(&listener)));
+    let client = UnixStream::connect("socket").unwrap();
+    let (server, _) = listener.accept().unwrap();
+    shows(&server, &format!(r#"UNIX-STREAM:[{}->{},"socket"]"#, inode(&server), inode(&client)));
+}
+
+fn internet_sockets() {
+    for (host, protocol) in [("127.0.0.1:0", "TCP"), ("[::1]:0", "TCPv6")] {
+        let listener = TcpListener::bind(host).unwrap();
+        let address = listener.local_addr().unwrap();
+        shows(&listener, &format!("{protocol}:[{address}]"));
+        let client = TcpStream::connect(address).unwrap();
+        let (server, peer) = listener.accept().unwrap();
+        shows(&client, &format!("{protocol}:[{peer}->{address}]"));
+        shows(&server, &format!("{protocol}:[{address}->{peer}]"));
+    }
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    shows(&socket, &format!("UDP:[{}]", socket.local_addr().unwrap()));
+}
