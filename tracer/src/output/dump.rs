@@ -239,7 +239,7 @@ mod tests {
     #[test]
     fn raw_payload_is_hexadecimal() {
         let bytes = encode::raw_sample(7, Pid(1), Tid(2), Time(3), b"\x00\xffAB");
-        let expected = r#"{"record":"SAMPLE","event":0,"misc":2,"size":40,"time":3,"pid":1,"tid":2,"id":7,"raw":"00ff4142"}"#;
+        let expected = r#"{"record":"SAMPLE","event":0,"misc":2,"size":48,"time":3,"pid":1,"tid":2,"id":7,"ip":"0x0","raw":"00ff4142"}"#;
         assert_eq!(dump(Attr::synthetic(), bytes), format!("{expected}\n"));
     }
 

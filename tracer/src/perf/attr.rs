@@ -143,11 +143,13 @@ impl Attr {
     const FULL_SIZE: usize = abi::PERF_ATTR_SIZE_VER9 as usize;
 
     fn software(config: u32, fields: SampleType) -> Self {
+        // `perf script` prints nothing at all unless a file's first software event has `IP`.
+        let common = SampleType::IDENTIFIER | SampleType::IP | SampleType::TID | SampleType::TIME;
         Self {
             kind: abi::PERF_TYPE_SOFTWARE,
             config: config.into(),
             sample_period: 1,
-            sample_type: SampleType::IDENTIFIER | SampleType::TID | SampleType::TIME | fields,
+            sample_type: common | fields,
             flags: AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID,
             clockid: libc::CLOCK_MONOTONIC,
             ..Self::default()
@@ -161,7 +163,7 @@ impl Attr {
             Self::software(abi::PERF_COUNT_SW_BPF_OUTPUT, SampleType::CPU | SampleType::RAW);
         if let Some(bytes) = stack_bytes {
             // `perf script` unwinds only samples that have a call chain, so there is an empty one.
-            attr.sample_type |= SampleType::IP | SampleType::CALLCHAIN;
+            attr.sample_type |= SampleType::CALLCHAIN;
             attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL | AttrFlags::EXCLUDE_CALLCHAIN_USER;
             attr.sample_type |= SampleType::REGS_USER | SampleType::STACK_USER;
             attr.sample_regs_user = USER_REGS;

@@ -10,10 +10,12 @@ use super::{Comm, FileId, Mmap};
 use crate::ids::{Pid, Tid, Time};
 
 /// The longest payload of [`raw_sample`]: a record's size has 16 bits.
-pub const MAX_PAYLOAD: usize = 65_528 - Header::SIZE - 3 * 8 - 4;
+pub const MAX_PAYLOAD: usize = 65_528 - Header::SIZE - 4 * 8 - 4;
 
 /// Longer names are cut, so that any name fits a record.
 const MAX_NAME: usize = 32 << 10;
+
+const NO_IP: u64 = 0;
 
 /// An id for the synthetic event. The kernel counts its own up from 1, and never gets here.
 pub const SYNTHETIC_ID: u64 = 1 << 62;
@@ -26,6 +28,7 @@ pub fn raw_sample(id: u64, pid: Pid, tid: Tid, time: Time, payload: &[u8]) -> By
     let padded = (payload.len() + 4).next_multiple_of(8) - 4;
     record(abi::PERF_RECORD_SAMPLE, 0, |out| {
         out.put_u64_ne(id);
+        out.put_u64_ne(NO_IP);
         put_task(out, pid, tid);
         out.put_u64_ne(time.0);
         out.put_u32_ne(padded as u32);
