@@ -7,8 +7,11 @@
 #![no_std]
 
 pub mod item;
+pub mod layout;
 pub mod piece;
 pub mod plan;
+pub mod settings;
+pub mod state;
 
 /// The compiled programs for this architecture, aligned as an ELF parser needs them.
 #[cfg(not(target_arch = "bpf"))]

@@ -15,6 +15,17 @@ pub mod kind {
     pub const NOTE: u8 = 3;
     /// No bytes: `key` is the address after the instruction that made the call.
     pub const INSTRUCTION: u8 = 4;
+    /// Strings from the stack of the image that an exec has loaded; `key` is one of [`super::image`].
+    pub const IMAGE: u8 = 5;
+}
+
+/// The keys of [`kind::IMAGE`] pieces. They stand in for the inputs of an exec that were not
+/// resident at its entry, and are gone at its exit.
+pub mod image {
+    pub const PATH: u64 = 0;
+    /// Left out for a script, whose arguments the kernel rewrites.
+    pub const ARGUMENTS: u64 = 1;
+    pub const ENVIRONMENT: u64 = 2;
 }
 
 /// The values of [`Piece::phase`].

@@ -1,14 +1,35 @@
-//! The eBPF programs.
+//! The eBPF programs. They follow the targets, time and filter each call, copy its memory by plan,
+//! and send it to the CPU's perf ring.
+//!
+//! Linux 6.1's verifier sets the style. Whatever loops is a global function (`no_mangle`, never
+//! inlined), which is verified once; it takes scalars, returns `i32` and looks its state up itself.
+//! A global function cannot be given the program's context, so only inlined code sends samples.
 
 #![no_std]
 #![no_main]
+#![feature(core_intrinsics)]
+#![expect(internal_features, reason = "the BPF target has no other atomic operations")]
+#![expect(unsafe_code, reason = "every helper of the kernel is an unsafe function")]
+
+mod arch;
+mod batch;
+mod calls;
+mod copy;
+mod descriptor;
+mod kernel;
+mod lifecycle;
+mod maps;
+mod output;
+mod signals;
+mod stacks;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses a program that can get here.
+    #[expect(clippy::empty_loop, reason = "it never runs")]
     loop {}
-}
-
-#[aya_ebpf::macros::raw_tracepoint]
-fn flush(_: aya_ebpf::programs::RawTracePointContext) -> i32 {
-    0
 }

@@ -1,0 +1,110 @@
+//! The fields of kernel structures that the programs read.
+//!
+//! Rust has no CO-RE relocations, so user space looks each field up in the running kernel's BTF and
+//! hands the programs an array of offsets.
+
+/// The offset of a field that this kernel does not have.
+pub const ABSENT: u32 = u32::MAX;
+
+/// Where to look for a field.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub structure: &'static str,
+    /// Member names joined by dots. The empty path stands for the structure's size.
+    pub path: &'static str,
+    /// The programs can do without it.
+    pub optional: bool,
+}
+
+macro_rules! fields {
+    ($($name:ident = $structure:literal $path:literal $($optional:ident)?,)*) => {
+        #[derive(Clone, Copy, Debug)]
+        pub enum Field { $($name,)* }
+
+        /// In the order of [`Field`].
+        pub const PLACES: &[Place] = &[$(Place {
+            structure: $structure,
+            path: $path,
+            optional: !stringify!($($optional)?).is_empty(),
+        },)*];
+    };
+}
+
+pub type Offsets = [u32; PLACES.len()];
+
+fields! {
+    TaskStatus = "task_struct" "thread_info.status",
+    TaskFlags = "task_struct" "flags",
+    TaskPending = "task_struct" "pending.signal",
+    TaskPid = "task_struct" "thread_pid",
+    TaskLeader = "task_struct" "group_leader",
+    TaskComm = "task_struct" "comm",
+    TaskExitCode = "task_struct" "exit_code",
+    TaskSignal = "task_struct" "signal",
+    TaskMemory = "task_struct" "mm",
+    TaskFiles = "task_struct" "files",
+    TaskFs = "task_struct" "fs",
+    TaskThreadPointer = "task_struct" "thread.fsbase",
+    PidLevel = "pid" "level",
+    PidNumbers = "pid" "numbers",
+    UpidSize = "upid" "",
+    UpidNumber = "upid" "nr",
+    UpidNamespace = "upid" "ns",
+    SignalFlags = "signal_struct" "flags",
+    SignalLive = "signal_struct" "live",
+    SignalExitCode = "signal_struct" "group_exit_code",
+    SignalExecTask = "signal_struct" "group_exec_task",
+    MemoryStackStart = "mm_struct" "start_stack",
+    MemoryArgStart = "mm_struct" "arg_start",
+    MemoryArgEnd = "mm_struct" "arg_end",
+    MemoryEnvEnd = "mm_struct" "env_end",
+    BinprmFilename = "linux_binprm" "filename",
+    BinprmInterpreter = "linux_binprm" "interp",
+    FilesTable = "files_struct" "fdt",
+    TableSize = "fdtable" "max_fds",
+    TableFiles = "fdtable" "fd",
+    FsRoot = "fs_struct" "root",
+    FsWorkingDirectory = "fs_struct" "pwd",
+    FilePath = "file" "f_path",
+    FilePrivate = "file" "private_data",
+    FileInode = "file" "f_inode",
+    PathMount = "path" "mnt",
+    PathDentry = "path" "dentry",
+    DentryParent = "dentry" "d_parent",
+    DentryName = "dentry" "d_name.name",
+    DentryInode = "dentry" "d_inode",
+    DentryHashed = "dentry" "d_hash.pprev",
+    DentryOperations = "dentry" "d_op",
+    OperationsName = "dentry_operations" "d_dname",
+    VfsMountRoot = "vfsmount" "mnt_root",
+    MountVfs = "mount" "mnt",
+    MountParent = "mount" "mnt_parent",
+    MountPoint = "mount" "mnt_mountpoint",
+    InodeNumber = "inode" "i_ino",
+    InodeMode = "inode" "i_mode",
+    InodeSpecial = "inode" "i_rdev",
+    InodeSuper = "inode" "i_sb",
+    InodePrivate = "inode" "i_private",
+    SuperMagic = "super_block" "s_magic",
+    SuperDevice = "super_block" "s_dev",
+    NamespaceOperations = "ns_common" "ops",
+    NamespaceName = "proc_ns_operations" "name",
+    SocketSock = "socket" "sk",
+    SocketFile = "socket" "file",
+    SockSocket = "sock" "sk_socket",
+    SockType = "sock" "sk_type",
+    SockProtocol = "sock" "sk_protocol",
+    SockFamily = "sock_common" "skc_family",
+    SockState = "sock_common" "skc_state",
+    SockLocal4 = "sock_common" "skc_rcv_saddr",
+    SockRemote4 = "sock_common" "skc_daddr",
+    SockLocal6 = "sock_common" "skc_v6_rcv_saddr" optional,
+    SockRemote6 = "sock_common" "skc_v6_daddr" optional,
+    SockLocalPort = "sock_common" "skc_num",
+    SockRemotePort = "sock_common" "skc_dport",
+    UnixAddress = "unix_sock" "addr" optional,
+    UnixPeer = "unix_sock" "peer" optional,
+    UnixAddressLen = "unix_address" "len" optional,
+    UnixAddressName = "unix_address" "name" optional,
+    NetlinkPort = "netlink_sock" "portid",
+}

@@ -1,0 +1,80 @@
+//! Where x86-64 keeps a call's number, arguments and result.
+
+use tracer_ebpf::item::abi;
+use tracer_ebpf::layout::Field;
+use tracer_ebpf::state::CallState;
+use zerocopy::FromBytes;
+
+use crate::kernel::{Kernel, Task};
+
+/// `struct pt_regs`, which is a part of the kernel's ABI.
+#[derive(FromBytes)]
+#[repr(C)]
+pub struct Registers {
+    r15_to_r12: [u64; 4],
+    bp: u64,
+    bx: u64,
+    r11: u64,
+    r10: u64,
+    r9: u64,
+    r8: u64,
+    ax: u64,
+    cx: u64,
+    dx: u64,
+    si: u64,
+    di: u64,
+    orig_ax: u64,
+    ip: u64,
+    cs: u64,
+    flags: u64,
+    sp: u64,
+}
+
+/// In `thread_info.status`: the call in progress follows the 32-bit convention.
+const TS_COMPAT: u32 = 2;
+const ENOSYS: i64 = 38;
+
+/// The verifier allows a load from the kernel's registers only at a constant offset, and the
+/// compiler would merge the loads of two branches into one at a variable offset.
+#[inline(always)]
+fn load(register: &u64) -> u64 {
+    // SAFETY: a reference is valid to read.
+    unsafe { core::ptr::read_volatile(register) }
+}
+
+impl Registers {
+    /// Negative if the kernel was not entered for a call, and after a return from a signal handler.
+    #[inline(always)]
+    pub fn number(&self) -> i32 {
+        load(&self.orig_ax) as i32
+    }
+
+    #[inline(always)]
+    pub fn stack_pointer(&self) -> u64 {
+        load(&self.sp)
+    }
+
+    /// Fills in the call's convention, arguments and instruction.
+    #[inline(always)]
+    pub fn read_call(&self, task: Task, call: &mut CallState) {
+        let (di, si, dx) = (load(&self.di), load(&self.si), load(&self.dx));
+        call.instruction = load(&self.ip);
+        call.abi = abi::X86_64.into();
+        call.args = [di, si, dx, load(&self.r10), load(&self.r8), load(&self.r9)];
+        if task.get::<u32>(Field::TaskStatus) & TS_COMPAT != 0 {
+            let low = |register: u64| register & 0xffff_ffff;
+            let (bx, cx, bp) = (load(&self.bx), load(&self.cx), load(&self.bp));
+            call.abi = abi::I386.into();
+            call.args = [low(bx), low(cx), low(dx), low(si), low(di), low(bp)];
+        }
+    }
+}
+
+/// Whether these saved registers are those of a call that has no result yet. The kernel puts
+/// `-ENOSYS` in the result's place on entry.
+#[inline(always)]
+pub fn is_in_call(registers: Kernel) -> bool {
+    let field = |offset: usize| registers.plus(offset as u64).read::<i64>();
+    field(core::mem::offset_of!(Registers, orig_ax)) >= 0
+        && field(core::mem::offset_of!(Registers, ax)) == -ENOSYS
+}

@@ -1,0 +1,141 @@
+//! Each CPU's batch: the payload that calls are written into, until it is worth a sample.
+//!
+//! A program holds a batch from [`Batch::acquire`] to [`Batch::release`]. Whatever interrupts or
+//! preempts it finds the batch busy, and takes the CPU's other one.
+
+use core::cell::{Cell, UnsafeCell};
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::Array;
+use aya_ebpf::programs::RawTracePointContext;
+use tracer_ebpf::item::PAYLOAD_PREFIX;
+use tracer_ebpf::piece::Piece;
+use tracer_ebpf::plan::{MAX_COPY, Machine};
+use tracer_ebpf::state::{BATCHES_PER_CPU, flushed};
+
+use crate::descriptor::Walk;
+use crate::kernel::{at_most, atomic_swap, cpu, publish};
+use crate::maps::setting;
+use crate::output::{self, Context, LEAN};
+
+/// A call that has filled the batch this far is continued in the next sample. With the longest
+/// piece after that, a sample stays under the 64 KiB that a perf record can have.
+pub const SPILL_AT: usize = 24 << 10;
+/// No write starts past this.
+const LAST_START: usize = 30 << 10;
+/// The verifier bounds a write's offset and its length separately, so this has room for both.
+const CAPACITY: usize = LAST_START + size_of::<Piece>() + MAX_COPY as usize + 16;
+
+/// Global functions change a batch behind their caller's back, hence the cells.
+#[repr(C)]
+pub struct Batch {
+    busy: UnsafeCell<u64>,
+    /// The time of the first call.
+    since: Cell<u64>,
+    calls: Cell<u32>,
+    parts: Cell<u32>,
+    pub index: Cell<u32>,
+    /// The bytes in use.
+    pub len: Cell<u32>,
+    /// Where the call that is being written starts.
+    pub item: Cell<u32>,
+    /// For the plan that is running: the phase of its pieces, the bytes that it has copied, whether
+    /// a copy has failed, and the task whose descriptors it describes.
+    pub phase: Cell<u32>,
+    pub copied: Cell<u32>,
+    pub faulted: Cell<u32>,
+    pub task: Cell<u64>,
+    pub machine: UnsafeCell<Machine>,
+    pub walk: UnsafeCell<Walk>,
+    padding: u32,
+    prefix: Cell<[u8; 4]>,
+    bytes: UnsafeCell<[u8; CAPACITY]>,
+}
+
+/// A per-CPU array cannot have values this large. The loader sets the number of entries.
+#[map]
+static BATCHES: Array<Batch> = Array::with_max_entries(1, 0);
+
+impl Batch {
+    #[inline(always)]
+    pub fn get(index: u32) -> Option<&'static Self> {
+        BATCHES.get(index)
+    }
+
+    #[inline(always)]
+    fn try_acquire(index: u32) -> Option<&'static Self> {
+        let batch = Self::get(index).filter(|batch| atomic_swap(batch.busy.get(), 1) == 0)?;
+        batch.index.set(index);
+        Some(batch)
+    }
+
+    #[inline(always)]
+    pub fn acquire() -> Option<&'static Self> {
+        let first = cpu() * BATCHES_PER_CPU;
+        Self::try_acquire(first).or_else(|| Self::try_acquire(first + 1))
+    }
+
+    #[inline(always)]
+    pub fn release(&self, context: Context) {
+        if self.len.get() >= setting!(batch_bytes) {
+            self.send(context);
+        }
+        publish(self.busy.get(), 0);
+    }
+
+    /// The place at `offset`, with room after it for a piece of any length.
+    #[inline(always)]
+    pub fn at<T>(&self, offset: u32) -> *mut T {
+        self.bytes.get().cast::<u8>().wrapping_add(at_most(offset as usize, LAST_START)).cast()
+    }
+
+    /// Counts the item that was just completed, in case the ring refuses the batch.
+    #[inline(always)]
+    pub fn count(&self, is_call: bool, time: u64) {
+        if self.since.get() == 0 {
+            self.since.set(time);
+        }
+        self.calls.set(self.calls.get() + u32::from(is_call));
+        self.parts.set(self.parts.get() + u32::from(!is_call));
+    }
+
+    #[inline(never)]
+    pub fn send(&self, context: Context) {
+        self.prefix.set(PAYLOAD_PREFIX);
+        let len = PAYLOAD_PREFIX.len() + at_most(self.len.get() as usize, CAPACITY);
+        if output::write(context, &LEAN, self.prefix.as_ptr().cast(), len) {
+            output::report_loss(context);
+        } else {
+            output::count_loss(self.calls.get().into(), self.parts.get().into(), self.since.get());
+        }
+        self.len.set(0);
+        self.calls.set(0);
+        self.parts.set(0);
+        self.since.set(0);
+    }
+
+    /// Returns whether the batch was free.
+    #[inline(always)]
+    fn flush(index: u32, context: Context) -> bool {
+        let Some(batch) = Self::try_acquire(index) else { return false };
+        if batch.len.get() != 0 {
+            batch.send(context);
+        }
+        publish(batch.busy.get(), 0);
+        true
+    }
+}
+
+/// Attached to nothing: user space runs it on each CPU, to send what waits there.
+#[raw_tracepoint]
+fn flush(context: RawTracePointContext) -> u32 {
+    let (context, first) = (Context(context.as_ptr()), cpu() * BATCHES_PER_CPU);
+    if !(Batch::flush(first, context) && Batch::flush(first + 1, context)) {
+        flushed::BUSY
+    } else if output::report_loss(context) {
+        flushed::DONE
+    } else {
+        flushed::RING_FULL
+    }
+}

@@ -1,0 +1,198 @@
+//! Times and filters each call of a traced thread, and sends those that the selection wants.
+//!
+//! An entry and an exit are paired by thread, never by number: `execveat` exits as `execve`, and
+//! `rt_sigreturn` with no number at all. Memory is read at the exit where it can be, when its pages
+//! are resident and the verdict is in.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
+use tracer_ebpf::item::{Call, Stack, kind};
+use tracer_ebpf::layout::Field;
+use tracer_ebpf::piece;
+use tracer_ebpf::plan::Machine;
+use tracer_ebpf::settings::{Rule, Settings, status};
+use tracer_ebpf::state::{Thread, phase};
+
+use crate::arch::Registers;
+use crate::batch::Batch;
+use crate::copy::Writer;
+use crate::kernel::{Kernel, Task, atomic_add, now, publish};
+use crate::maps::{rule_of, setting, shared, switched_on, thread_of};
+use crate::output::{Context, Single, count_loss, header};
+use crate::stacks::send_with_stack;
+
+const SIGKILL_BIT: u64 = 1 << 8;
+
+/// A traced thread at one of the two tracepoints.
+struct Stop<'a> {
+    context: Context,
+    registers: &'a Registers,
+    thread: &'a mut Thread,
+}
+
+#[inline(always)]
+fn stop<'a>(context: &BtfTracePointContext, task: Task) -> Option<Stop<'a>> {
+    let thread = thread_of(task.key())?;
+    // SAFETY: the first argument of both tracepoints is the thread's registers.
+    let registers = unsafe { &*context.arg::<*const Registers>(0) };
+    Some(Stop { context: Context(context.as_ptr()), registers, thread })
+}
+
+#[btf_tracepoint]
+fn sys_enter(context: BtfTracePointContext) -> i32 {
+    let task = Task::current();
+    if let Some(mut stop) = stop(&context, task) {
+        stop.begin_call(task, 0);
+        stop.enter();
+    }
+    0
+}
+
+#[btf_tracepoint]
+fn sys_exit(context: BtfTracePointContext) -> i32 {
+    let task = Task::current();
+    let Some(mut stop) = stop(&context, task) else { return 0 };
+    if stop.thread.phase == phase::BETWEEN_CALLS && stop.registers.number() >= 0 {
+        stop.begin_call(task, Call::NO_ENTRY);
+        stop.exit(task, context.arg(1));
+    } else if stop.thread.phase == phase::IN_CALL {
+        stop.exit(task, context.arg(1));
+    }
+    // Only now: user space takes a call that is neither in progress nor in a batch to be over.
+    publish(&raw mut stop.thread.phase, phase::BETWEEN_CALLS);
+    0
+}
+
+impl Stop<'_> {
+    #[inline(always)]
+    fn begin_call(&mut self, task: Task, flags: u32) {
+        let call = &mut self.thread.call;
+        self.registers.read_call(task, call);
+        call.number = self.registers.number() as u32;
+        (call.flags, call.stash_len) = (flags, 0);
+    }
+
+    /// The call's rule, if it may be shown.
+    #[inline(always)]
+    fn selected(&self) -> Option<Rule> {
+        let launching = self.thread.flags & Thread::LAUNCHING != 0;
+        let wanted = Rule::SELECTED | if launching { Rule::EXEC } else { 0 };
+        rule_of(&self.thread.call).filter(|rule| rule.flags & wanted == wanted)
+    }
+
+    #[inline(always)]
+    fn enter(&mut self) {
+        if let Some(rule) = self.selected() {
+            self.thread.call.entered = now();
+            if rule.flags & Rule::NEVER_RETURNS != 0 {
+                self.thread.call.flags = Call::NO_RETURN;
+                return self.end(rule, status::UNFINISHED, 0, self.thread.call.entered);
+            }
+            if rule.flags & Rule::EXEC != 0 {
+                self.take_stack_of_exec(rule);
+            }
+            if rule.entry_plan != 0 {
+                capture_entry(self.context, Kernel::current_task(), self.thread, rule);
+            }
+        }
+        publish(&raw mut self.thread.phase, phase::IN_CALL);
+    }
+
+    /// An exec that succeeds has destroyed its stack by the exit. It gets one here, unless that
+    /// would be for a verdict that is not in yet.
+    #[inline(always)]
+    fn take_stack_of_exec(&mut self, rule: Rule) {
+        let is_shown = setting!(slow_ns) == 0 && setting!(statuses) & status::SUCCESSFUL != 0;
+        if is_shown && rule.flags & Rule::STACK != 0 {
+            self.take_stack(self.thread.call.entered);
+        }
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, task: Task, result: i64) {
+        let Some(rule) = self.selected() else { return };
+        let time = now();
+        if self.thread.call.flags & Call::NO_ENTRY != 0 {
+            self.thread.call.entered = time;
+        }
+        let status = if task.get::<u64>(Field::TaskPending) & SIGKILL_BIT != 0 {
+            self.thread.call.flags |= Call::NO_RETURN;
+            status::UNFINISHED
+        } else if (-4095..0).contains(&result) {
+            status::FAILED
+        } else {
+            status::SUCCESSFUL
+        };
+        self.end(rule, status, result, time);
+    }
+
+    #[inline(always)]
+    fn end(&mut self, rule: Rule, status: u32, result: i64, time: u64) {
+        let duration = time.wrapping_sub(self.thread.call.entered);
+        if setting!(statuses) & status == 0 || duration < setting!(slow_ns) {
+            return;
+        }
+        let replaced_image = rule.flags & Rule::EXEC != 0 && result == 0;
+        if deserves_stack(rule, status, duration) && !replaced_image {
+            self.take_stack(time);
+        }
+        let Some(batch) = Batch::acquire() else { return count_loss(1, 0, time) };
+        let (thread, writer) = (&*self.thread, Writer::begin(batch, self.context, self.thread, rule));
+        let mut flags = thread.call.flags;
+        writer.append_stash(thread);
+        if switched_on(Settings::INSTRUCTIONS) {
+            writer.append_instruction(thread.call.instruction);
+        }
+        if replaced_image {
+            if thread.flags & Thread::ENTRY_FAULTED != 0 {
+                writer.append_image(thread.flags & Thread::INTERPRETED == 0);
+            }
+        } else if rule.exit_plan != 0 {
+            let task = (Kernel::current_task(), thread);
+            if !writer.run(rule.exit_plan, piece::phase::EXIT, task, result) {
+                flags |= Call::CUT;
+            }
+        }
+        writer.end_call(flags, result, time);
+        batch.release(self.context);
+    }
+
+    #[inline(always)]
+    fn take_stack(&mut self, time: u64) {
+        let thread = &mut *self.thread;
+        let taken = thread.call.flags & (Call::STACK_SENT | Call::STACK_LOST) != 0;
+        if setting!(stack_streams) == 0 || taken || thread.flags & Thread::LAUNCHING != 0 {
+            return;
+        }
+        let header = header::<Stack>(kind::STACK, 0, thread, time);
+        let payload = Single::new(Stack { header, entered: thread.call.entered });
+        let sent = send_with_stack(self.context, self.registers.stack_pointer(), &payload);
+        thread.call.flags |= if sent { Call::STACK_SENT } else { Call::STACK_LOST };
+    }
+}
+
+#[inline(always)]
+fn deserves_stack(rule: Rule, status: u32, duration: u64) -> bool {
+    let (slow, every) = (setting!(stack_slow_ns), setting!(stack_every));
+    let is_nth = every != 0
+        && shared().is_some_and(|shared| (atomic_add(&raw mut shared.shown, 1) + 1) % every == 0);
+    is_nth
+        || rule.flags & Rule::STACK != 0
+        || (slow != 0 && duration >= slow)
+        || (switched_on(Settings::STACK_ON_FAILURE) && status == status::FAILED)
+}
+
+/// Runs the entry plan of the call that a thread has begun.
+#[inline(always)]
+pub fn capture_entry(context: Context, task: Kernel, thread: &mut Thread, rule: Rule) {
+    let Some(batch) = Batch::acquire() else { return };
+    let writer = Writer::begin(batch, context, thread, rule);
+    if !writer.run(rule.entry_plan, piece::phase::ENTRY, (task, thread), Machine::NO_RESULT) {
+        thread.call.flags |= Call::CUT;
+    }
+    thread.flags &= !Thread::ENTRY_FAULTED;
+    thread.flags |= batch.faulted.get() * Thread::ENTRY_FAULTED;
+    writer.end_entry(thread);
+    batch.release(context);
+}

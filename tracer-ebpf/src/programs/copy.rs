@@ -1,0 +1,299 @@
+//! Writes a call into a batch: its item, then the pieces that its plan asks for.
+//!
+//! A call that outgrows a sample is sent in parts, and its last item completes it.
+
+use core::ffi::c_void;
+
+use aya_ebpf::helpers::generated as helpers;
+use tracer_ebpf::item::{Call, kind};
+use tracer_ebpf::layout::Field;
+use tracer_ebpf::piece::{self, Piece, image};
+use tracer_ebpf::plan::{BYTE_BUDGET, MAX_COPY, MAX_STEPS, Register, STEP_BUDGET, Target};
+use tracer_ebpf::settings::{Rule, Settings};
+use tracer_ebpf::state::{STASH_BYTES, Thread};
+
+use crate::batch::{Batch, SPILL_AT};
+use crate::descriptor::describe_file;
+use crate::kernel::{Kernel, Loop, at_most, repeat};
+use crate::maps::{switched_on, tables};
+use crate::output::{Context, header};
+
+/// The smallest page size: memory is readable or not in such units.
+const PAGE: u64 = 4096;
+
+/// The call that is being written, as the last item of a batch.
+#[derive(Clone, Copy)]
+pub struct Writer {
+    pub batch: &'static Batch,
+    context: Context,
+}
+
+impl Writer {
+    #[inline(always)]
+    pub fn begin(batch: &'static Batch, context: Context, thread: &Thread, rule: Rule) -> Self {
+        let (start, state) = (batch.len.get(), &thread.call);
+        let call = Call {
+            header: header::<Call>(kind::CALL_PART, 0, thread, state.entered),
+            entered: state.entered,
+            result: 0,
+            number: state.number,
+            abi: state.abi as u8,
+            arg_count: rule.arg_count as u8,
+            reserved: 0,
+        };
+        let place = batch.at::<Call>(start);
+        // SAFETY: there is room for a piece of any length. Arguments past the call's own are
+        // overwritten by what follows.
+        unsafe {
+            place.write(call);
+            place.add(1).cast::<[u64; 6]>().write(state.args);
+        }
+        batch.item.set(start);
+        batch.len.set(start + size_of::<Call>() as u32 + 8 * u32::from(rule.arg_count));
+        Self { batch, context }
+    }
+
+    #[inline(always)]
+    fn call(&mut self) -> &mut Call {
+        // SAFETY: `begin` wrote it, and the batch is ours.
+        unsafe { &mut *self.batch.at(self.batch.item.get()) }
+    }
+
+    /// Returns whether the plan ran to its end.
+    #[inline(always)]
+    pub fn run(self, plan: u16, phase: u8, (task, thread): (Kernel, &Thread), result: i64) -> bool {
+        // SAFETY: the batch is ours, and no step is running.
+        let machine = unsafe { &mut *self.batch.machine.get() };
+        machine.registers[..6].copy_from_slice(&thread.call.args);
+        machine.registers[usize::from(Register::RESULT.0)] = result as u64;
+        machine.next = plan.into();
+        self.batch.phase.set(phase.into());
+        self.batch.task.set(task.0);
+        self.batch.copied.set(0);
+        self.batch.faulted.set(0);
+        repeat(STEP_BUDGET, self) && self.batch.copied.get() < BYTE_BUDGET
+    }
+
+    /// Sends the call so far as a part if the batch is full, and goes on in a copy of its item.
+    #[inline(always)]
+    fn make_room(&mut self) {
+        if self.batch.len.get() as usize >= SPILL_AT {
+            self.spill();
+        }
+    }
+
+    #[inline(never)]
+    fn spill(mut self) {
+        self.end_part();
+        let whole = self.batch.at::<Call>(self.batch.item.get());
+        let kept = size_of::<Call>() as u32 + 8 * u32::from(self.call().arg_count);
+        self.batch.send(self.context);
+        // SAFETY: sending leaves the bytes as they were, and both places have room.
+        unsafe {
+            let size = (size_of::<Call>() + size_of::<[u64; 6]>()) as u32;
+            helpers::bpf_probe_read_kernel(self.batch.at(0), size, whole.cast());
+        }
+        self.batch.item.set(0);
+        self.batch.len.set(kept);
+    }
+
+    #[inline(always)]
+    fn end(&mut self, is_call: bool, time: u64) {
+        self.call().header.size = (self.batch.len.get() - self.batch.item.get()) as u16;
+        self.batch.count(is_call, time);
+    }
+
+    #[inline(always)]
+    fn end_part(&mut self) {
+        let time = self.call().entered;
+        self.end(false, time);
+    }
+
+    #[inline(always)]
+    pub fn end_call(mut self, flags: u32, result: i64, time: u64) {
+        let call = self.call();
+        (call.header.kind, call.header.flags, call.header.time) = (kind::CALL, flags, time);
+        call.result = result;
+        self.end(true, time);
+    }
+
+    /// Ends the entry's item: its pieces move to the thread if they fit, and else are sent.
+    #[inline(always)]
+    pub fn end_entry(mut self, thread: &mut Thread) {
+        let len = self.batch.copied.get();
+        if len as usize > STASH_BYTES {
+            return self.end_part();
+        }
+        let pieces = self.batch.at::<u8>(self.batch.len.get() - len);
+        copy_stash(thread.stash.as_mut_ptr(), pieces, len);
+        thread.call.stash_len = len;
+        self.batch.len.set(self.batch.item.get());
+    }
+
+    #[inline(always)]
+    pub fn append_stash(self, thread: &Thread) {
+        let (start, len) = (self.batch.len.get(), thread.call.stash_len);
+        if len != 0 {
+            copy_stash(self.batch.at(start), thread.stash.as_ptr(), len);
+            self.batch.len.set(start + len);
+        }
+    }
+
+    #[inline(always)]
+    pub fn append_instruction(self, address: u64) {
+        Pieces(self.batch).commit(piece::kind::INSTRUCTION, address, 0);
+    }
+
+    /// Appends the strings that the kernel has put on the stack of a new image.
+    #[inline(always)]
+    pub fn append_image(mut self, with_arguments: bool) {
+        let index = self.batch.index.get();
+        self.make_room();
+        copy_image(index, image::PATH);
+        if with_arguments {
+            self.make_room();
+            copy_image(index, image::ARGUMENTS);
+        }
+        self.make_room();
+        copy_image(index, image::ENVIRONMENT);
+    }
+}
+
+impl Loop for Writer {
+    #[inline(always)]
+    fn turn(&mut self) -> bool {
+        self.make_room();
+        take_step(self.batch.index.get()) != 0
+    }
+}
+
+#[inline(always)]
+fn copy_stash(to: *mut u8, from: *const u8, len: u32) {
+    let len = at_most(len as usize, STASH_BYTES) as u32;
+    // SAFETY: the verifier checks that `to` has room, and the helper checks `from`.
+    unsafe { helpers::bpf_probe_read_kernel(to.cast(), len, from.cast()) };
+}
+
+/// Takes the next step of the batch's plan. Returns 0 once the plan is over.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn take_step(index: u32) -> i32 {
+    let (Some(batch), Some(tables)) = (Batch::get(index), tables()) else { return 0 };
+    // SAFETY: the caller holds the batch, and nothing that a step calls touches the machine.
+    let machine = unsafe { &mut *batch.machine.get() };
+    let step = &tables.steps[machine.next as usize % MAX_STEPS];
+    i32::from(batch.copied.get() < BYTE_BUDGET && machine.take(step, &mut Pieces(batch)))
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn copy_image(index: u32, key: u64) -> i32 {
+    let Some(batch) = Batch::get(index) else { return 0 };
+    let (pieces, memory) = (Pieces(batch), Kernel::current_task().follow(Field::TaskMemory));
+    let arguments: u64 = memory.get(Field::MemoryArgStart);
+    let environment: u64 = memory.get(Field::MemoryArgEnd);
+    let path: u64 = memory.get(Field::MemoryEnvEnd);
+    let len = match key {
+        image::PATH => pieces.read_string(path, PAGE as u32),
+        image::ARGUMENTS => pieces.read(arguments, environment.wrapping_sub(arguments)),
+        _ => pieces.read(environment, path.wrapping_sub(environment)),
+    };
+    pieces.commit(piece::kind::IMAGE, key, len);
+    0
+}
+
+/// The end of a batch, where the next piece goes.
+#[derive(Clone, Copy)]
+pub struct Pieces(pub &'static Batch);
+
+impl Pieces {
+    /// The place of the byte at `offset` in the next piece.
+    #[inline(always)]
+    pub fn body<T>(self, offset: u32) -> *mut T {
+        self.0.at(self.0.len.get() + size_of::<Piece>() as u32 + offset)
+    }
+
+    /// Makes a piece of the `len` bytes that were put in its body.
+    #[inline(always)]
+    pub fn commit(self, kind: u8, key: u64, len: u32) {
+        let (start, phase) = (self.0.len.get(), self.0.phase.get() as u8);
+        let place = self.0.at::<Piece>(start);
+        // SAFETY: there is room for a piece of any length, and for its padding.
+        unsafe {
+            place.write(Piece { key, len, kind, phase, reserved: 0 });
+            let end = place.add(1).byte_add(at_most(len as usize, MAX_COPY as usize));
+            end.cast::<u64>().write_volatile(0);
+        }
+        let size = size_of::<Piece>() as u32 + ((len + 7) & !7);
+        self.0.len.set(start + size);
+        self.0.copied.set(self.0.copied.get() + size);
+    }
+
+    /// Returns how many bytes were read into the body: all that fit, or none.
+    #[inline(always)]
+    fn read(self, address: u64, len: u64) -> u32 {
+        let (to, len) = (self.body(0), at_most(len as usize, MAX_COPY as usize) as u32);
+        // SAFETY: the body has room, and the helper checks the source.
+        let error = unsafe { helpers::bpf_probe_read_user(to, len, address as *const c_void) };
+        if error == 0 { len } else { 0 }
+    }
+
+    #[inline(always)]
+    fn read_string(self, address: u64, limit: u32) -> u32 {
+        // The helper ends even a string that it cut with a NUL, so it gets one byte more.
+        let (to, room) = (self.body(0), at_most(limit as usize, MAX_COPY as usize) as u32 + 1);
+        // SAFETY: the body has room, and the helper checks the source.
+        let len = unsafe { helpers::bpf_probe_read_user_str(to, room, address as *const c_void) };
+        if len < 0 { 0 } else { limit.min(len as u32) }
+    }
+
+    #[inline(always)]
+    fn commit_memory(self, address: u64, len: u32) {
+        if len == 0 {
+            self.0.faulted.set(1);
+        } else {
+            self.commit(piece::kind::MEMORY, address, len);
+        }
+    }
+}
+
+impl Target for Pieces {
+    #[inline(always)]
+    fn load(&mut self, address: u64, width: u8) -> u64 {
+        let (mut word, width) = (0u64, at_most(width.into(), 8) as u32);
+        // SAFETY: the word has room, and the helper checks the source. It zeroes what it fails at.
+        unsafe {
+            helpers::bpf_probe_read_user((&raw mut word).cast(), width, address as *const c_void);
+        }
+        word
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, address: u64, len: u32) {
+        let mut read = self.read(address, len.into());
+        let in_page = PAGE - address % PAGE;
+        if read == 0 && in_page < u64::from(len) {
+            read = self.read(address, in_page);
+        }
+        self.commit_memory(address, read);
+    }
+
+    #[inline(always)]
+    fn copy_string(&mut self, address: u64, limit: u32) {
+        self.commit_memory(address, self.read_string(address, limit));
+    }
+
+    #[inline(always)]
+    fn describe(&mut self, descriptor: i32) {
+        if switched_on(Settings::DESCRIPTORS) {
+            describe_file(self.0.index.get(), descriptor);
+        }
+    }
+
+    #[inline(always)]
+    fn note(&mut self, address: u64, value: u64) {
+        // SAFETY: the body has room.
+        unsafe { self.body::<u64>(0).write(value) };
+        self.commit(piece::kind::NOTE, address, size_of::<u64>() as u32);
+    }
+}

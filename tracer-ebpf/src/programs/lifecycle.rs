@@ -1,0 +1,190 @@
+//! Decides which threads are traced, from their creation or the attach to their exit.
+//!
+//! Each change is sent at once and not in a batch, so that it is in a ring before anything that the
+//! thread does next.
+
+use core::mem::MaybeUninit;
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::{BPF_ANY, BPF_NOEXIST};
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::Array;
+use aya_ebpf::programs::RawTracePointContext;
+use aya_log_ebpf::{debug, warn};
+use tracer_ebpf::item::{Call, Exec, Exit, Start, kind};
+use tracer_ebpf::layout::Field;
+use tracer_ebpf::settings::Settings;
+use tracer_ebpf::state::{Shared, Thread, phase};
+
+use crate::arch::{Registers, is_in_call};
+use crate::kernel::{Kernel, Task, atomic_add, now, offset, publish};
+use crate::maps::{THREADS, shared, switched_on, thread_of};
+use crate::output::{Context, Single, header};
+
+/// In `signal_struct.flags`: the whole process is ending.
+pub const SIGNAL_GROUP_EXIT: u32 = 4;
+/// In `task_struct.flags`.
+const PF_EXITING: u32 = 4;
+const EEXIST: i32 = 17;
+
+/// A thread's state is larger than the BPF stack, so it is made here and in [`STAGING`].
+static BLANK: MaybeUninit<Thread> = MaybeUninit::zeroed();
+
+#[map]
+static STAGING: Array<Thread> = Array::with_max_entries(1, 0);
+
+#[inline(always)]
+fn upid(task: Kernel, level: u64) -> Kernel {
+    task.follow(Field::TaskPid).at(Field::PidNumbers).plus(level * offset(Field::UpidSize))
+}
+
+/// A task's id in the tracer's pid namespace, or 0 if it has none there.
+#[inline(always)]
+pub fn tid_of(task: Kernel, shared: &Shared) -> u32 {
+    let level: u32 = task.follow(Field::TaskPid).get(Field::PidLevel);
+    let upid = upid(task, shared.namespace_level);
+    let is_visible = u64::from(level) >= shared.namespace_level
+        && upid.get::<u64>(Field::UpidNamespace) == shared.namespace;
+    if is_visible { upid.get(Field::UpidNumber) } else { 0 }
+}
+
+#[inline(always)]
+pub fn pid_of(task: Kernel, shared: &Shared) -> u32 {
+    tid_of(task.follow(Field::TaskLeader), shared)
+}
+
+#[inline(always)]
+fn announce(context: Context, task: Kernel, thread: &Thread, parent: (u32, u32), time: u64) {
+    let flags = if thread.flags & Thread::LAUNCHING != 0 { Start::COMMAND } else { 0 };
+    let (header, (parent_pid, parent_tid)) = (header::<Start>(kind::START, flags, thread, time), parent);
+    let mut start = Single::new(Start { header, parent_pid, parent_tid, comm: [0; 16] });
+    task.at(Field::TaskComm).read_into(&mut start.item.comm);
+    start.send(context, time);
+}
+
+/// Attached to nothing: the tracer runs it to make its own point of view known. If the argument is
+/// not 0, the next child of the calling thread is the command.
+#[raw_tracepoint]
+fn introduce(context: RawTracePointContext) -> u32 {
+    let (Some(shared), task) = (shared(), Kernel::current_task()) else { return 0 };
+    shared.namespace_level = task.follow(Field::TaskPid).get::<u32>(Field::PidLevel).into();
+    shared.namespace = upid(task, shared.namespace_level).get(Field::UpidNamespace);
+    let root = task.follow(Field::TaskFs).at(Field::FsRoot);
+    (shared.root_mount, shared.root_dentry) = (root.get(Field::PathMount), root.get(Field::PathDentry));
+    shared.launcher = if context.arg::<u64>(0) != 0 { task.0 } else { 0 };
+    debug!(&context, "the tracer's pid namespace is at level {}", shared.namespace_level);
+    0
+}
+
+#[raw_tracepoint]
+fn sched_process_fork(context: RawTracePointContext) -> u32 {
+    let (parent, child) = (Kernel(context.arg(0)), Kernel(context.arg(1)));
+    let Some(shared) = shared() else { return 0 };
+    let is_command = parent.0 == shared.launcher;
+    let creator = thread_of(parent).map(|parent| (parent.pid, parent.tid));
+    if !is_command && (creator.is_none() || !switched_on(Settings::FOLLOW)) {
+        return 0;
+    }
+    // SAFETY: any bytes are a thread.
+    if let Err(error) = THREADS.insert(child.0, unsafe { BLANK.assume_init_ref() }, BPF_ANY.into()) {
+        atomic_add(&raw mut shared.threads_missed, 1);
+        warn!(&context, "no room for thread {}: error {}", tid_of(child, shared), error);
+        return 0;
+    }
+    let Some(thread) = thread_of(child) else { return 0 };
+    (thread.pid, thread.tid) = (pid_of(child, shared), tid_of(child, shared));
+    thread.phase = phase::NEWBORN;
+    if is_command {
+        (shared.launcher, thread.flags) = (0, Thread::LAUNCHING);
+    }
+    debug!(&context, "following thread {} of process {}", thread.tid, thread.pid);
+    announce(Context(context.as_ptr()), child, thread, creator.unwrap_or_default(), now());
+    0
+}
+
+#[raw_tracepoint]
+fn sched_process_exec(context: RawTracePointContext) -> u32 {
+    let Some(thread) = thread_of(Kernel(context.arg(0))) else { return 0 };
+    let image = Kernel(context.arg(2));
+    thread.flags &= !Thread::INTERPRETED;
+    if image.follow(Field::BinprmInterpreter) != image.follow(Field::BinprmFilename) {
+        thread.flags |= Thread::INTERPRETED;
+    }
+    thread.flags &= !Thread::LAUNCHING;
+    let (old_tid, time) = (thread.tid, now());
+    thread.tid = thread.pid;
+    let header = header::<Exec>(kind::EXEC, 0, thread, time);
+    Single::new(Exec { header, old_tid, reserved: 0 }).send(Context(context.as_ptr()), time);
+    0
+}
+
+#[raw_tracepoint]
+fn sched_process_exit(context: RawTracePointContext) -> u32 {
+    let task = Kernel(context.arg(0));
+    let (Some(thread), Some(shared)) = (thread_of(task), shared()) else { return 0 };
+    let process = task.follow(Field::TaskSignal);
+    let status = if process.get::<u32>(Field::SignalFlags) & SIGNAL_GROUP_EXIT != 0 {
+        process.get(Field::SignalExitCode)
+    } else {
+        task.get(Field::TaskExitCode)
+    };
+    let successor = process.follow(Field::SignalExecTask);
+    let is_superseded = thread.pid == thread.tid && !successor.is_null() && successor != task;
+    let superseded_by = if is_superseded { tid_of(successor, shared) } else { 0 };
+    let flags = if process.get::<u32>(Field::SignalLive) == 0 { Exit::LAST_THREAD } else { 0 };
+    let time = now();
+    let header = header::<Exit>(kind::EXIT, flags, thread, time);
+    Single::new(Exit { header, status, superseded_by }).send(Context(context.as_ptr()), time);
+    let _ = THREADS.remove(task.0);
+    0
+}
+
+/// `struct bpf_iter__task`.
+#[repr(C)]
+pub struct TaskIteration {
+    pub meta: *mut core::ffi::c_void,
+    pub task: *mut core::ffi::c_void,
+}
+
+/// Runs for each thread that user space attaches to, without waking or stopping it.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
+    // SAFETY: the kernel passes this context to a task iterator.
+    let task = Task(unsafe { (*iteration).task });
+    if task.0.is_null() {
+        return 0;
+    }
+    let (Some(shared), Some(staging)) = (shared(), STAGING.get_ptr_mut(0)) else { return 0 };
+    // SAFETY: one thread of the tracer runs the iterator, and nothing else uses the value.
+    let thread = unsafe { &mut *staging };
+    let (address, saved, time) = (task.address(), task.registers(), now());
+    let is_exiting = || task.get::<u32>(Field::TaskFlags) & PF_EXITING != 0;
+    if is_exiting() {
+        return 0;
+    }
+    (thread.pid, thread.tid) = (pid_of(address, shared), tid_of(address, shared));
+    thread.phase = if is_in_call(saved) { phase::IN_CALL } else { phase::BETWEEN_CALLS };
+    let registers: Registers = saved.read();
+    registers.read_call(task, &mut thread.call);
+    thread.call.number = registers.number() as u32;
+    (thread.call.entered, thread.call.flags) = (time, Call::BEFORE_ATTACH);
+    match THREADS.insert(address.0, &*thread, BPF_NOEXIST.into()) {
+        // The thread may have passed its exit's tracepoint meanwhile, and its address will be reused.
+        Ok(()) if is_exiting() => drop(THREADS.remove(address.0)),
+        Ok(()) => {
+            atomic_add(&raw mut shared.attached, 1);
+            announce(Context(iteration.cast()), address, thread, (0, 0), time);
+            // Likewise, its call may have ended.
+            if let Some(live) = thread_of(address)
+                && !is_in_call(saved)
+                && live.call.flags & Call::BEFORE_ATTACH != 0
+            {
+                publish(&raw mut live.phase, phase::BETWEEN_CALLS);
+            }
+        }
+        Err(error) if error == -EEXIST => {}
+        Err(_) => drop(atomic_add(&raw mut shared.threads_missed, 1)),
+    }
+    0
+}

@@ -1,0 +1,71 @@
+//! The settings, tables and state that more than one program uses.
+
+use core::mem::MaybeUninit;
+
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap};
+use tracer_ebpf::item::abi;
+use tracer_ebpf::settings::{RULES_PER_ABI, Rule, Settings, Tables};
+use tracer_ebpf::state::{CallState, MAX_THREADS, Shared, Thread};
+
+use crate::kernel::{Kernel, at_most};
+
+#[unsafe(no_mangle)]
+pub static SETTINGS: MaybeUninit<Settings> = MaybeUninit::zeroed();
+
+/// A field of the [`Settings`].
+macro_rules! setting {
+    ($field:ident) => {
+        $crate::maps::constant($crate::maps::SETTINGS.as_ptr(), |settings| &settings.$field)
+    };
+}
+pub(crate) use setting;
+
+/// Reads a part of a static that the loader overwrites, and that the compiler must not fold.
+#[inline(always)]
+pub fn constant<W, T: Copy>(whole: *const W, part: impl FnOnce(&W) -> &T) -> T {
+    // SAFETY: the static is plain integers, and nothing writes to it once the program is loaded.
+    unsafe { core::ptr::read_volatile(part(&*whole)) }
+}
+
+#[inline(always)]
+pub fn switched_on(switch: u32) -> bool {
+    setting!(switches) & switch != 0
+}
+
+#[map]
+static TABLES: Array<Tables> = Array::with_max_entries(1, 0);
+
+#[map]
+static SHARED: Array<Shared> = Array::with_max_entries(1, 0);
+
+#[map]
+pub static THREADS: HashMap<u64, Thread> =
+    HashMap::with_max_entries(MAX_THREADS, BPF_F_NO_PREALLOC);
+
+#[inline(always)]
+pub fn tables() -> Option<&'static Tables> {
+    TABLES.get(0)
+}
+
+#[inline(always)]
+pub fn rule_of(call: &CallState) -> Option<Rule> {
+    let rules = tables()?.rules.get(usize::from(call.abi == u32::from(abi::I386)))?;
+    rules.get(at_most(call.number as usize, RULES_PER_ABI - 1)).copied()
+}
+
+#[inline(always)]
+pub fn shared() -> Option<&'static mut Shared> {
+    // SAFETY: the value lives as long as the program. Its counters change only by atomic operations,
+    // and the rest only before tracing begins.
+    SHARED.get_ptr_mut(0).map(|shared| unsafe { &mut *shared })
+}
+
+/// The state of a task, if it is traced.
+#[inline(always)]
+pub fn thread_of(task: Kernel) -> Option<&'static mut Thread> {
+    // SAFETY: the value lives until the thread itself removes it, and only the thread changes the
+    // state of its call.
+    THREADS.get_ptr_mut(task.0).map(|thread| unsafe { &mut *thread })
+}

@@ -1,0 +1,76 @@
+//! Reports the signals that traced threads get.
+//!
+//! Under ptrace every signal is delivered. Without it, the kernel settles an ignored or fatal one as
+//! it is sent, and so those are reported from the sender's side.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use tracer_ebpf::item::{Signal, kind};
+use tracer_ebpf::layout::Field;
+use tracer_ebpf::state::Thread;
+
+use crate::kernel::{Kernel, now};
+use crate::lifecycle::{SIGNAL_GROUP_EXIT, pid_of};
+use crate::maps::{setting, shared, thread_of};
+use crate::output::{Context, Single, header};
+
+const SIGKILL: u32 = 9;
+const SI_KERNEL: u32 = 0x80;
+/// What the kernel passes in place of a `siginfo` that it has yet to make.
+const SEND_SIG_NOINFO: u64 = 0;
+const SEND_SIG_PRIV: u64 = 1;
+/// Results of `signal_generate`.
+const DELIVERED: u32 = 0;
+const IGNORED: u32 = 1;
+
+#[inline(always)]
+fn report(context: &RawTracePointContext, thread: &Thread, flags: u32) {
+    let (signal, info) = (context.arg::<u32>(0), Kernel(context.arg(1)));
+    let is_selected = setting!(signals) >> (signal.wrapping_sub(1) % 64) & 1 != 0;
+    // SIGKILL shows as the exit. It is also what the other threads get after a fatal signal.
+    if !is_selected || signal == SIGKILL || thread.flags & Thread::LAUNCHING != 0 {
+        return;
+    }
+    let time = now();
+    let header = header::<Signal>(kind::SIGNAL, flags, thread, time);
+    let mut payload = Single::new(Signal { header, info: [0; 48] });
+    let bytes = &mut payload.item.info;
+    let mut set = |at: usize, value: u32| bytes[at..at + 4].copy_from_slice(&value.to_ne_bytes());
+    set(0, signal);
+    match info.0 {
+        SEND_SIG_NOINFO => {
+            set(16, shared().map_or(0, |shared| pid_of(Kernel::current_task(), shared)));
+            set(20, context.uid());
+        }
+        SEND_SIG_PRIV => set(8, SI_KERNEL),
+        _ => info.read_into(bytes),
+    }
+    payload.send(Context(context.as_ptr()), time);
+}
+
+#[raw_tracepoint]
+fn signal_deliver(context: RawTracePointContext) -> u32 {
+    if let Some(thread) = thread_of(Kernel::current_task()) {
+        let handler: u64 = Kernel(context.arg(2)).read();
+        report(&context, thread, if handler == 0 { Signal::DEFAULT_ACTION } else { 0 });
+    }
+    0
+}
+
+#[raw_tracepoint]
+fn signal_generate(context: RawTracePointContext) -> u32 {
+    let task = Kernel(context.arg(2));
+    let Some(thread) = thread_of(task) else { return 0 };
+    let process = task.follow(Field::TaskSignal);
+    let is_ending = process.get::<u32>(Field::SignalFlags) & SIGNAL_GROUP_EXIT != 0;
+    let is_settled = match context.arg::<u32>(4) {
+        IGNORED => !is_ending,
+        DELIVERED => is_ending && process.get::<u32>(Field::SignalExitCode) == context.arg(0),
+        _ => false,
+    };
+    if is_settled {
+        report(&context, thread, Signal::ON_SENDING);
+    }
+    0
+}

@@ -1,0 +1,80 @@
+//! What user space tells the programs before they run.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::plan::{MAX_STEPS, Step};
+
+/// The sizes of the stack copies, one for each stack stream. A sample takes its stream's whole size
+/// in the ring, so the programs pick the smallest that holds the thread's stack.
+pub const STACK_SIZES: [u32; 5] = [4 << 10, 8 << 10, 16 << 10, 32 << 10, 63 << 10];
+
+/// The programs see these as constants, so the verifier removes the code that they turn off.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Settings {
+    /// Only calls that took at least this long are shown.
+    pub slow_ns: u64,
+    /// A call that took at least this long gets a stack; 0 for none.
+    pub stack_slow_ns: u64,
+    /// Every so many calls get a stack; 0 for none.
+    pub stack_every: u64,
+    /// Bit `n - 1` shows signal `n`.
+    pub signals: u64,
+    /// The [`status`] bits of the calls that are shown.
+    pub statuses: u32,
+    pub switches: u32,
+    /// A batch is sent once it has this many bytes.
+    pub batch_bytes: u32,
+    /// How many of the [`STACK_SIZES`] have a stream.
+    pub stack_streams: u32,
+}
+
+impl Settings {
+    /// New threads and processes are traced too.
+    pub const FOLLOW: u32 = 1 << 0;
+    /// A call that failed gets a stack.
+    pub const STACK_ON_FAILURE: u32 = 1 << 1;
+    /// Calls carry the address of their instruction.
+    pub const INSTRUCTIONS: u32 = 1 << 2;
+    /// Some plan describes descriptors.
+    pub const DESCRIPTORS: u32 = 1 << 3;
+}
+
+/// How a call ended.
+pub mod status {
+    pub const SUCCESSFUL: u32 = 1 << 0;
+    pub const FAILED: u32 = 1 << 1;
+    /// It does not return.
+    pub const UNFINISHED: u32 = 1 << 2;
+    pub const ANY: u32 = SUCCESSFUL | FAILED | UNFINISHED;
+}
+
+/// What to do for one syscall number.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Rule {
+    /// The first steps of the plans.
+    pub entry_plan: u16,
+    pub exit_plan: u16,
+    pub flags: u16,
+    pub arg_count: u16,
+}
+
+impl Rule {
+    pub const SELECTED: u16 = 1 << 0;
+    /// The call gets a stack whenever it is shown.
+    pub const STACK: u16 = 1 << 1;
+    pub const EXEC: u16 = 1 << 2;
+    pub const NEVER_RETURNS: u16 = 1 << 3;
+}
+
+/// The last of each convention's rules stands for all higher numbers.
+pub const RULES_PER_ABI: usize = 1024;
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Clone, Copy)]
+#[repr(C)]
+pub struct Tables {
+    /// For the machine's own convention, then for its 32-bit one.
+    pub rules: [[Rule; RULES_PER_ABI]; 2],
+    pub steps: [Step; MAX_STEPS],
+}
