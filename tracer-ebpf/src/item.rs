@@ -87,6 +87,8 @@ impl Call {
     pub const STACK_LOST: u32 = 1 << 4;
     /// The plan was stopped at the limit of bytes or steps for a call.
     pub const CUT: u32 = 1 << 5;
+    /// The call is an exec that gave the thread its leader's id; it was entered under another.
+    pub const NEW_TID: u32 = 1 << 6;
 }
 
 /// The only item in a sample of a stack stream: it says whose the sample's registers and stack are.

@@ -75,6 +75,9 @@ pub struct Shared {
     pub threads_missed: u64,
 }
 
+/// Where the `describe` program leaves the body of a descriptor's piece.
+pub type Description = [u8; 4608];
+
 /// What the `flush` program returns.
 pub mod flushed {
     pub const DONE: u32 = 0;

@@ -8,7 +8,6 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use tracer_ebpf::item::{Call, Stack, kind};
-use tracer_ebpf::layout::Field;
 use tracer_ebpf::piece;
 use tracer_ebpf::plan::Machine;
 use tracer_ebpf::settings::{Rule, Settings, status};
@@ -20,9 +19,9 @@ use crate::copy::Writer;
 use crate::kernel::{Kernel, Task, atomic_add, now, publish};
 use crate::maps::{rule_of, setting, shared, switched_on, thread_of};
 use crate::output::{Context, Single, count_loss, header};
+use crate::signals::was_killed;
 use crate::stacks::send_with_stack;
 
-const SIGKILL_BIT: u64 = 1 << 8;
 
 /// A traced thread at one of the two tracepoints.
 struct Stop<'a> {
@@ -116,7 +115,7 @@ impl Stop<'_> {
         if self.thread.call.flags & Call::NO_ENTRY != 0 {
             self.thread.call.entered = time;
         }
-        let status = if task.get::<u64>(Field::TaskPending) & SIGKILL_BIT != 0 {
+        let status = if was_killed(task) {
             self.thread.call.flags |= Call::NO_RETURN;
             status::UNFINISHED
         } else if (-4095..0).contains(&result) {
@@ -185,7 +184,7 @@ fn deserves_stack(rule: Rule, status: u32, duration: u64) -> bool {
 
 /// Runs the entry plan of the call that a thread has begun.
 #[inline(always)]
-pub fn capture_entry(context: Context, task: Kernel, thread: &mut Thread, rule: Rule) {
+fn capture_entry(context: Context, task: Kernel, thread: &mut Thread, rule: Rule) {
     let Some(batch) = Batch::acquire() else { return };
     let writer = Writer::begin(batch, context, thread, rule);
     if !writer.run(rule.entry_plan, piece::phase::ENTRY, (task, thread), Machine::NO_RESULT) {

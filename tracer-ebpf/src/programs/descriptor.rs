@@ -4,15 +4,21 @@
 
 use core::ffi::c_void;
 
+use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated as helpers;
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::Array;
+use aya_ebpf::programs::RawTracePointContext;
+use tracer_ebpf::state::Description;
 use tracer_ebpf::layout::Field;
-use tracer_ebpf::piece::{File, Socket, kind};
+use tracer_ebpf::piece::{File, Piece, Socket, kind};
 use zerocopy::FromZeros;
 
 use crate::batch::Batch;
 use crate::copy::Pieces;
 use crate::kernel::{Kernel, Loop, at_most, offset, present, repeat};
 use crate::maps::shared;
+use crate::output::Context;
 
 const AT_FDCWD: i32 = -100;
 pub const SOCKFS_MAGIC: u32 = 0x534f_434b;
@@ -45,6 +51,31 @@ pub fn file_of(task: Kernel, descriptor: i32) -> Kernel {
         return Kernel(0);
     }
     Kernel(table.follow(Field::TableFiles).plus(8 * u64::from(descriptor as u32)).read())
+}
+
+#[map]
+static DESCRIPTION: Array<Description> = Array::with_max_entries(1, 0);
+
+/// Attached to nothing: user space runs it with a task and a descriptor, for a call that is blocked.
+/// Returns the length of the description, or 0.
+#[raw_tracepoint]
+fn describe(context: RawTracePointContext) -> u32 {
+    let Some(description) = DESCRIPTION.get_ptr_mut(0) else { return 0 };
+    let Some(batch) = Batch::acquire() else { return 0 };
+    let start = batch.len.get();
+    batch.task.set(context.arg(0));
+    describe_file(batch.index.get(), context.arg(1));
+    let len = (batch.len.get() != start).then(|| {
+        let piece = batch.at::<Piece>(start);
+        // SAFETY: the piece was just written, and one thread of the tracer runs this program.
+        unsafe {
+            Kernel(piece.add(1) as u64).read_into(&mut *description);
+            (*piece).len
+        }
+    });
+    batch.len.set(start);
+    batch.release(Context(context.as_ptr()));
+    len.unwrap_or(0)
 }
 
 /// Appends a piece for a descriptor of the batch's task, if it is open.

@@ -112,7 +112,10 @@ fn sched_process_exec(context: RawTracePointContext) -> u32 {
     }
     thread.flags &= !Thread::LAUNCHING;
     let (old_tid, time) = (thread.tid, now());
-    thread.tid = thread.pid;
+    if old_tid != thread.pid {
+        thread.tid = thread.pid;
+        thread.call.flags |= Call::NEW_TID;
+    }
     let header = header::<Exec>(kind::EXEC, 0, thread, time);
     Single::new(Exec { header, old_tid, reserved: 0 }).send(Context(context.as_ptr()), time);
     0

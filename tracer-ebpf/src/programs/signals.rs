@@ -10,7 +10,7 @@ use tracer_ebpf::item::{Signal, kind};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::state::Thread;
 
-use crate::kernel::{Kernel, now};
+use crate::kernel::{Kernel, Task, now};
 use crate::lifecycle::{SIGNAL_GROUP_EXIT, pid_of};
 use crate::maps::{setting, shared, thread_of};
 use crate::output::{Context, Single, header};
@@ -23,6 +23,16 @@ const SEND_SIG_PRIV: u64 = 1;
 /// Results of `signal_generate`.
 const DELIVERED: u32 = 0;
 const IGNORED: u32 = 1;
+
+/// Whether the current thread is being killed outright. The kernel turns any fatal signal into a
+/// SIGKILL for each thread, but then the call's result still tells what happened, as with `EPIPE`.
+#[inline(always)]
+pub fn was_killed(task: Task) -> bool {
+    task.get::<u64>(Field::TaskPending) & 1 << (SIGKILL - 1) != 0 && {
+        let status: u32 = Kernel::current_task().follow(Field::TaskSignal).get(Field::SignalExitCode);
+        matches!(status & 0x7f, 0 | SIGKILL)
+    }
+}
 
 #[inline(always)]
 fn report(context: &RawTracePointContext, thread: &Thread, flags: u32) {
