@@ -53,6 +53,9 @@ pub struct Batch {
     bytes: UnsafeCell<[u8; CAPACITY]>,
 }
 
+// SAFETY: a batch is used only by the holder of its `busy` flag.
+unsafe impl Sync for Batch {}
+
 /// A per-CPU array cannot have values this large. The loader sets the number of entries.
 #[map]
 static BATCHES: Array<Batch> = Array::with_max_entries(1, 0);
