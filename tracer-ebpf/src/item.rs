@@ -114,6 +114,8 @@ pub struct Start {
 impl Start {
     /// The thread is the command that the tracer runs.
     pub const COMMAND: u32 = 1 << 0;
+    /// The thread was traced before; its first announcement may have been lost.
+    pub const AGAIN: u32 = 1 << 1;
 }
 
 /// A thread has replaced its process's image, and has the process's id from now on.

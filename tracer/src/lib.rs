@@ -1,10 +1,20 @@
 //! A Linux syscall tracer. The product is the `tracer` binary; this library has no other API.
 
+mod app;
 mod capture;
+mod cli;
 mod decode;
 mod ids;
+mod live;
 mod output;
+mod payload;
 mod perf;
+mod probe;
+mod selection;
 mod stack;
 mod sys;
 mod syscall;
+mod trace;
+mod user;
+
+pub use app::main;

@@ -22,7 +22,6 @@ use crate::output::{Context, Single, count_loss, header};
 use crate::signals::was_killed;
 use crate::stacks::send_with_stack;
 
-
 /// A traced thread at one of the two tracepoints.
 struct Stop<'a> {
     context: Context,
@@ -137,7 +136,8 @@ impl Stop<'_> {
             self.take_stack(time);
         }
         let Some(batch) = Batch::acquire() else { return count_loss(1, 0, time) };
-        let (thread, writer) = (&*self.thread, Writer::begin(batch, self.context, self.thread, rule));
+        let (thread, writer) =
+            (&*self.thread, Writer::begin(batch, self.context, self.thread, rule));
         let mut flags = thread.call.flags;
         writer.append_stash(thread);
         if switched_on(Settings::INSTRUCTIONS) {

@@ -9,9 +9,9 @@ use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
-use tracer_ebpf::state::Description;
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::piece::{File, Piece, Socket, kind};
+use tracer_ebpf::state::Description;
 use zerocopy::FromZeros;
 
 use crate::batch::Batch;
@@ -118,7 +118,8 @@ pub extern "C" fn describe_file(index: u32, descriptor: i32) -> i32 {
 fn write_names(pieces: Pieces, mount: Kernel, dentry: Kernel, file: &mut File) -> u32 {
     let start = size_of::<File>() as u32;
     let has_parent = dentry.follow(Field::DentryParent) != dentry;
-    let names_itself = !dentry.follow(Field::DentryOperations).follow(Field::OperationsName).is_null();
+    let names_itself =
+        !dentry.follow(Field::DentryOperations).follow(Field::OperationsName).is_null();
     if names_itself && (has_parent || dentry != mount.follow(Field::VfsMountRoot)) {
         file.flags = File::PSEUDO | if file.magic == TMPFS_MAGIC { File::DELETED } else { 0 };
         let name = if file.magic == NSFS_MAGIC {
@@ -230,7 +231,8 @@ extern "C" fn describe_socket(index: u32, sock: u64) -> i32 {
 fn write_unix_name(pieces: Pieces, at: u32, address: Kernel) -> u32 {
     const FAMILY_BYTES: u32 = 2;
     let len = address.get::<u32>(Field::UnixAddressLen).saturating_sub(FAMILY_BYTES);
-    let (to, name) = (pieces.body(at), address.at(Field::UnixAddressName).plus(FAMILY_BYTES.into()));
+    let (to, name) =
+        (pieces.body(at), address.at(Field::UnixAddressName).plus(FAMILY_BYTES.into()));
     let len = at_most(len as usize, SUN_PATH_BYTES) as u32;
     // SAFETY: the body has room, and the helper checks the source.
     unsafe { helpers::bpf_probe_read_kernel(to, len, name.0 as *const c_void) };

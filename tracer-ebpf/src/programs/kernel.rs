@@ -164,7 +164,8 @@ pub trait Loop {
 #[inline(always)]
 pub fn repeat<L: Loop>(limit: u32, mut body: L) -> bool {
     extern "C" fn callback<L: Loop>(_index: u64, body: &mut L) -> i64 {
-        i64::from(!body.turn())
+        // The verifier must see that this is 0 or 1, which the compiler already knows.
+        core::hint::black_box(i64::from(!body.turn())) & 1
     }
     let callback = callback::<L> as *mut c_void;
     // SAFETY: the kernel passes `body` to the callback, and only during this call.

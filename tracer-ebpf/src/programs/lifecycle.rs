@@ -56,7 +56,8 @@ pub fn pid_of(task: Kernel, shared: &Shared) -> u32 {
 #[inline(always)]
 fn announce(context: Context, task: Kernel, thread: &Thread, parent: (u32, u32), time: u64) {
     let flags = if thread.flags & Thread::LAUNCHING != 0 { Start::COMMAND } else { 0 };
-    let (header, (parent_pid, parent_tid)) = (header::<Start>(kind::START, flags, thread, time), parent);
+    let (header, (parent_pid, parent_tid)) =
+        (header::<Start>(kind::START, flags, thread, time), parent);
     let mut start = Single::new(Start { header, parent_pid, parent_tid, comm: [0; 16] });
     task.at(Field::TaskComm).read_into(&mut start.item.comm);
     start.send(context, time);
@@ -70,7 +71,8 @@ fn introduce(context: RawTracePointContext) -> u32 {
     shared.namespace_level = task.follow(Field::TaskPid).get::<u32>(Field::PidLevel).into();
     shared.namespace = upid(task, shared.namespace_level).get(Field::UpidNamespace);
     let root = task.follow(Field::TaskFs).at(Field::FsRoot);
-    (shared.root_mount, shared.root_dentry) = (root.get(Field::PathMount), root.get(Field::PathDentry));
+    (shared.root_mount, shared.root_dentry) =
+        (root.get(Field::PathMount), root.get(Field::PathDentry));
     shared.launcher = if context.arg::<u64>(0) != 0 { task.0 } else { 0 };
     debug!(&context, "the tracer's pid namespace is at level {}", shared.namespace_level);
     0
@@ -86,7 +88,8 @@ fn sched_process_fork(context: RawTracePointContext) -> u32 {
         return 0;
     }
     // SAFETY: any bytes are a thread.
-    if let Err(error) = THREADS.insert(child.0, unsafe { BLANK.assume_init_ref() }, BPF_ANY.into()) {
+    if let Err(error) = THREADS.insert(child.0, unsafe { BLANK.assume_init_ref() }, BPF_ANY.into())
+    {
         atomic_add(&raw mut shared.threads_missed, 1);
         warn!(&context, "no room for thread {}: error {}", tid_of(child, shared), error);
         return 0;

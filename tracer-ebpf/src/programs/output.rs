@@ -71,12 +71,22 @@ pub fn header<T>(kind: u8, flags: u32, thread: &Thread, time: u64) -> Header {
 
 /// Returns whether the ring took the payload.
 #[inline(always)]
-pub fn write(context: Context, stream: &PerfEventByteArray, payload: *const u8, len: usize) -> bool {
+pub fn write(
+    context: Context,
+    stream: &PerfEventByteArray,
+    payload: *const u8,
+    len: usize,
+) -> bool {
     let (stream, payload) = (core::ptr::from_ref(stream).cast_mut(), payload.cast_mut());
     // SAFETY: the verifier checks the context, the map and the payload's bounds.
     unsafe {
-        bpf_perf_event_output(context.0, stream.cast(), BPF_F_CURRENT_CPU, payload.cast(), len as u64)
-            == 0
+        bpf_perf_event_output(
+            context.0,
+            stream.cast(),
+            BPF_F_CURRENT_CPU,
+            payload.cast(),
+            len as u64,
+        ) == 0
     }
 }
 

@@ -29,7 +29,8 @@ const IGNORED: u32 = 1;
 #[inline(always)]
 pub fn was_killed(task: Task) -> bool {
     task.get::<u64>(Field::TaskPending) & 1 << (SIGKILL - 1) != 0 && {
-        let status: u32 = Kernel::current_task().follow(Field::TaskSignal).get(Field::SignalExitCode);
+        let status: u32 =
+            Kernel::current_task().follow(Field::TaskSignal).get(Field::SignalExitCode);
         matches!(status & 0x7f, 0 | SIGKILL)
     }
 }

@@ -5,7 +5,7 @@
 use std::cell::Cell;
 
 use tracer_ebpf::piece::{self, Piece};
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::Descriptor;
 
@@ -18,12 +18,19 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub(super) fn to_wire(self) -> u8 {
+    fn to_wire(self) -> u8 {
         match self {
             Self::Entry => piece::phase::ENTRY,
             Self::Exit => piece::phase::EXIT,
         }
     }
+}
+
+pub fn push_piece(pieces: &mut Vec<u8>, kind: u8, phase: Phase, key: u64, bytes: &[u8]) {
+    let (len, phase) = (bytes.len() as u32, phase.to_wire());
+    pieces.extend(Piece { key, len, kind, phase, reserved: 0 }.as_bytes());
+    pieces.extend(bytes);
+    pieces.resize(pieces.len().next_multiple_of(8), 0);
 }
 
 #[derive(Clone, Debug, Default)]
@@ -67,6 +74,25 @@ impl<'a> Memory<'a> {
     /// The address after the instruction that made the call.
     pub fn instruction(&self) -> Option<u64> {
         self.find(piece::kind::INSTRUCTION, |piece, _| Some(piece.key))
+    }
+
+    /// Strings from the stack of the image that an exec has loaded.
+    pub fn image(&self, key: u64) -> Option<&'a [u8]> {
+        self.find(piece::kind::IMAGE, |piece, bytes| (piece.key == key).then_some(bytes))
+    }
+
+    /// A copy of what was captured in one phase.
+    pub fn pieces_of(&self, phase: Phase) -> Vec<u8> {
+        let mut pieces = Vec::new();
+        for kind in [piece::kind::MEMORY, piece::kind::DESCRIPTOR, piece::kind::NOTE] {
+            self.find(kind, |piece, bytes| {
+                if piece.phase == phase.to_wire() {
+                    push_piece(&mut pieces, kind, phase, piece.key, bytes);
+                }
+                None::<()>
+            });
+        }
+        pieces
     }
 
     fn exact(&self, kind: u8, phase: Phase, key: u64) -> Option<&'a [u8]> {

@@ -7,7 +7,7 @@ mod memory;
 mod runner;
 
 pub use descriptor::{Descriptor, Endpoints, Socket};
-pub use memory::{Memory, Phase};
+pub use memory::{Memory, Phase, push_piece};
 pub use runner::{AddressSpace, run_plan};
 use tracer_ebpf::item;
 

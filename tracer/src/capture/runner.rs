@@ -2,11 +2,11 @@
 //!
 //! A perf sample can copy only the running thread, so this is how a blocked call gets its inputs.
 
-use tracer_ebpf::piece::{Piece, kind};
+use tracer_ebpf::piece::kind;
 use tracer_ebpf::plan::{BYTE_BUDGET, Machine, Register, STEP_BUDGET, Step, Target};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::{Outcome, Phase};
+use super::{Outcome, Phase, push_piece};
 
 pub trait AddressSpace {
     /// Fills as much of `buffer` as can be read at `address`, and returns how much that is.
@@ -56,13 +56,9 @@ impl<S: AddressSpace> Copier<'_, S> {
     }
 
     fn push(&mut self, kind: u8, key: u64, bytes: &[u8]) {
-        if bytes.is_empty() {
-            return;
+        if !bytes.is_empty() {
+            push_piece(self.pieces, kind, self.phase, key, bytes);
         }
-        let (len, phase) = (bytes.len() as u32, self.phase.to_wire());
-        self.pieces.extend(Piece { key, len, kind, phase, reserved: 0 }.as_bytes());
-        self.pieces.extend(bytes);
-        self.pieces.resize(self.pieces.len().next_multiple_of(8), 0);
     }
 }
 

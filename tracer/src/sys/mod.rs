@@ -1,6 +1,8 @@
 //! Safe wrappers around the kernel interfaces that no library covers. All `unsafe` code is here.
 
+pub mod bpf;
 #[cfg(test)]
 pub mod own_registers;
 pub mod perf_event;
+pub mod process;
 pub mod ring;

@@ -1,0 +1,232 @@
+//! The flags as they are typed. Short ones mean what they mean in strace.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Parser, ValueEnum};
+
+use super::qualifiers::{self, Pids, Qualifier, StackCondition, Timestamps, long};
+use crate::output::{Precision, SortBy};
+
+const EXAMPLES: &str = "\
+Traces a program's system calls with eBPF, without ever stopping it.
+
+Examples:
+  tracer ls                            like strace
+  tracer -k -e trace=openat ls         with stacks
+  tracer -f --stack-on failed make     every call, but stacks only where one failed
+  tracer --slow 10ms -k -p 1234        only slow calls, with stacks";
+
+#[derive(Debug, Parser)]
+#[command(
+    name = "tracer",
+    version,
+    about = EXAMPLES,
+    override_usage = "tracer [OPTIONS] [--] COMMAND [ARGS]\n       tracer [OPTIONS] -p PID",
+    args_override_self = true,
+    infer_long_args = true,
+    max_term_width = 100
+)]
+pub struct Args {
+    #[command(flatten, next_help_heading = "What to trace")]
+    pub source: Source,
+    #[command(flatten, next_help_heading = "Which calls")]
+    pub selection: Selection,
+    #[command(flatten, next_help_heading = "Views")]
+    pub views: Views,
+    #[command(flatten, next_help_heading = "Lines")]
+    pub lines: Lines,
+    #[command(flatten, next_help_heading = "Arguments of calls")]
+    pub decoding: Decoding,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Source {
+    /// Run this, and trace it from its execve on
+    #[arg(trailing_var_arg = true, value_name = "COMMAND", hide = true)]
+    pub command: Vec<OsString>,
+    /// Attach to running processes, which are never stopped or interrupted
+    #[arg(short = 'p', long, value_name = "PID[,PID]", value_parser = qualifiers::pids)]
+    pub attach: Vec<Pids>,
+    /// Trace threads and children too; -ff also writes each one to FILE.PID
+    #[arg(short = 'f', long, action = ArgAction::Count)]
+    pub follow_forks: u8,
+    /// Run the command as this user, or as UID:GID [default: the user who ran sudo]
+    #[arg(short = 'u', long)]
+    pub user: Option<String>,
+    /// Set a variable for the command, or remove it
+    #[arg(short = 'E', long, value_name = "VAR[=VALUE]")]
+    pub env: Vec<OsString>,
+    /// Stop tracing after this long, such as 5s; a command runs on
+    #[arg(long = "for", value_name = "DURATION", value_parser = qualifiers::duration)]
+    pub limit: Option<Duration>,
+    /// The size of each CPU's ring, such as 64K or 16M [default: 8M, with stacks 16M]
+    #[arg(long, value_name = "SIZE", value_parser = qualifiers::ring_size)]
+    pub buffer: Option<usize>,
+    /// Show the log of the eBPF programs and of the verifier
+    #[arg(long)]
+    pub debug: bool,
+    /// Does nothing: calls are always filtered in the kernel
+    #[arg(long, hide = true)]
+    pub seccomp_bpf: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Selection {
+    /// trace=SET, signal=SET, status=SET, raw=SET, verbose=SET, abbrev=SET, read=FDS or write=FDS,
+    /// each also as --NAME=SET. A set of calls is like open,close or %file or !futex or /^epoll
+    #[arg(short = 'e', value_name = "EXPR", value_parser = qualifiers::qualifier)]
+    pub qualifiers: Vec<Qualifier>,
+    #[arg(long, hide = true, value_parser = long("trace"))]
+    pub trace: Vec<Qualifier>,
+    #[arg(long, alias = "signals", hide = true, value_parser = long("signal"))]
+    pub signal: Vec<Qualifier>,
+    #[arg(long, hide = true, value_parser = long("status"))]
+    pub status: Vec<Qualifier>,
+    #[arg(long, hide = true, value_parser = long("raw"))]
+    pub raw: Vec<Qualifier>,
+    #[arg(long, hide = true, value_parser = long("verbose"))]
+    pub verbose: Vec<Qualifier>,
+    #[arg(long, hide = true, value_parser = long("abbrev"))]
+    pub abbrev: Vec<Qualifier>,
+    #[arg(long, hide = true, value_parser = long("read"))]
+    pub read: Vec<Qualifier>,
+    #[arg(long, hide = true, value_parser = long("write"))]
+    pub write: Vec<Qualifier>,
+    #[arg(long, hide = true, value_parser = long("inject"))]
+    pub inject: Vec<Qualifier>,
+    #[arg(long, hide = true, value_parser = long("fault"))]
+    pub fault: Vec<Qualifier>,
+    /// Only calls that succeeded
+    #[arg(short = 'z', long, overrides_with = "failed_only")]
+    pub successful_only: bool,
+    /// Only calls that failed
+    #[arg(short = 'Z', long, alias = "failing-only")]
+    pub failed_only: bool,
+    /// Only calls that name this path, or use a descriptor of it
+    #[arg(short = 'P', long, value_name = "PATH")]
+    pub trace_path: Vec<PathBuf>,
+    /// Only calls that took at least this long, such as 10ms; implies -f
+    #[arg(long, value_name = "DURATION", value_parser = qualifiers::duration)]
+    pub slow: Option<Duration>,
+    /// A stack on every call shown; -kk adds files, lines and inlined frames
+    #[arg(short = 'k', action = ArgAction::Count)]
+    pub stacks: u8,
+    #[arg(long, alias = "stack-traces", hide = true, num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "symbol")]
+    pub stack_trace: Option<StackDetail>,
+    /// A stack on only some calls: slow=DURATION, failed, trace=SET or every=N; any one suffices
+    #[arg(long, value_name = "CONDITION", value_parser = qualifiers::stack_condition)]
+    pub stack_on: Vec<StackCondition>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Views {
+    /// Write to FILE, or to '|COMMAND', in place of standard error
+    #[arg(short = 'o', long, value_name = "FILE")]
+    pub output: Option<OsString>,
+    /// Append to FILE
+    #[arg(short = 'A', long)]
+    pub output_append_mode: bool,
+    /// Write each thread to FILE.PID
+    #[arg(long, hide = true)]
+    pub output_separately: bool,
+    /// JSON Lines in place of the text
+    #[arg(long)]
+    pub json: bool,
+    /// Every perf record as a JSON line, uninterpreted
+    #[arg(long, conflicts_with_all = ["json", "summary_only", "summary"])]
+    pub dump: bool,
+    /// A table of calls, errors and wall time for each syscall, in place of the lines
+    #[arg(short = 'c', long, conflicts_with = "summary")]
+    pub summary_only: bool,
+    /// The table after the lines
+    #[arg(short = 'C', long)]
+    pub summary: bool,
+    /// Does nothing: the table is always in wall time
+    #[arg(short = 'w', long, hide = true)]
+    pub summary_wall_clock: bool,
+    /// The order of the table
+    #[arg(short = 'S', long, value_name = "KEY", default_value = "time")]
+    pub summary_sort_by: SortBy,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Lines {
+    /// Start lines with the time of day; -tt with microseconds, -ttt as seconds since 1970
+    #[arg(short = 't', action = ArgAction::Count)]
+    pub time: u8,
+    #[arg(long, alias = "timestamps", hide = true, num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "time", value_parser = qualifiers::timestamps)]
+    pub absolute_timestamps: Option<Timestamps>,
+    /// Start lines with the time since the line before
+    #[arg(short = 'r')]
+    pub relative: bool,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "us")]
+    pub relative_timestamps: Option<Precision>,
+    /// End lines with the time spent in the call
+    #[arg(short = 'T')]
+    pub durations: bool,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "us")]
+    pub syscall_times: Option<Precision>,
+    /// Show the address of each call's instruction
+    #[arg(short = 'i', long)]
+    pub instruction_pointer: bool,
+    /// Show each call's number
+    #[arg(short = 'n', long)]
+    pub syscall_number: bool,
+    /// Align results at this column
+    #[arg(short = 'a', long, value_name = "COLUMN", default_value_t = 40)]
+    pub columns: u16,
+    /// Leave out the notices of attaching and detaching; -qq also those of exits
+    #[arg(short = 'q', action = ArgAction::Count)]
+    pub quieter: u8,
+    #[arg(long, aliases = ["silent", "silence"], hide = true, num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "attach", value_parser = long("quiet"))]
+    pub quiet: Vec<Qualifier>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Decoding {
+    /// Show this many bytes of a string, and elements of an array; at most 32768 are captured
+    #[arg(short = 's', long, value_name = "SIZE", default_value_t = 32)]
+    pub string_limit: usize,
+    /// Show structures, arrays and environments in full
+    #[arg(short = 'v', long)]
+    pub no_abbrev: bool,
+    /// Name the file behind each descriptor; -yy also sockets' endpoints and devices
+    #[arg(short = 'y', action = ArgAction::Count)]
+    pub names: u8,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "path", value_parser = long("decode-fds"))]
+    pub decode_fds: Vec<Qualifier>,
+    /// Show strings that are not ASCII in hexadecimal; -xx all strings
+    #[arg(short = 'x', action = ArgAction::Count)]
+    pub hex: u8,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    pub strings_in_hex: Option<HexStrings>,
+    /// Show constants as numbers, as names or as both
+    #[arg(short = 'X', long, value_name = "FORMAT", default_value = "abbrev")]
+    pub const_print_style: ConstantStyle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum StackDetail {
+    Symbol,
+    Source,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum HexStrings {
+    None,
+    NonAscii,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum ConstantStyle {
+    Raw,
+    Abbrev,
+    Verbose,
+}

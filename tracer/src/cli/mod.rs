@@ -1,0 +1,309 @@
+//! The command line goes in, and a [`Config`] whose parts agree with one another comes out.
+
+mod args;
+mod qualifiers;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+pub use args::Args;
+use args::{ConstantStyle, HexStrings, StackDetail};
+use qualifiers::{Qualifier, Quiet, StackCondition};
+
+use crate::decode::{self, Constants, Descriptors, Hex};
+use crate::ids::Tid;
+use crate::live::{self, Announce, Launch};
+use crate::output::{self, Chatter, Clock, Destination, Format, Precision, ThreadPrefix};
+use crate::selection::{Selection, StackConditions, Statuses};
+use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
+use crate::user::User;
+use crate::{probe, stack, trace};
+
+/// Enough for some 100 ms of a thread that does nothing but calls, and for hundreds of stacks.
+const RING_BYTES: usize = 8 << 20;
+const STACK_RING_BYTES: usize = 16 << 20;
+/// On a machine with many CPUs, the default shrinks so that all rings stay within this.
+const ALL_RINGS_BYTES: usize = 256 << 20;
+const MIN_DEFAULT_RING_BYTES: usize = 1 << 20;
+
+pub struct Config {
+    pub live: live::Config,
+    pub trace: trace::Options,
+    pub output: output::Config,
+}
+
+/// A command line that parses and makes no sense.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(&'static str);
+
+/// What the qualifiers and their flags come to. A later one replaces an earlier one.
+struct Qualified {
+    selection: Selection,
+    decoding: decode::Options,
+    quiet: Quiet,
+}
+
+impl Config {
+    pub fn new(args: &Args) -> Result<Self> {
+        let Args { source, views, .. } = args;
+        let attach: Vec<_> =
+            source.attach.iter().flat_map(|pids| &pids.0).map(|&pid| Tid(pid)).collect();
+        ensure!(
+            !source.command.is_empty() || !attach.is_empty(),
+            Usage("give a command to run, or -p PID to attach to: `tracer --help` has examples")
+        );
+        let Qualified { selection, decoding, quiet } = qualify(args);
+        let destination = destination(args)?;
+        let has_lines = !views.summary_only;
+        let format = match (views.dump, views.json) {
+            (true, _) => Format::Dump,
+            (_, true) => Format::Json,
+            _ => Format::Text(text_style(args, &selection, quiet, &destination, attach.len())),
+        };
+        let announce = match format {
+            _ if !has_lines || !selection.is_decided_at_entry() => Announce::Never,
+            Format::Text(_) => Announce::Always,
+            Format::Json | Format::Dump => Announce::AtEnds,
+        };
+        let is_to_standard_error = destination == Destination::StandardError;
+        let chatter = match format {
+            _ if quiet.contains(Quiet::ATTACH) || (attach.is_empty() && !is_to_standard_error) => {
+                Chatter::None
+            }
+            Format::Json | Format::Dump if is_to_standard_error => Chatter::None,
+            _ if announce == Announce::Always => Chatter::Threads,
+            _ => Chatter::Processes,
+        };
+        let invoker = User::behind_sudo()?;
+        let source_lines =
+            args.selection.stacks > 1 || args.selection.stack_trace == Some(StackDetail::Source);
+        Ok(Self {
+            trace: trace::Options {
+                entries: announce == Announce::Always,
+                paths: selection.paths.clone(),
+                stacks: stack::Options { source_lines, symfs: None },
+            },
+            live: live::Config {
+                command: launch(source, invoker.as_ref())?,
+                attach,
+                limit: source.limit,
+                announce,
+                probe: probe_config(args, selection, &decoding, has_lines),
+            },
+            output: output::Config {
+                destination,
+                opener: output::Opener { user: invoker, append: views.output_append_mode },
+                format,
+                has_lines,
+                summary: (views.summary_only || views.summary).then_some(views.summary_sort_by),
+                chatter,
+                decoding,
+            },
+        })
+    }
+}
+
+fn qualify(args: &Args) -> Qualified {
+    let chosen = &args.selection;
+    let mut selection = Selection {
+        calls: Set::all(),
+        statuses: match (chosen.successful_only, chosen.failed_only) {
+            (true, _) => Statuses::SUCCESSFUL,
+            (_, true) => Statuses::FAILED,
+            _ => Statuses::all(),
+        },
+        slow: chosen.slow,
+        paths: chosen.trace_path.iter().flat_map(spellings).collect(),
+        signals: if args.views.summary_only { 0 } else { u64::MAX },
+        follow: args.source.follow_forks > 0 || chosen.slow.is_some(),
+        stacks: if args.views.summary_only {
+            StackConditions::default()
+        } else {
+            stack_conditions(chosen)
+        },
+    };
+    let mut decoding = decoding(&args.decoding);
+    let mut quiet =
+        [Quiet::empty(), Quiet::ATTACH, Quiet::all()][args.lines.quieter.min(2) as usize];
+    let args::Selection {
+        qualifiers,
+        trace,
+        signal,
+        status,
+        raw,
+        verbose,
+        abbrev,
+        read,
+        write,
+        ..
+    } = chosen;
+    let (quieted, described) = (&args.lines.quiet, &args.decoding.decode_fds);
+    let all =
+        [qualifiers, trace, signal, status, raw, verbose, abbrev, read, write, quieted, described];
+    for qualifier in all.into_iter().flatten().cloned() {
+        match qualifier {
+            Qualifier::Trace(calls) => selection.calls = calls,
+            Qualifier::Signals(signals) => selection.signals = signals,
+            Qualifier::Statuses(statuses) => selection.statuses = statuses,
+            Qualifier::Raw(calls) => decoding.raw = calls,
+            Qualifier::Verbose(calls) => decoding.structures = calls,
+            Qualifier::Abbreviate(calls) => decoding.abbreviate = calls,
+            Qualifier::Read(descriptors) => decoding.read_dump = descriptors,
+            Qualifier::Write(descriptors) => decoding.write_dump = descriptors,
+            Qualifier::Descriptors(detail) => decoding.descriptors = detail,
+            Qualifier::Quiet(messages) => quiet = messages,
+        }
+    }
+    Qualified { selection, decoding, quiet }
+}
+
+/// A path as it was given, which a call may repeat, and as a descriptor would be named.
+fn spellings(path: &PathBuf) -> impl Iterator<Item = Vec<u8>> {
+    let resolved = path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    [path.clone()]
+        .into_iter()
+        .chain(resolved)
+        .map(|path| path.into_os_string().into_encoded_bytes())
+}
+
+fn stack_conditions(chosen: &args::Selection) -> StackConditions {
+    let mut stacks = StackConditions::default();
+    for condition in chosen.stack_on.iter().cloned() {
+        match condition {
+            StackCondition::Failed => stacks.failed = true,
+            StackCondition::Slow(slow) => stacks.slow = Some(stacks.slow.unwrap_or(slow).min(slow)),
+            StackCondition::Every(nth) => stacks.every = Some(stacks.every.unwrap_or(nth).min(nth)),
+            StackCondition::Calls(calls) => {
+                stacks.calls =
+                    Some(stacks.calls.iter().fold(calls, |all, earlier| all.union(earlier)));
+            }
+        }
+    }
+    // With a condition, -kk only says how much a frame shows.
+    if !stacks.any() && (chosen.stacks > 0 || chosen.stack_trace.is_some()) {
+        stacks.calls = Some(Set::all());
+    }
+    stacks
+}
+
+fn decoding(args: &args::Decoding) -> decode::Options {
+    decode::Options {
+        string_limit: args.string_limit,
+        verbose: args.no_abbrev,
+        hex: match (args.strings_in_hex, args.hex) {
+            (Some(HexStrings::None), _) | (None, 0) => Hex::Never,
+            (Some(HexStrings::NonAscii), _) | (None, 1) => Hex::NonAscii,
+            _ => Hex::Always,
+        },
+        constants: match args.const_print_style {
+            ConstantStyle::Raw => Constants::Raw,
+            ConstantStyle::Abbrev => Constants::Abbreviated,
+            ConstantStyle::Verbose => Constants::Verbose,
+        },
+        descriptors: match args.names {
+            0 => Descriptors::Numbers,
+            1 => Descriptors::Paths,
+            _ => Descriptors::Details,
+        },
+        time_zone: jiff::tz::TimeZone::system(),
+        ..decode::Options::default()
+    }
+}
+
+fn probe_config(
+    args: &Args,
+    selection: Selection,
+    decoding: &decode::Options,
+    has_lines: bool,
+) -> probe::Config {
+    let mut capture = CaptureOptions::from(decoding);
+    if !selection.paths.is_empty() {
+        capture.descriptors = DescriptorCapture::AtCall;
+    } else if !has_lines {
+        capture = CaptureOptions::NOTHING;
+    }
+    let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
+    let share = (ALL_RINGS_BYTES / cpus.next_power_of_two()).max(MIN_DEFAULT_RING_BYTES);
+    let default_ring =
+        share.min(if selection.stacks.any() { STACK_RING_BYTES } else { RING_BYTES });
+    let ring_bytes = args.source.buffer.unwrap_or(default_ring);
+    probe::Config { selection, capture, instructions: args.lines.instruction_pointer, ring_bytes }
+}
+
+fn destination(args: &Args) -> Result<Destination> {
+    let is_separate = args.source.follow_forks > 1 || args.views.output_separately;
+    let Some(output) = &args.views.output else { return Ok(Destination::StandardError) };
+    Ok(match (output.as_bytes(), is_separate) {
+        ([b'|' | b'!', ..], true) => bail!(Usage("-ff writes files, not to a command: use -f")),
+        ([b'|' | b'!', script @ ..], false) => {
+            Destination::Command(OsStr::from_bytes(script).into())
+        }
+        (_, true) if args.views.summary_only || args.views.summary || args.views.dump => {
+            bail!(Usage("-ff splits lines among files, and cannot split -c, -C or --dump: use -f"))
+        }
+        (_, true) => Destination::FilePerThread(output.into()),
+        (_, false) => Destination::File(output.into()),
+    })
+}
+
+fn text_style(
+    args: &Args,
+    selection: &Selection,
+    quiet: Quiet,
+    destination: &Destination,
+    attached: usize,
+) -> output::TextStyle {
+    let lines = &args.lines;
+    let is_several =
+        selection.follow || attached + usize::from(!args.source.command.is_empty()) > 1;
+    let by_count = [
+        None,
+        Some((Clock::TimeOfDay, Precision::S)),
+        Some((Clock::TimeOfDay, Precision::Us)),
+        Some((Clock::Unix, Precision::Us)),
+    ];
+    output::TextStyle {
+        leader: output::LeaderStyle {
+            thread: match destination {
+                Destination::StandardError => ThreadPrefix::WhenSeveral,
+                Destination::File(_) | Destination::Command(_) if is_several => {
+                    ThreadPrefix::Always
+                }
+                _ => ThreadPrefix::Never,
+            },
+            absolute: lines
+                .absolute_timestamps
+                .map_or(by_count[lines.time.min(3) as usize], |given| given.0),
+            relative: lines.relative_timestamps.or(lines.relative.then_some(Precision::Us)),
+            numbers: lines.syscall_number,
+            instructions: lines.instruction_pointer,
+        },
+        column: lines.columns.into(),
+        // A list of slow calls is of no use without their durations.
+        durations: lines
+            .syscall_times
+            .or((lines.durations || selection.slow.is_some()).then_some(Precision::Us)),
+        exits: !quiet.contains(Quiet::EXIT),
+        signals: selection.signals,
+    }
+}
+
+fn launch(source: &args::Source, invoker: Option<&User>) -> Result<Option<Launch>> {
+    let Some((program, args)) = source.command.split_first() else { return Ok(None) };
+    let variable = |text: &OsString| {
+        let mut parts = text
+            .as_bytes()
+            .splitn(2, |&byte| byte == b'=')
+            .map(|part| OsStr::from_bytes(part).into());
+        (parts.next().unwrap_or_default(), parts.next())
+    };
+    Ok(Some(Launch {
+        program: program.clone(),
+        args: args.to_vec(),
+        environment: source.env.iter().map(variable).collect(),
+        user: source.user.as_deref().map(User::named).transpose()?.or_else(|| invoker.cloned()),
+    }))
+}

@@ -1,0 +1,225 @@
+//! strace's `-e QUALIFIER=SET`, and the values of flags that are more than a number or a word.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+
+use crate::decode::{self, DescriptorSet, Descriptors};
+use crate::output::{Clock, Precision};
+use crate::selection::Statuses;
+use crate::syscall::Set;
+
+const MIN_RING: u64 = 4 << 10;
+const MAX_RING: u64 = 1 << 30;
+
+#[derive(Clone, Debug)]
+pub enum Qualifier {
+    Trace(Set),
+    Raw(Set),
+    Verbose(Set),
+    Abbreviate(Set),
+    Signals(u64),
+    Statuses(Statuses),
+    Read(DescriptorSet),
+    Write(DescriptorSet),
+    Quiet(Quiet),
+    Descriptors(Descriptors),
+}
+
+bitflags::bitflags! {
+    /// The messages that are left out.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Quiet: u64 {
+        const ATTACH = 1 << 0;
+        const EXIT = 1 << 1;
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum StackCondition {
+    Slow(Duration),
+    Failed,
+    Calls(Set),
+    Every(NonZeroU64),
+}
+
+/// The parser of `--NAME=VALUE`, which means `-e NAME=VALUE`.
+pub fn long(name: &'static str) -> impl Fn(&str) -> Result<Qualifier> + Clone + Send + Sync {
+    move |value| named(name, value)
+}
+
+pub fn qualifier(text: &str) -> Result<Qualifier> {
+    let (name, value) = text.split_once('=').unwrap_or(("trace", text));
+    named(name, value)
+}
+
+fn named(name: &str, value: &str) -> Result<Qualifier> {
+    Ok(match name {
+        "trace" | "t" => Qualifier::Trace(value.parse()?),
+        "raw" | "x" => Qualifier::Raw(value.parse()?),
+        "verbose" | "v" => Qualifier::Verbose(value.parse()?),
+        "abbrev" | "a" => Qualifier::Abbreviate(value.parse()?),
+        "read" | "reads" | "r" => Qualifier::Read(value.parse()?),
+        "write" | "writes" | "w" => Qualifier::Write(value.parse()?),
+        "signal" | "signals" | "s" => Qualifier::Signals(bit_set(value, signal)?),
+        "status" => {
+            Qualifier::Statuses(Statuses::from_bits_truncate(bit_set(value, status)? as u32))
+        }
+        "quiet" | "silent" | "silence" | "q" => {
+            Qualifier::Quiet(Quiet::from_bits_truncate(bit_set(value, message)?))
+        }
+        "decode-fds" | "decode-fd" => Qualifier::Descriptors(match bit_set(value, detail)? {
+            0 => Descriptors::Numbers,
+            1 => Descriptors::Paths,
+            _ => Descriptors::Details,
+        }),
+        "inject" | "fault" => bail!(
+            "{name} needs a process that is stopped at each call, and the tracer never stops one: \
+             use strace for that"
+        ),
+        _ => bail!(
+            "there is no qualifier {name:?}: use trace, signal, status, raw, verbose, abbrev, read, \
+             write, quiet or decode-fds"
+        ),
+    })
+}
+
+/// `a,b`, `!a,b`, `all` or `none`.
+fn bit_set(text: &str, bit: fn(&str) -> Result<u64>) -> Result<u64> {
+    let list = text.trim_start_matches('!');
+    let set = match list {
+        "all" => u64::MAX,
+        "none" => 0,
+        _ => list.split(',').try_fold(0, |set, name| bit(name.trim()).map(|bit| set | bit))?,
+    };
+    Ok(if (text.len() - list.len()) % 2 == 1 { !set } else { set })
+}
+
+fn signal(name: &str) -> Result<u64> {
+    let number = decode::signal_number(name).filter(|number| (1..=64).contains(number));
+    let number =
+        number.with_context(|| format!("there is no signal {name:?}: `kill -l` lists them"))?;
+    Ok(1 << (number - 1))
+}
+
+fn status(name: &str) -> Result<u64> {
+    Ok(match name {
+        "successful" => Statuses::SUCCESSFUL.bits().into(),
+        "failed" => Statuses::FAILED.bits().into(),
+        "unfinished" => Statuses::UNFINISHED.bits().into(),
+        // A result is always available, and a call that outlasts the trace has none to select by.
+        "unavailable" | "detached" => 0,
+        _ => bail!("there is no status {name:?}: use successful, failed or unfinished"),
+    })
+}
+
+fn message(name: &str) -> Result<u64> {
+    Ok(match name {
+        "attach" => Quiet::ATTACH.bits(),
+        "exit" | "exits" => Quiet::EXIT.bits(),
+        "path-resolution" | "personality" | "thread-execve" | "superseded" => 0,
+        _ => bail!("there are no messages {name:?}: use attach, exit or all"),
+    })
+}
+
+fn detail(name: &str) -> Result<u64> {
+    Ok(match name {
+        "path" => 1,
+        "socket" | "dev" | "pidfd" | "signalfd" | "eventfd" => 2,
+        _ => bail!("there is no detail {name:?}: use path, socket, dev or all"),
+    })
+}
+
+pub fn stack_condition(text: &str) -> Result<StackCondition> {
+    Ok(match text.split_once('=') {
+        None if text == "failed" => StackCondition::Failed,
+        Some(("slow", value)) => StackCondition::Slow(duration(value)?),
+        Some(("trace", value)) => StackCondition::Calls(value.parse()?),
+        Some(("every", value)) => {
+            StackCondition::Every(value.parse().ok().context("every= takes a number from 1 up")?)
+        }
+        _ => bail!("use slow=DURATION, failed, trace=SET or every=N"),
+    })
+}
+
+pub fn duration(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text)
+        .ok()
+        .context("give a number with a unit, such as 50us, 10ms or 1.5s")
+}
+
+/// Rounds up to a power of two, which is all that the kernel takes.
+pub fn ring_size(text: &str) -> Result<usize> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    let bytes = bytes.context("give a size such as 64K or 16M")?;
+    ensure!((MIN_RING..=MAX_RING).contains(&bytes), "give a size from 4K to 1G");
+    Ok((bytes as usize).next_power_of_two().max(rustix::param::page_size()))
+}
+
+/// `[format:]time|unix|none` and `[precision:]s|ms|us|ns`, with commas between.
+#[derive(Clone, Copy, Debug)]
+pub struct Timestamps(pub Option<(Clock, Precision)>);
+
+pub fn timestamps(text: &str) -> Result<Timestamps> {
+    let (mut clock, mut precision) = (Some(Clock::TimeOfDay), Precision::S);
+    for word in text.split(',') {
+        match word.trim_start_matches("format:").trim_start_matches("precision:") {
+            "none" => clock = None,
+            "time" => clock = Some(Clock::TimeOfDay),
+            "unix" => clock = Some(Clock::Unix),
+            other => {
+                precision = Precision::from_str(other, true)
+                    .ok()
+                    .context("use time or unix, and s, ms, us or ns")?;
+            }
+        }
+    }
+    Ok(Timestamps(clock.map(|clock| (clock, precision))))
+}
+
+/// Process ids with commas or white space between, so that `-p "$(pidof NAME)"` works.
+#[derive(Clone, Debug)]
+pub struct Pids(pub Vec<u32>);
+
+pub fn pids(text: &str) -> Result<Pids> {
+    let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+    let pid = |word: &str| word.parse().ok().filter(|pid| (1..=i32::MAX as u32).contains(pid));
+    let pids = words.map(pid).collect::<Option<Vec<_>>>().filter(|pids| !pids.is_empty());
+    pids.map(Pids)
+        .context("give a process id, or several with commas between: `pgrep -a NAME` finds them")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn signal_sets_take_names_numbers_and_negation() {
+        assert_eq!(bit_set("INT,SIGTERM,1", signal).unwrap(), 0x4003);
+        assert_eq!(bit_set("!chld", signal).unwrap(), !(1 << 16));
+        assert_eq!(bit_set("none", signal).unwrap(), 0);
+        assert!(bit_set("0", signal).is_err() && bit_set("65", signal).is_err());
+    }
+
+    #[test]
+    fn durations_need_a_unit_and_take_fractions() {
+        assert_eq!(duration("1.5s").unwrap(), Duration::from_millis(1500));
+        assert_eq!(duration("50us").unwrap(), Duration::from_micros(50));
+        assert!(duration("10").unwrap_err().to_string().contains("10ms"));
+    }
+
+    #[test]
+    fn ring_sizes_are_rounded_up_within_their_limits() {
+        assert_eq!(ring_size("100K").unwrap(), 128 << 10);
+        assert_eq!(ring_size("16MiB").unwrap(), 16 << 20);
+        assert!(ring_size("1K").is_err() && ring_size("2G").is_err());
+    }
+
+    #[test]
+    fn pids_come_with_commas_or_white_space() {
+        assert_eq!(pids("1,2 3\n4").unwrap().0, [1, 2, 3, 4]);
+        assert!(pids("").is_err() && pids("0").is_err() && pids("nginx").is_err());
+    }
+}

@@ -1,0 +1,90 @@
+//! Merges the rings' records by time, and drops the side-band of processes that are not traced.
+//!
+//! Side-band events cover whole CPUs, because events for each task would need threads × CPUs
+//! descriptors. This is the only place that sees what they say about other processes.
+
+use std::sync::mpsc::Receiver;
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+use tracer_ebpf::item::{Exit, kind};
+
+use super::queue::Message;
+use crate::ids::{Pid, Time};
+use crate::payload;
+use crate::perf::{Body, Record, Sorter, Streams};
+
+/// The records of a live trace.
+pub struct Feed {
+    pub(super) messages: Receiver<Message>,
+    pub(super) streams: Streams,
+    pub(super) follow: bool,
+}
+
+impl Feed {
+    pub fn streams(&self) -> &Streams {
+        &self.streams
+    }
+
+    /// Passes on the records in time order until the trace is over.
+    pub fn for_each(&self, mut consume: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let mut sorter = Sorter::default();
+        let mut traced = Traced { pids: FxHashSet::default(), follow: self.follow };
+        for message in &self.messages {
+            match message {
+                Message::Chunk(chunk) => {
+                    for record in self.streams.records(chunk) {
+                        let record = record?;
+                        sorter.push(record.time().unwrap_or(Time(0)), record);
+                    }
+                }
+                Message::Round(time) => {
+                    for (_, record) in sorter.release(time) {
+                        if traced.admits(&record.body(&self.streams)?) {
+                            consume(record)?;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Traced {
+    pids: FxHashSet<Pid>,
+    follow: bool,
+}
+
+impl Traced {
+    fn admits(&mut self, body: &Body<'_>) -> bool {
+        match body {
+            Body::Sample(sample) => {
+                // A start or an exit is the only item of its sample.
+                match payload::items(sample.raw.unwrap_or_default()).next() {
+                    Some((_, item)) if item.header.kind == kind::START => {
+                        self.pids.insert(item.pid());
+                    }
+                    Some((_, item))
+                        if item.header.kind == kind::EXIT && item.has(Exit::LAST_THREAD) =>
+                    {
+                        self.pids.remove(&item.pid());
+                    }
+                    _ => {}
+                }
+                true
+            }
+            Body::Fork(task) => {
+                // The id is in use again. This comes before the start of a child that is traced.
+                if task.tid == task.pid.leader() {
+                    self.pids.remove(&task.pid);
+                }
+                self.follow && self.pids.contains(&task.parent_pid)
+            }
+            Body::Exit(task) => self.pids.contains(&task.pid),
+            Body::Mmap(mmap) => self.pids.contains(&mmap.pid),
+            Body::Comm(comm) => self.pids.contains(&comm.pid),
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The live source: starts or attaches to the targets, and turns them into perf records.
+//!
+//! The calling thread drains the rings and never waits for the thread that consumes the records.
+
+mod command;
+mod merge;
+mod queue;
+mod rounds;
+mod snapshot;
+mod sweep;
+mod wait;
+
+use std::process::Child;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+pub use command::Launch;
+pub use merge::Feed;
+use rounds::Rounds;
+use rustix::time::{ClockId, clock_gettime};
+use wait::Signals;
+
+use crate::ids::{Tid, Time};
+use crate::payload::{Note, Run};
+use crate::perf::{Attr, encode};
+use crate::probe::{self, Probe, Tasks};
+use crate::sys::process::Inheritance;
+
+/// What the queue holds before the rings are left to overflow.
+const QUEUE_BYTES: usize = 96 << 20;
+
+pub struct Config {
+    pub probe: probe::Config,
+    pub command: Option<Launch>,
+    pub attach: Vec<Tid>,
+    /// Stop tracing after this long.
+    pub limit: Option<Duration>,
+    pub announce: Announce,
+}
+
+/// When calls that are still in progress are reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Announce {
+    Never,
+    /// At the attach and at the end of the trace.
+    AtEnds,
+    Always,
+}
+
+/// A tracer whose programs are attached, and that has no target yet.
+pub struct Session {
+    config: Config,
+    rounds: Rounds,
+    feed: Feed,
+    command: Option<std::process::Command>,
+    attach: Vec<Tasks>,
+}
+
+fn now() -> Time {
+    let time = clock_gettime(ClockId::Monotonic);
+    Time(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+impl Session {
+    /// Finds all that can be wrong with the targets and the machine, and changes nothing.
+    pub fn prepare(config: Config, inheritance: Inheritance) -> Result<Self> {
+        let command =
+            config.command.as_ref().map(|launch| launch.prepare(inheritance)).transpose()?;
+        let follow = config.probe.selection.follow;
+        let attach =
+            config.attach.iter().map(|&tid| tasks_of(tid, follow)).collect::<Result<_>>()?;
+        let (probe, rings, mut streams) = Probe::start(&config.probe)?;
+        streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
+        // The records that wait for the next mark can pin a whole drain of every ring.
+        let capacity = QUEUE_BYTES.max(2 * config.probe.ring_bytes * probe.cpu_count());
+        let (queue, messages) = queue::channel(capacity);
+        let rounds = Rounds::new(probe, rings, queue, &config);
+        Ok(Self { config, rounds, feed: Feed { messages, streams, follow }, command, attach })
+    }
+
+    /// Traces until the targets are gone, the time is up, a signal comes or `consume` gives up.
+    /// Returns how that went, and the command, which may be running on untraced.
+    pub fn run(
+        self,
+        consume: impl FnOnce(Feed) -> Result<()> + Send,
+    ) -> Result<(Result<()>, Option<Child>)> {
+        let Self { config, mut rounds, feed, command, attach } = self;
+        let signals = Signals::block()?;
+        let (start, wall_clock) = (now(), jiff::Timestamp::now());
+        rounds.note(start, &Note::Begin(Run { wall_clock_ns: wall_clock.as_nanosecond() as i64 }));
+        for (index, &tasks) in attach.iter().enumerate() {
+            let enrolled = rounds.probe.enrol(tasks).context("cannot attach")?;
+            ensure!(
+                enrolled != 0 || attach[..index].contains(&tasks),
+                "process {} has already exited: it waits for its parent to reap it",
+                config.attach[index]
+            );
+        }
+        rounds.begin(start)?;
+        let child = command.map(|command| spawn(&rounds.probe, command)).transpose()?;
+        let result = std::thread::scope(|scope| {
+            let consumer = std::thread::Builder::new().name("show".into());
+            let consumer = consumer.spawn_scoped(scope, move || consume(feed))?;
+            let traced = wait::until_over(&mut rounds, &signals, child.as_ref(), config.limit);
+            let finished = rounds.finish();
+            signals.unblock()?;
+            let shown = consumer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            traced.and(finished).and(shown)
+        });
+        Ok((result, child))
+    }
+}
+
+fn tasks_of(tid: Tid, follow: bool) -> Result<Tasks> {
+    let pid = snapshot::process_of(tid)?;
+    ensure!(pid.0 != std::process::id(), "process {tid} is the tracer itself: give another pid");
+    Ok(if follow { Tasks::Process(pid) } else { Tasks::Thread(tid) })
+}
+
+fn spawn(probe: &Probe, mut command: std::process::Command) -> Result<Child> {
+    probe.expect_command()?;
+    command.spawn().with_context(|| {
+        format!(
+            "cannot run {:?}: it must be a program that its user may execute",
+            command.get_program()
+        )
+    })
+}

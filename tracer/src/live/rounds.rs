@@ -1,0 +1,156 @@
+//! Moves records from the rings to the queue, and says up to when they are complete.
+//!
+//! A round reports the calls in progress, flushes every CPU's batch, drains every ring and sends a
+//! mark. After that, each call entered before the mark is known, whether it has ended or not.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+use tracer_ebpf::item::kind;
+
+use super::queue::Sender;
+use super::sweep::Sweep;
+use super::{Announce, now, snapshot};
+use crate::ids::{Pid, Tid, Time};
+use crate::payload::{self, Note};
+use crate::perf::Rings;
+use crate::probe::Probe;
+
+/// The most that a program is expected to take from reading the clock to writing its item. One that
+/// takes longer is shown late, never dropped.
+const SETTLING: Duration = Duration::from_millis(1);
+/// A round is due early after this many bytes, which bounds what the sorters hold.
+const ROUND_BYTES: usize = 4 << 20;
+/// Under lasting overload, `/proc` is read again only this often.
+const CENSUS_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Rounds {
+    pub probe: Probe,
+    pub rings: Rings,
+    pub queue: Sender,
+    sweep: Sweep,
+    announce: Announce,
+    with_mappings: bool,
+    drained_bytes: usize,
+    /// A ring was so full that a record about a thread or a mapping may have been lost.
+    needs_census: bool,
+    last_census: Time,
+}
+
+impl Rounds {
+    pub fn new(probe: Probe, rings: Rings, queue: Sender, config: &super::Config) -> Self {
+        let selection = &config.probe.selection;
+        Self {
+            probe,
+            rings,
+            queue,
+            sweep: Sweep::new(selection.calls.clone()),
+            announce: config.announce,
+            with_mappings: selection.stacks.any(),
+            drained_bytes: 0,
+            needs_census: false,
+            last_census: Time(0),
+        }
+    }
+
+    pub fn note(&self, time: Time, note: &Note) {
+        self.queue.send_payload(time, &note.to_payload(time));
+    }
+
+    /// Sends what the targets were before they were traced, and the calls that they are in.
+    pub fn begin(&mut self, start: Time) -> Result<()> {
+        if self.with_mappings {
+            snapshot::vdso(&self.queue, start);
+        }
+        self.census(start)?;
+        if self.announce != Announce::Never {
+            self.sweep.run(&self.probe, &self.queue, now(), now())?;
+        }
+        Ok(())
+    }
+
+    pub fn drain(&mut self) {
+        for cpu in 0..self.probe.cpu_count() {
+            let drained = self.rings.drain(cpu);
+            self.needs_census |= drained.nearly_full;
+            self.drained_bytes += drained.bytes.len();
+            self.queue.send(drained.bytes);
+        }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.drained_bytes >= ROUND_BYTES
+    }
+
+    /// Returns whether anyone still wants the records.
+    pub fn run(&mut self) -> Result<bool> {
+        let began = now();
+        let mark = Time(began.0 - SETTLING.as_nanos() as u64);
+        if self.announce == Announce::Always {
+            self.sweep.run(&self.probe, &self.queue, mark, began)?;
+        }
+        if self.needs_census && began.since(self.last_census) > CENSUS_INTERVAL.as_nanos() as u64 {
+            self.census(began)?;
+        }
+        self.drain();
+        self.probe.flush()?;
+        let flushed = now();
+        self.drain();
+        Ok(self.mark(mark, flushed))
+    }
+
+    /// Stops tracing, and sends all that is left.
+    pub fn finish(mut self) -> Result<()> {
+        if self.announce != Announce::Never {
+            self.sweep.run(&self.probe, &self.queue, now(), now())?;
+        }
+        let skipped = self.probe.detach()?;
+        self.drain();
+        while !self.probe.flush()? {
+            self.drain();
+        }
+        self.drain();
+        for (program, count) in skipped {
+            self.warn(format!(
+                "the kernel skipped the program on {program} {count} times: that many events, of any \
+                 process, are missing and not counted as lost"
+            ));
+        }
+        if let missed @ 1.. = self.probe.shared()?.threads_missed {
+            let limit = tracer_ebpf::state::MAX_THREADS;
+            self.warn(format!(
+                "{missed} threads were not traced: the table holds {limit} at a time, memory permitting"
+            ));
+        }
+        let end = now();
+        self.mark(end, end);
+        Ok(())
+    }
+
+    fn warn(&self, text: String) {
+        self.note(now(), &Note::Warning(text));
+    }
+
+    /// The items are complete up to `mark`, in samples that are complete up to `flushed`.
+    fn mark(&mut self, mark: Time, flushed: Time) -> bool {
+        let header = payload::header(kind::MARK, Pid(0), Tid(0), mark);
+        self.queue.send_payload(flushed, &payload::single(&header, &[]));
+        self.drained_bytes = 0;
+        self.queue.end_round(flushed)
+    }
+
+    fn census(&mut self, time: Time) -> Result<()> {
+        let mut processes = FxHashSet::default();
+        self.probe.for_each_thread(|_, thread| {
+            let (pid, tid) = (Pid(thread.pid), Tid(thread.tid));
+            snapshot::thread(&self.queue, pid, tid, time);
+            if self.with_mappings && processes.insert(pid) {
+                snapshot::mappings(&self.queue, pid, tid, time);
+            }
+        })?;
+        self.note(time, &Note::Census);
+        (self.needs_census, self.last_census) = (false, time);
+        Ok(())
+    }
+}

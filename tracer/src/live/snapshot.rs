@@ -1,0 +1,101 @@
+//! Turns what `/proc` knows into records: the state of a target at attach, and again after a loss.
+//!
+//! A process can end at any moment, so what cannot be read is left out.
+
+use std::fs;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context, Result};
+use tracer_ebpf::item::{self, Start};
+
+use super::queue::Sender;
+use crate::ids::{Pid, Tid, Time};
+use crate::payload;
+use crate::perf::{FileId, Mmap, encode};
+
+/// The process that a thread belongs to.
+pub fn process_of(tid: Tid) -> Result<Pid> {
+    let status = fs::read(format!("/proc/{tid}/status")).unwrap_or_default();
+    let mut lines = status.split(|&byte| byte == b'\n');
+    let pid = lines
+        .find_map(|line| str::from_utf8(line.strip_prefix(b"Tgid:")?).ok()?.trim().parse().ok());
+    pid.map(Pid)
+        .with_context(|| format!("there is no process {tid}: find its pid with `pgrep -a NAME`"))
+}
+
+/// Announces a thread that is already traced.
+pub fn thread(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
+    let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
+    let name = name.strip_suffix(b"\n").unwrap_or_default();
+    let mut header = payload::header(item::kind::START, pid, tid, time);
+    header.flags = Start::AGAIN;
+    let mut start = Start { header, ..Start::default() };
+    start.comm.iter_mut().zip(name).for_each(|(to, from)| *to = *from);
+    queue.send_payload(time, &payload::single(&start, &[]));
+}
+
+/// Sends the executable mappings of a thread's process. Its leader may be a zombie, which has none.
+pub fn mappings(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
+    let maps = fs::read(format!("/proc/{pid}/task/{tid}/maps")).unwrap_or_default();
+    for mapping in executable_mappings(pid, &maps) {
+        queue.send(encode::mmap2(encode::SYNTHETIC_ID, time, &mapping).into());
+    }
+}
+
+/// Sends the vDSO, which is in no file and is the same in every 64-bit process.
+pub fn vdso(queue: &Sender, time: Time) {
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    let Some(vdso) = executable_mappings(Pid(0), &maps).find(|m| m.path == b"[vdso]") else {
+        return;
+    };
+    let mut image = vec![0; payload::MAX_TAIL.min(vdso.len as usize)];
+    if fs::File::open("/proc/self/mem")
+        .and_then(|mem| mem.read_exact_at(&mut image, vdso.start))
+        .is_ok()
+    {
+        let header = payload::header(payload::kind::VDSO, Pid(0), Tid(0), time);
+        queue.send_payload(time, &payload::single(&header, &image));
+    }
+}
+
+/// Paths are bytes, which the libraries that parse this file do not allow.
+fn executable_mappings(pid: Pid, maps: &[u8]) -> impl Iterator<Item = Mmap<'_>> {
+    maps.split(|&byte| byte == b'\n').filter_map(move |line| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut text = || str::from_utf8(fields.next()?).ok();
+        let (range, rights, offset, device, inode) = (text()?, text()?, text()?, text()?, text()?);
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let ((start, end), (major, minor)) = (range.split_once('-')?, device.split_once(':')?);
+        let path = fields.next().unwrap_or_default().trim_ascii_start();
+        let (major, minor, inode) = (hex(major)? as u32, hex(minor)? as u32, inode.parse().ok()?);
+        rights.contains('x').then_some(Mmap {
+            pid,
+            tid: pid.leader(),
+            start: hex(start)?,
+            len: hex(end)? - hex(start)?,
+            offset: hex(offset)?,
+            file: FileId::Inode { major, minor, inode, generation: 0 },
+            prot: (libc::PROT_READ | libc::PROT_EXEC) as u32,
+            flags: libc::MAP_PRIVATE as u32,
+            path: if path.is_empty() { b"//anon" } else { path },
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn executable_mappings_keep_their_paths_as_bytes() {
+        let maps = b"1000-3000 r-xp 00002000 fe:01 77      /a b/\xff\n\
+                     3000-4000 rw-p 00000000 00:00 0 \n\
+                     5000-6000 rwxp 00000000 00:00 0 \n";
+        let found: Vec<_> =
+            executable_mappings(Pid(1), maps).map(|m| (m.start, m.len, m.offset, m.path)).collect();
+        assert_eq!(
+            found,
+            [(0x1000, 0x2000, 0x2000, &b"/a b/\xff"[..]), (0x5000, 0x1000, 0, b"//anon")]
+        );
+    }
+}

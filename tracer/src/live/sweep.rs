@@ -1,0 +1,112 @@
+//! Reports the calls that are still in progress, with their inputs.
+//!
+//! The kernel side sends a call when it ends, and can copy only from the running thread. A blocked
+//! thread's memory is read from here instead, which neither stops nor wakes it.
+
+use std::io::IoSliceMut;
+
+use anyhow::Result;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use rustc_hash::FxHashMap;
+use tracer_ebpf::item::{Call, kind};
+use tracer_ebpf::piece;
+use tracer_ebpf::state::{Thread, phase};
+use zerocopy::IntoBytes;
+
+use super::queue::Sender;
+use crate::capture::{Abi, AddressSpace, Outcome, Phase, push_piece, run_plan};
+use crate::ids::{Pid, Tid, Time};
+use crate::payload;
+use crate::probe::{Probe, TaskKey};
+use crate::syscall::{self, Set};
+
+pub struct Sweep {
+    selected: Set,
+    /// The entry time of each call that has been reported and was still in progress last time.
+    reported: FxHashMap<TaskKey, u64>,
+}
+
+impl Sweep {
+    pub fn new(selected: Set) -> Self {
+        Self { selected, reported: FxHashMap::default() }
+    }
+
+    /// Reports, at `now`, the calls that were entered by `cutoff`.
+    pub fn run(&mut self, probe: &Probe, queue: &Sender, cutoff: Time, now: Time) -> Result<()> {
+        let earlier = std::mem::take(&mut self.reported);
+        probe.for_each_thread(|task, thread| {
+            let call = &thread.call;
+            let Some(abi) = Abi::from_wire(call.abi as u8) else { return };
+            let is_own = thread.flags & Thread::LAUNCHING != 0;
+            if thread.phase != phase::IN_CALL
+                || call.entered > cutoff.0
+                || !self.selected.contains(abi, call.number)
+                || (is_own && !syscall::lookup(abi, call.number).is_some_and(|row| row.is_exec()))
+            {
+                return;
+            }
+            if earlier.get(&task) == Some(&call.entered) {
+                self.reported.insert(task, call.entered);
+            } else if let Some(payload) = capture(probe, task, thread, abi, now) {
+                queue.send_payload(now, &payload);
+                self.reported.insert(task, call.entered);
+            }
+        })
+    }
+}
+
+/// None if the call ended meanwhile: what was read may then be another call's.
+fn capture(probe: &Probe, task: TaskKey, thread: &Thread, abi: Abi, now: Time) -> Option<Vec<u8>> {
+    let (state, plans) = (&thread.call, probe.plans());
+    let (space, call) =
+        (Blocked { probe, task, tid: Tid(thread.tid) }, (state.args, Outcome::Pending));
+    let mut tail = state.args.as_bytes().to_vec();
+    tail.extend(thread.stash.get(..state.stash_len as usize)?);
+    push_piece(&mut tail, piece::kind::INSTRUCTION, Phase::Entry, state.instruction, &[]);
+    if state.flags & Call::BEFORE_ATTACH != 0 {
+        run_plan(
+            (plans.steps(), plans.entry(abi, state.number)),
+            Phase::Entry,
+            call,
+            &space,
+            &mut tail,
+        );
+    }
+    // An exec may already have put another image at these addresses.
+    if !syscall::lookup(abi, state.number).is_some_and(|row| row.is_exec()) {
+        run_plan(
+            (plans.steps(), plans.exit(abi, state.number)),
+            Phase::Exit,
+            call,
+            &space,
+            &mut tail,
+        );
+    }
+    probe.thread(task).filter(|later| {
+        later.phase == phase::IN_CALL && later.call.as_bytes() == state.as_bytes()
+    })?;
+    tail.truncate(payload::MAX_TAIL);
+    let mut header = payload::header(kind::CALL_PENDING, Pid(thread.pid), Tid(thread.tid), now);
+    header.flags = state.flags;
+    let (entered, number, abi) = (state.entered, state.number, state.abi as u8);
+    let call = Call { header, entered, number, abi, arg_count: 6, ..Call::default() };
+    Some(payload::single(&call, &tail))
+}
+
+struct Blocked<'a> {
+    probe: &'a Probe,
+    task: TaskKey,
+    tid: Tid,
+}
+
+impl AddressSpace for Blocked<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
+        let thread = nix::unistd::Pid::from_raw(self.tid.0 as i32);
+        process_vm_readv(thread, &mut [IoSliceMut::new(buffer)], &[remote]).unwrap_or(0)
+    }
+
+    fn describe(&self, descriptor: i32) -> Option<Vec<u8>> {
+        self.probe.describe(self.task, descriptor)
+    }
+}

@@ -1,0 +1,189 @@
+//! JSON Lines, as `docs/json.md` describes them.
+
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::sink::Sink;
+use crate::capture::{Abi, Outcome};
+use crate::ids::Time;
+use crate::trace::{Call, Event, Exit, Signal, Thread, Timing};
+use crate::{decode, syscall};
+
+const SCHEMA: u64 = 1;
+
+pub struct Json {
+    decoding: decode::Options,
+    /// Calls, signals and exits have lines, and not only the start, the end and what is lost.
+    with_calls: bool,
+    start: Time,
+}
+
+/// A line that is being written. Its keys are ours, and need no escaping.
+pub struct Line<'a>(&'a mut Vec<u8>);
+
+impl<'a> Line<'a> {
+    pub fn new(kind: &str, out: &'a mut Vec<u8>) -> Self {
+        out.extend(b"{\"type\":\"");
+        out.extend(kind.as_bytes());
+        out.push(b'"');
+        Self(out)
+    }
+
+    #[inline]
+    fn key(&mut self, key: &str) -> &mut Vec<u8> {
+        self.0.extend(b",\"");
+        self.0.extend(key.as_bytes());
+        self.0.extend(b"\":");
+        self.0
+    }
+
+    #[inline]
+    pub fn number(&mut self, key: &str, value: impl itoa::Integer) -> &mut Self {
+        self.key(key).extend(itoa::Buffer::new().format(value).as_bytes());
+        self
+    }
+
+    /// Text of our own.
+    pub fn word(&mut self, key: &str, value: impl std::fmt::Display) -> &mut Self {
+        // Writing to a vector cannot fail.
+        let _ = write!(self.key(key), "\"{value}\"");
+        self
+    }
+
+    pub fn bytes(&mut self, key: &str, value: &[u8]) -> &mut Self {
+        decode::json::bytes(value, self.key(key));
+        self
+    }
+
+    pub fn value(&mut self, key: &str, value: &impl Serialize) -> &mut Self {
+        // Our types have no way to fail either.
+        let _ = serde_json::to_writer(self.key(key), value);
+        self
+    }
+
+    pub fn flag(&mut self, key: &str, is_set: bool) -> &mut Self {
+        if is_set { self.value(key, &true) } else { self }
+    }
+
+    pub fn thread(&mut self, thread: &Thread) -> &mut Self {
+        self.number("pid", thread.pid.0).number("tid", thread.tid.0);
+        match thread.comm.as_bytes() {
+            [] => self,
+            comm => self.bytes("comm", comm),
+        }
+    }
+
+    pub fn end(&mut self) {
+        self.0.extend(b"}\n");
+    }
+}
+
+impl Json {
+    pub fn new(decoding: decode::Options, with_calls: bool) -> Self {
+        Self { decoding, with_calls, start: Time(0) }
+    }
+
+    pub fn show(&mut self, event: &Event<'_>, sink: &mut Sink) -> Result<()> {
+        let thread = match *event {
+            Event::Call(Call { thread, .. })
+            | Event::Entered(Call { thread, .. })
+            | Event::Signal(Signal { thread, .. }) => Some(thread.tid),
+            Event::Exit(exit) => Some(exit.thread.tid),
+            _ => None,
+        };
+        if thread.is_some() && !self.with_calls {
+            return Ok(());
+        }
+        sink.select(thread)?;
+        let out = &mut sink.buffer;
+        match *event {
+            Event::Call(call) => self.call("call", call, out),
+            Event::Entered(call) => self.call("stuck", call, out),
+            Event::Signal(signal) => self.signal(signal, out),
+            Event::Exit(exit) => self.exit(&exit, out),
+            Event::Begin(time, run) => {
+                self.start = time;
+                let wall_clock = jiff::Timestamp::from_nanosecond(run.wall_clock_ns.into())?;
+                Line::new("start", out)
+                    .number("schema", SCHEMA)
+                    .word("wall_clock", wall_clock)
+                    .end();
+            }
+            Event::Lost(lost) => {
+                let mut line = self.line("lost", lost.time, out);
+                line.number("calls", lost.calls).number("others", lost.others).end();
+            }
+            Event::End(totals) => Line::new("end", out)
+                .number("calls", totals.calls)
+                .number("lost_calls", totals.lost_calls)
+                .number("lost_stacks", totals.lost_stacks)
+                .number("lost_others", totals.lost_others)
+                .end(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn line<'a>(&self, kind: &str, time: Time, out: &'a mut Vec<u8>) -> Line<'a> {
+        let mut line = Line::new(kind, out);
+        line.number("time_ns", time.since(self.start));
+        line
+    }
+
+    fn call(&self, kind: &str, call: &Call<'_>, out: &mut Vec<u8>) {
+        let invocation = &call.invocation;
+        let mut line = self.line(kind, call.entered, out);
+        line.thread(&call.thread).word("name", syscall::name(invocation.abi, invocation.number));
+        if invocation.abi == Abi::I386 {
+            line.word("abi", "i386");
+        }
+        decode::json::args(invocation, &self.decoding, line.key("args"));
+        if let Some(errno) = invocation.outcome.errno() {
+            match decode::errno_name(errno) {
+                Some(name) => line.number("ret", -1).word("errno", name),
+                None => line.number("ret", -1).word("errno", errno),
+            };
+        } else if let Outcome::Returned(result) = invocation.outcome {
+            line.number("ret", result);
+        }
+        let before = line.0.len();
+        if !decode::json::result_details(invocation, &self.decoding, line.key("result")) {
+            line.0.truncate(before);
+        }
+        match (invocation.outcome, call.timing) {
+            (Outcome::Pending, _) | (_, Timing::Exact) => {
+                line.number("duration_ns", call.exited.since(call.entered));
+            }
+            _ => {}
+        }
+        line.flag("before_attach", call.timing == Timing::BeforeAttach).flag("cut", call.cut);
+        if let Some(address) = invocation.memory.instruction() {
+            line.word("instruction", format_args!("{address:#x}"));
+        }
+        if let Some(stack) = &call.stack {
+            line.value("stack", &stack.frames).value("stack_complete", &stack.complete);
+        }
+        line.flag("stack_lost", call.stack_lost).end();
+    }
+
+    fn signal(&self, signal: &Signal, out: &mut Vec<u8>) {
+        let mut line = self.line("signal", signal.time, out);
+        line.thread(&signal.thread).word("signal", decode::text::signal_name(signal.number()));
+        decode::json::signal_info(&signal.info, &self.decoding, line.key("info"));
+        line.flag("stopped", signal.stops).end();
+    }
+
+    fn exit(&self, exit: &Exit, out: &mut Vec<u8>) {
+        let mut line = self.line("exit", exit.time, out);
+        line.thread(&exit.thread);
+        match (exit.superseded_by, exit.status.signal()) {
+            (Some(successor), _) => line.number("superseded_by", successor.0),
+            (None, Some(signal)) => line.word("signal", decode::text::signal_name(signal as u32)),
+            (None, None) => line.number("status", exit.status.code().unwrap_or(0)),
+        };
+        line.flag("core_dumped", exit.status.core_dumped()).end();
+    }
+}

@@ -1,0 +1,140 @@
+//! `-c`: strace's table of calls, errors and wall time for each syscall.
+
+use std::cmp::Reverse;
+use std::io::Write;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use super::json::Line;
+use crate::capture::{Abi, Outcome};
+use crate::syscall;
+use crate::trace::Call;
+
+const RULE: &str = "------ ----------- ----------- --------- --------- ----------------";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum SortBy {
+    #[default]
+    #[value(aliases = ["time-percent", "time-total", "total-time"])]
+    Time,
+    #[value(aliases = ["shortest", "time-min"])]
+    MinTime,
+    #[value(aliases = ["longest", "time-max"])]
+    MaxTime,
+    #[value(alias = "time-avg")]
+    AvgTime,
+    #[value(alias = "count")]
+    Calls,
+    #[value(alias = "error")]
+    Errors,
+    #[value(aliases = ["syscall", "syscall-name"])]
+    Name,
+    #[value(alias = "none")]
+    Nothing,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Row {
+    calls: u64,
+    errors: u64,
+    total_ns: u64,
+    /// Of the calls whose duration is known.
+    min_ns: Option<u64>,
+    max_ns: u64,
+}
+
+pub struct Summary {
+    sort_by: SortBy,
+    rows: FxHashMap<(Abi, u32), Row>,
+}
+
+impl Row {
+    fn add(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.errors += other.errors;
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.min_ns = self.min_ns.into_iter().chain(other.min_ns).min();
+        self.max_ns = self.max_ns.max(other.max_ns);
+    }
+
+    fn average_ns(&self) -> u64 {
+        self.total_ns / self.calls.max(1)
+    }
+
+    fn write(&self, name: &str, all_ns: u64, out: &mut Vec<u8>) -> Result<()> {
+        let share = 100.0 * self.total_ns as f64 / all_ns.max(1) as f64;
+        let (seconds, average) = (self.total_ns as f64 / 1e9, self.average_ns() / 1000);
+        let (calls, errors) =
+            (self.calls, if self.errors == 0 { String::new() } else { self.errors.to_string() });
+        Ok(writeln!(out, "{share:6.2} {seconds:11.6} {average:11} {calls:9} {errors:>9} {name}")?)
+    }
+}
+
+impl Summary {
+    pub fn new(sort_by: SortBy) -> Self {
+        Self { sort_by, rows: FxHashMap::default() }
+    }
+
+    /// As in strace, a call that does not return is not counted.
+    pub fn count(&mut self, call: &Call<'_>) {
+        let (invocation, min_ns) = (&call.invocation, call.duration());
+        if let Outcome::Returned(_) = invocation.outcome {
+            let (errors, total_ns) =
+                (invocation.outcome.errno().is_some().into(), min_ns.unwrap_or(0));
+            let row = self.rows.entry((invocation.abi, invocation.number)).or_default();
+            row.add(Row { calls: 1, errors, total_ns, min_ns, max_ns: total_ns });
+        }
+    }
+
+    /// By convention, and within one as asked.
+    fn sorted(&self) -> Vec<(Abi, String, Row)> {
+        let mut rows: Vec<_> = self.rows.iter().map(|(&key, &row)| (key, row)).collect();
+        rows.sort_by_cached_key(|&((abi, number), row)| {
+            let weight = match self.sort_by {
+                SortBy::Time => row.total_ns,
+                SortBy::MinTime => row.min_ns.unwrap_or(0),
+                SortBy::MaxTime => row.max_ns,
+                SortBy::AvgTime => row.average_ns(),
+                SortBy::Calls => row.calls,
+                SortBy::Errors => row.errors,
+                SortBy::Name | SortBy::Nothing => 0,
+            };
+            let name =
+                (self.sort_by == SortBy::Name).then(|| syscall::name(abi, number).to_string());
+            (abi, Reverse(weight), name, number)
+        });
+        let named = |((abi, number), row)| (abi, syscall::name(abi, number).to_string(), row);
+        rows.into_iter().map(named).collect()
+    }
+
+    pub fn write_text(&self, out: &mut Vec<u8>) -> Result<()> {
+        for table in self.sorted().chunk_by(|a, b| a.0 == b.0) {
+            let mut total = Row::default();
+            table.iter().for_each(|(_, _, row)| total.add(*row));
+            if table[0].0 == Abi::I386 {
+                writeln!(out, "System call usage summary for 32 bit mode:")?;
+            }
+            writeln!(out, "% time     seconds  usecs/call     calls    errors syscall\n{RULE}")?;
+            table.iter().try_for_each(|(_, name, row)| row.write(name, total.total_ns, out))?;
+            writeln!(out, "{RULE}")?;
+            total.write("total", total.total_ns, out)?;
+        }
+        Ok(())
+    }
+
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        for (abi, name, row) in self.sorted() {
+            let mut line = Line::new("summary", out);
+            line.word("name", name).number("calls", row.calls).number("errors", row.errors);
+            line.number("total_ns", row.total_ns);
+            if let Some(min_ns) = row.min_ns {
+                line.number("min_ns", min_ns).number("max_ns", row.max_ns);
+            }
+            if abi == Abi::I386 {
+                line.word("abi", "i386");
+            }
+            line.end();
+        }
+    }
+}

@@ -1,0 +1,299 @@
+//! strace's lines.
+//!
+//! A call that something else interrupts is written in two halves. Its line stays open after the
+//! first, and is closed with `<unfinished ...>` only if another line has to come between.
+
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use super::leader::{self, Leader, Precision, Subject, write_seconds};
+use super::sink::{Destination, Sink};
+use crate::capture::Outcome;
+use crate::decode::{self, text::Split};
+use crate::ids::{Tid, Time};
+use crate::syscall;
+use crate::trace::{Call, Event, Exit, Lost, Signal};
+
+/// How long a signal waits for the call that it arrived in.
+const SIGNAL_PATIENCE_NS: u64 = 20_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Style {
+    pub leader: leader::Style,
+    /// Where the `=` goes, counted from 1 as `-a` does.
+    pub column: usize,
+    pub durations: Option<Precision>,
+    /// Show `+++ exited with N +++`.
+    pub exits: bool,
+    /// Bit `n - 1` shows a death by signal `n`.
+    pub signals: u64,
+}
+
+/// A call whose first half has been written.
+#[derive(Clone, Copy)]
+struct Begun {
+    entered: Time,
+    /// The length of its line, for as long as that is open.
+    open_line: Option<usize>,
+}
+
+pub struct Text {
+    style: Style,
+    decoding: decode::Options,
+    leader: Leader,
+    threads: usize,
+    begun: FxHashMap<Tid, Begun>,
+    /// The thread whose line is open, where all threads share one output.
+    open: Option<Tid>,
+    /// strace sees a signal when the call is over, and so these are shown then.
+    waiting_signals: Vec<Signal>,
+    scratch: Vec<u8>,
+}
+
+impl Text {
+    pub fn new(style: Style, decoding: decode::Options) -> Self {
+        let leader = Leader::new(style.leader.clone(), decoding.time_zone.clone());
+        let (begun, waiting_signals, scratch) = Default::default();
+        Self { style, decoding, leader, threads: 0, begun, open: None, waiting_signals, scratch }
+    }
+
+    pub fn show(&mut self, event: &Event<'_>, sink: &mut Sink) -> Result<()> {
+        match *event {
+            Event::Call(call) => {
+                self.call(call, sink)?;
+                if !self.waiting_signals.is_empty() {
+                    self.release_signals(sink, |signal| signal.thread.tid == call.thread.tid)?;
+                }
+            }
+            Event::Entered(call) => self.entry(call, sink)?,
+            Event::Begin(time, run) => self.leader.set_wall_clock(time, run.wall_clock_ns),
+            Event::Started(..) => self.threads += 1,
+            Event::Renumbered { old, thread } => {
+                if let Some(begun) = self.begun.remove(&old) {
+                    self.begun.insert(thread.tid, Begun { open_line: None, ..begun });
+                }
+            }
+            Event::Signal(signal)
+                if signal.on_sending && self.begun.contains_key(&signal.thread.tid) =>
+            {
+                self.waiting_signals.push(*signal);
+            }
+            Event::Signal(signal) => self.signal(signal, sink)?,
+            Event::Exit(exit) => self.exit(&exit, sink)?,
+            Event::Vanished(thread) => {
+                self.abandon(thread.tid, b" <unfinished ...>\n", sink)?;
+                self.threads = self.threads.saturating_sub(1);
+            }
+            Event::Lost(lost) => self.lost(lost, sink)?,
+            Event::Tick(now) => {
+                self.release_signals(sink, |signal| now.since(signal.time) > SIGNAL_PATIENCE_NS)?;
+            }
+            Event::Detached(thread) => {
+                self.release_signals(sink, |_| true)?;
+                self.abandon(thread.tid, b" <detached ...>\n", sink)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Ends the open line, because something else is to be written.
+    #[inline]
+    pub fn interrupt(&mut self, sink: &mut Sink) {
+        if let Some(tid) = self.open.take() {
+            sink.buffer.extend(b" <unfinished ...>\n");
+            self.begun.entry(tid).and_modify(|begun| begun.open_line = None);
+        }
+    }
+
+    /// Gives up on the second half of a thread's call.
+    fn abandon(&mut self, tid: Tid, ending: &[u8], sink: &mut Sink) -> Result<()> {
+        if let Some(Begun { open_line: Some(_), .. }) = self.begun.remove(&tid) {
+            sink.select(Some(tid))?;
+            sink.buffer.extend(ending);
+            self.open = None;
+        }
+        Ok(())
+    }
+
+    /// Returns where the line starts in the sink's buffer.
+    fn start_line(&mut self, subject: Subject, sink: &mut Sink) -> Result<usize> {
+        sink.select(Some(subject.tid))?;
+        self.interrupt(sink);
+        if !self.begun.is_empty()
+            && let Some(begun) = self.begun.get_mut(&subject.tid)
+            && begun.open_line.take().is_some()
+        {
+            sink.buffer.extend(b" <unfinished ...>\n");
+        }
+        let start = sink.buffer.len();
+        self.leader.write(subject, self.threads > 1, &mut sink.buffer);
+        Ok(start)
+    }
+
+    fn subject(&self, call: &Call<'_>, time: Time) -> Subject {
+        let memory = &call.invocation.memory;
+        let instruction = self.leader.shows_instructions().then(|| memory.instruction()).flatten();
+        Subject { tid: call.thread.tid, time, number: Some(call.invocation.number), instruction }
+    }
+
+    fn entry(&mut self, call: &Call<'_>, sink: &mut Sink) -> Result<()> {
+        let start = self.start_line(self.subject(call, call.entered), sink)?;
+        let split = write_call(call, &self.decoding, &mut sink.buffer);
+        sink.buffer.truncate(split);
+        let (tid, open_line) = (call.thread.tid, Some(split - start));
+        self.begun.insert(tid, Begun { entered: call.entered, open_line });
+        self.open = (!matches!(sink.destination(), Destination::FilePerThread(_))).then_some(tid);
+        Ok(())
+    }
+
+    fn call(&mut self, call: &Call<'_>, sink: &mut Sink) -> Result<()> {
+        let tid = call.thread.tid;
+        let begun = if self.begun.is_empty() { None } else { self.begun.get(&tid).copied() };
+        let width = match begun {
+            Some(Begun { entered, open_line }) if entered == call.entered => {
+                self.begun.remove(&tid);
+                self.second_half(call, open_line, sink)?
+            }
+            _ => {
+                // The end of the call that was begun is among those lost.
+                if begun.is_some() {
+                    self.abandon(tid, b" <unfinished ...>\n", sink)?;
+                }
+                let start = self.start_line(self.subject(call, call.entered), sink)?;
+                write_call(call, &self.decoding, &mut sink.buffer);
+                sink.buffer.len() - start
+            }
+        };
+        let out = &mut sink.buffer;
+        out.resize(out.len() + self.style.column.saturating_sub(width).max(1), b' ');
+        out.extend(b"= ");
+        decode::text::result(&call.invocation, &self.decoding, out);
+        if let Some(precision) = self.style.durations
+            && call.invocation.outcome != Outcome::Never
+        {
+            out.extend(b" <");
+            match call.duration() {
+                Some(duration) => write_seconds(duration, 0, precision, out),
+                None => out.extend(b"unavailable"),
+            }
+            out.push(b'>');
+        }
+        out.push(b'\n');
+        decode::text::data_dump(&call.invocation, &self.decoding, out);
+        if let Some(stack) = &call.stack {
+            stack.write_text(out);
+        } else if call.stack_lost {
+            out.extend(b" > (stack lost: the ring was full)\n");
+        }
+        Ok(())
+    }
+
+    /// Returns the length of the line so far.
+    fn second_half(
+        &mut self,
+        call: &Call<'_>,
+        open_line: Option<usize>,
+        sink: &mut Sink,
+    ) -> Result<usize> {
+        let start = if open_line.is_some() {
+            sink.select(Some(call.thread.tid))?;
+            self.open = None;
+            sink.buffer.len()
+        } else {
+            let start = self.start_line(self.subject(call, call.exited), sink)?;
+            let name = syscall::name(call.invocation.abi, call.invocation.number);
+            write!(sink.buffer, "<... {name} resumed>")?;
+            start
+        };
+        self.scratch.clear();
+        let split = write_call(call, &self.decoding, &mut self.scratch);
+        sink.buffer.extend(&self.scratch[split..]);
+        Ok(open_line.unwrap_or(0) + sink.buffer.len() - start)
+    }
+
+    fn release_signals(&mut self, sink: &mut Sink, is_due: impl Fn(&Signal) -> bool) -> Result<()> {
+        let due: Vec<_> = self.waiting_signals.extract_if(.., |signal| is_due(signal)).collect();
+        due.iter().try_for_each(|signal| self.signal(signal, sink))
+    }
+
+    fn signal(&mut self, signal: &Signal, sink: &mut Sink) -> Result<()> {
+        let subject =
+            Subject { tid: signal.thread.tid, time: signal.time, number: None, instruction: None };
+        let name = decode::text::signal_name(signal.number());
+        self.start_line(subject, sink)?;
+        write!(sink.buffer, "--- {name} ")?;
+        decode::text::signal_info(&signal.info, &self.decoding, &mut sink.buffer);
+        sink.buffer.extend(b" ---\n");
+        if signal.stops {
+            self.start_line(subject, sink)?;
+            writeln!(sink.buffer, "--- stopped by {name} ---")?;
+        }
+        Ok(())
+    }
+
+    fn exit(&mut self, exit: &Exit, sink: &mut Sink) -> Result<()> {
+        let tid = exit.thread.tid;
+        self.release_signals(sink, |signal| signal.thread.tid == tid)?;
+        self.abandon(tid, b" <unfinished ...>\n", sink)?;
+        let what = match (exit.superseded_by, exit.status.signal()) {
+            (Some(successor), _) => Some(format!("superseded by execve in pid {successor}")),
+            (None, Some(signal)) => {
+                (self.style.signals >> ((signal - 1) % 64) & 1 != 0).then(|| {
+                    let core = if exit.status.core_dumped() { " (core dumped)" } else { "" };
+                    format!("killed by {}{core}", decode::text::signal_name(signal as u32))
+                })
+            }
+            (None, None) => {
+                self.style.exits.then(|| format!("exited with {}", exit.status.code().unwrap_or(0)))
+            }
+        };
+        if let Some(what) = what {
+            self.start_line(
+                Subject { tid, time: exit.time, number: None, instruction: None },
+                sink,
+            )?;
+            writeln!(sink.buffer, "+++ {what} +++")?;
+        }
+        self.threads = self.threads.saturating_sub(1);
+        Ok(())
+    }
+
+    fn lost(&mut self, Lost { calls, others, .. }: Lost, sink: &mut Sink) -> Result<()> {
+        sink.select(None)?;
+        self.interrupt(sink);
+        for (count, what) in [(calls, "calls"), (others, "other events")] {
+            if count != 0 {
+                writeln!(sink.buffer, "+++ lost {count} {what} +++")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Writes `name(arguments)`, and returns where in `out` its first half ends.
+fn write_call(call: &Call<'_>, decoding: &decode::Options, out: &mut Vec<u8>) -> usize {
+    let Split(mut split) = decode::text::call(&call.invocation, decoding, out);
+    let invocation = &call.invocation;
+    if syscall::lookup(invocation.abi, invocation.number)
+        .is_some_and(|row| row.name == "restart_syscall")
+    {
+        let resumed = call.resumes.map(|(abi, number)| syscall::name(abi, number).to_string());
+        out.truncate(split);
+        // Writing to a vector cannot fail.
+        let _ = write!(
+            out,
+            "<... resuming interrupted {} ...>",
+            resumed.as_deref().unwrap_or("system call")
+        );
+        split = out.len();
+        out.push(b')');
+    } else if invocation.outcome == Outcome::Never && &out[split..] != b")" {
+        out.truncate(split);
+        out.extend(b" <unfinished ...>)");
+    }
+    split
+}

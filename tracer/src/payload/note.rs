@@ -1,0 +1,36 @@
+//! What the live source knows and the kernel does not send. It travels as items too, so that
+//! nothing after the source needs `/proc` or a clock.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Item, header, kind, single};
+use crate::ids::{Pid, Tid, Time};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    /// The trace starts at the item's time.
+    Begin(Run),
+    /// Every thread that is traced has been announced again at the item's time, after a loss.
+    Census,
+    Warning(String),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Run {
+    /// Nanoseconds since 1970.
+    pub wall_clock_ns: i64,
+}
+
+impl Note {
+    pub fn to_payload(&self, time: Time) -> Vec<u8> {
+        let mut json = serde_json::to_vec(self).unwrap_or_default();
+        json.resize(json.len().next_multiple_of(8), b' ');
+        single(&header(kind::NOTE, Pid(0), Tid(0), time), &json)
+    }
+
+    /// None for a note of a later version.
+    pub fn parse(item: &Item<'_>) -> Option<Self> {
+        serde_json::from_slice(item.tail()).ok()
+    }
+}

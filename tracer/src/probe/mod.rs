@@ -1,0 +1,176 @@
+//! The kernel side, as user space drives it: a selection goes in, and perf rings fill.
+
+mod btf;
+mod preflight;
+mod programs;
+mod tables;
+
+use std::io::Read;
+
+use anyhow::{Context, Result, anyhow};
+use aya::maps::{Array, HashMap, MapData};
+use programs::Programs;
+use tracer_ebpf::state::{Description, Shared, Thread, flushed};
+
+use crate::perf::{Attr, Rings, Streams};
+use crate::selection::Selection;
+pub use crate::sys::bpf::Tasks;
+use crate::sys::bpf::{self, Plain};
+use crate::syscall::{CaptureOptions, Plans};
+
+pub struct Config {
+    pub selection: Selection,
+    pub capture: CaptureOptions,
+    /// Calls carry the address of their instruction.
+    pub instructions: bool,
+    /// For each CPU.
+    pub ring_bytes: usize,
+}
+
+/// The address of a thread's `task_struct`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TaskKey(u64);
+
+pub struct Probe {
+    programs: Programs,
+    cpus: Vec<u32>,
+    plans: Plans,
+    threads: HashMap<MapData, Plain<u64>, Plain<Thread>>,
+    shared: Array<MapData, Plain<Shared>>,
+    description: Array<MapData, Description>,
+}
+
+impl Probe {
+    /// Attaches the programs. No thread is traced until [`Self::enrol`] or [`Self::expect_command`].
+    pub fn start(config: &Config) -> Result<(Self, Rings, Streams)> {
+        preflight::check()?;
+        let mut programs = Programs::open(&tables::settings(config))?;
+        let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
+        let (rings, streams) = open_rings(config, &cpus, &programs)?;
+
+        let plans = Plans::compile(&tables::ABIS, &config.selection.calls, &config.capture);
+        let mut tables: Array<_, _> = programs.take_map("TABLES")?;
+        tables.set(0, Plain(*tables::tables(config, &plans)?), 0)?;
+        for name in ["introduce", "flush", "describe", "enrol"] {
+            programs.load(name)?;
+        }
+        // The exit comes first, so that no thread is ever followed without it.
+        for name in ["sched_process_exit", "sched_process_exec", "sched_process_fork"] {
+            programs.attach(name)?;
+        }
+        if config.selection.signals != 0 {
+            programs.attach("signal_generate")?;
+            programs.attach("signal_deliver")?;
+        }
+        programs.attach("sys_exit")?;
+        programs.attach("sys_enter")?;
+        programs.finish_loading();
+        programs.run("introduce", &[0], None)?;
+        let probe = Self {
+            threads: programs.take_map("THREADS")?,
+            shared: programs.take_map("SHARED")?,
+            description: programs.take_map("DESCRIPTION")?,
+            programs,
+            cpus,
+            plans,
+        };
+        Ok((probe, rings, streams))
+    }
+
+    /// The next child of the calling thread is traced, from its exec on.
+    pub fn expect_command(&self) -> Result<()> {
+        self.programs.run("introduce", &[1], None).map(drop)
+    }
+
+    /// Starts to trace running threads, and returns how many were not traced before.
+    pub fn enrol(&self, tasks: Tasks) -> Result<u64> {
+        let before = self.shared()?.attached;
+        let mut attached = before;
+        // A thread that is not traced yet may create another behind the iterator's back.
+        loop {
+            bpf::iterate_tasks(self.programs.fd("enrol")?, tasks)?.read_to_end(&mut Vec::new())?;
+            if std::mem::replace(&mut attached, self.shared()?.attached) == attached {
+                return Ok(attached - before);
+            }
+        }
+    }
+
+    /// Has each CPU send the calls that wait in its batches. Returns whether every loss so far has
+    /// been reported; if not, the rings must be drained first.
+    pub fn flush(&mut self) -> Result<bool> {
+        self.programs.flush_log();
+        let mut is_complete = true;
+        for &cpu in &self.cpus {
+            let result = loop {
+                match self.programs.run("flush", &[], Some(cpu)) {
+                    Ok(flushed::BUSY) => std::thread::yield_now(),
+                    Err(error) if is_offline(&error) => break flushed::DONE,
+                    result => break result.context("cannot flush a CPU's calls")?,
+                }
+            };
+            is_complete &= result == flushed::DONE;
+        }
+        Ok(is_complete)
+    }
+
+    /// Stops tracing. Returns the programs that the kernel ever skipped, and how often.
+    pub fn detach(&mut self) -> Result<Vec<(&'static str, u64)>> {
+        self.programs.detach()
+    }
+
+    pub fn for_each_thread(&self, mut visit: impl FnMut(TaskKey, &Thread)) -> Result<()> {
+        Ok(bpf::for_each_entry(&self.threads, |key, thread| visit(TaskKey(*key), thread))?)
+    }
+
+    pub fn thread(&self, task: TaskKey) -> Option<Thread> {
+        self.threads.get(&Plain(task.0), 0).ok().map(|thread| thread.0)
+    }
+
+    pub fn has_threads(&self) -> bool {
+        self.threads.keys().next().is_some()
+    }
+
+    /// The body of the piece for a descriptor of a thread, as it is now.
+    pub fn describe(&self, task: TaskKey, descriptor: i32) -> Option<Vec<u8>> {
+        let len = self.programs.run("describe", &[task.0, descriptor as u64], None).ok()?;
+        let description = self.description.get(&0, 0).ok().filter(|_| len != 0)?;
+        description.get(..len as usize).map(<[u8]>::to_vec)
+    }
+
+    pub fn shared(&self) -> Result<Shared> {
+        Ok(self.shared.get(&0, 0)?.0)
+    }
+
+    pub fn plans(&self) -> &Plans {
+        &self.plans
+    }
+
+    pub fn cpu_count(&self) -> usize {
+        self.cpus.len()
+    }
+}
+
+fn is_offline(error: &anyhow::Error) -> bool {
+    let cause = error.root_cause().downcast_ref::<std::io::Error>();
+    cause.and_then(std::io::Error::raw_os_error) == Some(libc::ENXIO)
+}
+
+/// Opens the lean stream, a stack stream for each size and the side-band, all in one ring a CPU.
+fn open_rings(config: &Config, cpus: &[u32], programs: &Programs) -> Result<(Rings, Streams)> {
+    let stack_sizes = tables::stack_sizes(config);
+    let stack_arrays = (0..stack_sizes.len()).map(|index| format!("STACKS_{index}"));
+    let mut attrs = vec![Attr::bpf_output(None)];
+    attrs.extend(stack_sizes.iter().map(|&size| Attr::bpf_output(Some(size))));
+    attrs.push(Attr::side_band(!stack_sizes.is_empty()));
+    let rings = Rings::open(cpus, config.ring_bytes, &attrs)?;
+    for (attr_index, array) in std::iter::once("LEAN".to_owned()).chain(stack_arrays).enumerate() {
+        for (cpu_index, &cpu) in cpus.iter().enumerate() {
+            programs.set_perf_event(&array, cpu, rings.fd(attr_index, cpu_index))?;
+        }
+    }
+    let mut streams = Streams::default();
+    for (attr_index, attr) in attrs.into_iter().enumerate() {
+        streams.add(attr, rings.ids(attr_index));
+    }
+    Ok((rings, streams))
+}

@@ -1,0 +1,148 @@
+//! What happened, as the views get it.
+
+use std::rc::Rc;
+
+use crate::capture::{Abi, Invocation};
+use crate::ids::{Pid, Tid, Time};
+use crate::payload::Run;
+use crate::stack::Stack;
+
+#[derive(Debug)]
+pub enum Event<'a> {
+    /// The first event.
+    Begin(Time, &'a Run),
+    Started(Thread, Origin),
+    /// The threads that were attached to have all been announced.
+    Attached,
+    /// A call has begun, and something else happens before it ends. Its outcome may be known.
+    Entered(&'a Call<'a>),
+    Call(&'a Call<'a>),
+    /// A thread that is not the leader has taken over the process by an exec.
+    Renumbered {
+        old: Tid,
+        thread: Thread,
+    },
+    Signal(&'a Signal),
+    Exit(Exit),
+    /// A thread has ended, and the record of its exit was lost.
+    Vanished(Thread),
+    Lost(Lost),
+    Warning(&'a str),
+    /// All events up to this time have been given.
+    Tick(Time),
+    /// The thread lives on, and the trace is over.
+    Detached(Thread),
+    /// The time for summaries.
+    Closing(Time),
+    /// The last event.
+    End(Totals),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Thread {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub comm: Comm,
+}
+
+/// A thread's name. It is empty if its announcement was lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Comm([u8; 16]);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Command,
+    Attached,
+    Created,
+}
+
+#[derive(Debug)]
+pub struct Call<'a> {
+    pub thread: Thread,
+    pub entered: Time,
+    /// For a call that is in progress, when it was last seen to be.
+    pub exited: Time,
+    pub timing: Timing,
+    pub invocation: Invocation<'a>,
+    /// For `restart_syscall`, the call that it resumes, if that was seen.
+    pub resumes: Option<(Abi, u32)>,
+    pub stack: Option<Rc<Stack>>,
+    /// The call deserved a stack, which did not fit in the ring.
+    pub stack_lost: bool,
+    /// The call refers to more memory than is copied for one.
+    pub cut: bool,
+}
+
+/// What a call's two times say of its duration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    Exact,
+    /// It began before the trace, and took at least that long.
+    BeforeAttach,
+    /// Only one end of it was seen.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Signal {
+    pub thread: Thread,
+    pub time: Time,
+    pub info: [u8; 48],
+    /// It took effect as it was sent, perhaps in the middle of a call.
+    pub on_sending: bool,
+    /// It stops the process.
+    pub stops: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Exit {
+    pub thread: Thread,
+    pub time: Time,
+    /// As `wait` reports it.
+    pub status: std::process::ExitStatus,
+    pub superseded_by: Option<Tid>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lost {
+    pub time: Time,
+    pub calls: u64,
+    /// Signals, exits, and parts of large calls.
+    pub others: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub calls: u64,
+    pub lost_calls: u64,
+    pub lost_others: u64,
+    pub lost_stacks: u64,
+}
+
+impl Comm {
+    pub fn new(name: &[u8]) -> Self {
+        let mut bytes = [0; 16];
+        bytes
+            .iter_mut()
+            .zip(name.iter().take_while(|&&b| b != 0))
+            .for_each(|(to, from)| *to = *from);
+        Self(bytes)
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0[..self.0.iter().position(|&byte| byte == 0).unwrap_or(self.0.len())]
+    }
+}
+
+impl Call<'_> {
+    /// In nanoseconds, where both ends were seen.
+    pub fn duration(&self) -> Option<u64> {
+        (self.timing == Timing::Exact).then(|| self.exited.since(self.entered))
+    }
+}
+
+impl Signal {
+    pub fn number(&self) -> u32 {
+        self.info.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes))
+    }
+}

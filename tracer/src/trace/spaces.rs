@@ -1,0 +1,30 @@
+//! Hands the unwinder what perf records say of mappings and stacks.
+
+use std::rc::Rc;
+
+use crate::ids::Pid;
+use crate::perf::{FileId, Mmap, Sample};
+use crate::stack::{Identity, Mapping, Registers, Snapshot, Stack, Unwinder};
+
+pub fn map(unwinder: &mut Unwinder, mmap: &Mmap<'_>) {
+    let identity = match mmap.file {
+        FileId::BuildId(id) => Identity::BuildId(id),
+        FileId::Inode { major, minor, inode, .. } => {
+            Identity::Inode { device: rustix::fs::makedev(major, minor), inode }
+        }
+        FileId::Unknown => Identity::Unknown,
+    };
+    if mmap.is_executable() {
+        let Mmap { start, len, offset: file_offset, path, .. } = *mmap;
+        unwinder.map(mmap.pid, Mapping { start, len, file_offset, path, identity });
+    }
+}
+
+/// None if the sample is of a thread that has no user space.
+pub fn unwind(unwinder: &mut Unwinder, pid: Pid, sample: &Sample<'_>) -> Option<Rc<Stack>> {
+    let saved = sample.regs_user.as_ref()?;
+    let registers = Registers::from_perf(saved.mask, saved.values.iter())?;
+    Some(
+        unwinder.unwind(pid, &Snapshot { registers, stack: sample.stack_user.unwrap_or_default() }),
+    )
+}

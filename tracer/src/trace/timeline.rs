@@ -1,0 +1,106 @@
+//! Unpacks the samples' items and puts them in time order, among the side-band records.
+//!
+//! A sample is as old as the moment its batch was sent, and its items are older. So nothing is
+//! released until a mark says that no older item is still to come. A call stands in the order twice,
+//! at its entry and at its exit, which is what puts a `clone` before the lines of its child.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use bytes::Bytes;
+use tracer_ebpf::item::{Call, kind};
+
+use crate::ids::Time;
+use crate::payload::{self, Item};
+use crate::perf::{Body, Record, Sorter, Streams};
+
+pub enum Moment<'a> {
+    SideBand(&'a Record),
+    /// The entry of a call, if something else comes before its exit.
+    Entry(Item<'a>),
+    /// An item, and the sample that it came in.
+    Item(Item<'a>, &'a Record),
+}
+
+struct Held {
+    record: Record,
+    payload: Bytes,
+}
+
+struct Place {
+    held: Rc<Held>,
+    offset: u32,
+    is_entry: bool,
+}
+
+pub struct Timeline {
+    sorter: Sorter<Place>,
+    with_entries: bool,
+    latest: Time,
+}
+
+impl Timeline {
+    pub fn new(with_entries: bool) -> Self {
+        Self { sorter: Sorter::default(), with_entries, latest: Time(0) }
+    }
+
+    /// The time of the latest record.
+    pub fn latest(&self) -> Time {
+        self.latest
+    }
+
+    /// Returns the time up to which the timeline is complete, if the record has a mark.
+    pub fn push(&mut self, record: Record, streams: &Streams) -> Result<Option<Time>> {
+        self.latest = self.latest.max(record.time().unwrap_or_default());
+        let payload = match record.body(streams)? {
+            Body::Sample(sample) => record.bytes().slice_ref(sample.raw.unwrap_or_default()),
+            Body::Mmap(_) | Body::Comm(_) => {
+                let time = record.time().unwrap_or(self.latest);
+                let held = Rc::new(Held { record, payload: Bytes::new() });
+                self.sorter.push(time, Place { held, offset: 0, is_entry: false });
+                return Ok(None);
+            }
+            _ => return Ok(None),
+        };
+        let (held, mut mark) = (Rc::new(Held { record, payload }), None);
+        for (offset, item) in payload::items(&held.payload) {
+            let place = |is_entry| Place { held: held.clone(), offset: offset as u32, is_entry };
+            let entered =
+                || item.parse::<Call>().map_or(item.time(), |(call, _)| Time(call.entered));
+            match item.header.kind {
+                kind::MARK => mark = Some(item.time()),
+                // A part may come in a later sample than its call, from another CPU.
+                kind::CALL_PART => {
+                    self.sorter.push(Time(entered().0.saturating_sub(1)), place(false))
+                }
+                kind::CALL_PENDING => self.sorter.push(entered(), place(false)),
+                kind::CALL if self.with_entries && !item.has(Call::NEW_TID) => {
+                    self.sorter.push(entered(), place(true));
+                    self.sorter.push(item.time(), place(false));
+                }
+                _ => self.sorter.push(item.time(), place(false)),
+            }
+        }
+        Ok(mark)
+    }
+
+    pub fn release(
+        &mut self,
+        mark: Time,
+        mut take: impl FnMut(Moment<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut places = self.sorter.release(mark).map(|(_, place)| place).peekable();
+        while let Some(Place { held, offset, is_entry }) = places.next() {
+            let is_same = |next: &Place| Rc::ptr_eq(&next.held, &held) && next.offset == offset;
+            if is_entry && places.peek().is_some_and(is_same) {
+                continue;
+            }
+            take(match Item::first(&held.payload[offset as usize..]) {
+                Some(item) if is_entry => Moment::Entry(item),
+                Some(item) => Moment::Item(item, &held.record),
+                None => Moment::SideBand(&held.record),
+            })?;
+        }
+        Ok(())
+    }
+}

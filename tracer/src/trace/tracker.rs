@@ -1,0 +1,266 @@
+//! Takes the timeline's moments in order, keeps the state that they imply, and gives the events.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use anyhow::Result;
+use tracer_ebpf::item::{self, kind};
+
+use super::event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Timing, Totals};
+use super::threads::Threads;
+use super::timeline::Moment;
+use super::{Observer, Options, exec, paths, spaces};
+use crate::capture::{Abi, Invocation, Memory, Outcome, Phase};
+use crate::ids::{Pid, Tid, Time};
+use crate::payload::{self, Item, Note};
+use crate::perf::{Body, Record, Streams};
+use crate::stack::Unwinder;
+use crate::syscall;
+
+const ERESTART_RESTARTBLOCK: i64 = -516;
+/// The same in every convention.
+const IO_URING_SETUP_AND_ENTER: [u32; 2] = [425, 426];
+const IO_URING_NOTE: &str = "the program uses io_uring: the calls on its rings are shown, but the \
+                             reads, writes and other work inside them are not visible";
+
+pub struct Tracker {
+    paths: Vec<Vec<u8>>,
+    threads: Threads,
+    unwinder: Unwinder,
+    totals: Totals,
+    has_attached: bool,
+    has_noted_io_uring: bool,
+}
+
+impl Tracker {
+    pub fn new(options: Options) -> Self {
+        Self {
+            paths: options.paths,
+            threads: Threads::default(),
+            unwinder: Unwinder::new(options.stacks),
+            totals: Totals::default(),
+            has_attached: false,
+            has_noted_io_uring: false,
+        }
+    }
+
+    pub fn take(
+        &mut self,
+        moment: Moment<'_>,
+        streams: &Streams,
+        to: &mut impl Observer,
+    ) -> Result<()> {
+        match moment {
+            Moment::Entry(item) => self.call(&item, true, to),
+            Moment::Item(item, _) if item.header.kind == kind::CALL => self.call(&item, false, to),
+            Moment::Item(item, record) => self.item(&item, record, streams, to),
+            Moment::SideBand(record) => {
+                match record.body(streams)? {
+                    Body::Mmap(mmap) => spaces::map(&mut self.unwinder, &mmap),
+                    Body::Comm(comm) => {
+                        if comm.exec {
+                            self.unwinder.exec(comm.pid);
+                        }
+                        self.threads.rename(comm.tid, Comm::new(comm.name));
+                    }
+                    _ => {}
+                }
+                Ok(())
+            }
+        }
+    }
+
+    pub fn finish(self, time: Time, to: &mut impl Observer) -> Result<()> {
+        for thread in self.threads.announced_before(Time::MAX) {
+            to.observe(&Event::Detached(thread))?;
+        }
+        to.observe(&Event::Closing(time))?;
+        to.observe(&Event::End(self.totals))
+    }
+
+    /// An item that is too short for its kind is skipped, as is a kind of a later version.
+    fn item(
+        &mut self,
+        item: &Item<'_>,
+        record: &Record,
+        streams: &Streams,
+        to: &mut impl Observer,
+    ) -> Result<()> {
+        let (pid, tid, time) = (item.pid(), item.tid(), item.time());
+        match item.header.kind {
+            kind::CALL_PENDING => self.call(item, true, to)?,
+            kind::CALL_PART if let Some((call, _, pieces)) = item.call() => {
+                self.threads.get(pid, tid).attachments(Time(call.entered)).add_pieces(pieces);
+            }
+            kind::STACK if let Some((stack, _)) = item.parse::<item::Stack>() => {
+                if let Body::Sample(sample) = record.body(streams)? {
+                    let attachments = self.threads.get(pid, tid).attachments(Time(stack.entered));
+                    attachments.stack = spaces::unwind(&mut self.unwinder, pid, &sample);
+                }
+            }
+            kind::START if let Some((start, _)) = item.parse() => self.start(item, &start, to)?,
+            kind::EXEC if let Some((exec, _)) = item.parse::<item::Exec>() => {
+                let old = Tid(exec.old_tid);
+                if old != tid {
+                    let thread = self.threads.renumber(pid, old);
+                    to.observe(&Event::Renumbered { old, thread })?;
+                }
+            }
+            kind::EXIT if let Some((exit, _)) = item.parse::<item::Exit>() => {
+                let thread = self.threads.get(pid, tid).thread;
+                let status = ExitStatus::from_raw(exit.status as i32);
+                let superseded_by = (exit.superseded_by != 0).then_some(Tid(exit.superseded_by));
+                // A leader's successor takes over its entry, and gets its new name there.
+                if superseded_by.is_none() {
+                    self.forget(pid, tid);
+                }
+                to.observe(&Event::Exit(Exit { thread, time, status, superseded_by }))?;
+            }
+            kind::SIGNAL if let Some((item::Signal { info, .. }, _)) = item.parse() => {
+                let thread = self.threads.get(pid, tid).thread;
+                let on_sending = item.has(item::Signal::ON_SENDING);
+                let mut signal = Signal { thread, time, info, on_sending, stops: false };
+                signal.stops = item.has(item::Signal::DEFAULT_ACTION)
+                    && (libc::SIGSTOP..=libc::SIGTTOU).contains(&(signal.number() as i32));
+                to.observe(&Event::Signal(&signal))?;
+            }
+            kind::LOST if let Some((item::Lost { calls, others, .. }, _)) = item.parse() => {
+                self.totals.lost_calls = self.totals.lost_calls.saturating_add(calls);
+                self.totals.lost_others = self.totals.lost_others.saturating_add(others);
+                to.observe(&Event::Lost(Lost { time, calls, others }))?;
+            }
+            payload::kind::VDSO => self.unwinder.set_vdso(item.tail()),
+            payload::kind::NOTE if let Some(note) = Note::parse(item) => {
+                self.note(time, &note, to)?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, time: Time, note: &Note, to: &mut impl Observer) -> Result<()> {
+        match note {
+            Note::Begin(run) => to.observe(&Event::Begin(time, run)),
+            Note::Warning(text) => to.observe(&Event::Warning(text)),
+            Note::Census if !std::mem::replace(&mut self.has_attached, true) => {
+                to.observe(&Event::Attached)
+            }
+            Note::Census => {
+                self.threads.announced_before(time).into_iter().try_for_each(|thread| {
+                    self.forget(thread.pid, thread.tid);
+                    to.observe(&Event::Vanished(thread))
+                })
+            }
+        }
+    }
+
+    fn start(
+        &mut self,
+        item: &Item<'_>,
+        start: &item::Start,
+        to: &mut impl Observer,
+    ) -> Result<()> {
+        let (pid, tid, parent) = (item.pid(), item.tid(), Pid(start.parent_pid));
+        let origin = match parent {
+            _ if item.has(item::Start::COMMAND) => Origin::Command,
+            Pid(0) => Origin::Attached,
+            _ => Origin::Created,
+        };
+        if origin == Origin::Created && parent != pid {
+            self.unwinder.fork(parent, pid);
+        }
+        // The id was another process's, whose exit was lost.
+        if let Some(stale) = self.threads.find(tid).filter(|stale| stale.pid != pid) {
+            self.forget(stale.pid, tid);
+            to.observe(&Event::Vanished(stale))?;
+        }
+        let is_new = self.threads.find(tid).is_none();
+        let state = self.threads.get(pid, tid);
+        (state.announced, state.thread.comm) = (item.time(), Comm::new(&start.comm));
+        if is_new { to.observe(&Event::Started(state.thread, origin)) } else { Ok(()) }
+    }
+
+    fn forget(&mut self, pid: Pid, tid: Tid) {
+        self.threads.remove(tid);
+        if !self.threads.has_process(pid) {
+            self.unwinder.exit(pid);
+        }
+    }
+
+    fn call(&mut self, item: &Item<'_>, is_entry: bool, to: &mut impl Observer) -> Result<()> {
+        let Some((raw, args, own_pieces)) = item.call() else { return Ok(()) };
+        let Some(abi) = Abi::from_wire(raw.abi) else { return Ok(()) };
+        let (entered, number) = (Time(raw.entered), raw.number);
+        let state = self.threads.get(item.pid(), item.tid());
+        // A call that was reported while it was blocked has its entry twice.
+        if is_entry && state.last_entered >= Some(entered) {
+            return Ok(());
+        }
+        state.last_entered = Some(entered);
+        let outcome = match item.header.kind {
+            kind::CALL_PENDING => Outcome::Pending,
+            _ if item.has(item::Call::NO_RETURN) => Outcome::Never,
+            _ => Outcome::Returned(raw.result),
+        };
+        let row = syscall::lookup(abi, number);
+        let is_restart = row.is_some_and(|row| row.name == "restart_syscall");
+        let resumes = state.interrupted.filter(|_| is_restart);
+        if !is_entry && !is_restart {
+            state.interrupted = (raw.result == ERESTART_RESTARTBLOCK).then_some((abi, number));
+        }
+
+        let (thread, attachments) = (state.thread, state.attachments(entered));
+        let is_exec = row.is_some_and(|row| row.is_exec());
+        let mut joined = Vec::new();
+        if is_exec || !attachments.pieces.is_empty() {
+            joined = [&attachments.pieces, own_pieces].concat();
+            exec::restore_inputs(abi, number, args, &mut joined);
+        }
+        let memory = Memory::new(if joined.is_empty() { own_pieces } else { &joined });
+        if outcome == Outcome::Pending && item.has(item::Call::BEFORE_ATTACH) {
+            attachments.add_pieces(&memory.pieces_of(Phase::Entry));
+        }
+        let stack = if is_entry { None } else { attachments.stack.take() };
+        let wanted_stack = item.has(item::Call::STACK_SENT | item::Call::STACK_LOST);
+        let call = Call {
+            thread,
+            entered,
+            exited: item.time(),
+            timing: timing(item, row.is_some_and(|row| row.never_returns())),
+            invocation: Invocation { abi, number, args, outcome, memory },
+            resumes,
+            stack_lost: wanted_stack && !is_entry && stack.is_none(),
+            stack,
+            cut: item.has(item::Call::CUT),
+        };
+        if !paths::touches(&call.invocation, &self.paths) {
+            return Ok(());
+        }
+        if is_entry {
+            return to.observe(&Event::Entered(&call));
+        }
+        if attachments.pieces.capacity() != 0 {
+            attachments.pieces = Vec::new();
+        }
+        self.totals.calls += 1;
+        self.totals.lost_stacks += u64::from(call.stack_lost);
+        to.observe(&Event::Call(&call))?;
+        if IO_URING_SETUP_AND_ENTER.contains(&number)
+            && outcome.errno().is_none()
+            && !std::mem::replace(&mut self.has_noted_io_uring, true)
+        {
+            to.observe(&Event::Warning(IO_URING_NOTE))?;
+        }
+        Ok(())
+    }
+}
+
+fn timing(item: &Item<'_>, never_returns: bool) -> Timing {
+    if never_returns || item.has(item::Call::NO_ENTRY) {
+        Timing::Unknown
+    } else if item.has(item::Call::BEFORE_ATTACH) {
+        Timing::BeforeAttach
+    } else {
+        Timing::Exact
+    }
+}
