@@ -8,6 +8,7 @@ mod body;
 mod branch;
 pub mod encode;
 mod error;
+pub mod file;
 mod record;
 mod rings;
 mod sample;

@@ -88,6 +88,10 @@ impl Streams {
         &self.streams[stream.index()].ids
     }
 
+    pub fn with_id(&self, id: u64) -> Option<StreamId> {
+        self.by_id.get(&id).copied()
+    }
+
     pub fn name(&self, stream: StreamId) -> Option<&str> {
         self.streams[stream.index()].name.as_deref()
     }
@@ -149,8 +153,8 @@ impl Streams {
         let offset = if is_sample { Some(8 * word) } else { body.len().checked_sub(8 * word + 8) };
         let place = offset.and_then(|offset| body.get(offset..)).unwrap_or_default();
         let id = Cursor::new(place, self.order).u64()?;
-        match self.by_id.get(&id) {
-            Some(&stream) => Ok(stream),
+        match self.with_id(id) {
+            Some(stream) => Ok(stream),
             // perf describes the state at its start in records whose trailer is all zeros.
             None if id == 0 && !is_sample => Ok(StreamId::FIRST),
             None => Err(Error::UnknownId(id)),

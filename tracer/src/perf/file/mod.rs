@@ -1,0 +1,39 @@
+//! perf.data: [`Reader`] turns a file or a pipe into records, and [`Writer`] records into a file.
+//!
+//! A file has a header, the events' attributes, the records, and last the features. A pipe has a short
+//! header and carries all the rest as records.
+
+mod error;
+mod features;
+mod header;
+mod inflate;
+mod input;
+mod merge;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use error::{Problem, ReadError};
+pub use features::{BuildId, Features, WallClock};
+pub use reader::Reader;
+pub use writer::Writer;
+
+/// The types of record that perf adds to the kernel's.
+mod kind {
+    pub const ATTR: u32 = 64;
+    pub const TRACING_DATA: u32 = 66;
+    pub const BUILD_ID: u32 = 67;
+    pub const FINISHED_ROUND: u32 = 68;
+    pub const AUXTRACE: u32 = 71;
+    pub const EVENT_UPDATE: u32 = 78;
+    pub const FEATURE: u32 = 80;
+    pub const COMPRESSED: u32 = 81;
+    pub const COMPRESSED2: u32 = 83;
+}
+
+/// What an `EVENT_UPDATE` starts with when it names its event.
+const UPDATE_NAME: u64 = 2;
+
+/// The most that is held of all that describes the records: attributes, ids, names and features.
+const MAX_METADATA: u64 = 64 << 20;
