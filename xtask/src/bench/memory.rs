@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fs, io, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::{
     load,
@@ -38,41 +38,51 @@ pub const FLOOD: Scenario = Scenario {
 };
 
 fn quiet(trial: &Trial, words: &[String]) -> Result<Outcome> {
-    megabytes(peak_until_the_end(trial.start(words)?)?)
+    Peak::default().until_the_end(trial.start(words)?)
 }
 
 fn flood(trial: &Trial) -> Result<Outcome> {
     let line = format!("./tracer -k -- ./xtask load 1000 --for-ms {}", trial.size(FLOOD_MS));
     let (mut tracer, mut output) = trial.start_blocked(&tools::words(&line))?;
     let id = tracer.id();
-    let mut peak = 0;
+    let mut peak = Peak::default();
     tracer.wait_until(|| {
-        peak = peak.max(bytes(id).unwrap_or(0));
+        peak.look(id);
         Ok(trial.path(load::RESULT).exists())
     })?;
     // Printing the backlog takes memory too.
     thread::spawn(move || io::copy(&mut output, &mut io::sink()));
-    megabytes(peak.max(peak_until_the_end(tracer)?))
+    peak.until_the_end(tracer)
 }
 
-fn peak_until_the_end(tool: Process) -> Result<u64> {
-    let id = tool.id();
-    let mut peak = 0;
-    // Reading fails once the process has ended.
-    tool.finish_watching(|| peak = peak.max(bytes(id).unwrap_or(0)))?;
-    Ok(peak)
+/// In bytes.
+#[derive(Default)]
+struct Peak {
+    total: u64,
+    resident: u64,
 }
 
-fn megabytes(bytes: u64) -> Result<Outcome> {
-    ensure!(bytes > 0, "its memory could not be read");
-    Ok(Outcome::Figure(bytes as f64 / 1e6))
+impl Peak {
+    /// Does nothing once the process has ended.
+    fn look(&mut self, id: u32) -> Option<()> {
+        let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+        let most = field(&status, "VmHWM:")? * 1024;
+        // A new high counts though it has passed, and an old one is not added to later rings.
+        let resident = if most > self.resident { most } else { field(&status, "VmRSS:")? * 1024 };
+        self.resident = most;
+        self.total = self.total.max(resident + bytes_in_kernel(id).ok()?);
+        Some(())
+    }
+
+    fn until_the_end(mut self, tool: Process) -> Result<Outcome> {
+        let id = tool.id();
+        tool.finish_watching(|| _ = self.look(id))?;
+        ensure!(self.total > 0, "its memory could not be read");
+        Ok(Outcome::Figure(self.total as f64 / 1e6))
+    }
 }
 
-/// The most that the process has had resident, and what it now has in the kernel.
-fn bytes(id: u32) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{id}/status"))?;
-    let resident = field(&status, "VmHWM:").context("the process has ended")? * 1024;
-
+fn bytes_in_kernel(id: u32) -> Result<u64> {
     // Some kernels count a ring's pages as resident, and some do not.
     let mappings = fs::read_to_string(format!("/proc/{id}/smaps"))?;
     let rings: u64 = (mappings.split("[perf_event]").skip(1))
@@ -84,7 +94,7 @@ fn bytes(id: u32) -> Result<u64> {
         .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok())
         .filter_map(|info| Some((field(&info, "map_id:")?, field(&info, "memlock:")?)))
         .collect();
-    Ok(resident + rings + maps.values().sum::<u64>())
+    Ok(rings + maps.values().sum::<u64>())
 }
 
 /// The number on the first line that starts with `name`.

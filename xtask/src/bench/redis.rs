@@ -17,12 +17,14 @@ const SOCKET: &str = "redis.sock";
 pub const WHY: Scenario = Scenario {
     name: "redis",
     description: "Redis answers 100,000 `SET` of `redis-benchmark` on a unix socket, under \
-                  `--why -p` and under the peers' 10 ms thresholds. `perf trace` gets a quarter \
+                  `--why -p` and under plain thresholds of 10 ms. `perf trace` gets a quarter \
                   of the requests.",
     figure: Figure::Measured("requests a second"),
     contenders: &[
         (UNTRACED, untraced),
-        (TRACER, tracer),
+        // Without `--idle` the sleep would be folded away.
+        (TRACER, |trial| tracer(trial, "--why --idle")),
+        ("tracer --slow -k", |trial| tracer(trial, "--slow 10ms -k")),
         ("bpftrace", bpftrace),
         ("perf trace", perf_trace),
     ],
@@ -34,9 +36,8 @@ fn untraced(trial: &Trial) -> Result<Outcome> {
     Ok(Outcome::Figure(rate(trial, REQUESTS)?))
 }
 
-fn tracer(trial: &Trial) -> Result<Outcome> {
-    // Without `--idle` the sleep would be folded away.
-    let tool = |target: Target| tools::tracer("--why --idle --json", target);
+fn tracer(trial: &Trial, flags: &str) -> Result<Outcome> {
+    let tool = |target: Target| tools::tracer(&format!("--json {flags}"), target);
     let (rate, _) = watched(trial, REQUESTS, tool, "nanosleep")?;
     Ok(Outcome::unless_lost(rate, tools::tracer_losses(trial)?))
 }
