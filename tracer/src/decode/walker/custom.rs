@@ -47,6 +47,10 @@ impl<'a> Decoder<'a> for Lent<'_, '_, 'a> {
         Some(bytes.get(..len).unwrap_or(bytes))
     }
 
+    fn date(&mut self, seconds: i64, fraction: u64, digits: u32) {
+        self.walker.date(seconds, fraction, digits);
+    }
+
     fn show(&mut self, ty: &Type, bytes: &[u8]) {
         self.walker.show(ty, Place::new(bytes, self.source), self.scope);
     }

@@ -93,7 +93,7 @@ impl Walker<'_, '_> {
                 self.out.number(number, notation);
                 let nanoseconds =
                     nanoseconds.and_then(|name| self.value(&Value::Of(name), &[], scope));
-                self.date(number as i64, nanoseconds.unwrap_or(0));
+                self.date(number as i64, nanoseconds.unwrap_or(0), 9);
             }
         }
     }
@@ -114,10 +114,10 @@ impl Walker<'_, '_> {
         self.out.descriptor(number, is_cwd, file);
     }
 
-    fn date(&mut self, seconds: i64, nanoseconds: u64) {
+    pub(super) fn date(&mut self, seconds: i64, fraction: u64, digits: u32) {
         let Ok(time) = Timestamp::from_second(seconds) else { return };
-        if (seconds, nanoseconds) == (0, 0)
-            || nanoseconds >= 1_000_000_000
+        if (seconds, fraction) == (0, 0)
+            || fraction >= 10_u64.pow(digits)
             || self.out.is_structured()
         {
             return;
@@ -126,8 +126,8 @@ impl Walker<'_, '_> {
         let mut text = std::io::Cursor::new([0; 48]);
         // The longest date fits, so writing cannot fail.
         let _ = write!(text, "{}", time.strftime("%Y-%m-%dT%H:%M:%S"));
-        if nanoseconds != 0 {
-            let _ = write!(text, ".{nanoseconds:09}");
+        if fraction != 0 {
+            let _ = write!(text, ".{fraction:00$}", digits as usize);
         }
         let _ = write!(text, "{}", time.strftime("%z"));
         self.out.open(Group::Comment);

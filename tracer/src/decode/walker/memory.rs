@@ -186,7 +186,8 @@ impl<'a> Walker<'_, 'a> {
 
     fn most_shown(&self, layout: &Type) -> u64 {
         let most = match layout.shape {
-            Shape::Bytes(_, Content::Bytes | Content::Data | Content::Hex) => self.string_limit(),
+            Shape::Bytes(_, Content::Chars | Content::Blob) => usize::MAX,
+            Shape::Bytes(..) => self.string_limit(),
             Shape::Array(element, Count::Elements(_) | Count::Bytes(_)) => {
                 self.element_limit() * element.size(self.abi)
             }
@@ -213,7 +214,14 @@ impl<'a> Walker<'_, 'a> {
                     if content == Content::Chars { usize::MAX } else { self.string_limit() };
                 let bytes = place.first(limit as u64).bytes;
                 let quoting = if content == Content::Hex { Quoting::Hex } else { Quoting::Text };
-                match (content == Content::Chars).then(|| memchr::memchr(0, bytes)).flatten() {
+                let nul = match (content, bytes) {
+                    (Content::Chars, _) => memchr::memchr(0, bytes),
+                    (Content::Text, [text @ .., 0]) if bytes.len() as u64 == len => {
+                        Some(text.len()).filter(|_| !self.out.is_structured())
+                    }
+                    _ => None,
+                };
+                match nul {
                     Some(nul) => self.out.string(&bytes[..nul], quoting, false),
                     None => self.out.string(bytes, quoting, (bytes.len() as u64) < len),
                 }

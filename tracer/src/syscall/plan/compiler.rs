@@ -134,7 +134,7 @@ impl Compiler<'_> {
                 let limit = match content {
                     Content::Chars | Content::Blob => MAX_COPY.into(),
                     Content::Data if dumped => MAX_COPY.into(),
-                    Content::Data | Content::Bytes | Content::Hex => self.string_limit,
+                    _ => self.string_limit,
                 };
                 self.value(&len, site) + step(op::MIN, free, limit) + site.copy(free)
             }

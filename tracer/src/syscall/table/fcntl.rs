@@ -5,6 +5,12 @@ use linux_raw_sys::general::*;
 use super::files::OPEN_FLAGS;
 use crate::syscall::vocabulary::*;
 
+const F_GETLK64: u32 = 12;
+const F_SETLK64: u32 = 13;
+const F_SETLKW64: u32 = 14;
+const F_GETDELEG: u32 = F_LINUX_SPECIFIC_BASE + 15;
+const F_SETDELEG: u32 = F_LINUX_SPECIFIC_BASE + 16;
+
 const FD_FLAGS: Type = UINT.flags(flags!("FD_???": FD_CLOEXEC));
 const LOCK_TYPES: &Names = names!("F_???": F_RDLCK, F_WRLCK, F_UNLCK);
 pub const WHENCE: &Names = names!("SEEK_???": SEEK_SET, SEEK_CUR, SEEK_END, SEEK_DATA, SEEK_HOLE);
@@ -17,6 +23,16 @@ const NOTIFICATIONS: Type = UINT.flags(flags!("DN_???":
 const OWNER: Type = structure! {
     type: INT.one_of(names!("F_OWNER_???": F_OWNER_TID, F_OWNER_PID, F_OWNER_PGRP)), pid: PID
 };
+const WRITE_LIFE: Type = U64.one_of(names!("RWH_WRITE_LIFE_???":
+    RWH_WRITE_LIFE_NOT_SET, RWH_WRITE_LIFE_NONE, RWH_WRITE_LIFE_SHORT, RWH_WRITE_LIFE_MEDIUM,
+    RWH_WRITE_LIFE_LONG, RWH_WRITE_LIFE_EXTREME,
+));
+const DELEGATION: Type = structure! {
+    d_flags: UINT.hex(), d_type: U16.one_of(LOCK_TYPES), __pad: U16.hex(); shown d_flags, d_type, __pad
+};
+const LOCK_OPERATION: Type = UINT.flags(flags!("LOCK_???":
+    LOCK_SH, LOCK_EX, LOCK_NB, LOCK_UN, LOCK_MAND, LOCK_RW, LOCK_READ, LOCK_WRITE,
+));
 
 macro_rules! lock {
     ($offset:expr $(, $pid:ident)?) => {
@@ -28,7 +44,7 @@ macro_rules! lock {
 }
 
 const COMMANDS: &[Case] = cases! {
-    F_GETFD | F_GETFL | F_GETOWN | F_GETSIG | F_GETLEASE | F_GETPIPE_SZ | F_GET_SEALS | F_CREATED_QUERY => NOTHING,
+    F_GETFD | F_GETFL | F_GETOWN | F_GETSIG | F_GETLEASE | F_GETPIPE_SZ | F_GET_SEALS => NOTHING,
     F_DUPFD | F_DUPFD_CLOEXEC | F_SETOWN | F_SETPIPE_SZ => INT,
     F_DUPFD_QUERY => FD,
     F_SETFD => FD_FLAGS,
@@ -43,6 +59,13 @@ const COMMANDS: &[Case] = cases! {
     F_SETLEASE => INT.one_of(LOCK_TYPES),
     F_NOTIFY => NOTIFICATIONS,
     F_ADD_SEALS => SEALS,
+    F_GET_RW_HINT | F_GET_FILE_RW_HINT => output(&WRITE_LIFE),
+    F_SET_RW_HINT | F_SET_FILE_RW_HINT => input(&WRITE_LIFE),
+    F_GETDELEG => output(&DELEGATION),
+    F_SETDELEG => input(&DELEGATION),
+    F_GETLK64 => per_abi(&HEX_LONG, &output(&lock!(I64, l_pid)), &HEX_LONG),
+    F_SETLK64 | F_SETLKW64 => per_abi(&HEX_LONG, &input(&lock!(I64)), &HEX_LONG),
+    F_GETOWNER_UIDS | F_CREATED_QUERY | F_CANCELLK => HEX_LONG,
 };
 
 const RESULTS: &[Case] = cases! {
@@ -54,7 +77,11 @@ const RESULTS: &[Case] = cases! {
     F_GETSIG => noted(&LONG, "", &SIGNAL.when(&POSITIVE)),
 };
 
+const COMMAND: Type = UINT.key_of(COMMANDS, "F_???");
+const ARGUMENT: Type = switch(of("cmd"), COMMANDS, &HEX_LONG);
+
 pub const ROWS: &[Syscall] = syscalls! {
-    [DESC] fcntl(fd: FD, cmd: UINT.key_of(COMMANDS, "F_???"), arg: switch(of("cmd"), COMMANDS, &HEX_LONG))
-        -> switch(of("cmd"), RESULTS, &LONG);
+    [DESC] fcntl(fd: FD, cmd: COMMAND, arg: ARGUMENT) -> switch(of("cmd"), RESULTS, &LONG);
+    [DESC] fcntl64(fd: FD, cmd: COMMAND, arg: ARGUMENT) -> switch(of("cmd"), RESULTS, &LONG);
+    [DESC] flock(fd: FD, operation: LOCK_OPERATION);
 };

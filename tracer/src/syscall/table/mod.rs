@@ -6,6 +6,7 @@
 mod attributes;
 mod cmsg;
 mod credentials;
+mod directories;
 mod events;
 mod fcntl;
 mod files;
@@ -26,6 +27,7 @@ mod sockaddr;
 mod sockets;
 mod sockopt;
 mod stat;
+mod statfs;
 mod system;
 #[cfg(test)]
 mod tests;
@@ -40,6 +42,7 @@ use super::Syscall;
 const FAMILIES: &[&[Syscall]] = &[
     attributes::ROWS,
     credentials::ROWS,
+    directories::ROWS,
     events::ROWS,
     fcntl::ROWS,
     files::ROWS,
@@ -58,6 +61,7 @@ const FAMILIES: &[&[Syscall]] = &[
     sockets::ROWS,
     sockopt::ROWS,
     stat::ROWS,
+    statfs::ROWS,
     system::ROWS,
     time::ROWS,
     tracing::ROWS,

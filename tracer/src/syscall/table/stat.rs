@@ -1,8 +1,9 @@
-//! The status of files and file systems.
+//! The status of files.
 
 use linux_raw_sys::general::*;
 
-use super::files::AT_FLAGS;
+use super::attributes::date;
+use super::files::{AT_BITS, AT_FLAGS};
 use crate::syscall::vocabulary::*;
 
 /// A file's type and permissions.
@@ -52,6 +53,81 @@ const STAT: Type = per_abi(
     },
 );
 
+/// What i386 has under the names without `64`.
+const NARROW_STAT: Type = stat! {
+    st_dev: UINT.device().verbose(), st_ino: UINT.verbose(), st_mode: MODE.flags(FILE_MODE),
+    st_nlink: U16.verbose(), st_uid: U16.verbose(), st_gid: U16.verbose(),
+    st_rdev: UINT.device().when(&IS_DEVICE), st_size: UINT.when(&not(&IS_DEVICE)),
+    st_blksize: UINT.verbose(), st_blocks: UINT.verbose();
+};
+
+const STATX_FLAGS: Type = UINT.flags(flags!("":
+    { Part::OneOf(AT_STATX_SYNC_TYPE, names!("": AT_STATX_SYNC_AS_STAT)) },
+    AT_STATX_FORCE_SYNC, AT_STATX_DONT_SYNC, { Part::All(AT_BITS) },
+));
+const STATX_MASK: Type = UINT.flags(flags!("STATX_???":
+    STATX_ALL, STATX_BASIC_STATS, STATX_TYPE, STATX_MODE, STATX_NLINK, STATX_UID, STATX_GID, STATX_ATIME,
+    STATX_MTIME, STATX_CTIME, STATX_INO, STATX_SIZE, STATX_BLOCKS, STATX_BTIME, STATX_MNT_ID,
+    STATX_DIOALIGN, STATX_MNT_ID_UNIQUE, STATX_SUBVOL, STATX_WRITE_ATOMIC, STATX_DIO_READ_ALIGN,
+));
+const STATX_ATTRIBUTES: Type = U64.flags(flags!("STATX_ATTR_???":
+    STATX_ATTR_COMPRESSED, STATX_ATTR_IMMUTABLE, STATX_ATTR_APPEND, STATX_ATTR_NODUMP, STATX_ATTR_ENCRYPTED,
+    STATX_ATTR_AUTOMOUNT, STATX_ATTR_MOUNT_ROOT, STATX_ATTR_VERITY, STATX_ATTR_DAX, STATX_ATTR_WRITE_ATOMIC,
+));
+
+const TIMESTAMP: Type = structure! { tv_sec: I64, tv_nsec: UINT, _reserved: UINT };
+const STATX_TIME: Type = custom(&TIMESTAMP, |decoder, bytes| date(decoder, bytes, &TIMESTAMP, 9));
+
+/// A field that means something only if the kernel has set one of these bits of the mask.
+macro_rules! given {
+    ($bits:expr, $ty:expr) => {
+        $ty.when(&of("stx_mask").has($bits))
+    };
+}
+
+const STATX: Type = structure! {
+    stx_mask: STATX_MASK,
+    stx_blksize: UINT.verbose(),
+    stx_attributes: STATX_ATTRIBUTES,
+    stx_nlink: given!(STATX_NLINK, UINT.verbose()),
+    stx_uid: given!(STATX_UID, UID.verbose()),
+    stx_gid: given!(STATX_GID, UID.verbose()),
+    stx_mode: given!(STATX_TYPE | STATX_MODE, MODE.flags(FILE_MODE)),
+    _spare: U16,
+    stx_ino: given!(STATX_INO, U64.verbose()),
+    stx_size: given!(STATX_SIZE, U64),
+    stx_blocks: given!(STATX_BLOCKS, U64.verbose()),
+    stx_attributes_mask: STATX_ATTRIBUTES.verbose(),
+    stx_atime: given!(STATX_ATIME, STATX_TIME.verbose()),
+    stx_btime: given!(STATX_BTIME, STATX_TIME.verbose()),
+    stx_ctime: given!(STATX_CTIME, STATX_TIME.verbose()),
+    stx_mtime: given!(STATX_MTIME, STATX_TIME.verbose()),
+    stx_rdev_major: UINT.verbose(), stx_rdev_minor: UINT.verbose(),
+    stx_dev_major: UINT.verbose(), stx_dev_minor: UINT.verbose(),
+    stx_mnt_id: given!(STATX_MNT_ID | STATX_MNT_ID_UNIQUE, U64.hex().verbose()),
+    stx_dio_mem_align: given!(STATX_DIOALIGN, UINT.verbose()),
+    stx_dio_offset_align: given!(STATX_DIOALIGN, UINT.verbose()),
+    stx_subvol: given!(STATX_SUBVOL, U64.hex().verbose()),
+    stx_atomic_write_unit_min: ATOMIC_LIMIT,
+    stx_atomic_write_unit_max: ATOMIC_LIMIT,
+    stx_atomic_write_segments_max: ATOMIC_LIMIT,
+    stx_dio_read_offset_align: given!(STATX_DIO_READ_ALIGN, UINT.verbose()),
+    stx_atomic_write_unit_max_opt: ATOMIC_LIMIT,
+};
+const ATOMIC_LIMIT: Type = UINT.verbose().when(&of("stx_attributes").has(STATX_ATTR_WRITE_ATOMIC));
+
 pub const ROWS: &[Syscall] = syscalls! {
+    [FILE STAT] stat(pathname: PATH, statbuf: output(&STAT));
+    [FILE LSTAT] lstat(pathname: PATH, statbuf: output(&STAT));
+    [DESC FSTAT] fstat(fd: FD, statbuf: output(&STAT));
     [DESC FILE FSTAT] newfstatat(dirfd: DIRFD, pathname: PATH, statbuf: output(&STAT), flags: AT_FLAGS);
+    [DESC FILE FSTAT] statx(dirfd: DIRFD, pathname: PATH, flags: STATX_FLAGS, mask: STATX_MASK, statxbuf: output(&STATX));
+
+    [I386 FILE STAT] stat(pathname: PATH, statbuf: output(&NARROW_STAT));
+    [I386 FILE LSTAT] lstat(pathname: PATH, statbuf: output(&NARROW_STAT));
+    [I386 DESC FSTAT] fstat(fd: FD, statbuf: output(&NARROW_STAT));
+    [FILE STAT] stat64(pathname: PATH, statbuf: output(&STAT));
+    [FILE LSTAT] lstat64(pathname: PATH, statbuf: output(&STAT));
+    [DESC FSTAT] fstat64(fd: FD, statbuf: output(&STAT));
+    [DESC FILE FSTAT] fstatat64(dirfd: DIRFD, pathname: PATH, statbuf: output(&STAT), flags: AT_FLAGS);
 };

@@ -79,6 +79,7 @@ pub enum Direction {
 pub enum Content {
     Bytes,
     Data,
+    Text,
     Hex,
     Chars,
     Blob,
@@ -155,6 +156,11 @@ pub const fn bytes(len: Value) -> Type {
 /// [`bytes`] that pass through a descriptor, which `-e read=` and `-e write=` dump.
 pub const fn data(len: Value) -> Type {
     Type::new(Shape::Bytes(len, Content::Data))
+}
+
+/// [`bytes`] that may end in a NUL, which a line then leaves out.
+pub const fn text(len: Value) -> Type {
+    Type::new(Shape::Bytes(len, Content::Text))
 }
 
 /// [`bytes`] that are always written as `\x` escapes.

@@ -96,6 +96,8 @@ pub trait Decoder<'a> {
     fn raw(&self, name: &str) -> Option<u64>;
     /// Up to `len` bytes that some type in the row had copied.
     fn read(&self, phase: Phase, address: u64, len: usize) -> Option<&'a [u8]>;
+    /// Adds the date as a comment to the value just shown. The fraction has this many digits.
+    fn date(&mut self, seconds: i64, fraction: u64, digits: u32);
     /// Shows `bytes` as a value of this type.
     fn show(&mut self, ty: &Type, bytes: &[u8]);
 

@@ -1,18 +1,20 @@
-//! `ioctl`.
+//! `ioctl`. A request selects the type of the argument, and a file for each kind of device lists them.
+
+mod terminal;
 
 use linux_raw_sys::ioctl::*;
 
 use crate::syscall::vocabulary::*;
 
-const WINSIZE: Type = structure! { ws_row: U16, ws_col: U16, ws_xpixel: U16, ws_ypixel: U16 };
-
-const REQUESTS: &[Case] = cases! {
-    FIOCLEX | FIONCLEX | TIOCNOTTY => NOTHING,
-    FIONBIO | FIOASYNC | TIOCSPGRP => input(&INT),
-    FIONREAD | TIOCOUTQ | TIOCGPGRP | TIOCGSID => output(&INT),
-    TIOCGWINSZ => output(&WINSIZE),
-    TIOCSWINSZ => input(&WINSIZE),
+const ANY_DESCRIPTOR: &[Case] = cases! {
+    FIOCLEX | FIONCLEX => NOTHING,
+    FIONBIO | FIOASYNC => input(&INT),
+    FIONREAD => output(&INT),
+    FICLONE => FD,
 };
+
+const KINDS: [&[Case]; 2] = [ANY_DESCRIPTOR, terminal::REQUESTS];
+const ARGUMENT: Type = switch(of("request"), KINDS[0], &switch(of("request"), KINDS[1], &HEX_LONG));
 
 /// A request's name, or else its parts: `_IOC(_IOC_READ, 0x12, 0x34, 0x8)`.
 fn request(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
@@ -24,7 +26,7 @@ fn request(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     ];
     let code = read_integer(bytes, 4).unwrap_or(0);
     decoder.out().open(Group::Symbolic(code, Notation::Hex));
-    match REQUESTS.iter().find(|case| u64::from(case.key) == code) {
+    match KINDS.into_iter().flatten().find(|case| u64::from(case.key) == code) {
         Some(case) => decoder.out().symbol(case.name),
         None => {
             decoder.out().open(Group::Call("_IOC"));
@@ -36,5 +38,5 @@ fn request(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
 }
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [DESC] ioctl(fd: FD, request: custom(&UINT, request), arg: switch(of("request"), REQUESTS, &HEX_LONG));
+    [DESC] ioctl(fd: FD, request: custom(&UINT, request), arg: ARGUMENT);
 };
