@@ -27,8 +27,10 @@ impl Register {
     pub const RESULT: Self = Self(6);
     /// Always 0, for operands that are constants.
     pub const ZERO: Self = Self(7);
+    /// The stack pointer, in a plan for the entry. 0 where it is not known.
+    pub const STACK: Self = Self(8);
     /// This one and those after it are the plan's own, and start with any value.
-    pub const FIRST_FREE: Self = Self(8);
+    pub const FIRST_FREE: Self = Self(9);
 }
 
 /// The values of [`Step::op`]. `a` is the step's register; `x` is its operand.

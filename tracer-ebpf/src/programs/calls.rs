@@ -91,7 +91,8 @@ impl Stop<'_> {
                 self.take_stack_of_exec(rule);
             }
             if rule.entry_plan != 0 {
-                capture_entry(self.context, Kernel::current_task(), self.thread, rule);
+                let stack = self.registers.stack_pointer();
+                capture_entry(self.context, Kernel::current_task(), self.thread, rule, stack);
             }
         }
         publish(&raw mut self.thread.phase, phase::IN_CALL);
@@ -184,9 +185,10 @@ fn deserves_stack(rule: Rule, status: u32, duration: u64) -> bool {
 
 /// Runs the entry plan of the call that a thread has begun.
 #[inline(always)]
-fn capture_entry(context: Context, task: Kernel, thread: &mut Thread, rule: Rule) {
+fn capture_entry(context: Context, task: Kernel, thread: &mut Thread, rule: Rule, stack: u64) {
     let Some(batch) = Batch::acquire() else { return };
     let writer = Writer::begin(batch, context, thread, rule);
+    writer.set_stack_pointer(stack);
     if !writer.run(rule.entry_plan, piece::phase::ENTRY, (task, thread), Machine::NO_RESULT) {
         thread.call.flags |= Call::CUT;
     }

@@ -59,6 +59,13 @@ impl Writer {
         unsafe { &mut *self.batch.at(self.batch.item.get()) }
     }
 
+    #[inline(always)]
+    pub fn set_stack_pointer(self, address: u64) {
+        // SAFETY: the batch is ours, and no step is running.
+        let machine = unsafe { &mut *self.batch.machine.get() };
+        machine.registers[usize::from(Register::STACK.0)] = address;
+    }
+
     /// Returns whether the plan ran to its end.
     #[inline(always)]
     pub fn run(self, plan: u16, phase: u8, (task, thread): (Kernel, &Thread), result: i64) -> bool {

@@ -146,9 +146,11 @@ impl Visitor for Writer<'_> {
             Group::Change => (r#"{"before":"#, Kind::Change),
             Group::Phrase => ("\"", Kind::Phrase),
             Group::Comment => ("", Kind::Comment),
-            Group::Pointee | Group::Conversion(_) | Group::Symbolic(..) | Group::Note(_) => {
-                ("", Kind::Bare)
-            }
+            Group::Pointee
+            | Group::Conversion(_)
+            | Group::Symbolic(..)
+            | Group::Annotated(..)
+            | Group::Note(_) => ("", Kind::Bare),
         };
         match group {
             Group::Comment if kind == Kind::Comment => self.comment = self.out.len(),

@@ -153,14 +153,16 @@ impl Visitor for Printer<'_> {
                 self.put(label);
                 (if label.is_empty() { "" } else { " " }, Mark::Comma, Mark::Parenthesis)
             }
-            Group::Symbolic(value, notation)
-                if self.options.constants != Constants::Abbreviated && self.symbolic.is_none() =>
+            Group::Symbolic(value, notation) | Group::Annotated(value, notation)
+                if self.symbolic.is_none()
+                    && (self.options.constants != Constants::Abbreviated
+                        || matches!(group, Group::Annotated(..))) =>
             {
                 escape::number(value, notation, self.out);
                 self.symbolic = Some((self.depth, self.out.len()));
                 (" /* ", Mark::None, Mark::CommentEnd)
             }
-            Group::Symbolic(..) => ("", Mark::None, Mark::None),
+            Group::Symbolic(..) | Group::Annotated(..) => ("", Mark::None, Mark::None),
         };
         self.put(opening);
         self.depth += 1;

@@ -65,6 +65,10 @@ fn by_number(abi: Abi) -> &'static [Option<Syscall>] {
 
 fn kernel_name(abi: Abi, number: usize) -> Option<&'static str> {
     match (abi, number) {
+        // These are newer than the crate, and the same in every ABI.
+        (_, 470) => Some("listns"),
+        (_, 471) => Some("rseq_slice_yield"),
+        (_, 472) => Some("fchroot"),
         (Abi::X86_64, _) => Some(syscalls::x86_64::Sysno::new(number)?.name()),
         (Abi::I386, _) => Some(syscalls::x86::Sysno::new(number)?.name().trim_start_matches("r#")),
         // The crate has the generic table's name for this one, and its calls for 32-bit times.

@@ -95,6 +95,10 @@ impl Walker<'_, '_> {
                     nanoseconds.and_then(|name| self.value(&Value::Of(name), &[], scope));
                 self.date(number as i64, nanoseconds.unwrap_or(0), 9);
             }
+            Meaning::Date => match self.date_of(number as i64, 0, 0) {
+                Some(time) => self.write_date(time, 0, 0),
+                None => self.out.number(number, notation),
+            },
         }
     }
 
@@ -115,13 +119,20 @@ impl Walker<'_, '_> {
     }
 
     pub(super) fn date(&mut self, seconds: i64, fraction: u64, digits: u32) {
-        let Ok(time) = Timestamp::from_second(seconds) else { return };
-        if (seconds, fraction) == (0, 0)
-            || fraction >= 10_u64.pow(digits)
-            || self.out.is_structured()
-        {
-            return;
+        if let Some(time) = self.date_of(seconds, fraction, digits) {
+            self.out.open(Group::Comment);
+            self.write_date(time, fraction, digits);
+            self.out.close();
         }
+    }
+
+    /// `None` where no date is to be shown.
+    fn date_of(&self, seconds: i64, fraction: u64, digits: u32) -> Option<Timestamp> {
+        let is_date = (seconds, fraction) != (0, 0) && fraction < 10_u64.pow(digits);
+        Timestamp::from_second(seconds).ok().filter(|_| is_date && !self.out.is_structured())
+    }
+
+    fn write_date(&mut self, time: Timestamp, fraction: u64, digits: u32) {
         let time = time.to_zoned(self.options.time_zone.clone());
         let mut text = std::io::Cursor::new([0; 48]);
         // The longest date fits, so writing cannot fail.
@@ -130,11 +141,9 @@ impl Walker<'_, '_> {
             let _ = write!(text, ".{fraction:00$}", digits as usize);
         }
         let _ = write!(text, "{}", time.strftime("%z"));
-        self.out.open(Group::Comment);
         self.out.symbol(
             str::from_utf8(&text.get_ref()[..text.position() as usize]).unwrap_or_default(),
         );
-        self.out.close();
     }
 
     fn flags(&mut self, flags: &Flags, bits: u64, notation: Notation) {

@@ -13,7 +13,8 @@ use super::Options;
 use crate::capture::{Abi, Invocation, Memory, Outcome};
 use crate::syscall::table::SIGINFO;
 use crate::syscall::vocabulary::{
-    Direction, Field, Group, HEX_LONG, Notation, Shape, Traits, Type, Visitor, Width, read_integer,
+    Direction, Field, Group, HEX_LONG, Notation, Phase, Shape, Traits, Type, Visitor, Width,
+    read_integer,
 };
 use crate::syscall::{CaptureOptions, Syscall, lookup};
 
@@ -160,6 +161,13 @@ impl<'w, 'a> Walker<'w, 'a> {
             }
             Shape::Again(name, ty) => match scope.find(name, self.abi) {
                 Some((_, place)) => self.show(ty, place, scope),
+                None => self.out.elided(),
+            },
+            // The plan notes the address under that of the null pointer.
+            Shape::AboveStackPointer(_, pointer) => match self.call.memory.note(Phase::Entry, 0) {
+                Some(address) => {
+                    self.show(pointer, Place::new(&address.to_le_bytes(), Source::Input), scope)
+                }
                 None => self.out.elided(),
             },
             Shape::Noted { value, label, note } => {

@@ -163,6 +163,14 @@ impl Compiler<'_> {
             Shape::Again(name, ty) => {
                 self.walk(ty, Site { place: self.find(name, site).1, ..inside })
             }
+            Shape::AboveStackPointer(..) if self.phase == Phase::Exit => Code::default(),
+            Shape::AboveStackPointer(offset, pointer) => {
+                let place = Place::Register(free.0);
+                let code = step(op::SET, free, Operand(Register::STACK, offset.into()))
+                    + step(op::NOTE, Register::ZERO, free)
+                    + self.walk(pointer, Site { place, ..inside.keeping() });
+                code.unless(op::JUMP_IF_EQUAL, Register::STACK, 0)
+            }
             Shape::Noted { value, note, .. } => self.walk(value, site) + self.walk(note, inside),
             Shape::Custom(layout, _) => self.walk(layout, site),
         }

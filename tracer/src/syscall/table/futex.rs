@@ -2,7 +2,7 @@
 
 use linux_raw_sys::general::*;
 
-use super::time::TIMESPEC;
+use super::time::{CLOCK, TIMESPEC};
 use crate::syscall::vocabulary::*;
 
 const FUTEX_FD_PRIVATE: u32 = FUTEX_FD | FUTEX_PRIVATE_FLAG;
@@ -57,10 +57,29 @@ fn wake_operation(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     decoder.out().close();
 }
 
+const WORD_FLAGS: Type = UINT.flags(flags!("FUTEX2_???":
+    { Part::OneOf(FUTEX2_SIZE_MASK, names!("": FUTEX2_SIZE_U8, FUTEX2_SIZE_U16, FUTEX2_SIZE_U32, FUTEX2_SIZE_U64)) },
+    FUTEX2_NUMA, FUTEX2_MPOL, FUTEX2_PRIVATE,
+));
+const MASK: Type = HEX_LONG.one_of(names!("": FUTEX_BITSET_MATCH_ANY));
+const WAITER: Type = structure! {
+    val: U64.hex(), uaddr: U64.address(), flags: WORD_FLAGS,
+    __reserved: UINT.hex().when(&of("__reserved").at_least(1));
+    shown val, uaddr, flags, __reserved
+};
+/// These calls have 64-bit times in every ABI.
+const DEADLINE: Type = input(&structure! { tv_sec: I64, tv_nsec: U64 });
+
 pub const ROWS: &[Syscall] = syscalls! {
     [] futex(uaddr: ADDRESS, futex_op: OPERATION, operands: switch(
         of("futex_op").masked(FUTEX_CMD_MASK as u32),
         OPERANDS,
         &group! { val: UINT, timeout: ADDRESS, uaddr2: ADDRESS, val3: UINT.hex() },
     ));
+    [] futex_wait(uaddr: ADDRESS, val: ULONG, mask: MASK, flags: WORD_FLAGS, timeout: DEADLINE, clockid: CLOCK);
+    [] futex_wake(uaddr: ADDRESS, mask: MASK, nr: INT, flags: WORD_FLAGS);
+    [] futex_waitv(waiters: input(&array(&WAITER, of("nr_futexes"))), nr_futexes: UINT, flags: UINT.hex(), timeout: DEADLINE, clockid: CLOCK);
+    [] futex_requeue(waiters: input(&array(&WAITER, fixed(2))), flags: UINT.hex(), nr_wake: INT, nr_requeue: INT);
+    [] set_robust_list(head: ADDRESS, size: ULONG);
+    [] get_robust_list(pid: PID, head_ptr: output(&ADDRESS), sizep: output(&ULONG));
 };

@@ -3,6 +3,7 @@
 //! A constant's value is that of the kernel's UAPI for the build's target. Where the ABIs differ,
 //! the values are written out under `per_abi`.
 
+mod arch_prctl;
 mod attributes;
 mod cmsg;
 mod credentials;
@@ -15,8 +16,13 @@ mod io;
 mod io_uring;
 mod ioctl;
 mod ipc;
+mod limits;
 mod memory;
 mod mount;
+mod namespaces;
+mod notation;
+mod numa;
+mod obsolete;
 mod prctl;
 mod process;
 mod scheduling;
@@ -31,8 +37,10 @@ mod statfs;
 mod system;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod time;
 mod tracing;
+mod wait;
 
 pub use siginfo::SIGINFO;
 pub use signals::{known_signal, signal_name, signal_number};
@@ -40,6 +48,7 @@ pub use signals::{known_signal, signal_name, signal_number};
 use super::Syscall;
 
 const FAMILIES: &[&[Syscall]] = &[
+    arch_prctl::ROWS,
     attributes::ROWS,
     credentials::ROWS,
     directories::ROWS,
@@ -51,8 +60,12 @@ const FAMILIES: &[&[Syscall]] = &[
     io_uring::ROWS,
     ioctl::ROWS,
     ipc::ROWS,
+    limits::ROWS,
     memory::ROWS,
     mount::ROWS,
+    namespaces::ROWS,
+    numa::ROWS,
+    obsolete::ROWS,
     prctl::ROWS,
     process::ROWS,
     scheduling::ROWS,
@@ -63,8 +76,10 @@ const FAMILIES: &[&[Syscall]] = &[
     stat::ROWS,
     statfs::ROWS,
     system::ROWS,
+    threads::ROWS,
     time::ROWS,
     tracing::ROWS,
+    wait::ROWS,
 ];
 
 pub fn rows() -> impl Iterator<Item = &'static Syscall> {

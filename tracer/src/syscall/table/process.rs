@@ -1,19 +1,19 @@
-//! Creating, replacing, ending and waiting for processes.
+//! Creating, replacing, ending and identifying processes.
 
 use linux_raw_sys::general::*;
 
 use super::files::AT_FLAGS;
-use super::time::TIMEVAL;
+use super::notation::{in_parts, integer_in};
 use crate::syscall::vocabulary::*;
 
 const EXEC_PATH: Type = early(&C_PATH);
 const ARGV: Type = early(&terminated(&early(&C_STRING)));
 const ENVP: Type = early(&counted(&early(&C_STRING), "vars"));
 
-pub const CLONE_FLAGS: &Flags = flags!("CLONE_???":
+const CLONE_FLAGS: &Flags = flags!("CLONE_???":
     CLONE_VM, CLONE_FS, CLONE_FILES, CLONE_SIGHAND, CLONE_PIDFD, CLONE_PTRACE, CLONE_VFORK, CLONE_PARENT,
     CLONE_THREAD, CLONE_NEWNS, CLONE_SYSVSEM, CLONE_SETTLS, CLONE_PARENT_SETTID, CLONE_CHILD_CLEARTID,
-    CLONE_DETACHED, CLONE_UNTRACED, CLONE_CHILD_SETTID, CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC,
+    CLONE_UNTRACED, CLONE_CHILD_SETTID, CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC,
     CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET, CLONE_IO,
 );
 const SETS_PIDFD: Condition = of("flags").has(CLONE_PIDFD);
@@ -21,8 +21,20 @@ const SETS_PARENT_TID: Condition = of("flags").has(CLONE_PARENT_SETTID);
 const SETS_CHILD_TID: Condition = of("flags").has(CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID);
 const SETS_TLS: Condition = of("flags").has(CLONE_SETTLS);
 
-const FLAGS_AND_SIGNAL: Type =
-    ULONG.flags(flags!("CLONE_???": { Part::All(CLONE_FLAGS) }, { Part::Signal(CSIGNAL) })).named();
+/// `CLONE_VM|SIGCHLD`
+fn flags_and_signal(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    const WHOLE: Type =
+        ULONG.flags(flags!("": { Part::All(CLONE_FLAGS) }, { Part::Signal(CSIGNAL) }));
+    let (flags, signal) =
+        (integer_in(bytes) & !u64::from(CSIGNAL), integer_in(bytes) & u64::from(CSIGNAL));
+    let parts = [
+        (flags != 0 || signal == 0).then_some((ULONG.flags(CLONE_FLAGS), flags)),
+        (signal != 0).then_some((SIGNAL, signal)),
+    ];
+    in_parts(decoder, (&WHOLE, bytes), parts);
+}
+
+const FLAGS_AND_SIGNAL: Type = custom(&ULONG, flags_and_signal).named();
 const PARENT_TID: Type = switch(
     of("flags").masked(CLONE_PIDFD | CLONE_PARENT_SETTID),
     cases! { 0 => NOTHING, CLONE_PIDFD => output(&FD) },
@@ -44,7 +56,10 @@ macro_rules! clone_registers {
 const TLS_FIRST: Type = clone_registers!(tls: TLS, child_tidptr: CHILD_TID);
 
 const CLONE_ARGS: Type = structure! {
-    flags: U64.flags(flags!("CLONE_???": { Part::All(CLONE_FLAGS) }, CLONE_NEWTIME, CLONE_CLEAR_SIGHAND, CLONE_INTO_CGROUP)),
+    flags: U64.flags(flags!("CLONE_???":
+        { Part::All(CLONE_FLAGS) }, CLONE_NEWTIME, CLONE_CLEAR_SIGHAND, CLONE_INTO_CGROUP, CLONE_AUTOREAP = 1_u64 << 34,
+        CLONE_NNP = 1_u64 << 35, CLONE_PIDFD_AUTOKILL = 1_u64 << 36, CLONE_EMPTY_MNTNS = 1_u64 << 37,
+    )),
     pidfd: U64.address().when(&SETS_PIDFD),
     child_tid: U64.address().when(&SETS_CHILD_TID),
     parent_tid: U64.address().when(&SETS_PARENT_TID),
@@ -52,9 +67,10 @@ const CLONE_ARGS: Type = structure! {
     stack: U64.address(),
     stack_size: U64.hex(),
     tls: U64.address().when(&SETS_TLS),
-    set_tid: input(&array(&PID, of("set_tid_size"))).wide().when(&of("set_tid_size").at_least(1)),
-    set_tid_size: U64.when(&of("set_tid_size").at_least(1)),
-    cgroup: U64.when(&of("flags").shifted_right(32).has((CLONE_INTO_CGROUP >> 32) as u32)),
+    set_tid: input(&array(&PID, of("set_tid_size"))).wide().when(&of("_set_tid").at_least(1).or(&of("set_tid_size").at_least(1))),
+    _set_tid: U64.overlaid(),
+    set_tid_size: U64.when(&of("_set_tid").at_least(1).or(&of("set_tid_size").at_least(1))),
+    cgroup: U64.when(&of("cgroup").at_least(1).or(&of("flags").shifted_right(32).has((CLONE_INTO_CGROUP >> 32) as u32))),
 };
 const CLONE_RESULTS: Type = structure! {
     flags: U64,
@@ -64,47 +80,49 @@ const CLONE_RESULTS: Type = structure! {
     shown pidfd, parent_tid
 };
 
-const WAIT_OPTIONS: Type = UINT.flags(flags!("W???":
-    WNOHANG, WEXITED, WSTOPPED, WCONTINUED, WNOWAIT, __WCLONE, __WALL, __WNOTHREAD,
-));
+const PIDFD_FLAGS: Type = UINT
+    .flags(flags!("PIDFD_???": PIDFD_NONBLOCK = O_NONBLOCK, PIDFD_THREAD = O_EXCL, PIDFD_AUTOKILL = O_TRUNC));
 
-pub const RUSAGE: Type = structure! {
-    ru_utime: TIMEVAL, ru_stime: TIMEVAL, ru_maxrss: ULONG.verbose(), ru_ixrss: ULONG.verbose(),
-    ru_idrss: ULONG.verbose(), ru_isrss: ULONG.verbose(), ru_minflt: ULONG.verbose(),
-    ru_majflt: ULONG.verbose(), ru_nswap: ULONG.verbose(), ru_inblock: ULONG.verbose(),
-    ru_oublock: ULONG.verbose(), ru_msgsnd: ULONG.verbose(), ru_msgrcv: ULONG.verbose(),
-    ru_nsignals: ULONG.verbose(), ru_nvcsw: ULONG.verbose(), ru_nivcsw: ULONG.verbose(),
+const KCMP_FILE: u32 = 0;
+const KCMP_VM: u32 = 1;
+const KCMP_FILES: u32 = 2;
+const KCMP_FS: u32 = 3;
+const KCMP_SIGHAND: u32 = 4;
+const KCMP_IO: u32 = 5;
+const KCMP_SYSVSEM: u32 = 6;
+const KCMP_EPOLL_TFD: u32 = 7;
+
+/// The descriptors are those of the two processes, and not the caller's.
+const COMPARISONS: &[Case] = cases! {
+    KCMP_FILE => group! { idx1: INT, idx2: INT },
+    KCMP_VM | KCMP_FILES | KCMP_FS | KCMP_SIGHAND | KCMP_IO | KCMP_SYSVSEM => NOTHING,
+    KCMP_EPOLL_TFD => group! { idx1: INT, idx2: input(&structure! { efd: INT, tfd: INT, toff: UINT }) },
 };
 
-/// `{WIFEXITED(s) && WEXITSTATUS(s) == 0}`
-fn wait_status(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
-    let status = read_integer(bytes, 4).unwrap_or(0);
-    let (low, high, event) = (status & 0x7f, status >> 8 & 0xff, status >> 16);
-    let (key, test, detail) = match low {
-        0 => ("exited", "{WIFEXITED(s) && WEXITSTATUS(s) == ", Some((&INT, high))),
-        0x7f if high == 0xff => ("continued", "{WIFCONTINUED(s)", None),
-        0x7f => ("stopped", "{WIFSTOPPED(s) && WSTOPSIG(s) == ", Some((&SIGNAL, high))),
-        _ => ("killed", "{WIFSIGNALED(s) && WTERMSIG(s) == ", Some((&SIGNAL, low))),
-    };
-    let dumped_core = key == "killed" && status & 0x80 != 0;
-    if decoder.out().is_structured() {
-        let (ty, number) = detail.unwrap_or((&SIGNAL, SIGCONT.into()));
-        decoder.out().open(Group::Structure);
-        decoder.show_field("status", &INT, status);
-        decoder.show_field(key, ty, number);
-        return decoder.out().close();
+const PERSONA: Type = custom(&UINT, persona);
+
+/// `PER_LINUX|ADDR_NO_RANDOMIZE`
+fn persona(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    const MASK: u32 = 0xff;
+    const DOMAINS: &Names = names!("PER_???":
+        PER_LINUX = 0, PER_BSD = 6, PER_LINUX32 = 8, PER_RISCOS = 12, PER_OSF4 = 15, PER_HPUX = 16,
+    );
+    const FLAGS: &Flags = flags!("":
+        UNAME26 = 1 << 17, ADDR_NO_RANDOMIZE = 1 << 18, FDPIC_FUNCPTRS = 1 << 19, MMAP_PAGE_ZERO = 1 << 20,
+        ADDR_COMPAT_LAYOUT = 1 << 21, READ_IMPLIES_EXEC = 1 << 22, ADDR_LIMIT_32BIT = 1 << 23,
+        SHORT_INODE = 1 << 24, WHOLE_SECONDS = 1 << 25, STICKY_TIMEOUTS = 1 << 26, ADDR_LIMIT_3GB = 1 << 27,
+    );
+    const WHOLE: Type =
+        UINT.flags(flags!("": { Part::OneOf(MASK, DOMAINS) }, { Part::All(FLAGS) }));
+    let persona = integer_in(bytes);
+    // This value only asks for the current one.
+    if persona == u64::from(u32::MAX) {
+        return decoder.out().number(persona, Notation::Hex);
     }
-    decoder.out().open(Group::Phrase);
-    decoder.out().symbol(test);
-    if let Some((ty, number)) = detail {
-        decoder.show_number(ty, number);
-    }
-    decoder.out().symbol(if dumped_core { " && WCOREDUMP(s)}" } else { "}" });
-    if event != 0 {
-        decoder.out().symbol("|");
-        decoder.out().number(event << 16, Notation::Hex);
-    }
-    decoder.out().close();
+    let (domain, flags) = (persona & u64::from(MASK), persona & !u64::from(MASK));
+    let parts =
+        [Some((UINT.one_of(DOMAINS), domain)), (flags != 0).then_some((UINT.flags(FLAGS), flags))];
+    in_parts(decoder, (&WHOLE, bytes), parts);
 }
 
 pub const ROWS: &[Syscall] = syscalls! {
@@ -113,13 +131,25 @@ pub const ROWS: &[Syscall] = syscalls! {
     [PROCESS NEVER_RETURNS] exit(status: INT);
     [PROCESS NEVER_RETURNS] exit_group(status: INT);
     [PROCESS] clone(args: per_abi(&clone_registers!(child_tidptr: CHILD_TID, tls: TLS), &TLS_FIRST, &TLS_FIRST));
-    [PROCESS] clone3(cl_args: input(&sized(&CLONE_ARGS, of("size"))).then(&CLONE_RESULTS), size: ULONG);
-    [PROCESS] wait4(
-        pid: PID,
-        wstatus: output(&custom(&INT, wait_status)).filled_if(&POSITIVE),
-        options: WAIT_OPTIONS,
-        rusage: output(&RUSAGE).filled_if(&POSITIVE),
-    );
+    [PROCESS] clone3(cl_args: input(&sized(&CLONE_ARGS, of("size")).when(&of("size").at_least(CLONE_ARGS_SIZE_VER0))).then(&CLONE_RESULTS), size: ULONG);
+    [PROCESS] fork();
+    [PROCESS] vfork();
+
     [PURE] getpid();
     [PURE] getppid();
+    [PURE] getpgrp();
+    [] getpgid(pid: PID);
+    [] setpgid(pid: PID, pgid: PID);
+    [] getsid(pid: PID);
+    [] setsid();
+    [] personality(persona: PERSONA) -> noted(&HEX_LONG, "", &PERSONA);
+
+    [DESC] pidfd_open(pid: PID, flags: PIDFD_FLAGS) -> FD;
+    [DESC] pidfd_getfd(pidfd: FD, targetfd: INT, flags: UINT.hex()) -> FD;
+    [] kcmp(
+        pid1: PID,
+        pid2: PID,
+        resource: INT.key_of(COMPARISONS, "KCMP_???"),
+        indices: switch(of("resource"), COMPARISONS, &group! { idx1: HEX_LONG, idx2: HEX_LONG }),
+    );
 };

@@ -1,5 +1,110 @@
-//! Scheduling, priorities and resource limits.
+//! Scheduling, priorities and the CPUs that a thread runs on.
 
+use linux_raw_sys::errno::E2BIG;
+use linux_raw_sys::general::*;
+
+use super::notation::integer_in;
+use super::time::TIMESPEC;
 use crate::syscall::vocabulary::*;
 
-pub const ROWS: &[Syscall] = syscalls! {};
+const POLICIES: &Names = names!("SCHED_???":
+    SCHED_OTHER = SCHED_NORMAL, SCHED_FIFO, SCHED_RR, SCHED_BATCH, SCHED_ISO = 4, SCHED_IDLE, SCHED_DEADLINE,
+    SCHED_EXT,
+);
+const POLICY: Type = UINT.one_of(POLICIES);
+const POLICY_AND_FLAG: Type = UINT.flags(
+    flags!("SCHED_???": SCHED_RESET_ON_FORK, { Part::OneOf(!SCHED_RESET_ON_FORK, POLICIES) }),
+);
+const SCHED_PARAM: Type = structure! { sched_priority: INT };
+
+/// The fields that the flags tell the kernel to ignore are left out.
+const SCHED_ATTR: Type = structure! {
+    size: UINT,
+    sched_policy: POLICY.when(&not(&of("sched_flags").has(SCHED_FLAG_KEEP_POLICY | SCHED_FLAG_KEEP_PARAMS))),
+    sched_flags: U64.flags(flags!("SCHED_FLAG_???":
+        SCHED_FLAG_RESET_ON_FORK, SCHED_FLAG_RECLAIM, SCHED_FLAG_DL_OVERRUN, SCHED_FLAG_KEEP_POLICY,
+        SCHED_FLAG_KEEP_PARAMS, SCHED_FLAG_UTIL_CLAMP_MIN, SCHED_FLAG_UTIL_CLAMP_MAX,
+    )),
+    parameters: group! {
+        sched_nice: INT, sched_priority: UINT, sched_runtime: U64, sched_deadline: U64, sched_period: U64,
+    }.when(&not(&of("sched_flags").has(SCHED_FLAG_KEEP_PARAMS))),
+    sched_util_min: UINT,
+    sched_util_max: UINT,
+};
+
+/// The structure begins with its size, where 0 stands for that of the first version. The kernel
+/// answers a size that it cannot take by writing its own there.
+const NEW_ATTRIBUTES: Type = group! {
+    _size: early(&UINT),
+    attr: early(&switch(
+        of("_size"),
+        cases! { 0 => sized(&SCHED_ATTR, fixed(48)) },
+        &sized(&SCHED_ATTR, of("_size")),
+    ))
+    .then(&structure! { size: UINT })
+    .filled_if(&fails_with(E2BIG))
+    .overlaid(),
+};
+
+/// `[0 1 5]`
+fn cpu_set(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    let out = decoder.out();
+    out.open(Group::Set);
+    for (first, byte) in (0..).step_by(8).zip(bytes) {
+        for bit in (0..8).filter(|bit| byte >> bit & 1 != 0) {
+            out.number(first + bit, Notation::Unsigned);
+        }
+    }
+    out.close();
+}
+
+/// For the most CPUs that a kernel can be built for.
+const CPU_SET_BYTES: u32 = 8192 / 8;
+
+const PRIORITY_OF: Type = INT.one_of(names!("PRIO_???": PRIO_PROCESS, PRIO_PGRP, PRIO_USER));
+const IO_PRIORITY_OF: Type = INT.one_of(
+    names!("IOPRIO_WHO_???": IOPRIO_WHO_PROCESS = 1, IOPRIO_WHO_PGRP = 2, IOPRIO_WHO_USER = 3),
+);
+pub const IO_PRIORITY: Type = custom(&INT, io_priority);
+
+/// `IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, 4)`
+fn io_priority(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    const CLASS: Type = UINT.bits(13, 19).one_of(names!("IOPRIO_CLASS_???":
+        IOPRIO_CLASS_NONE = 0, IOPRIO_CLASS_RT = 1, IOPRIO_CLASS_BE = 2, IOPRIO_CLASS_IDLE = 3,
+    ));
+    decoder.out().open(Group::Symbolic(integer_in(bytes) as i32 as u64, Notation::Signed));
+    decoder.out().open(Group::Call("IOPRIO_PRIO_VALUE"));
+    decoder.show(&CLASS, bytes);
+    decoder.show(&UINT.bits(0, 13), bytes);
+    decoder.out().close();
+    decoder.out().close();
+}
+
+pub const ROWS: &[Syscall] = syscalls! {
+    [] sched_yield();
+    [] sched_setparam(pid: PID, param: input(&SCHED_PARAM));
+    [] sched_getparam(pid: PID, param: output(&SCHED_PARAM));
+    [] sched_setscheduler(pid: PID, policy: POLICY_AND_FLAG, param: input(&SCHED_PARAM));
+    [] sched_getscheduler(pid: PID) -> noted(&LONG, "", &POLICY_AND_FLAG);
+    [] sched_get_priority_max(policy: POLICY);
+    [] sched_get_priority_min(policy: POLICY);
+    [] sched_rr_get_interval(pid: PID, tp: output(&TIMESPEC));
+    [] sched_setattr(pid: PID, attr: NEW_ATTRIBUTES, flags: UINT.hex());
+    [] sched_getattr(
+        pid: PID,
+        attr: output(&sized(&SCHED_ATTR, of("size"))),
+        size: UINT,
+        flags: UINT.flags(flags!("SCHED_GETATTR_FLAG_???": SCHED_GETATTR_FLAG_DL_DYNAMIC = 1)),
+    );
+    [] sched_setaffinity(
+        pid: PID,
+        cpusetsize: UINT,
+        mask: input(&custom(&blob(of("cpusetsize").at_most(CPU_SET_BYTES)), cpu_set)),
+    );
+    [] sched_getaffinity(pid: PID, cpusetsize: UINT, mask: output(&custom(&blob(RESULT), cpu_set)));
+    [] getcpu(cpu: output(&UINT), node: output(&UINT), tcache: ADDRESS);
+    [] getpriority(which: PRIORITY_OF, who: INT);
+    [] setpriority(which: PRIORITY_OF, who: INT, prio: INT);
+    [] ioprio_get(which: IO_PRIORITY_OF, who: INT) -> noted(&LONG, "", &IO_PRIORITY);
+    [] ioprio_set(which: IO_PRIORITY_OF, who: INT, ioprio: IO_PRIORITY);
+};

@@ -3,79 +3,87 @@
 use linux_raw_sys::general::*;
 use linux_raw_sys::ptrace::{AUDIT_ARCH_AARCH64, AUDIT_ARCH_I386, AUDIT_ARCH_X86_64};
 
+use super::notation::integer_in;
 use crate::syscall::vocabulary::*;
 
-/// The code is one that the kernel gives to this signal alone.
-const IS_SPECIFIC: Condition =
-    of("si_code").at_least(1).and(&not(&of("si_code").at_least(SI_KERNEL)));
+/// Codes from 1 up are the kernel's own, and the signal decides what follows them.
+const IS_FROM_KERNEL: Condition = of("si_code").at_least(1).and(&not(&of("si_code").has(1 << 31)));
 
-const ANY_CODE: Type = INT.one_of(names!("SI_???":
+const CODE: Type = INT.hex();
+
+const ANY_CODE: Type = CODE.one_of(names!("":
     SI_USER, SI_KERNEL, SI_QUEUE, SI_TIMER, SI_MESGQ, SI_ASYNCIO, SI_SIGIO, SI_TKILL, SI_DETHREAD, SI_ASYNCNL,
 ));
 
 const SPECIFIC_CODE: Type = switch(
     of("si_signo"),
     cases! {
-        SIGCHLD => INT.one_of(names!("CLD_???": CLD_EXITED, CLD_KILLED, CLD_DUMPED, CLD_TRAPPED, CLD_STOPPED, CLD_CONTINUED)),
-        SIGSEGV => INT.one_of(names!("SEGV_???":
+        SIGCHLD => CODE.one_of(names!("": CLD_EXITED, CLD_KILLED, CLD_DUMPED, CLD_TRAPPED, CLD_STOPPED, CLD_CONTINUED)),
+        SIGSEGV => CODE.one_of(names!("":
             SEGV_MAPERR, SEGV_ACCERR, SEGV_BNDERR, SEGV_PKUERR, SEGV_ACCADI, SEGV_ADIDERR, SEGV_ADIPERR,
             SEGV_MTEAERR, SEGV_MTESERR, SEGV_CPERR,
         )),
-        SIGBUS => INT.one_of(names!("BUS_???": BUS_ADRALN, BUS_ADRERR, BUS_OBJERR, BUS_MCEERR_AR, BUS_MCEERR_AO)),
-        SIGILL => INT.one_of(names!("ILL_???":
+        SIGBUS => CODE.one_of(names!("": BUS_ADRALN, BUS_ADRERR, BUS_OBJERR, BUS_MCEERR_AR, BUS_MCEERR_AO)),
+        SIGILL => CODE.one_of(names!("":
             ILL_ILLOPC, ILL_ILLOPN, ILL_ILLADR, ILL_ILLTRP, ILL_PRVOPC, ILL_PRVREG, ILL_COPROC, ILL_BADSTK, ILL_BADIADDR,
         )),
-        SIGFPE => INT.one_of(names!("FPE_???":
+        SIGFPE => CODE.one_of(names!("":
             FPE_INTDIV, FPE_INTOVF, FPE_FLTDIV, FPE_FLTOVF, FPE_FLTUND, FPE_FLTRES, FPE_FLTINV, FPE_FLTSUB,
             FPE_FLTUNK, FPE_CONDTRAP,
         )),
-        SIGTRAP => INT.one_of(names!("TRAP_???": TRAP_BRKPT, TRAP_TRACE, TRAP_BRANCH, TRAP_HWBKPT, TRAP_UNK, TRAP_PERF)),
-        SIGIO => INT.one_of(names!("POLL_???": POLL_IN, POLL_OUT, POLL_MSG, POLL_ERR, POLL_PRI, POLL_HUP)),
-        SIGSYS => INT.one_of(names!("SYS_???": SYS_SECCOMP, SYS_USER_DISPATCH)),
+        SIGTRAP => CODE.one_of(names!("": TRAP_BRKPT, TRAP_TRACE, TRAP_BRANCH, TRAP_HWBKPT, TRAP_UNK, TRAP_PERF)),
+        SIGIO => CODE.one_of(names!("": POLL_IN, POLL_OUT, POLL_MSG, POLL_ERR, POLL_PRI, POLL_HUP)),
+        SIGSYS => CODE.one_of(names!("": SYS_SECCOMP, SYS_USER_DISPATCH)),
     },
-    &INT.hex(),
+    &CODE,
 );
 
 const SENDER: Type = group! { si_pid: PID, si_uid: UID };
 const SIGVAL: Type = group! { si_int: INT, si_ptr: ADDRESS.overlaid() };
-const FAULT: Type = group! { si_addr: ADDRESS };
+const SIGVAL_IF_SET: Type =
+    group! { _set: ULONG, value: SIGVAL.overlaid().when(&of("_set").at_least(1)) };
 const POLLED: Type = group! { si_band: LONG, si_fd: INT };
 
-const SPECIFIC_FIELDS: Type = switch(
+const KERNEL_FIELDS: Type = switch(
     of("si_signo"),
     cases! {
         SIGCHLD => group! {
             si_pid: PID, si_uid: UID, si_status: switch(of("si_code"), cases! { CLD_EXITED => INT }, &SIGNAL),
-            si_utime: custom(&ULONG, clock_ticks), si_stime: custom(&ULONG, clock_ticks),
+            si_utime: CLOCK_TICKS, si_stime: CLOCK_TICKS,
         },
-        SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGTRAP => FAULT,
-        SIGIO => POLLED,
+        SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGTRAP => group! { si_addr: ADDRESS },
+        SIGIO => POLLED.when(&not(&of("si_code").at_least(POLL_HUP + 1))),
         SIGSYS => group! {
             si_call_addr: ADDRESS, si_syscall: custom(&UINT, syscall_constant),
             si_arch: UINT.one_of(names!("AUDIT_ARCH_???": AUDIT_ARCH_X86_64, AUDIT_ARCH_I386, AUDIT_ARCH_AARCH64)),
         },
     },
-    &NOTHING,
+    &group! { _set: U64, sender: SENDER.overlaid().when(&of("_set").at_least(1)), value: SIGVAL_IF_SET },
 );
 
-const OTHER_FIELDS: Type = switch(
+const USER_FIELDS: Type = switch(
     of("si_code"),
     cases! {
         SI_USER | SI_TKILL => SENDER,
-        SI_KERNEL => switch(of("si_signo"), cases! { SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGTRAP => FAULT }, &NOTHING),
         SI_TIMER => group! { si_timerid: INT.hex(), si_overrun: INT, value: SIGVAL },
         SI_SIGIO => POLLED,
     },
-    &group! { sender: SENDER, set: ULONG, value: SIGVAL.overlaid().when(&of("set").at_least(1)); shown sender, value },
+    &group! { sender: SENDER, value: SIGVAL_IF_SET },
 );
 
+/// Without a signal it is `{}`, as after a `waitid` that found no child to report.
 pub const SIGINFO: Type = structure! {
-    si_signo: SIGNAL,
-    si_errno: ERRNO.when(&of("si_errno").at_least(1)),
-    si_code: custom(&INT, code),
-    specific: SPECIFIC_FIELDS.when(&IS_SPECIFIC),
-    other: OTHER_FIELDS.overlaid().when(&not(&IS_SPECIFIC));
-    shown si_signo, si_code, si_errno, specific, other
+    _signal: INT,
+    fields: group! {
+        si_signo: SIGNAL,
+        si_errno: ERRNO.when(&of("si_errno").at_least(1)),
+        si_code: custom(&INT, code),
+        kernel: KERNEL_FIELDS.when(&IS_FROM_KERNEL),
+        user: USER_FIELDS.overlaid().when(&not(&IS_FROM_KERNEL));
+        shown si_signo, si_code, si_errno, kernel, user
+    }
+    .overlaid()
+    .when(&of("_signal").at_least(1)),
 };
 
 fn code(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
@@ -85,8 +93,10 @@ fn code(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
 }
 
 /// `150 /* 1.50 s */`
-pub fn clock_ticks(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
-    let ticks = read_integer(bytes, bytes.len()).unwrap_or(0);
+pub const CLOCK_TICKS: Type = custom(&ULONG, clock_ticks);
+
+fn clock_ticks(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    let ticks = integer_in(bytes);
     let out = decoder.out();
     out.number(ticks, Notation::Unsigned);
     if ticks != 0 {

@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 
 use linux_raw_sys::general::*;
 
+use super::siginfo::SIGINFO;
+use super::time::TIMESPEC;
 use crate::syscall::vocabulary::*;
 
 /// From signal 1 on.
@@ -65,12 +67,35 @@ const SIGACTION: Type = structure! {
     sa_handler: HEX_LONG.one_of(names!("": SIG_DFL = 0, SIG_IGN = 1, SIG_ERR = u64::MAX)),
     sa_flags: ULONG.flags(flags!("SA_???":
         SA_RESTORER, SA_ONSTACK, SA_RESTART, SA_INTERRUPT = 0x2000_0000, SA_NODEFER, SA_RESETHAND, SA_SIGINFO,
-        SA_NOCLDSTOP, SA_NOCLDWAIT, SA_UNSUPPORTED, SA_EXPOSE_TAGBITS,
+        SA_NOCLDSTOP, SA_NOCLDWAIT,
     )),
     sa_restorer: ADDRESS.when(&of("sa_flags").has(SA_RESTORER)),
     sa_mask: SIGSET;
     shown sa_handler, sa_mask, sa_flags, sa_restorer
 };
+
+const STACK: Type = structure! {
+    ss_sp: ADDRESS,
+    ss_flags: UINT.flags(flags!("SS_???": SS_ONSTACK, SS_DISABLE, SS_AUTODISARM)),
+    ss_size: ULONG,
+};
+
+/// The mask that a handler's return restores: `uc_sigmask` in the frame on the stack.
+const SAVED_MASK: Type = per_abi(
+    &above_stack_pointer(296, &early(&SIGSET)),
+    &above_stack_pointer(248, &early(&SIGSET)),
+    &above_stack_pointer(168, &early(&SIGSET)),
+);
+
+/// A wait that asks for no information has no output, so it shows its timeout while it blocks.
+const AWAITED_INFO: Type = group! {
+    _address: ULONG,
+    info: switch(of("_address").at_most(1), cases! { 0 => ADDRESS }, &output(&SIGINFO)).overlaid(),
+};
+
+const PIDFD_SIGNAL_FLAGS: Type = UINT.flags(flags!("PIDFD_SIGNAL_???":
+    PIDFD_SIGNAL_THREAD = 1, PIDFD_SIGNAL_THREAD_GROUP = 2, PIDFD_SIGNAL_PROCESS_GROUP = 4,
+));
 
 pub const ROWS: &[Syscall] = syscalls! {
     [SIGNAL] rt_sigaction(signum: SIGNAL, act: early(&SIGACTION), oldact: output(&SIGACTION), sigsetsize: ULONG);
@@ -80,5 +105,20 @@ pub const ROWS: &[Syscall] = syscalls! {
         oldset: output(&SIZED_SIGSET),
         sigsetsize: ULONG,
     );
-    [SIGNAL] rt_sigreturn();
+    [SIGNAL] rt_sigreturn(frame: structure! { mask: SAVED_MASK.named() });
+    [SIGNAL] sigaltstack(ss: early(&STACK), old_ss: output(&STACK));
+    [SIGNAL] rt_sigpending(set: output(&SIZED_SIGSET), sigsetsize: ULONG);
+
+    [SIGNAL] pause();
+    [SIGNAL] rt_sigsuspend(mask: input(&SIZED_SIGSET), sigsetsize: ULONG);
+    [SIGNAL] rt_sigtimedwait(set: input(&SIZED_SIGSET), info: AWAITED_INFO, timeout: input(&TIMESPEC), sigsetsize: ULONG)
+        -> noted(&LONG, "", &SIGNAL);
+    [] restart_syscall();
+
+    [PROCESS SIGNAL] kill(pid: PID, sig: SIGNAL);
+    [PROCESS SIGNAL] tkill(tid: PID, sig: SIGNAL);
+    [PROCESS SIGNAL] tgkill(tgid: PID, tid: PID, sig: SIGNAL);
+    [PROCESS SIGNAL] rt_sigqueueinfo(tgid: PID, sig: SIGNAL, info: input(&SIGINFO));
+    [PROCESS SIGNAL] rt_tgsigqueueinfo(tgid: PID, tid: PID, sig: SIGNAL, info: input(&SIGINFO));
+    [DESC PROCESS SIGNAL] pidfd_send_signal(pidfd: FD, sig: SIGNAL, info: input(&SIGINFO), flags: PIDFD_SIGNAL_FLAGS);
 };

@@ -95,7 +95,9 @@ impl InScope {
                 self.value(&len);
                 self.ty(inner);
             }
-            Shape::Array(inner, Count::Terminated(_)) | Shape::Custom(inner, _) => self.ty(inner),
+            Shape::Array(inner, Count::Terminated(_))
+            | Shape::Custom(inner, _)
+            | Shape::AboveStackPointer(_, inner) => self.ty(inner),
             Shape::Structure(Structure { fields, .. }) => {
                 let names = self
                     .names

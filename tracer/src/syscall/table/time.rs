@@ -2,6 +2,7 @@
 
 use linux_raw_sys::general::*;
 
+use super::notation::named_result;
 use crate::syscall::vocabulary::*;
 
 pub const TIMESPEC: Type = structure! { tv_sec: LONG, tv_nsec: ULONG };
@@ -13,11 +14,70 @@ pub const CLOCK: Type = INT.one_of(names!("CLOCK_???":
     CLOCK_BOOTTIME_ALARM, CLOCK_SGI_CYCLE, CLOCK_TAI,
 ));
 
+pub const ITIMERSPEC: Type = structure! { it_interval: TIMESPEC, it_value: TIMESPEC };
+const ITIMERVAL: Type = structure! { it_interval: TIMEVAL, it_value: TIMEVAL };
+const TIMEZONE: Type = structure! { tz_minuteswest: INT, tz_dsttime: INT };
+
+const ITIMER: Type = INT.one_of(names!("ITIMER_???": ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF));
+const TIMER_FLAGS: Type = UINT.flags(flags!("TIMER_???": TIMER_ABSTIME));
+
+pub const SIGEVENT: Type = structure! {
+    sigev_value: structure! { sival_int: INT, sival_ptr: ADDRESS.overlaid() }.when(&of("_value").at_least(1)),
+    _value: ULONG.overlaid(),
+    sigev_signo: switch(of("sigev_notify"), cases! { SIGEV_SIGNAL | SIGEV_THREAD | SIGEV_THREAD_ID => SIGNAL }, &UINT),
+    sigev_notify: INT.one_of(names!("SIGEV_???": SIGEV_SIGNAL, SIGEV_NONE, SIGEV_THREAD, SIGEV_THREAD_ID)),
+    target: switch(
+        of("sigev_notify"),
+        cases! {
+            SIGEV_THREAD => group! { sigev_notify_function: ADDRESS, sigev_notify_attributes: ADDRESS },
+            SIGEV_THREAD_ID => group! { sigev_notify_thread_id: PID },
+        },
+        &NOTHING,
+    ),
+};
+
+const TIMEX: Type = structure! {
+    modes: UINT.flags(flags!("ADJ_???":
+        ADJ_OFFSET_SS_READ = 0xa001, ADJ_OFFSET_SINGLESHOT = 0x8001, ADJ_OFFSET = 1, ADJ_FREQUENCY = 2,
+        ADJ_MAXERROR = 4, ADJ_ESTERROR = 8, ADJ_STATUS = 0x10, ADJ_TIMECONST = 0x20, ADJ_TAI = 0x80,
+        ADJ_SETOFFSET = 0x100, ADJ_MICRO = 0x1000, ADJ_NANO = 0x2000, ADJ_TICK = 0x4000,
+    )),
+    offset: LONG, freq: LONG, maxerror: LONG, esterror: LONG,
+    status: UINT.flags(flags!("STA_???":
+        STA_PLL = 1, STA_PPSFREQ = 2, STA_PPSTIME = 4, STA_FLL = 8, STA_INS = 0x10, STA_DEL = 0x20,
+        STA_UNSYNC = 0x40, STA_FREQHOLD = 0x80, STA_PPSSIGNAL = 0x100, STA_PPSJITTER = 0x200,
+        STA_PPSWANDER = 0x400, STA_PPSERROR = 0x800, STA_CLOCKERR = 0x1000, STA_NANO = 0x2000,
+        STA_MODE = 0x4000, STA_CLK = 0x8000,
+    )),
+    constant: LONG, precision: LONG, tolerance: LONG, time: TIMEVAL, tick: LONG, ppsfreq: LONG, jitter: LONG,
+    shift: INT, stabil: LONG, jitcnt: LONG, calcnt: LONG, errcnt: LONG, stbcnt: LONG, tai: INT,
+};
+const CLOCK_STATE: Type = named_result!(0 => TIME_OK, 1 => TIME_INS, 2 => TIME_DEL, 3 => TIME_OOP, 4 => TIME_WAIT, 5 => TIME_ERROR);
+
 pub const ROWS: &[Syscall] = syscalls! {
+    [CLOCK] time(tloc: output(&LONG.time(None))) -> noted(&LONG, "", &LONG.meaning(Meaning::Date));
+    [CLOCK] gettimeofday(tv: output(&TIMEVAL), tz: output(&TIMEZONE));
+    [CLOCK] settimeofday(tv: input(&TIMEVAL), tz: input(&TIMEZONE));
+    [CLOCK] clock_gettime(clockid: CLOCK, tp: output(&TIMESPEC));
+    [CLOCK] clock_settime(clockid: CLOCK, tp: input(&TIMESPEC));
+    [CLOCK] clock_getres(clockid: CLOCK, res: output(&TIMESPEC));
+    [CLOCK] adjtimex(buf: output(&TIMEX)) -> CLOCK_STATE;
+    [CLOCK] clock_adjtime(clockid: CLOCK, buf: output(&TIMEX)) -> CLOCK_STATE;
+
+    [] nanosleep(request: early(&TIMESPEC), remain: output(&TIMESPEC).filled_if(&INTERRUPTED));
     [] clock_nanosleep(
         clockid: CLOCK,
-        flags: UINT.flags(flags!("TIMER_???": TIMER_ABSTIME)),
+        flags: TIMER_FLAGS,
         request: early(&TIMESPEC),
         remain: output(&TIMESPEC).filled_if(&INTERRUPTED.and(&not(&of("flags").has(TIMER_ABSTIME)))),
     );
+
+    [] alarm(seconds: UINT);
+    [] getitimer(which: ITIMER, curr_value: output(&ITIMERVAL));
+    [] setitimer(which: ITIMER, new_value: early(&ITIMERVAL), old_value: output(&ITIMERVAL));
+    [] timer_create(clockid: CLOCK, sevp: input(&SIGEVENT), timerid: output(&INT));
+    [] timer_settime(timerid: INT, flags: TIMER_FLAGS, new_value: early(&ITIMERSPEC), old_value: output(&ITIMERSPEC));
+    [] timer_gettime(timerid: INT, curr_value: output(&ITIMERSPEC));
+    [] timer_getoverrun(timerid: INT);
+    [] timer_delete(timerid: INT);
 };

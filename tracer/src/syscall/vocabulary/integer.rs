@@ -55,6 +55,8 @@ pub enum Meaning {
     BigEndian,
     /// Seconds since the epoch, and the sibling that has the nanoseconds.
     Time(Option<&'static str>),
+    /// Seconds since the epoch, as a date alone.
+    Date,
     OneOf(&'static Names),
     KeyOf(&'static [Case], &'static str),
     Flags(&'static Flags),

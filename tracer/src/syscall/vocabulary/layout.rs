@@ -194,9 +194,11 @@ impl Type {
                 }
                 extent
             }
-            Shape::Nothing | Shape::String { .. } | Shape::Again(..) | Shape::Word(_) => {
-                Extent::EMPTY
-            }
+            Shape::Nothing
+            | Shape::String { .. }
+            | Shape::Again(..)
+            | Shape::AboveStackPointer(..)
+            | Shape::Word(_) => Extent::EMPTY,
         }
     }
 }

@@ -45,6 +45,7 @@ pub enum Shape {
     /// In the order of `abi as usize`.
     PerAbi([&'static Type; 3]),
     Again(&'static str, &'static Type),
+    AboveStackPointer(u32, &'static Type),
     Noted {
         value: &'static Type,
         label: &'static str,
@@ -224,6 +225,12 @@ pub const fn per_abi(x86_64: &'static Type, i386: &'static Type, aarch64: &'stat
 /// The field or argument `name` once more, as another type. It takes no room.
 pub const fn again(name: &'static str, ty: &'static Type) -> Type {
     Type::new(Shape::Again(name, ty))
+}
+
+/// The stack pointer at the entry plus `offset`, as an [`early`] pointer. It takes no room, and a
+/// row can have only one.
+pub const fn above_stack_pointer(offset: u32, pointer: &'static Type) -> Type {
+    Type::new(Shape::AboveStackPointer(offset, pointer))
 }
 
 /// A result with a note, such as `0x1 (flags FD_CLOEXEC)`: the same number as two types. The label

@@ -29,6 +29,8 @@ pub enum Group {
     Conversion(&'static str),
     /// One value that stands for this number. `-X` chooses which of the two is shown.
     Symbolic(u64, Notation),
+    /// As `Symbolic`, but text shows both unless `-X raw` is given.
+    Annotated(u64, Notation),
     /// Values with nothing between them, such as `21<<MAP_HUGE_SHIFT`. In JSON it is one string, so
     /// it holds only numbers and symbols.
     Phrase,

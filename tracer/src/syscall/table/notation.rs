@@ -1,0 +1,63 @@
+//! Ways of writing a number that the custom functions of several families share.
+//!
+//! Each is for text alone: JSON gets the plain number or name.
+
+use std::io::{Cursor, Write};
+
+use crate::syscall::vocabulary::*;
+
+/// The integer that a custom function was given.
+pub fn integer_in(bytes: &[u8]) -> u64 {
+    read_integer(bytes, bytes.len()).unwrap_or(0)
+}
+
+/// Hexadecimal in at least `WIDTH` columns: `0x00001f`, and `00000000`.
+pub fn padded_hex<const WIDTH: usize>(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    let (out, number) = (decoder.out(), integer_in(bytes));
+    if out.is_structured() {
+        return out.number(number, Notation::Hex);
+    }
+    let mut text = Cursor::new([0; 18]);
+    // The longest number fits, so writing cannot fail.
+    let _ = if number == 0 {
+        write!(text, "{:0WIDTH$}", 0)
+    } else {
+        write!(text, "{number:#0WIDTH$x}")
+    };
+    out.symbol(str::from_utf8(&text.get_ref()[..text.position() as usize]).unwrap_or_default());
+}
+
+/// `2 /* NAME */`, for a constant whose name is not in the UAPI.
+pub fn annotated(out: &mut dyn Visitor, number: u64, notation: Notation, names: &Names) {
+    match names.find(number, u64::MAX) {
+        Some(name) if out.is_structured() => out.constant(number, notation, name),
+        name => {
+            out.number(number, notation);
+            out.unknown(name.unwrap_or(names.unknown));
+        }
+    }
+}
+
+/// `A|B`, where `-X` gives each part a number of its own. JSON gets `whole`.
+pub fn in_parts(
+    decoder: &mut dyn Decoder<'_>,
+    (whole, bytes): (&Type, &[u8]),
+    parts: [Option<(Type, u64)>; 2],
+) {
+    if decoder.out().is_structured() {
+        return decoder.show(whole, bytes);
+    }
+    decoder.out().open(Group::Flags);
+    for (ty, number) in parts.into_iter().flatten() {
+        decoder.show_number(&ty, number);
+    }
+    decoder.out().close();
+}
+
+/// A result followed by its name, which `-X` leaves alone: `5 (TIME_ERROR)`.
+macro_rules! named_result {
+    ($($value:literal => $name:ident),* $(,)?) => {
+        noted(&LONG, "", &switch(RESULT, cases! { $($value => word(stringify!($name))),* }, &NOTHING))
+    };
+}
+pub(super) use named_result;
