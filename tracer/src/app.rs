@@ -8,6 +8,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::cli::{Args, Config, Usage};
+use crate::event::Misspelt;
 use crate::live::{Feed, Session};
 use crate::output::{Output, ReaderGone};
 use crate::sys::process::{Inheritance, die_of};
@@ -25,7 +26,7 @@ pub fn main() -> ExitCode {
 fn fail(error: &anyhow::Error) -> ExitCode {
     // With no standard error left there is no one to tell, and the status still says it.
     let _ = writeln!(std::io::stderr(), "tracer: {error:#}");
-    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    ExitCode::from(if error.is::<Usage>() || error.is::<Misspelt>() { 2 } else { 1 })
 }
 
 fn run(args: &Args) -> Result<ExitCode> {

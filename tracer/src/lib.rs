@@ -4,6 +4,7 @@ mod app;
 mod capture;
 mod cli;
 mod decode;
+mod event;
 mod ids;
 mod live;
 mod output;

@@ -20,6 +20,7 @@ mod kernel;
 mod lifecycle;
 mod maps;
 mod output;
+mod samples;
 mod signals;
 mod stacks;
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{ArgAction, Parser, ValueEnum};
 
 use super::qualifiers::{self, Pids, Qualifier, StackCondition, Timestamps, long};
+use crate::event::{BranchKind, Spec};
 use crate::output::{Precision, SortBy};
 
 const EXAMPLES: &str = "\
@@ -58,6 +59,10 @@ pub struct Source {
     /// Set a variable for the command, or remove it
     #[arg(short = 'E', long, value_name = "VAR[=VALUE]")]
     pub env: Vec<OsString>,
+    /// Also sample a perf event, such as cpu-clock/freq=999,stack=dwarf/, page-faults,
+    /// cycles/branch=cond/ or sched:sched_switch
+    #[arg(long, value_name = "SPEC")]
+    pub event: Vec<Spec>,
     /// Stop tracing after this long, such as 5s; a command runs on
     #[arg(long = "for", value_name = "DURATION", value_parser = qualifiers::duration)]
     pub limit: Option<Duration>,
@@ -141,6 +146,9 @@ pub struct Views {
     /// A table of calls, errors and wall time for each syscall, in place of the lines
     #[arg(short = 'c', long, conflicts_with = "summary")]
     pub summary_only: bool,
+    /// The hottest branches of this kind in the samples' branch stacks, in place of the lines
+    #[arg(long, value_name = "KIND", conflicts_with = "dump")]
+    pub branches: Option<BranchKind>,
     /// The table after the lines
     #[arg(short = 'C', long)]
     pub summary: bool,

@@ -13,6 +13,7 @@ use args::{ConstantStyle, HexStrings, StackDetail};
 use qualifiers::{Qualifier, Quiet, StackCondition};
 
 use crate::decode::{self, Constants, Descriptors, Hex};
+use crate::event::Request;
 use crate::ids::Tid;
 use crate::live::{self, Announce, Launch};
 use crate::output::{self, Chatter, Clock, Destination, Format, Precision, ThreadPrefix};
@@ -55,9 +56,12 @@ impl Config {
             !source.command.is_empty() || !attach.is_empty(),
             Usage("give a command to run, or -p PID to attach to: `tracer --help` has examples")
         );
-        let Qualified { selection, decoding, quiet } = qualify(args);
+        let Qualified { mut selection, decoding, quiet } = qualify(args);
+        let events = Request::resolve_all(&source.event)?;
+        // A hardware trace cannot leave out the threads that inherit it.
+        selection.follow |= events.iter().any(Request::has_aux_area);
         let destination = destination(args)?;
-        let has_lines = !views.summary_only;
+        let has_lines = !views.summary_only && views.branches.is_none();
         let format = match (views.dump, views.json) {
             (true, _) => Format::Dump,
             (_, true) => Format::Json,
@@ -89,6 +93,7 @@ impl Config {
             live: live::Config {
                 command: launch(source, invoker.as_ref())?,
                 attach,
+                events,
                 limit: source.limit,
                 announce,
                 probe: probe_config(args, selection, &decoding, has_lines),
@@ -99,6 +104,7 @@ impl Config {
                 format,
                 has_lines,
                 summary: (views.summary_only || views.summary).then_some(views.summary_sort_by),
+                branches: views.branches,
                 chatter,
                 decoding,
             },
@@ -227,10 +233,16 @@ fn probe_config(
     }
     let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
     let share = (ALL_RINGS_BYTES / cpus.next_power_of_two()).max(MIN_DEFAULT_RING_BYTES);
-    let default_ring =
-        share.min(if selection.stacks.any() { STACK_RING_BYTES } else { RING_BYTES });
+    let mappings = selection.stacks.any() || !args.source.event.is_empty();
+    let default_ring = share.min(if mappings { STACK_RING_BYTES } else { RING_BYTES });
     let ring_bytes = args.source.buffer.unwrap_or(default_ring);
-    probe::Config { selection, capture, instructions: args.lines.instruction_pointer, ring_bytes }
+    probe::Config {
+        selection,
+        capture,
+        instructions: args.lines.instruction_pointer,
+        mappings,
+        ring_bytes,
+    }
 }
 
 fn destination(args: &Args) -> Result<Destination> {

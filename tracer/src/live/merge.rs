@@ -10,9 +10,9 @@ use rustc_hash::FxHashSet;
 use tracer_ebpf::item::{Exit, kind};
 
 use super::queue::Message;
-use crate::ids::{Pid, Time};
+use crate::ids::{Pid, Tid, Time};
 use crate::payload;
-use crate::perf::{Body, Record, Sorter, Streams};
+use crate::perf::{Body, Record, Sample, Sorter, Streams};
 
 /// The records of a live trace.
 pub struct Feed {
@@ -29,7 +29,8 @@ impl Feed {
     /// Passes on the records in time order until the trace is over.
     pub fn for_each(&self, mut consume: impl FnMut(Record) -> Result<()>) -> Result<()> {
         let mut sorter = Sorter::default();
-        let mut traced = Traced { pids: FxHashSet::default(), follow: self.follow };
+        let mut traced =
+            Traced { pids: FxHashSet::default(), tids: FxHashSet::default(), follow: self.follow };
         for message in &self.messages {
             match message {
                 Message::Chunk(chunk) => {
@@ -40,8 +41,13 @@ impl Feed {
                 }
                 Message::Round(time) => {
                     for (_, record) in sorter.release(time) {
-                        if traced.admits(&record.body(&self.streams)?) {
-                            consume(record)?;
+                        match record.body(&self.streams)? {
+                            // These name whichever task was running.
+                            Body::Throttle(_) | Body::Unthrottle(_) | Body::Lost { .. } => {
+                                consume(record.without_task(&self.streams)?)?;
+                            }
+                            body if traced.admits(&body) => consume(record)?,
+                            _ => {}
                         }
                     }
                 }
@@ -53,17 +59,25 @@ impl Feed {
 
 struct Traced {
     pids: FxHashSet<Pid>,
+    /// Without `follow`, the only threads of those processes that are traced.
+    tids: FxHashSet<Tid>,
     follow: bool,
 }
 
 impl Traced {
     fn admits(&mut self, body: &Body<'_>) -> bool {
         match body {
+            // An event that is opened on threads is inherited by some that are not followed.
+            Body::Sample(Sample { raw: None, origin, .. }) => {
+                origin.pid.is_some_and(|pid| self.pids.contains(&pid))
+                    && (self.follow || origin.tid.is_some_and(|tid| self.tids.contains(&tid)))
+            }
             Body::Sample(sample) => {
-                // A start or an exit is the only item of its sample.
+                // A start, an exec or an exit is the only item of its sample.
                 match payload::items(sample.raw.unwrap_or_default()).next() {
-                    Some((_, item)) if item.header.kind == kind::START => {
+                    Some((_, item)) if matches!(item.header.kind, kind::START | kind::EXEC) => {
                         self.pids.insert(item.pid());
+                        self.tids.extend((!self.follow).then_some(item.tid()));
                     }
                     Some((_, item))
                         if item.header.kind == kind::EXIT && item.has(Exit::LAST_THREAD) =>

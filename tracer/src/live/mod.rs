@@ -6,6 +6,7 @@ mod command;
 mod merge;
 mod queue;
 mod rounds;
+mod sampling;
 mod snapshot;
 mod sweep;
 mod wait;
@@ -20,6 +21,7 @@ use rounds::Rounds;
 use rustix::time::{ClockId, clock_gettime};
 use wait::Signals;
 
+use crate::event::{Events, Request};
 use crate::ids::{Tid, Time};
 use crate::payload::{Note, Run};
 use crate::perf::{Attr, encode};
@@ -33,6 +35,7 @@ pub struct Config {
     pub probe: probe::Config,
     pub command: Option<Launch>,
     pub attach: Vec<Tid>,
+    pub events: Vec<Request>,
     /// Stop tracing after this long.
     pub limit: Option<Duration>,
     pub announce: Announce,
@@ -74,7 +77,9 @@ impl Session {
         // The records that wait for the next mark can pin a whole drain of every ring.
         let capacity = QUEUE_BYTES.max(2 * config.probe.ring_bytes * probe.cpu_count());
         let (queue, messages) = queue::channel(capacity);
-        let rounds = Rounds::new(probe, rings, queue, &config);
+        let (ring_bytes, filter) = (config.probe.ring_bytes, probe.sample_filter()?);
+        let events = Events::open(&config.events, probe.cpus(), &rings, ring_bytes, filter)?;
+        let rounds = Rounds::new(probe, rings, events, queue, &config);
         Ok(Self { config, rounds, feed: Feed { messages, streams, follow }, command, attach })
     }
 
@@ -84,7 +89,7 @@ impl Session {
         self,
         consume: impl FnOnce(Feed) -> Result<()> + Send,
     ) -> Result<(Result<()>, Option<Child>)> {
-        let Self { config, mut rounds, feed, command, attach } = self;
+        let Self { config, mut rounds, mut feed, command, attach } = self;
         let signals = Signals::block()?;
         let (start, wall_clock) = (now(), jiff::Timestamp::now());
         rounds.note(start, &Note::Begin(Run { wall_clock_ns: wall_clock.as_nanosecond() as i64 }));
@@ -97,7 +102,9 @@ impl Session {
             );
         }
         rounds.begin(start)?;
-        let child = command.map(|command| spawn(&rounds.probe, command)).transpose()?;
+        sampling::attach(&mut rounds, &attach, config.probe.selection.follow)?;
+        let (mut rounds, child) = sampling::launch(rounds, command)?;
+        rounds.events.announce(&mut feed.streams, start, sampling::forward(&rounds.queue, start));
         let result = std::thread::scope(|scope| {
             let consumer = std::thread::Builder::new().name("show".into());
             let consumer = consumer.spawn_scoped(scope, move || consume(feed))?;

@@ -11,7 +11,8 @@ use tracer_ebpf::item::kind;
 
 use super::queue::Sender;
 use super::sweep::Sweep;
-use super::{Announce, now, snapshot};
+use super::{Announce, now, sampling, snapshot};
+use crate::event::Events;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Note};
 use crate::perf::Rings;
@@ -28,6 +29,7 @@ const CENSUS_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Rounds {
     pub probe: Probe,
     pub rings: Rings,
+    pub events: Events,
     pub queue: Sender,
     sweep: Sweep,
     announce: Announce,
@@ -39,15 +41,22 @@ pub struct Rounds {
 }
 
 impl Rounds {
-    pub fn new(probe: Probe, rings: Rings, queue: Sender, config: &super::Config) -> Self {
+    pub fn new(
+        probe: Probe,
+        rings: Rings,
+        events: Events,
+        queue: Sender,
+        config: &super::Config,
+    ) -> Self {
         let selection = &config.probe.selection;
         Self {
             probe,
             rings,
+            events,
             queue,
             sweep: Sweep::new(selection.calls.clone()),
             announce: config.announce,
-            with_mappings: selection.stacks.any(),
+            with_mappings: config.probe.mappings,
             drained_bytes: 0,
             needs_census: false,
             last_census: Time(0),
@@ -97,6 +106,7 @@ impl Rounds {
         self.probe.flush()?;
         let flushed = now();
         self.drain();
+        self.events.poll(self.drained_bytes, began, sampling::forward(&self.queue, began))?;
         Ok(self.mark(mark, flushed))
     }
 
@@ -105,6 +115,7 @@ impl Rounds {
         if self.announce != Announce::Never {
             self.sweep.run(&self.probe, &self.queue, now(), now())?;
         }
+        self.events.finish(now(), sampling::forward(&self.queue, now()))?;
         let skipped = self.probe.detach()?;
         self.drain();
         while !self.probe.flush()? {

@@ -92,6 +92,7 @@ impl Json {
             | Event::Entered(Call { thread, .. })
             | Event::Signal(Signal { thread, .. }) => Some(thread.tid),
             Event::Exit(exit) => Some(exit.thread.tid),
+            Event::Sample(sample) => Some(sample.thread.unwrap_or_default().tid),
             _ => None,
         };
         if thread.is_some() && !self.with_calls {
@@ -104,6 +105,14 @@ impl Json {
             Event::Entered(call) => self.call("stuck", call, out),
             Event::Signal(signal) => self.signal(signal, out),
             Event::Exit(exit) => self.exit(&exit, out),
+            Event::Sample(sample) => {
+                super::samples::write_json(sample, &mut self.line("sample", sample.time, out));
+            }
+            Event::LostSamples(lost) => {
+                let mut line = self.line("lost", lost.time, out);
+                line.number("calls", 0).number("others", 0);
+                line.number("samples", lost.samples).value("event", lost.event).end();
+            }
             Event::Begin(time, run) => {
                 self.start = time;
                 let wall_clock = jiff::Timestamp::from_nanosecond(run.wall_clock_ns.into())?;
@@ -121,6 +130,8 @@ impl Json {
                 .number("lost_calls", totals.lost_calls)
                 .number("lost_stacks", totals.lost_stacks)
                 .number("lost_others", totals.lost_others)
+                .number("samples", totals.samples)
+                .number("lost_samples", totals.lost_samples)
                 .end(),
             _ => {}
         }

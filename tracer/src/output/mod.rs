@@ -1,9 +1,11 @@
 //! The views: records and events go in, bytes come out.
 
+mod branches;
 mod dump;
 mod json;
 mod leader;
 mod notices;
+mod samples;
 mod sink;
 mod summary;
 mod text;
@@ -11,6 +13,7 @@ mod text;
 use std::io::Write;
 
 use anyhow::Result;
+use branches::HotBranches;
 use json::{Json, Line};
 pub use leader::{Clock, Precision, Style as LeaderStyle, ThreadPrefix};
 pub use notices::Chatter;
@@ -23,6 +26,7 @@ pub use text::Style as TextStyle;
 use text::Text;
 
 use crate::decode;
+use crate::event::BranchKind;
 use crate::perf::{Record, Streams};
 use crate::sys::process::Inheritance;
 use crate::trace::{Event, Observer};
@@ -34,6 +38,7 @@ pub struct Config {
     /// Each call, signal and exit has a line.
     pub has_lines: bool,
     pub summary: Option<SortBy>,
+    pub branches: Option<BranchKind>,
     pub chatter: Chatter,
     pub decoding: decode::Options,
 }
@@ -57,6 +62,7 @@ pub struct Output {
     sink: Sink,
     lines: Lines,
     summary: Option<Summary>,
+    branches: Option<HotBranches>,
     notices: Notices,
 }
 
@@ -80,6 +86,7 @@ impl Output {
             sink,
             lines,
             summary: config.summary.map(Summary::new),
+            branches: config.branches.map(HotBranches::new),
             notices: Notices::new(config.chatter),
         }
     }
@@ -121,6 +128,23 @@ impl Output {
         Ok(())
     }
 
+    fn rank_branches(&mut self, event: &Event<'_>) -> Result<()> {
+        match (&mut self.branches, event) {
+            (Some(branches), Event::Sample(sample)) => branches.count(sample),
+            (Some(branches), Event::Closing(_)) => {
+                match self.lines {
+                    Lines::Json(_) => branches.write_json(&mut self.sink.buffer),
+                    _ => branches.write_text(&mut self.sink.buffer)?,
+                }
+                if let Some(text) = branches.warning() {
+                    self.tell(&Notice::Warning(text))?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     fn summarise(&mut self, event: &Event<'_>) -> Result<()> {
         match (&mut self.summary, event, &self.lines) {
             (Some(summary), Event::Call(call), _) => summary.count(call),
@@ -140,6 +164,7 @@ impl Observer for Output {
             text.show(event, &mut self.sink)?;
         }
         self.summarise(event)?;
+        self.rank_branches(event)?;
         for notice in self.notices.about(event) {
             self.tell(&notice)?;
         }

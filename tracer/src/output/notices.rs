@@ -77,6 +77,7 @@ fn losses(totals: Totals) -> Option<String> {
     let counts = [
         (totals.lost_calls, "calls"),
         (totals.lost_stacks, "stacks"),
+        (totals.lost_samples, "samples"),
         (totals.lost_others, "other events"),
     ];
     let lost = counts
@@ -84,10 +85,11 @@ fn losses(totals: Totals) -> Option<String> {
         .filter(|(count, _)| *count != 0)
         .map(|(count, what)| format!("{count} {what}"));
     let lost = lost.collect::<Vec<_>>().join(" and ");
+    let slower = if totals.lost_samples == 0 { "" } else { "sample less often, " };
     (!lost.is_empty()).then(|| {
         format!(
-            "lost {lost}, which came faster than they could be written: select less (-e trace=, \
-             --slow, --stack-on), write to a file (-o), or give a larger --buffer"
+            "lost {lost}, which came faster than they could be written: {slower}select less \
+             (-e trace=, --slow, --stack-on), write to a file (-o), or give a larger --buffer"
         )
     })
 }

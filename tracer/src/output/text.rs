@@ -82,6 +82,20 @@ impl Text {
                 self.waiting_signals.push(*signal);
             }
             Event::Signal(signal) => self.signal(signal, sink)?,
+            Event::Sample(sample) => {
+                let tid = sample.thread.unwrap_or_default().tid;
+                let instruction = sample.instruction.as_ref().map(|site| site.address);
+                self.start_line(
+                    Subject { tid, time: sample.time, number: None, instruction },
+                    sink,
+                )?;
+                super::samples::write_text(sample, &mut sink.buffer)?;
+            }
+            Event::LostSamples(lost) => {
+                sink.select(None)?;
+                self.interrupt(sink);
+                writeln!(sink.buffer, "+++ lost {} samples of {} +++", lost.samples, lost.event)?;
+            }
             Event::Exit(exit) => self.exit(&exit, sink)?,
             Event::Vanished(thread) => {
                 self.abandon(thread.tid, b" <unfinished ...>\n", sink)?;

@@ -3,7 +3,7 @@
 
 mod note;
 
-pub use note::{Note, Run};
+pub use note::{Note, Run, Sampling};
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

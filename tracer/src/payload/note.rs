@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Item, header, kind, single};
+use crate::event::BranchKind;
 use crate::ids::{Pid, Tid, Time};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,6 +15,18 @@ pub enum Note {
     /// Every thread that is traced has been announced again at the item's time, after a loss.
     Census,
     Warning(String),
+    Sampling(Sampling),
+}
+
+/// What was asked of an `--event`, and its attribute does not tell.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Sampling {
+    /// One of the event's ids.
+    pub id: u64,
+    /// It samples all branches, and only this kind is wanted.
+    pub branches: Option<BranchKind>,
+    /// Its registers are to be shown, and are not only there for the unwinder.
+    pub registers: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -106,9 +106,6 @@ impl SampleType {
     }
 }
 
-/// The general registers. x86-64 refuses `ds`, `es`, `fs` and `gs`.
-const USER_REGS: u64 = if cfg!(target_arch = "aarch64") { (1 << 33) - 1 } else { 0xff_0fff };
-
 /// Fields that an older, shorter attribute lacks are 0, as they are to the kernel.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Attr {
@@ -140,6 +137,9 @@ pub struct Attr {
 }
 
 impl Attr {
+    /// The general registers. x86-64 refuses `ds`, `es`, `fs` and `gs`.
+    pub const USER_REGS: u64 =
+        if cfg!(target_arch = "aarch64") { (1 << 33) - 1 } else { 0xff_0fff };
     const FULL_SIZE: usize = abi::PERF_ATTR_SIZE_VER9 as usize;
 
     fn software(config: u32, fields: SampleType) -> Self {
@@ -166,7 +166,7 @@ impl Attr {
             attr.sample_type |= SampleType::CALLCHAIN;
             attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL | AttrFlags::EXCLUDE_CALLCHAIN_USER;
             attr.sample_type |= SampleType::REGS_USER | SampleType::STACK_USER;
-            attr.sample_regs_user = USER_REGS;
+            attr.sample_regs_user = Self::USER_REGS;
             attr.sample_stack_user = bytes;
         }
         attr
@@ -178,6 +178,16 @@ impl Attr {
         attr.flags |= AttrFlags::COMM | AttrFlags::COMM_EXEC | AttrFlags::TASK;
         attr.flags.set(AttrFlags::MMAP | AttrFlags::MMAP2 | AttrFlags::BUILD_ID, mappings);
         attr
+    }
+
+    /// What every event of `--event` starts from: the clock and the fields that fit it into our rings.
+    pub fn sampled() -> Self {
+        Self::software(abi::PERF_COUNT_SW_CPU_CLOCK, SampleType::CPU)
+    }
+
+    /// Whether its samples are written by a program, and so may hold our payload.
+    pub fn is_bpf_output(&self) -> bool {
+        (self.kind, self.config) == (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_BPF_OUTPUT.into())
     }
 
     /// The event of the records that [`encode`](super::encode) makes. It is never opened.

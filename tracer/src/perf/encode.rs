@@ -5,6 +5,7 @@
 use bytes::{BufMut, Bytes};
 use perf_event_open_sys::bindings as abi;
 
+use super::record::{AUXTRACE, AUXTRACE_INFO};
 use super::wire::Header;
 use super::{Comm, FileId, Mmap};
 use crate::ids::{Pid, Tid, Time};
@@ -77,6 +78,36 @@ pub fn comm(id: u64, time: Time, comm: &Comm<'_>) -> Bytes {
         put_name(out, comm.name);
         put_trailer(out, id, comm.pid, comm.tid, time);
     })
+}
+
+/// For an event of [`Attr::sampled`](super::Attr::sampled), whose trailer also has a CPU.
+pub fn lost_samples(id: u64, time: Time, samples: u64) -> Bytes {
+    const NO_TASK_OR_CPU: u64 = 0;
+    record(abi::PERF_RECORD_LOST_SAMPLES, 0, |out| {
+        let words = [samples, NO_TASK_OR_CPU, time.0, NO_TASK_OR_CPU, id];
+        words.into_iter().for_each(|word| out.put_u64_ne(word));
+    })
+}
+
+/// Describes the hardware of a trace to perf's decoder of that `kind`.
+pub fn auxtrace_info(kind: u32, words: &[u64]) -> Bytes {
+    record(AUXTRACE_INFO, 0, |out| {
+        out.put_u32_ne(kind);
+        out.put_u32_ne(0);
+        words.iter().for_each(|&word| out.put_u64_ne(word));
+    })
+}
+
+/// A record, and after it the part of the `index`th AUX area that starts at `offset`, padded with
+/// zeros. `reference` is the hardware's own clock.
+pub fn auxtrace(index: u32, cpu: u32, offset: u64, reference: u64, trace: &[u8]) -> Vec<u8> {
+    const ANY_THREAD: u32 = u32::MAX;
+    let size = trace.len().next_multiple_of(8);
+    let head = record(AUXTRACE, 0, |out| {
+        [size as u64, offset, reference].into_iter().for_each(|word| out.put_u64_ne(word));
+        [index, ANY_THREAD, cpu, 0].into_iter().for_each(|word| out.put_u32_ne(word));
+    });
+    [&head, trace, &[0; 8][..size - trace.len()]].concat()
 }
 
 fn record(kind: u32, misc: u32, put_body: impl FnOnce(&mut Vec<u8>)) -> Bytes {

@@ -19,7 +19,7 @@ pub mod tests;
 mod wire;
 
 pub use attr::{Attr, AttrFlags, ReadFormat, SampleType};
-pub use body::{Body, Comm, FileId, Mmap, Task};
+pub use body::{AuxFlags, Body, Comm, FileId, Mmap, Task};
 pub use branch::Branch;
 pub use error::Error;
 pub use record::Record;

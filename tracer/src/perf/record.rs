@@ -10,6 +10,9 @@ use crate::ids::{Pid, Time};
 
 /// Types from here on are written by tools, not the kernel, and have no trailer.
 pub(super) const FIRST_TOOL_KIND: u32 = 64;
+pub(super) const AUXTRACE_INFO: u32 = 70;
+/// Its first word is the size of a piece of hardware trace, which follows outside the record's size.
+pub(super) const AUXTRACE: u32 = 71;
 
 /// Shares the chunk that it came from, and keeps all of that chunk alive.
 #[derive(Clone, Debug)]
@@ -58,6 +61,17 @@ impl Record {
     /// The whole record, header included.
     pub fn bytes(&self) -> &Bytes {
         &self.bytes
+    }
+
+    /// The same record, with zeros for the task that its trailer names.
+    pub fn without_task(self, streams: &Streams) -> Result<Self, Error> {
+        let fields = self.trailer_fields(streams.attr(self.stream));
+        if !fields.contains(SampleType::TID) {
+            return Ok(self);
+        }
+        let mut bytes = self.bytes.to_vec();
+        bytes[self.bytes.len() - 8 * fields.count(SampleType::TRAILER)..][..8].fill(0);
+        Self::new(bytes.into(), self.header, self.stream, streams)
     }
 
     /// `PERF_RECORD_*`.

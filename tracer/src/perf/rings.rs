@@ -112,7 +112,7 @@ impl Event {
             wakeup: u32::try_from(ring_size / 8).unwrap_or(u32::MAX),
             ..attr.clone()
         };
-        let fd = perf_event::open_on_cpu(&attr.to_bytes(), cpu)?;
+        let fd = perf_event::open(&attr.to_bytes(), None, cpu)?;
         if let Some(owner) = owner {
             perf_event::redirect(fd.as_fd(), owner.fd.as_fd())?;
         }

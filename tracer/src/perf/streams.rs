@@ -8,7 +8,7 @@ use bytes::Bytes;
 use perf_event_open_sys::bindings as abi;
 use rustc_hash::FxHashMap;
 
-use super::record::FIRST_TOOL_KIND;
+use super::record::{AUXTRACE, FIRST_TOOL_KIND};
 use super::wire::{ByteOrder, Cursor, Header};
 use super::{Attr, Error, Record, SampleType};
 
@@ -111,14 +111,23 @@ impl Streams {
             if chunk.is_empty() {
                 return None;
             }
-            Some(match self.header(&chunk) {
-                Ok(header) => self.record(header, chunk.split_to(header.size.into())),
+            Some(match self.extent(&chunk) {
+                Ok((header, len)) => self.record(header, chunk.split_to(len)),
                 Err(error) => {
                     chunk.clear();
                     Err(error)
                 }
             })
         })
+    }
+
+    /// The first record's header, and its length together with any hardware trace that follows it.
+    fn extent(&self, bytes: &[u8]) -> Result<(Header, usize), Error> {
+        let header = self.header(bytes)?;
+        let (record, rest) = bytes.split_at(header.size.into());
+        let size =
+            Cursor::new(&record[Header::SIZE..], self.order).u64_if(header.kind == AUXTRACE)?;
+        Ok((header, record.len() + Cursor::new(rest, self.order).bytes(size.unwrap_or(0))?.len()))
     }
 
     /// The header of the record that starts `bytes`, if all of that record is there.

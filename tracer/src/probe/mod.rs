@@ -6,6 +6,7 @@ mod programs;
 mod tables;
 
 use std::io::Read;
+use std::os::fd::BorrowedFd;
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Array, HashMap, MapData};
@@ -23,6 +24,8 @@ pub struct Config {
     pub capture: CaptureOptions,
     /// Calls carry the address of their instruction.
     pub instructions: bool,
+    /// The targets' mappings are followed, because addresses of code are to be named.
+    pub mappings: bool,
     /// For each CPU.
     pub ring_bytes: usize,
 }
@@ -51,7 +54,7 @@ impl Probe {
         let plans = Plans::compile(&tables::ABIS, &config.selection.calls, &config.capture);
         let mut tables: Array<_, _> = programs.take_map("TABLES")?;
         tables.set(0, Plain(*tables::tables(config, &plans)?), 0)?;
-        for name in ["introduce", "flush", "describe", "enrol"] {
+        for name in ["introduce", "flush", "describe", "enrol", "keep_targets"] {
             programs.load(name)?;
         }
         // The exit comes first, so that no thread is ever followed without it.
@@ -145,6 +148,15 @@ impl Probe {
         &self.plans
     }
 
+    /// The program that lets a perf event write only the samples of traced threads.
+    pub fn sample_filter(&self) -> Result<BorrowedFd<'_>> {
+        self.programs.fd("keep_targets")
+    }
+
+    pub fn cpus(&self) -> &[u32] {
+        &self.cpus
+    }
+
     pub fn cpu_count(&self) -> usize {
         self.cpus.len()
     }
@@ -161,7 +173,7 @@ fn open_rings(config: &Config, cpus: &[u32], programs: &Programs) -> Result<(Rin
     let stack_arrays = (0..stack_sizes.len()).map(|index| format!("STACKS_{index}"));
     let mut attrs = vec![Attr::bpf_output(None)];
     attrs.extend(stack_sizes.iter().map(|&size| Attr::bpf_output(Some(size))));
-    attrs.push(Attr::side_band(!stack_sizes.is_empty()));
+    attrs.push(Attr::side_band(config.mappings));
     let rings = Rings::open(cpus, config.ring_bytes, &attrs)?;
     for (attr_index, array) in std::iter::once("LEAN".to_owned()).chain(stack_arrays).enumerate() {
         for (cpu_index, &cpu) in cpus.iter().enumerate() {

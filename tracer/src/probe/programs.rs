@@ -52,6 +52,7 @@ impl Programs {
             Program::BtfTracePoint(program) => program.load(name, types),
             Program::Iter(program) => program.load("task", types),
             Program::RawTracePoint(program) => program.load(),
+            Program::PerfEvent(program) => program.load(),
             _ => Err(ProgramError::UnexpectedProgramType),
         }
         .map_err(|error| refusal(name, error.into()))?;

@@ -132,17 +132,20 @@ impl Catalog {
     }
 
     fn load(&mut self, module: &Module) -> Option<Image> {
-        let elf = if *module.file.path == *VDSO {
-            Elf::from_bytes(self.vdso.clone())?
-        } else {
-            let version = self.locator.version(&module.file);
-            if module.version.get().is_some_and(|read| version != Some(read)) {
-                return None;
-            }
-            module.version.set(version);
-            self.locator.mapped_file(&module.file)?
-        };
+        let elf = self.open(module)?;
         Some(Image::load(elf, &module.file, &mut self.locator, self.source_lines))
+    }
+
+    pub fn open(&self, module: &Module) -> Option<Elf> {
+        if *module.file.path == *VDSO {
+            return Elf::from_bytes(self.vdso.clone());
+        }
+        let version = self.locator.version(&module.file);
+        if module.version.get().is_some_and(|read| version != Some(read)) {
+            return None;
+        }
+        module.version.set(version);
+        self.locator.mapped_file(&module.file)
     }
 
     fn make_room(&mut self, needed: usize) {

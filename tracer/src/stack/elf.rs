@@ -173,6 +173,12 @@ impl Elf {
         Some((segment.address, self.read(segment.offset, segment.size)?))
     }
 
+    /// Up to `size` bytes of the file; fewer at its end.
+    pub fn read_at(&mut self, offset: u64, size: u64) -> Option<Vec<u8>> {
+        let rest = self.source.seek(SeekFrom::End(0)).ok()?.checked_sub(offset)?;
+        self.read(offset, size.min(rest))
+    }
+
     pub fn read_to_segment_end(&mut self, address: u64) -> Option<Vec<u8>> {
         let mut loaded = self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD);
         let (offset, size) = loaded.find_map(|segment| {

@@ -12,6 +12,7 @@ mod elf;
 mod frame;
 mod go;
 mod image;
+mod instructions;
 mod interner;
 mod jit;
 mod kallsyms;
@@ -35,6 +36,7 @@ pub use jit::JIT_HINT;
 pub use kallsyms::{Kallsyms, KernelSymbol};
 pub use locate::open_regular;
 pub use registers::{Registers, Snapshot};
+pub use rule::Machine;
 pub use unwinder::Unwinder;
 
 #[derive(Clone, Debug, Default)]

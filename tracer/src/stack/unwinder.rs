@@ -6,6 +6,7 @@ use perf_event_open_sys::bindings::{PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
 use rustc_hash::FxHashMap;
 
 use super::catalog::{Catalog, VDSO};
+use super::instructions::Instructions;
 use super::interner::{CodeId, Interner, Key, Place};
 use super::rule::{Base, Machine, Recipe, Rule, Value};
 use super::space::{Code, Region, Space};
@@ -23,6 +24,7 @@ pub struct Unwinder {
     empty: Space,
     kernel: Space,
     stacks: Interner,
+    instructions: Instructions,
     /// The stack being made, kept for its allocations.
     key: Key,
     pcs: Vec<Pc>,
@@ -36,6 +38,7 @@ impl Unwinder {
             empty: Space::default(),
             kernel: Space::default(),
             stacks: Interner::default(),
+            instructions: Instructions::default(),
             key: Key::default(),
             pcs: Vec::new(),
         }
@@ -129,6 +132,16 @@ impl Unwinder {
             None => Frame::unnamed(Name::new(KERNEL), pc.address),
         };
         self.stacks.intern(&self.key, || pcs().map(frame).collect())
+    }
+
+    /// The bytes from an address of code on, as its file has them: at least a whole instruction.
+    pub fn code_at(&mut self, pid: Pid, address: u64) -> Option<(Machine, &[u8])> {
+        match self.processes.get(&pid)?.code(Pc { address, is_return: false }) {
+            Code::File { module, offset } => {
+                self.instructions.at(module.id, offset.address, || self.catalog.open(module))
+            }
+            _ => None,
+        }
     }
 
     fn walk(&mut self, pid: Pid, snapshot: &Snapshot<'_>) -> Result<(), Cut> {

@@ -6,3 +6,4 @@ pub mod own_registers;
 pub mod perf_event;
 pub mod process;
 pub mod ring;
+pub mod tsc;

@@ -15,6 +15,12 @@ use rustix::param::page_size;
 
 const HEAD: usize = offset_of!(perf_event_mmap_page, data_head);
 const TAIL: usize = offset_of!(perf_event_mmap_page, data_tail);
+const AUX_HEAD: usize = offset_of!(perf_event_mmap_page, aux_head);
+const AUX_TAIL: usize = offset_of!(perf_event_mmap_page, aux_tail);
+const AUX_OFFSET: usize = offset_of!(perf_event_mmap_page, aux_offset);
+const AUX_SIZE: usize = offset_of!(perf_event_mmap_page, aux_size);
+/// A word of `pmc_width`, `time_shift` and `time_mult`.
+const TSC_RATE: usize = offset_of!(perf_event_mmap_page, pmc_width);
 
 /// More than the largest side-band record, which is a mapping with a path of `PATH_MAX`.
 const SIDE_BAND_ROOM: u64 = 8 << 10;
@@ -33,11 +39,58 @@ pub struct Ring {
     size: usize,
 }
 
+/// A second area behind a ring, to which hardware writes a stream of bytes.
+#[derive(Debug)]
+pub struct AuxRing(MmapRaw);
+
+impl AuxRing {
+    /// Copies out all that is there, with its offset in the stream. `ring` is the one that mapped it.
+    pub fn drain(&mut self, ring: &Ring) -> (u64, Vec<u8>) {
+        let tail = ring.position(AUX_TAIL).load(Ordering::Relaxed);
+        let head = ring.position(AUX_HEAD).load(Ordering::Acquire);
+        let bytes = copy(&self.0, self.0.len(), tail, head);
+        ring.position(AUX_TAIL).store(head, Ordering::SeqCst);
+        (head.wrapping_sub(bytes.len() as u64), bytes)
+    }
+}
+
+/// What lies between `tail` and `head` in the circle that is the last `size` bytes of `memory`.
+fn copy(memory: &MmapRaw, size: usize, tail: u64, head: u64) -> Vec<u8> {
+    let len = head.wrapping_sub(tail).min(size as u64) as usize;
+    let start = (head.wrapping_sub(len as u64) % size as u64) as usize;
+    let before_wrap = len.min(size - start);
+    // SAFETY: both parts lie in the circle, between the tail and the head, where the kernel does not
+    // write until the tail moves. They are not used after that.
+    let parts = unsafe {
+        let data = memory.as_ptr().add(memory.len() - size);
+        [
+            slice::from_raw_parts(data.add(start), before_wrap),
+            slice::from_raw_parts(data, len - before_wrap),
+        ]
+    };
+    parts.concat()
+}
+
 impl Ring {
     /// `size` is a power of two of pages.
     pub fn map(event: BorrowedFd<'_>, size: usize) -> io::Result<Self> {
         let memory = MmapOptions::new().len(page_size() + size).map_raw(event.as_raw_fd())?;
         Ok(Self { memory, size })
+    }
+
+    /// `size` is a power of two of pages. The area is mapped writable, which tells the kernel to stop
+    /// when it is full and not to overwrite.
+    pub fn map_aux(&self, event: BorrowedFd<'_>, size: usize) -> io::Result<AuxRing> {
+        let offset = self.memory.len() as u64;
+        self.position(AUX_OFFSET).store(offset, Ordering::SeqCst);
+        self.position(AUX_SIZE).store(size as u64, Ordering::SeqCst);
+        MmapOptions::new().offset(offset).len(size).map_raw(event.as_raw_fd()).map(AuxRing)
+    }
+
+    /// The multiplier and the shift that turn the CPU's own clock into nanoseconds, if it is steady.
+    pub fn tsc_rate(&self) -> Option<(u32, u16)> {
+        let word = self.position(TSC_RATE).load(Ordering::Relaxed);
+        Some(((word >> 32) as u32, (word >> 16) as u16)).filter(|(multiplier, _)| *multiplier != 0)
     }
 
     /// Copies out all that is there, and gives the room back to the kernel.
@@ -47,19 +100,7 @@ impl Ring {
         if head == tail {
             return Drained::default();
         }
-        let len = head.wrapping_sub(tail).min(self.size as u64) as usize;
-        let start = (tail % self.size as u64) as usize;
-        let before_wrap = len.min(self.size - start);
-        // SAFETY: both parts lie in the data area, between the tail and the head, where the kernel
-        // does not write until the tail moves. They are not used after that.
-        let parts = unsafe {
-            let data = self.memory.as_ptr().add(self.memory.len() - self.size);
-            [
-                slice::from_raw_parts(data.add(start), before_wrap),
-                slice::from_raw_parts(data, len - before_wrap),
-            ]
-        };
-        let bytes = parts.concat();
+        let bytes = copy(&self.memory, self.size, tail, head);
         self.position(TAIL).store(head, Ordering::SeqCst);
         // The ring went on filling during the copy, so it was fullest just now.
         let fullest = self.position(HEAD).load(Ordering::SeqCst).wrapping_sub(tail);
@@ -67,7 +108,7 @@ impl Ring {
     }
 
     fn position(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: `HEAD` and `TAIL` are aligned words of the control page, which lives as long as
+        // SAFETY: the offsets are those of aligned words of the control page, which lives as long as
         // `self`, and both sides access them atomically.
         unsafe { AtomicU64::from_ptr(self.memory.as_mut_ptr().add(offset).cast()) }
     }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::{LostSamples, Sample};
 use crate::capture::{Abi, Invocation};
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::Run;
@@ -23,6 +24,8 @@ pub enum Event<'a> {
         thread: Thread,
     },
     Signal(&'a Signal),
+    Sample(&'a Sample<'a>),
+    LostSamples(LostSamples<'a>),
     Exit(Exit),
     /// A thread has ended, and the record of its exit was lost.
     Vanished(Thread),
@@ -117,6 +120,8 @@ pub struct Totals {
     pub lost_calls: u64,
     pub lost_others: u64,
     pub lost_stacks: u64,
+    pub samples: u64,
+    pub lost_samples: u64,
 }
 
 impl Comm {

@@ -5,13 +5,16 @@
 mod event;
 mod exec;
 mod paths;
+mod samples;
 mod spaces;
 mod threads;
 mod timeline;
 mod tracker;
+mod troubles;
 
 use anyhow::Result;
 pub use event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Thread, Timing, Totals};
+pub use samples::{Branch, LostSamples, Sample};
 use timeline::Timeline;
 use tracker::Tracker;
 

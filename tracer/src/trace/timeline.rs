@@ -10,6 +10,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use tracer_ebpf::item::{Call, kind};
 
+use super::samples::Samples;
 use crate::ids::Time;
 use crate::payload::{self, Item};
 use crate::perf::{Body, Record, Sorter, Streams};
@@ -53,8 +54,10 @@ impl Timeline {
     pub fn push(&mut self, record: Record, streams: &Streams) -> Result<Option<Time>> {
         self.latest = self.latest.max(record.time().unwrap_or_default());
         let payload = match record.body(streams)? {
-            Body::Sample(sample) => record.bytes().slice_ref(sample.raw.unwrap_or_default()),
-            Body::Mmap(_) | Body::Comm(_) => {
+            Body::Sample(sample) if streams.attr(record.stream()).is_bpf_output() => {
+                record.bytes().slice_ref(sample.raw.unwrap_or_default())
+            }
+            body if matches!(body, Body::Mmap(_) | Body::Comm(_)) || Samples::wants(&body) => {
                 let time = record.time().unwrap_or(self.latest);
                 let held = Rc::new(Held { record, payload: Bytes::new() });
                 self.sorter.push(time, Place { held, offset: 0, is_entry: false });

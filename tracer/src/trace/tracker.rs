@@ -7,6 +7,7 @@ use anyhow::Result;
 use tracer_ebpf::item::{self, kind};
 
 use super::event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Timing, Totals};
+use super::samples::{Samples, Surroundings};
 use super::threads::Threads;
 use super::timeline::Moment;
 use super::{Observer, Options, exec, paths, spaces};
@@ -28,6 +29,7 @@ pub struct Tracker {
     threads: Threads,
     unwinder: Unwinder,
     totals: Totals,
+    samples: Samples,
     has_attached: bool,
     has_noted_io_uring: bool,
 }
@@ -39,6 +41,7 @@ impl Tracker {
             threads: Threads::default(),
             unwinder: Unwinder::new(options.stacks),
             totals: Totals::default(),
+            samples: Samples::default(),
             has_attached: false,
             has_noted_io_uring: false,
         }
@@ -63,7 +66,11 @@ impl Tracker {
                         }
                         self.threads.rename(comm.tid, Comm::new(comm.name));
                     }
-                    _ => {}
+                    _ => {
+                        let Self { threads, unwinder, totals, .. } = self;
+                        let around = Surroundings { streams, threads, unwinder, totals };
+                        self.samples.take(record, around, to)?;
+                    }
                 }
                 Ok(())
             }
@@ -74,6 +81,7 @@ impl Tracker {
         for thread in self.threads.announced_before(Time::MAX) {
             to.observe(&Event::Detached(thread))?;
         }
+        self.samples.finish(to)?;
         to.observe(&Event::Closing(time))?;
         to.observe(&Event::End(self.totals))
     }
@@ -131,16 +139,26 @@ impl Tracker {
             }
             payload::kind::VDSO => self.unwinder.set_vdso(item.tail()),
             payload::kind::NOTE if let Some(note) = Note::parse(item) => {
-                self.note(time, &note, to)?
+                self.note(time, &note, streams, to)?
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn note(&mut self, time: Time, note: &Note, to: &mut impl Observer) -> Result<()> {
+    fn note(
+        &mut self,
+        time: Time,
+        note: &Note,
+        streams: &Streams,
+        to: &mut impl Observer,
+    ) -> Result<()> {
         match note {
             Note::Begin(run) => to.observe(&Event::Begin(time, run)),
+            Note::Sampling(sampling) => {
+                self.samples.configure(*sampling, streams);
+                Ok(())
+            }
             Note::Warning(text) => to.observe(&Event::Warning(text)),
             Note::Census if !std::mem::replace(&mut self.has_attached, true) => {
                 to.observe(&Event::Attached)
