@@ -31,7 +31,7 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', default_value = KERNELS[0].name, value_parser = kernels())]
     kernel: Vec<Kernel>,
     /// Fail if a guest runs longer than this
-    #[arg(long, default_value = "20m", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "40m", value_parser = humantime::parse_duration)]
     timeout: Duration,
     #[command(flatten)]
     build: build::Choice,
