@@ -142,6 +142,8 @@ impl Run {
         for name in ["SUDO_USER", "SUDO_UID", "SUDO_GID", "SUDO_COMMAND", "LD_LIBRARY_PATH"] {
             command.env_remove(name);
         }
+        // No test may reach for a server that it did not start.
+        command.env_remove("DEBUGINFOD_URLS");
         command.env("LC_ALL", "C").envs(self.variables);
         if let Some(directory) = self.directory {
             command.current_dir(directory);

@@ -18,4 +18,5 @@ mod rows;
 mod selection;
 mod signals;
 mod stack_selection;
+mod stacks;
 mod summary;

@@ -9,6 +9,9 @@ use xshell::{Cmd, Shell, cmd};
 use crate::{build, cache, ebpf, needs, sudo};
 
 const NEWER_STRACE: &str = "7.2";
+/// Debian 12's Go has an older layout of its tables, and its Python no `-X perf`.
+const NEWER_GO: &str = "1.26.3";
+const NEWER_PYTHON: &str = "3.12";
 /// Programs that read strace's output, and so must read ours; then what they depend on.
 const PYTHON_TOOLS: &[&str] =
     &["strace-process-tree==1.5.3", "strace-parser==0.2.0", "lark-parser==0.12.0"];
@@ -54,8 +57,12 @@ pub fn suite_variables(sh: &Shell) -> Result<BTreeMap<String, PathBuf>> {
     if needs::on_path(sh, "micromamba") {
         let prefix = cache::conda_package(sh, "strace", NEWER_STRACE)?;
         variables.insert("TRACER_STRACE".into(), prefix.join("bin/strace"));
+        let prefix = cache::conda_package(sh, "go", NEWER_GO)?;
+        variables.insert("TRACER_NEWER_GO".into(), prefix.join("bin/go"));
+        let prefix = cache::conda_package(sh, "python", NEWER_PYTHON)?;
+        variables.insert("TRACER_NEWER_PYTHON".into(), prefix.join("bin/python3"));
     } else {
-        eprintln!("xtask: no micromamba to get strace {NEWER_STRACE}; the system's has to do");
+        eprintln!("xtask: no micromamba to get a newer strace, Go and Python; using the system's");
     }
     variables.extend(env::vars_os().filter_map(|(name, value)| {
         Some((name.into_string().ok().filter(|name| name.starts_with("TRACER_"))?, value.into()))

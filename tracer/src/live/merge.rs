@@ -9,6 +9,7 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 use tracer_ebpf::item::{Exit, kind};
 
+use super::jit_names::JitNames;
 use super::queue::Message;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload;
@@ -31,6 +32,7 @@ impl Feed {
         let mut sorter = Sorter::default();
         let mut traced =
             Traced { pids: FxHashSet::default(), tids: FxHashSet::default(), follow: self.follow };
+        let mut jit_names = JitNames::new();
         for message in &self.messages {
             match message {
                 Message::Chunk(chunk) => {
@@ -40,13 +42,19 @@ impl Feed {
                     }
                 }
                 Message::Round(time) => {
+                    jit_names.next_round();
                     for (_, record) in sorter.release(time) {
                         match record.body(&self.streams)? {
                             // These name whichever task was running.
                             Body::Throttle(_) | Body::Unthrottle(_) | Body::Lost { .. } => {
                                 consume(record.without_task(&self.streams)?)?;
                             }
-                            body if traced.admits(&body) => consume(record)?,
+                            body if traced.admits(&body) => {
+                                for names in self.streams.records(jit_names.before(&body).into()) {
+                                    consume(names?)?;
+                                }
+                                consume(record)?;
+                            }
                             _ => {}
                         }
                     }

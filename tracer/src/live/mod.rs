@@ -3,6 +3,7 @@
 //! The calling thread drains the rings and never waits for the thread that consumes the records.
 
 mod command;
+mod jit_names;
 mod merge;
 mod queue;
 mod rounds;

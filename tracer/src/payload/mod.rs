@@ -17,6 +17,8 @@ pub mod kind {
     pub const NOTE: u8 = FIRST_USER;
     /// The image of the vDSO.
     pub const VDSO: u8 = FIRST_USER + 1;
+    /// Further whole lines of the process's `perf-PID.map`.
+    pub const JIT_NAMES: u8 = FIRST_USER + 8;
 }
 
 /// The most that an item made in user space can carry after its fixed fields.

@@ -73,6 +73,9 @@ impl Image {
 
     pub fn rule(&self, offset: Pc) -> Rule {
         let Some(address) = self.address(offset.within()) else { return Rule::Missing };
+        if address == self.entry && !offset.is_return {
+            return Rule::Outermost;
+        }
         let exact = |address| self.cfi.as_ref()?.rule(address);
         // glibc ends the rules of `clone` just before its `syscall`, for the sake of the child.
         let before_syscall = || {

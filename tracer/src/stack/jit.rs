@@ -19,6 +19,11 @@ pub fn is_generated(path: &[u8]) -> bool {
     path.is_empty() || anonymous.iter().any(|prefix| path.starts_with(prefix.as_bytes()))
 }
 
+/// Whether a line of `perf-PID.map` is well formed.
+pub fn is_jit_name(line: &[u8]) -> bool {
+    parse(line).next().is_some()
+}
+
 /// The start, length and name on each line. Lines that are not of that form are left out.
 pub fn parse(text: &[u8]) -> impl Iterator<Item = (u64, u64, &[u8])> {
     text.split(|&byte| byte == b'\n').filter_map(|line| {

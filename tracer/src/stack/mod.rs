@@ -32,7 +32,7 @@ use std::path::PathBuf;
 
 pub use debuginfod::Debuginfod;
 pub use frame::{Cut, Frame, Name, Stack, StackId};
-pub use jit::JIT_HINT;
+pub use jit::{JIT_HINT, is_generated, is_jit_name};
 pub use kallsyms::{Kallsyms, KernelSymbol};
 pub use locate::open_regular;
 pub use registers::{Registers, Snapshot};

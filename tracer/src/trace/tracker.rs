@@ -15,7 +15,7 @@ use crate::capture::{Abi, Invocation, Memory, Outcome, Phase};
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Item, Note};
 use crate::perf::{Body, Record, Streams};
-use crate::stack::Unwinder;
+use crate::stack::{Debuginfod, JIT_HINT, Unwinder};
 use crate::syscall;
 
 const ERESTART_RESTARTBLOCK: i64 = -516;
@@ -32,18 +32,23 @@ pub struct Tracker {
     samples: Samples,
     has_attached: bool,
     has_noted_io_uring: bool,
+    /// The hint has been given, or names show that the user has no need of it.
+    knows_of_jit_names: bool,
 }
 
 impl Tracker {
     pub fn new(options: Options) -> Self {
+        let mut unwinder = Unwinder::new(options.stacks);
+        unwinder.use_debuginfod(Debuginfod::from_environment());
         Self {
             paths: options.paths,
             threads: Threads::default(),
-            unwinder: Unwinder::new(options.stacks),
+            unwinder,
             totals: Totals::default(),
             samples: Samples::default(),
             has_attached: false,
             has_noted_io_uring: false,
+            knows_of_jit_names: false,
         }
     }
 
@@ -104,6 +109,15 @@ impl Tracker {
                 if let Body::Sample(sample) = record.body(streams)? {
                     let attachments = self.threads.get(pid, tid).attachments(Time(stack.entered));
                     attachments.stack = spaces::unwind(&mut self.unwinder, pid, &sample);
+                    if !self.knows_of_jit_names
+                        && attachments.stack.as_ref().is_some_and(|it| it.has_unnamed_jit_frames())
+                    {
+                        self.knows_of_jit_names = true;
+                        to.observe(&Event::Warning(JIT_HINT))?;
+                    }
+                    for notice in self.unwinder.take_notices() {
+                        to.observe(&Event::Warning(&notice))?;
+                    }
                 }
             }
             kind::START if let Some((start, _)) = item.parse() => self.start(item, &start, to)?,
@@ -136,6 +150,10 @@ impl Tracker {
                 self.totals.lost_calls = self.totals.lost_calls.saturating_add(calls);
                 self.totals.lost_others = self.totals.lost_others.saturating_add(others);
                 to.observe(&Event::Lost(Lost { time, calls, others }))?;
+            }
+            payload::kind::JIT_NAMES => {
+                self.knows_of_jit_names = true;
+                self.unwinder.add_jit_names(pid, item.tail());
             }
             payload::kind::VDSO => self.unwinder.set_vdso(item.tail()),
             payload::kind::NOTE if let Some(note) = Note::parse(item) => {

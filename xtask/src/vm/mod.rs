@@ -16,7 +16,7 @@ use crate::{
 use kernel::{KERNELS, Kernel};
 
 /// Modules of the suite that run large programs, and would take too long under emulation.
-const TOO_HEAVY: &[&str] = &["differential::", "incidents::"];
+const TOO_HEAVY: &[&str] = &["differential::", "incidents::", "stacks::runtimes::"];
 /// Where the guest has its copies of our binaries: in memory, and within every user's reach.
 const BIN: &str = "/run/bin";
 
@@ -65,7 +65,7 @@ fn suite_script(sh: &Shell, profile: Profile, filter: Option<&str>) -> Result<St
 
     let matching = test::count(cmd!(sh, "{suite} {filter...}"))?;
     let selected = test::count(sh.cmd(&suite).args(&arguments))?;
-    let (skipped, modules) = (matching - selected, TOO_HEAVY.join(" and "));
+    let (skipped, modules) = (matching - selected, TOO_HEAVY.join(", "));
     if skipped > 0 {
         eprintln!("xtask: skipping {skipped} tests in {modules}, too heavy for emulation");
     }

@@ -1,0 +1,112 @@
+/* Calls close(700) at the end of known chains of functions: `stacks SCENARIO ARGS...`.
+ *
+ * It is in C so that tests can build, link and strip it in the ways that real programs are.
+ * -Dinner=NAME tells one build from another. */
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FRAME __attribute__((noipa))
+
+static inline __attribute__((always_inline)) void inlined(void)
+{
+    close(700); /* line of close */
+}
+
+static FRAME void inner(void)
+{
+    inlined(); /* line of inlined */
+}
+
+FRAME void outer(void)
+{
+    inner(); /* line of inner */
+}
+
+/* Its call is its last instruction, so the return address lies outside it. */
+static FRAME __attribute__((noreturn)) void leave(void)
+{
+    outer();
+    _exit(0);
+}
+
+static FRAME void large_frame(void)
+{
+    char buffer[100 * 1024];
+    memset(buffer, 1, sizeof buffer);
+    __asm__ volatile("" : : "r"(buffer) : "memory");
+    outer();
+}
+
+/* Its unwind rules are expressions, as the stack is realigned and its size not constant. */
+static FRAME void realigned(int size)
+{
+    _Alignas(64) char aligned[64];
+    char variable[size];
+    __asm__ volatile("" : : "r"(aligned), "r"(variable) : "memory");
+    outer();
+}
+
+static FRAME void handler(int number)
+{
+    (void)number;
+    outer();
+}
+
+static FRAME void *thread(void *argument)
+{
+    outer();
+    return argument;
+}
+
+static FRAME void call_library(const char *path)
+{
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library)
+        _exit(1);
+    ((void (*)(void))dlsym(library, "outer"))();
+    dlclose(library);
+}
+
+int main(int count, char **words)
+{
+    const char *scenario = count > 1 ? words[1] : "";
+    if (!strcmp(scenario, "exit")) {
+        leave();
+    } else if (!strcmp(scenario, "large")) {
+        large_frame();
+    } else if (!strcmp(scenario, "realigned")) {
+        realigned(count);
+    } else if (!strcmp(scenario, "signal")) {
+        signal(SIGUSR1, handler);
+        kill(getpid(), SIGUSR1);
+    } else if (!strcmp(scenario, "thread")) {
+        pthread_t id;
+        return pthread_create(&id, NULL, thread, NULL) || pthread_join(id, NULL);
+    } else if (!strcmp(scenario, "vdso")) {
+        /* The vDSO leaves this clock to the kernel. */
+        struct timespec now;
+        clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    } else if (!strcmp(scenario, "vfork")) {
+        if (vfork() == 0)
+            _exit(0);
+    } else if (!strcmp(scenario, "images") && count == 5) {
+        call_library(words[2]);
+        call_library(words[3]);
+        if (fork() == 0) {
+            outer();
+            execl(words[4], words[4], NULL);
+            _exit(1);
+        }
+        wait(NULL);
+        outer();
+    } else {
+        outer();
+    }
+    return 0;
+}

@@ -1,0 +1,155 @@
+//! Compiled code that has its symbols.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::json;
+use tracer_tests::{Process, tracer};
+
+use super::{C_SOURCE, Program, assert_lines, assert_whole, frames, functions, marked_calls};
+
+#[test]
+fn stack_without_frame_pointers_is_whole_however_the_program_is_linked() {
+    for flags in ["-pie", "-no-pie", "-static", "-Wl,--build-id=none"] {
+        let call = Program::build(flags).marked_call("-k", "");
+        assert_whole(&call, &["close", "inner", "outer", "main"]);
+        assert_eq!(functions(&call).last(), Some(&"_start"));
+    }
+}
+
+#[test]
+fn text_has_a_line_for_each_frame_as_strace_has() {
+    let program = Program::build("");
+    let trace = tracer("-k -e trace=close").command([&program.path]).run();
+    let frame =
+        |module, name| format!(r" > /\S+/{module}\({name}\+0x[0-9a-f]+\) \[0x[0-9a-f]+\]\n");
+    let stack = [frame("libc.so.6", "close"), frame("stacks", "inner"), frame("stacks", "outer")];
+    trace.assert_match(&format!(r"^close\(700\) .*\n{}", stack.concat()));
+    assert!(!trace.text.contains("stack cut"), "{trace}");
+}
+
+#[test]
+fn process_that_exits_at_once_has_named_frames_every_time() {
+    let program = Program::build("");
+    let script = r#"for _ in $(seq 40); do "$0" exit; done"#;
+    let run = tracer("--json -f -k -Z -e trace=close").command(["sh", "-c", script]);
+    let calls = marked_calls(&run.command([&program.path]).run());
+    assert_eq!(calls.len(), 40);
+    for call in &calls {
+        assert_whole(call, &["close", "inner", "outer", "leave"]);
+    }
+}
+
+#[test]
+fn frames_come_from_the_right_image_across_dlopen_fork_and_exec() {
+    // The libraries take each other's place in memory, and so do the programs.
+    let builds = [
+        Program::build("-shared -fPIC -Dinner=library_1"),
+        Program::build("-shared -fPIC -Dinner=library_2"),
+        Program::build("-no-pie -Dinner=after_exec"),
+    ];
+    let program = Program::build("-no-pie");
+    let run = tracer("--json -f -k -e trace=close").command([&program.path, Path::new("images")]);
+    let calls = marked_calls(&run.command(builds.iter().map(|build| &build.path)).run());
+    let expected = ["library_1", "library_2", "inner", "after_exec", "inner"];
+    assert_eq!(calls.len(), expected.len());
+    for (call, inner) in calls.iter().zip(expected) {
+        assert_whole(call, &["close", inner, "outer"]);
+    }
+}
+
+#[test]
+fn stack_with_a_100_kb_frame_is_marked_as_cut() {
+    let program = Program::build("");
+    let call = program.marked_call("-k", "large");
+    assert_eq!(functions(&call), ["close", "inner", "outer", "large_frame"]);
+    assert_eq!(call["stack_complete"], false);
+    let trace = tracer("-k -e trace=close").command([&program.path, Path::new("large")]).run();
+    trace.assert_match(r"\(large_frame\+.*\n > \.\.\. stack cut: .* copy of the stack$");
+}
+
+#[test]
+fn code_without_rules_is_crossed_by_frame_pointer_or_ends_the_stack() {
+    let without_rules = "-fno-asynchronous-unwind-tables -fno-unwind-tables";
+    let with_pointers = Program::build(&format!("{without_rules} -fno-omit-frame-pointer"));
+    assert_whole(&with_pointers.marked_call("-k", ""), &["close", "inner", "outer", "main"]);
+
+    let call = Program::build(without_rules).marked_call("-k", "thread");
+    assert_eq!(
+        (functions(&call), &call["stack_complete"]),
+        (vec!["close", "inner"], &json!(false))
+    );
+}
+
+#[test]
+fn stacks_pass_through_signal_handlers_realigned_frames_and_threads() {
+    let program = Program::build("");
+    let call = program.marked_call("-k", "signal");
+    assert_whole(&call, &["close", "inner", "outer", "handler"]);
+    assert_eq!(functions(&call)[5..7], ["kill", "main"]);
+    let call = program.marked_call("-k", "realigned");
+    assert_whole(&call, &["close", "inner", "outer", "realigned", "main"]);
+    assert_whole(&program.marked_call("-k", "thread"), &["close", "inner", "outer", "thread"]);
+}
+
+#[test]
+fn stack_passes_through_the_vdso() {
+    let program = Program::build("");
+    let run = tracer("--json -k -e trace=clock_gettime");
+    let call = &run.command([&program.path, Path::new("vdso")]).run().calls("clock_gettime")[0];
+    assert_eq!(frames(call)[0]["module"], "[vdso]");
+    assert!(functions(call).windows(2).any(|pair| pair == ["clock_gettime", "main"]), "{call}");
+    assert_whole(call, &[]);
+}
+
+/// Among them are the dynamic linker's, `clone` and `vfork`, whose code has odd rules or none.
+#[test]
+fn every_call_of_a_program_has_a_whole_stack() {
+    let program = Program::build("");
+    for scenario in ["thread", "vfork", "signal"] {
+        let trace = tracer("--json -f -k").command([&program.path, Path::new(scenario)]).run();
+        let calls = trace.of_type("call");
+        assert!(calls.len() > 20, "{trace}");
+        // The first is the tracer's own `execve`.
+        for call in &calls[1..] {
+            assert_eq!(call["stack_complete"], true, "{call}");
+        }
+    }
+}
+
+#[test]
+fn kk_adds_lines_and_inlined_frames() {
+    let expected =
+        [("inlined", "line of close"), ("inner", "line of inlined"), ("outer", "line of inner")];
+    for flags in ["-g", "-gdwarf-4 -gz"] {
+        let program = Program::build(flags);
+        assert_lines(&program.marked_call("-kk", ""), ("stacks.c", C_SOURCE), &expected);
+        let plain = program.marked_call("-k", "");
+        assert!(frames(&plain).iter().all(|frame| frame.get("line").is_none()), "{plain}");
+    }
+}
+
+#[test]
+fn hostile_names_stay_text_and_json_loses_nothing() {
+    let name = b"\x1b[2J\n\"</script>\xff";
+    let program = Program::build("");
+    let path = program.directory.path().join(OsStr::from_bytes(b"a\x1b\xfe"));
+    let rename = [b"--redefine-sym=inner=", &name[..]].concat();
+    let mut objcopy = Command::new("objcopy");
+    Process::output(objcopy.arg(OsStr::from_bytes(&rename)).arg(&program.path).arg(&path));
+    fs::remove_file(&program.path).unwrap();
+
+    let trace = tracer("-k -e trace=close").command([&path]).run();
+    assert!(trace.text.contains(r#"/a\x1b\xfe(\x1b[2J\n"</script>\xff+0x"#), "{trace}");
+    assert!(trace.text.chars().all(|c| c == '\n' || !c.is_control()), "{trace}");
+
+    let program = Program { path, ..program };
+    let call = program.marked_call("-k", "");
+    let hex =
+        |bytes: &[u8]| json!({"hex": bytes.iter().map(|b| format!("{b:02x}")).collect::<String>()});
+    assert_eq!(frames(&call)[1]["function"], hex(name));
+    assert_eq!(frames(&call)[1]["module"], hex(program.path.as_os_str().as_bytes()));
+}
