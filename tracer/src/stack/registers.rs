@@ -29,12 +29,6 @@ const X86: PerfBits = PerfBits { ip: 8, sp: 7, fp: 6, lr: 5 };
 const ARM64: PerfBits = PerfBits { ip: 32, sp: 31, fp: 29, lr: 30 };
 
 impl Registers {
-    /// The `sample_regs_user` that unwinding needs on this machine.
-    pub const PERF_MASK: u64 = {
-        let bits = if cfg!(target_arch = "aarch64") { ARM64 } else { X86 };
-        1 << bits.ip | 1 << bits.sp | 1 << bits.fp | 1 << bits.lr
-    };
-
     /// Picks from a sample's values, one for each bit of `mask`; `None` without `ip` or `sp`.
     ///
     /// The mask tells the architecture, so that a recording replays on another.
