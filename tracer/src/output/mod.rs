@@ -1,7 +1,7 @@
 //! The views: records and events go in, bytes come out.
 
 mod branches;
-mod dump;
+pub mod dump;
 mod json;
 mod leader;
 mod notices;
