@@ -79,6 +79,17 @@ fn node_has_the_names_of_its_functions_with_the_flags_of_the_hint() {
 }
 
 #[test]
+fn names_in_another_users_file_are_not_believed() {
+    let directory = TempDir::new().unwrap();
+    let script = format!("fs.chownSync(`/tmp/perf-${{process.pid}}.map`, 65534, 0); {NODE_SCRIPT}");
+    let run = tracer("--json -f --stack-on failed -e trace=close").current_dir(&directory);
+    let flags = ["node", "--perf-basic-prof", "--interpreted-frames-native-stack", "-e"];
+    let call = call_of_runtime(&run.command(flags).command([script]).run());
+    let generated: Vec<_> = frames(&call).iter().filter(|it| it["module"] == "[jit]").collect();
+    assert!(!generated.is_empty() && generated.iter().all(|it| it["function"].is_null()), "{call}");
+}
+
+#[test]
 fn jvm_has_the_names_of_its_compiled_methods() {
     let directory = TempDir::new().unwrap();
     let source = r#"class Stacks {
