@@ -100,13 +100,17 @@ struct Printer<'a> {
     after_key: bool,
     /// The depth of the outermost symbolic group, and where its names start.
     symbolic: Option<(usize, usize)>,
+    constants: Constants,
+    /// The depth inside a result's note.
+    note: Option<usize>,
     split: Option<usize>,
 }
 
 impl<'a> Printer<'a> {
     fn new(options: &'a Options, out: &'a mut Vec<u8>) -> Self {
         let levels = [Level { separator: Mark::Comma, closing: Mark::None, has_values: false }; _];
-        Self { out, options, levels, depth: 0, after_key: false, symbolic: None, split: None }
+        let (constants, (symbolic, note, split)) = (options.constants, Default::default());
+        Self { out, options, levels, depth: 0, after_key: false, symbolic, constants, note, split }
     }
 
     fn put(&mut self, text: &str) {
@@ -149,13 +153,19 @@ impl Visitor for Printer<'_> {
                 ("(", Mark::Comma, Mark::Parenthesis)
             }
             Group::Note(label) => {
+                self.note = Some(self.depth + 1);
                 self.put(" (");
                 self.put(label);
                 (if label.is_empty() { "" } else { " " }, Mark::Comma, Mark::Parenthesis)
             }
+            // The number is the result itself, so its note has the names whatever `-X` says.
+            Group::Symbolic(..) if self.note == Some(self.depth) => {
+                self.constants = Constants::Abbreviated;
+                ("", Mark::None, Mark::None)
+            }
             Group::Symbolic(value, notation) | Group::Annotated(value, notation)
                 if self.symbolic.is_none()
-                    && (self.options.constants != Constants::Abbreviated
+                    && (self.constants != Constants::Abbreviated
                         || matches!(group, Group::Annotated(..))) =>
             {
                 escape::number(value, notation, self.out);
@@ -173,7 +183,7 @@ impl Visitor for Printer<'_> {
         self.put(MARKS[self.levels[self.depth % MAX_DEPTH].closing as usize]);
         self.depth = self.depth.saturating_sub(1);
         if let Some((_, names)) = self.symbolic.take_if(|(depth, _)| *depth == self.depth)
-            && self.options.constants == Constants::Raw
+            && self.constants == Constants::Raw
         {
             self.out.truncate(names);
         }
@@ -190,10 +200,7 @@ impl Visitor for Printer<'_> {
     }
 
     fn unknown(&mut self, comment: &str) {
-        if self.options.constants != Constants::Raw
-            && self.symbolic.is_none()
-            && !comment.is_empty()
-        {
+        if self.constants != Constants::Raw && self.symbolic.is_none() && !comment.is_empty() {
             [" /* ", comment, " */"].iter().for_each(|text| self.put(text));
         }
     }

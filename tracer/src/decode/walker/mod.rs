@@ -172,7 +172,10 @@ impl<'w, 'a> Walker<'w, 'a> {
             },
             Shape::Noted { value, label, note } => {
                 self.show(value, place, scope);
-                if let Some((note, traits)) = self.resolve(note, scope) {
+                let has_structures = self.options.structures.contains(self.abi, self.call.number);
+                if let Some((note, traits)) = self.resolve(note, scope)
+                    && (has_structures || !matches!(note.shape, Shape::Again(..)))
+                {
                     self.out.open(Group::Note(label));
                     self.show_resolved(note, traits, place, scope);
                     self.out.close();
