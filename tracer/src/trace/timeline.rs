@@ -8,10 +8,11 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use bytes::Bytes;
-use tracer_ebpf::item::{Call, kind};
+use rustc_hash::FxHashMap;
+use tracer_ebpf::item::{Call, Exec, kind};
 
 use super::samples::Samples;
-use crate::ids::Time;
+use crate::ids::{Pid, Time};
 use crate::payload::{self, Item};
 use crate::perf::{Body, Record, Sorter, Streams};
 
@@ -38,11 +39,18 @@ pub struct Timeline {
     sorter: Sorter<Place>,
     with_entries: bool,
     latest: Time,
+    /// For each exec still held that changes its thread's id, the id that the call was entered under.
+    old_tids: FxHashMap<Pid, u32>,
 }
 
 impl Timeline {
     pub fn new(with_entries: bool) -> Self {
-        Self { sorter: Sorter::default(), with_entries, latest: Time(0) }
+        Self {
+            sorter: Sorter::default(),
+            with_entries,
+            latest: Time(0),
+            old_tids: FxHashMap::default(),
+        }
     }
 
     /// The time of the latest record.
@@ -77,7 +85,13 @@ impl Timeline {
                     self.sorter.push(Time(entered().0.saturating_sub(1)), place(false))
                 }
                 kind::CALL_PENDING => self.sorter.push(entered(), place(false)),
-                kind::CALL if self.with_entries && !item.has(Call::NEW_TID) => {
+                kind::EXEC if let Some((exec, _)) = item.parse::<Exec>() => {
+                    if exec.old_tid != item.header.tid {
+                        self.old_tids.insert(item.pid(), exec.old_tid);
+                    }
+                    self.sorter.push(item.time(), place(false));
+                }
+                kind::CALL if self.with_entries => {
                     self.sorter.push(entered(), place(true));
                     self.sorter.push(item.time(), place(false));
                 }
@@ -99,7 +113,16 @@ impl Timeline {
                 continue;
             }
             take(match Item::first(&held.payload[offset as usize..]) {
+                Some(mut item) if is_entry && item.has(Call::NEW_TID) => {
+                    let Some(&old_tid) = self.old_tids.get(&item.pid()) else { continue };
+                    item.header.tid = old_tid;
+                    Moment::Entry(item)
+                }
                 Some(item) if is_entry => Moment::Entry(item),
+                Some(item) if item.header.kind == kind::EXEC => {
+                    self.old_tids.remove(&item.pid());
+                    Moment::Item(item, &held.record)
+                }
                 Some(item) => Moment::Item(item, &held.record),
                 None => Moment::SideBand(&held.record),
             })?;
