@@ -35,7 +35,7 @@ pub fn in_vm() -> bool {
 
 /// How long to wait for anything. Only a hang should ever reach it.
 pub fn patience() -> Duration {
-    Duration::from_secs(if in_vm() { 900 } else { 180 })
+    Duration::from_secs(if in_vm() { 900 } else { 120 })
 }
 
 pub(crate) fn is_set(variable: &str) -> bool {

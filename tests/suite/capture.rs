@@ -48,12 +48,17 @@ fn big_strings(count: usize, length: usize) -> Vec<String> {
     ('A'..).take(count).map(|letter| format!("\"{}\"", letter.to_string().repeat(length))).collect()
 }
 
+fn big_trace(flags: &str, name: &str, count: usize, length: usize) -> Trace {
+    let run = tracer(&format!("{flags} -s 32768 -e trace={name},close"));
+    run.workload(&format!("big-{name} {count} {length} then close 700")).run()
+}
+
 /// The last line of a call, after checking that the call that follows it is intact.
 fn big_line(name: &str, count: usize, length: usize) -> String {
-    let trace = tracer(&format!("-s 32768 -e trace={name},close"))
-        .workload(&format!("big-{name} {count} {length} then close 700"))
-        .run();
+    let trace = big_trace("", name, count, length);
     trace.assert_line(&marker(700));
+    let is_cut = count * length.min(32 << 10) > 256 << 10;
+    assert_eq!(trace.stderr.contains("cut: at most 256 KiB"), is_cut, "{trace}");
     trace.lines_starting(name).pop().unwrap_or_else(|| panic!("{trace}"))
 }
 
@@ -91,7 +96,8 @@ fn a_call_past_256_kib_is_marked_as_cut() {
             assert!(line.contains(&abridged(&string)), "{line}");
         }
         assert!(!line.contains("P*25600") && line.ends_with(result), "{line}");
-        assert!(line.contains("...") && !line.contains(r#""""#), "{line}");
+        assert!(!line.contains(r#""""#), "{line}");
+        assert_eq!(big_trace("--json", name, 16, 25_600).calls(name).pop().unwrap()["cut"], true);
         // A string that is shown in part must not pass for a whole one.
         for (_, rest) in line.match_indices('*').map(|(at, _)| line.split_at(at + 1)) {
             let (length, after) = rest.split_once('"').unwrap();

@@ -113,7 +113,7 @@ fn identity(launcher: &str, flags: &str) -> String {
         script += &format!("mount --bind {name} /etc/{name}\n");
     }
     script += &format!("exec {launcher} \"$@\"");
-    let run = tracer(flags).current_dir(&directory);
+    let run = tracer(flags).on_stderr().current_dir(&directory);
     run.under(["unshare", "--mount", "sh", "-c", &script, "sh"])
         .command(["sh", "-c", "id; echo $HOME $USER $LOGNAME"])
         .run()

@@ -111,7 +111,7 @@ fn a_malformed_value_is_named() {
         ("-e signal=SIGNOTHING", "SIGNOTHING"),
         ("-e status=nothing", "nothing"),
         ("-X nothing", "nothing"),
-        ("-c -S nothing", "nothing"),
+        ("-c -S colour", "colour"),
         ("--no-such-flag", "--no-such-flag"),
     ];
     for (flags, culprit) in flags {

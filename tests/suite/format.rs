@@ -178,7 +178,7 @@ fn debugging_output_goes_to_standard_error_and_leaves_the_trace_alone() {
         trace.lines().iter().all(|it| it.starts_with("close(") || it.starts_with("+++")),
         "{trace}"
     );
-    assert!(trace.stderr.contains("insns"), "no log of the verifier\n{trace}");
+    assert!(trace.stderr.contains("verifier"), "no log of the verifier\n{trace}");
 }
 
 #[test]

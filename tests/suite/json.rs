@@ -55,7 +55,8 @@ fn numbers_are_numbers_flags_are_lists_and_structures_are_objects() {
     let vector = arguments("writev");
     assert!(vector[0] == 3 && vector[2] == 2, "{vector:?}");
     assert_eq!(vector[1][0], json!({"iov_base": "plain", "iov_len": 5}));
-    assert!(trace.calls("mmap")[0]["ret"].as_str().unwrap().starts_with("0x"), "{trace}");
+    let mmap = &trace.calls("mmap")[0];
+    assert_eq!(mmap["result"], format!("{:#x}", mmap["ret"].as_u64().unwrap()));
 }
 
 #[test]

@@ -12,7 +12,8 @@ fn assert_stacks_on(flags: &str, deserves: impl Fn(&Value) -> bool) {
     assert_eq!(trace.calls("getppid").len(), 100, "{trace}");
     let calls = trace.of_type("call");
     assert!(calls.iter().any(&deserves), "{trace}");
-    for call in &calls {
+    // The first `execve` is made by the tracer's own code.
+    for call in &calls[1..] {
         let has_frames = call["stack"].as_array().is_some_and(|frames| !frames.is_empty());
         assert_eq!(has_frames, deserves(call), "{call}");
     }
