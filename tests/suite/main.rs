@@ -6,6 +6,7 @@ mod command;
 mod descriptors;
 mod endings;
 mod errors;
+mod events;
 mod follow;
 mod format;
 mod json;

@@ -10,6 +10,7 @@ mod descriptors;
 mod memory;
 mod odd_calls;
 mod rows;
+mod samples;
 mod signals;
 mod threads;
 
@@ -23,6 +24,7 @@ const GROUPS: &[&[Workload]] = &[
     memory::WORKLOADS,
     odd_calls::WORKLOADS,
     rows::WORKLOADS,
+    samples::WORKLOADS,
     signals::WORKLOADS,
     threads::WORKLOADS,
 ];

@@ -127,3 +127,6 @@ fn registers(saved: Regs<'_>) -> impl Iterator<Item = (String, u64)> {
         Some((name, saved.get(number)?))
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -61,6 +61,8 @@ fn suite_script(sh: &Shell, profile: Profile, filter: Option<&str>) -> Result<St
     let prologue = prologue(sh, profile, test::suite_variables(sh)?)?;
     let suite = build::suite(sh, profile)?;
     let mut arguments: Vec<_> = TOO_HEAVY.iter().map(|module| format!("--skip={module}")).collect();
+    // What would trace or change more than its own processes is ignored anywhere but here.
+    arguments.push("--include-ignored".into());
     arguments.extend(filter.map(String::from));
 
     let matching = test::count(cmd!(sh, "{suite} {filter...}"))?;
