@@ -1,7 +1,7 @@
 //! Hardware traces: SPE, PT and CoreSight write to an AUX area, which is copied out undecoded.
 //!
-//! perf decodes it from two records of its own: `AUXTRACE_INFO`, which describes the hardware, and
-//! an `AUXTRACE` in front of each piece of the area.
+//! perf decodes it from records of its own: `TIME_CONV` and `AUXTRACE_INFO`, which describe the
+//! hardware, and an `AUXTRACE` in front of each piece of the area.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -54,8 +54,22 @@ impl Tracer {
         }
     }
 
-    /// The `AUXTRACE_INFO` record.
-    pub fn describe(self, pmu: &Pmu, attr: &Attr, cpus: &[u32], clock: TscClock) -> Bytes {
+    /// The records that go before the trace.
+    pub fn describe(
+        self,
+        pmu: &Pmu,
+        attr: &Attr,
+        cpus: &[u32],
+        clock: Option<TscClock>,
+    ) -> Vec<u8> {
+        // perf divides by the multiplier, known or not.
+        let TscClock { shift, multiplier, zero } =
+            clock.unwrap_or(TscClock { shift: 0, multiplier: 1, zero: 0 });
+        let clock = [shift.into(), multiplier.into(), zero, clock.is_some().into()];
+        [encode::time_conv(clock), self.info(pmu, attr, cpus, clock)].concat()
+    }
+
+    fn info(self, pmu: &Pmu, attr: &Attr, cpus: &[u32], clock: [u64; 4]) -> Bytes {
         const EACH_CPU_HAS_AN_AREA: u64 = 1;
         const NO_SNAPSHOTS: u64 = 0;
         const HAS_SWITCH_RECORDS: u64 = 2;
@@ -63,12 +77,7 @@ impl Tracer {
         match self {
             Self::ArmSpe => encode::auxtrace_info(4, &[kind, EACH_CPU_HAS_AN_AREA]),
             Self::IntelPt => {
-                let words = [
-                    kind,
-                    clock.shift.into(),
-                    clock.multiplier.into(),
-                    clock.zero,
-                    (clock.multiplier != 0).into(),
+                let settings = [
                     pmu.mask("tsc"),
                     pmu.mask("noretcomp"),
                     HAS_SWITCH_RECORDS,
@@ -83,7 +92,7 @@ impl Tracer {
                     // The length of an address filter.
                     0,
                 ];
-                encode::auxtrace_info(1, &words)
+                encode::auxtrace_info(1, &[&[kind], &clock[..], &settings].concat())
             }
             Self::CoreSight => {
                 const VERSION: u64 = 1;
@@ -122,8 +131,8 @@ fn trace_unit(pmu: &Pmu, attr: &Attr, cpu: u32) -> Vec<u64> {
     head.into_iter().chain(registers).collect()
 }
 
-/// A time of the trace is `zero + (tsc * multiplier >> shift)`. All 0 where that is not known.
-#[derive(Clone, Copy, Debug, Default)]
+/// A time of the trace is `zero + (tsc * multiplier >> shift)`.
+#[derive(Clone, Copy, Debug)]
 pub struct TscClock {
     shift: u16,
     multiplier: u32,
@@ -146,12 +155,10 @@ impl Area {
     }
 
     /// The kernel gives the TSC's rate, and its offset only to events on perf's own clock.
-    pub fn clock(&self, now: Time) -> TscClock {
-        let Some(((multiplier, shift), tsc)) = self.ring.tsc_rate().zip(tsc::read()) else {
-            return TscClock::default();
-        };
-        let elapsed = (u128::from(tsc) * u128::from(multiplier)) >> shift.min(64);
-        TscClock { shift, multiplier, zero: now.0.wrapping_sub(elapsed as u64) }
+    pub fn clock(&self, now: Time) -> Option<TscClock> {
+        let (multiplier, shift) = self.ring.tsc_rate()?;
+        let elapsed = (u128::from(tsc::read()) * u128::from(multiplier)) >> shift.min(64);
+        Some(TscClock { shift, multiplier, zero: now.0.wrapping_sub(elapsed as u64) })
     }
 
     /// Gives the new part of the trace as an `AUXTRACE` record, then the records about it. Returns
@@ -166,13 +173,7 @@ impl Area {
         let records = self.ring.drain().bytes;
         let (offset, trace) = self.aux.drain(&self.ring);
         if !trace.is_empty() {
-            send(encode::auxtrace(
-                index as u32,
-                self.cpu,
-                offset,
-                tsc::read().unwrap_or(0),
-                &trace,
-            ));
+            send(encode::auxtrace(index as u32, self.cpu, offset, tsc::read(), &trace));
         }
         let is_stopped = streams.records(Bytes::copy_from_slice(&records)).flatten().any(|record| {
             matches!(record.body(streams), Ok(Body::Aux { flags, .. }) if flags.contains(AuxFlags::TRUNCATED))

@@ -131,7 +131,7 @@ impl Events {
             if let (Some(tracer), Some(pmu), Some(area)) = (tracer, pmu, area) {
                 let cpus = Vec::from_iter(event.cpus.iter().map(|cpu| cpu.number));
                 let info = tracer.describe(pmu, &event.attr, &cpus, area.clock(now));
-                report(Report::Records(info.into()));
+                report(Report::Records(info));
             }
         }
         self.streams = streams.clone();

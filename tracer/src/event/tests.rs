@@ -11,7 +11,7 @@ use proptest::prelude::*;
 use rustix::param::page_size;
 use tempfile::TempDir;
 
-use super::auxtrace::{Area, RING_BYTES, TscClock};
+use super::auxtrace::{Area, RING_BYTES};
 use super::open::first_accepted;
 use super::pmu::Pmu;
 use super::*;
@@ -153,9 +153,9 @@ fn refused_branch_filter_falls_back_to_any_and_software() {
     assert!(refusal::explain(&request, &error).to_string().contains("records no branch stacks"));
 }
 
-fn info(text: &str, cpus: &[u32], pmus: &[Pmu]) -> bytes::Bytes {
+fn info(text: &str, cpus: &[u32], pmus: &[Pmu]) -> Vec<u8> {
     let Request { tracer, pmu, attr, .. } = resolve(text, pmus).unwrap();
-    tracer.unwrap().describe(&pmu.unwrap(), &attr, cpus, TscClock::default())
+    tracer.unwrap().describe(&pmu.unwrap(), &attr, cpus, None)
 }
 
 #[test]
@@ -163,10 +163,11 @@ fn each_hardware_trace_is_described_to_its_decoder() {
     let (_devices, pmus) = machine();
     let expect = |text, kind, words: &[u64]| {
         let expected = Layout::default().pair(kind, 0).words(words).record(70, 2);
-        assert_eq!(info(text, &[3], &pmus), expected, "{text}");
+        let clock = Layout::default().words(&[0, 1, 0, 0, u64::MAX, 0]).record(79, 2);
+        assert_eq!(info(text, &[3], &pmus), [clock, expected].concat(), "{text}");
     };
     expect("arm_spe//", 4, &[8, 1]);
-    expect("intel_pt//", 1, &[9, 0, 0, 0, 0, 1 << 10, 1 << 11, 2, 0, 1, 0, 0, 176, 2, 0, 0, 0]);
+    expect("intel_pt//", 1, &[9, 0, 1, 0, 0, 1 << 10, 1 << 11, 2, 0, 1, 0, 0, 176, 2, 0, 0, 0]);
     let unit = [0x4040_4040_4040_4040, 3, 7, 1 << 11, 0x16, 0x2800_0ea1, 0, 0, 0, 0];
     expect("cs_etm//", 3, &[&[1, 10 << 32 | 1, 0], &unit[..]].concat());
 }
@@ -256,7 +257,7 @@ fn hardware_trace_reaches_the_recording_and_the_records_around_it_still_read() {
     /// An instruction's address, "retired", and a time stamp.
     const SPE_RECORD: &[u8] = b"\xb0\x78\x56\x34\x12\0\0\0\x80\x42\x02\x71\x01\0\0\0\0\0\0\0";
     let ((mut hardware, mut area), streams) = (Hardware::start_at(0), streams_of("arm_spe//"));
-    let mut chunks = vec![info("arm_spe//", &[3], &machine().1).to_vec()];
+    let mut chunks = vec![info("arm_spe//", &[3], &machine().1)];
     for _ in 0..2 {
         hardware.trace(SPE_RECORD, 0);
         area.drain(0, &streams, |bytes| chunks.push(bytes));

@@ -5,7 +5,7 @@
 use bytes::{BufMut, Bytes};
 use perf_event_open_sys::bindings as abi;
 
-use super::record::{AUXTRACE, AUXTRACE_INFO};
+use super::record::{AUXTRACE, AUXTRACE_INFO, TIME_CONV};
 use super::wire::Header;
 use super::{Comm, FileId, Mmap};
 use crate::ids::{Pid, Tid, Time};
@@ -86,6 +86,16 @@ pub fn lost_samples(id: u64, time: Time, samples: u64) -> Bytes {
     record(abi::PERF_RECORD_LOST_SAMPLES, 0, |out| {
         let words = [samples, NO_TASK_OR_CPU, time.0, NO_TASK_OR_CPU, id];
         words.into_iter().for_each(|word| out.put_u64_ne(word));
+    })
+}
+
+/// Tells perf how the ticks of a hardware trace turn into times.
+pub fn time_conv([shift, multiplier, zero, is_known]: [u64; 4]) -> Bytes {
+    const COUNTER_NEVER_WRAPS: [u64; 2] = [0, u64::MAX];
+    record(TIME_CONV, 0, |out| {
+        let words = [shift, multiplier, zero].into_iter().chain(COUNTER_NEVER_WRAPS);
+        words.for_each(|word| out.put_u64_ne(word));
+        out.put_u64_le(is_known);
     })
 }
 

@@ -10,6 +10,7 @@ use crate::ids::{Pid, Time};
 
 /// Types from here on are written by tools, not the kernel, and have no trailer.
 pub(super) const FIRST_TOOL_KIND: u32 = 64;
+pub(super) const TIME_CONV: u32 = 79;
 pub(super) const AUXTRACE_INFO: u32 = 70;
 /// Its first word is the size of a piece of hardware trace, which follows outside the record's size.
 pub(super) const AUXTRACE: u32 = 71;

@@ -1,14 +1,17 @@
-//! The time stamp counter, which is the clock of Intel PT.
+//! The CPU's own clock, in which hardware traces give their times: the TSC, or arm64's virtual counter.
 
-#![cfg_attr(target_arch = "x86_64", expect(unsafe_code, reason = "it is read by an intrinsic"))]
+#![expect(unsafe_code, reason = "it is read by an instruction")]
 
 #[cfg(target_arch = "x86_64")]
-pub fn read() -> Option<u64> {
+pub fn read() -> u64 {
     // SAFETY: every x86-64 CPU has the instruction, and it touches no memory.
-    Some(unsafe { std::arch::x86_64::_rdtsc() })
+    unsafe { std::arch::x86_64::_rdtsc() }
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-pub fn read() -> Option<u64> {
-    None
+#[cfg(target_arch = "aarch64")]
+pub fn read() -> u64 {
+    let ticks;
+    // SAFETY: Linux lets user space read the register, and the instruction touches no memory.
+    unsafe { std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack)) };
+    ticks
 }
