@@ -26,6 +26,8 @@ pub struct Options {
     /// `-e write=`
     pub write_dump: DescriptorSet,
     pub time_zone: TimeZone,
+    /// The index and name of each network interface that is known.
+    pub interfaces: Vec<(u32, Vec<u8>)>,
 }
 
 impl Default for Options {
@@ -42,6 +44,8 @@ impl Default for Options {
             read_dump: DescriptorSet::default(),
             write_dump: DescriptorSet::default(),
             time_zone: TimeZone::UTC,
+            // The loopback device is the first in every namespace.
+            interfaces: vec![(1, b"lo".into())],
         }
     }
 }

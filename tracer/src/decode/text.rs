@@ -179,6 +179,19 @@ impl Visitor for Printer<'_> {
         self.levels[self.depth % MAX_DEPTH] = Level { separator, closing, has_values: false };
     }
 
+    fn open_encoded(&mut self, bytes: &[u8]) {
+        if !self.shows_encodings() || self.symbolic.is_some() {
+            return self.open(Group::Phrase);
+        }
+        self.string(bytes, Quoting::Hex, false);
+        self.symbolic = Some((self.depth, self.out.len()));
+        self.open(Group::Comment);
+    }
+
+    fn shows_encodings(&self) -> bool {
+        self.options.constants != Constants::Abbreviated
+    }
+
     fn close(&mut self) {
         self.put(MARKS[self.levels[self.depth % MAX_DEPTH].closing as usize]);
         self.depth = self.depth.saturating_sub(1);

@@ -11,7 +11,7 @@ use crate::capture::Outcome;
 use crate::decode::{Descriptors, errno_name};
 use crate::syscall::table::known_signal;
 use crate::syscall::vocabulary::{
-    Flags, Group, Integer, Meaning, Notation, Part, Phase, Traits, Value, read_integer,
+    Flags, Group, Integer, Meaning, Notation, Part, Phase, Quoting, Traits, Value, read_integer,
 };
 
 impl Walker<'_, '_> {
@@ -84,9 +84,12 @@ impl Walker<'_, '_> {
                 self.out.close();
                 self.out.close();
             }
+            Meaning::Interface => self.interface(bits as u32),
             Meaning::BigEndian => {
+                self.out.open_encoded(&bits.to_le_bytes()[..integer.width.bytes(self.abi)]);
                 self.out.open(Group::Conversion(if unused == 48 { "htons" } else { "htonl" }));
                 self.out.number(bits.swap_bytes() >> unused, notation);
+                self.out.close();
                 self.out.close();
             }
             Meaning::Time(nanoseconds) => {
@@ -116,6 +119,18 @@ impl Walker<'_, '_> {
             _ => at(Phase::Exit),
         };
         self.out.descriptor(number, is_cwd, file);
+    }
+
+    fn interface(&mut self, index: u32) {
+        let known = self.options.interfaces.iter().find(|interface| interface.0 == index);
+        let Some((_, name)) = known.filter(|_| !self.out.is_structured()) else {
+            return self.out.number(index.into(), Notation::Unsigned);
+        };
+        self.out.open(Group::Symbolic(index.into(), Notation::Unsigned));
+        self.out.open(Group::Conversion("if_nametoindex"));
+        self.out.string(name, Quoting::Text, false);
+        self.out.close();
+        self.out.close();
     }
 
     pub(super) fn date(&mut self, seconds: i64, fraction: u64, digits: u32) {

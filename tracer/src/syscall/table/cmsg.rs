@@ -2,24 +2,60 @@
 
 use linux_raw_sys::net::*;
 
+use super::protocols::{IP_PROTOCOLS, LEVELS};
+use super::sockaddr::{IPV4, SOCKADDR, uncut};
+use super::time::{TIMESPEC, TIMEVAL};
 use crate::syscall::vocabulary::*;
+
+const SCM_PIDFD: u32 = 4;
+
+const TEXT: Type = custom(&blob(REST), uncut);
+const OPAQUE: Type =
+    custom(&blob(REST), |decoder, bytes| decoder.out().string(bytes, Quoting::Hex, false));
+const TIMESPEC_NEW: Type = structure! { tv_sec: I64, tv_nsec: U64 };
 
 const SOCKET_MESSAGES: &[Case] = cases! {
     SCM_RIGHTS => filling(&FD, REST),
     SCM_CREDENTIALS => structure! { pid: PID, uid: UID, gid: UID },
-    SCM_SECURITY => bytes(REST),
+    SCM_SECURITY => TEXT,
+    SCM_PIDFD => FD,
+    SO_TIMESTAMP_OLD => TIMEVAL,
+    SO_TIMESTAMPNS_OLD => TIMESPEC,
+    SO_TIMESTAMPING_OLD => array(&TIMESPEC, fixed(3)),
+    SO_TIMESTAMP_NEW => structure! { tv_sec: I64, tv_usec: U64 },
+    SO_TIMESTAMPNS_NEW => TIMESPEC_NEW,
+    SO_TIMESTAMPING_NEW => array(&TIMESPEC_NEW, fixed(3)),
+    SO_WIFI_STATUS | SCM_TIMESTAMPING_OPT_STATS | SCM_TIMESTAMPING_PKTINFO | SO_TXTIME => OPAQUE,
+};
+
+const IP_MESSAGES: &[Case] = cases! {
+    IP_TOS | IP_RECVOPTS | IP_RETOPTS => filling(&U8.hex(), REST),
+    IP_TTL | IP_CHECKSUM => filling(&UINT, REST),
+    IP_PKTINFO => structure! { ipi_ifindex: INTERFACE, ipi_spec_dst: IPV4, ipi_addr: IPV4 },
+    IP_RECVERR => structure! {
+        ee_errno: UINT, ee_origin: U8, ee_type: U8, ee_code: U8, _pad: U8, ee_info: UINT, ee_data: UINT,
+        offender: sized(&SOCKADDR, fixed(16)),
+    },
+    IP_ORIGDSTADDR => SOCKADDR,
+    SCM_SECURITY => TEXT,
+    IP_PROTOCOL => array(&UINT.one_of(IP_PROTOCOLS), fixed(1)),
 };
 
 const CMSGHDR: Type = structure! {
     cmsg_len: ULONG,
-    cmsg_level: INT.one_of(names!("SOL_???": SOL_IP, SOL_SOCKET, SOL_TCP, SOL_UDP, SOL_IPV6, SOL_NETLINK)),
+    cmsg_level: INT.one_of(&Names { unknown: "SOL_???", list: LEVELS }),
     message: switch(of("cmsg_level"), cases! {
         SOL_SOCKET => group! {
             cmsg_type: INT.key_of(SOCKET_MESSAGES, "SCM_???"),
-            cmsg_data: switch(of("cmsg_type"), SOCKET_MESSAGES, &NOTHING),
+            cmsg_data: switch(of("cmsg_type"), SOCKET_MESSAGES, &OPAQUE).packed(),
         },
-    }, &group! { cmsg_type: INT.hex() }),
+        SOL_IP => group! {
+            cmsg_type: INT.key_of(IP_MESSAGES, "IP_???"),
+            cmsg_data: switch(of("cmsg_type"), IP_MESSAGES, &OPAQUE),
+        },
+    }, &group! { cmsg_type: INT.hex(), cmsg_data: OPAQUE }),
 };
 
 /// The target of `msg_control`.
-pub const CONTROL: Type = records(&CMSGHDR, &of("msg_controllen"), "cmsg_len", Width::Word);
+pub const CONTROL: Type = records(&CMSGHDR, &of("msg_controllen"), "cmsg_len", Width::Word)
+    .when(&of("msg_controllen").at_least(12));

@@ -1,41 +1,52 @@
-//! Waiting for descriptors, and descriptors that report events.
+//! epoll, and the descriptors that report events, signals and timers.
 
 use linux_raw_sys::general::*;
 
+use super::signals::SIZED_SIGSET;
+use super::time::{CLOCK, ITIMERSPEC, TIMESPEC};
 use crate::syscall::vocabulary::*;
 
-const POLL_EVENTS: Type = U16.flags(flags!("POLL???":
-    POLLIN, POLLPRI, POLLOUT, POLLERR, POLLHUP, POLLNVAL, POLLRDNORM, POLLRDBAND, POLLWRNORM, POLLWRBAND,
-    POLLMSG, POLLREMOVE, POLLRDHUP,
+const EPOLL_EVENTS: Type = UINT.flags(flags!("EPOLL???":
+    EPOLLIN, EPOLLPRI, EPOLLOUT, EPOLLERR, EPOLLHUP, EPOLLNVAL, EPOLLRDNORM, EPOLLRDBAND, EPOLLWRNORM,
+    EPOLLWRBAND, EPOLLMSG, EPOLLRDHUP, EPOLLEXCLUSIVE, EPOLLWAKEUP, EPOLLONESHOT, EPOLLET,
 ));
-const POLLFD: Type =
-    structure! { fd: FD, events: POLL_EVENTS.when(&not(&of("fd").has(1 << 31))), _revents: U16 };
+const PACKED_EVENT: Type = structure! { events: EPOLL_EVENTS, data: U64.hex().packed() };
+const EPOLL_EVENT: Type =
+    per_abi(&PACKED_EVENT, &PACKED_EVENT, &structure! { events: EPOLL_EVENTS, data: U64.hex() });
+const READY: Type = output(&array(&EPOLL_EVENT, RESULT));
 
-const POLL_RESULT: Type = switch(
-    RESULT,
-    cases! { 0 => noted(&LONG, "", &word("Timeout")) },
-    &noted(
-        &LONG,
-        "",
-        &again("fds", &output(&custom(&blob(of("nfds").times(8)), ready_descriptors))),
-    ),
+const TIMER_FLAGS: Type = UINT.flags(
+    flags!("TFD_???": TFD_TIMER_ABSTIME, TFD_TIMER_CANCEL_ON_SET, TFD_CLOEXEC, TFD_NONBLOCK),
 );
 
-fn ready_descriptors(decoder: &mut dyn Decoder<'_>, fds: &[u8]) {
-    const READY: Type = structure! { fd: INT, _events: U16, revents: POLL_EVENTS };
-    let ready = fds.chunks_exact(8).filter(|pollfd| pollfd[6..] != [0, 0]);
-    let mut shown = 0;
-    decoder.out().open(Group::List);
-    for pollfd in ready.take(decoder.element_limit()) {
-        decoder.show(&READY, pollfd);
-        shown += 1;
-    }
-    if decoder.value(RESULT) > Some(shown) {
-        decoder.out().elided();
-    }
-    decoder.out().close();
-}
-
 pub const ROWS: &[Syscall] = syscalls! {
-    [DESC] poll(fds: input(&array(&POLLFD, of("nfds"))), nfds: UINT, timeout: INT) -> POLL_RESULT;
+    [DESC] epoll_create(size: INT) -> FD;
+    [DESC] epoll_create1(flags: UINT.flags(flags!("EPOLL_???": EPOLL_CLOEXEC))) -> FD;
+    [DESC] epoll_ctl(
+        epfd: FD,
+        op: INT.one_of(names!("EPOLL_CTL_???": EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLL_CTL_MOD)),
+        fd: FD,
+        event: input(&EPOLL_EVENT.when(&not(&of("op").is(EPOLL_CTL_DEL)))),
+    );
+    [DESC] epoll_wait(epfd: FD, events: READY, maxevents: INT, timeout: INT);
+    [DESC] epoll_pwait(
+        epfd: FD, events: READY, maxevents: INT, timeout: INT, sigmask: input(&SIZED_SIGSET),
+        sigsetsize: ULONG,
+    );
+    [DESC] epoll_pwait2(
+        epfd: FD, events: READY, maxevents: INT, timeout: input(&TIMESPEC), sigmask: input(&SIZED_SIGSET),
+        sigsetsize: ULONG,
+    );
+    [DESC] eventfd(initval: UINT) -> FD;
+    [DESC] eventfd2(
+        initval: UINT, flags: UINT.flags(flags!("EFD_???": EFD_SEMAPHORE, EFD_CLOEXEC, EFD_NONBLOCK)),
+    ) -> FD;
+    [DESC SIGNAL] signalfd(fd: FD, mask: input(&SIZED_SIGSET), sigsetsize: ULONG) -> FD;
+    [DESC SIGNAL] signalfd4(
+        fd: FD, mask: input(&SIZED_SIGSET), sigsetsize: ULONG,
+        flags: UINT.flags(flags!("SFD_???": SFD_CLOEXEC = O_CLOEXEC, SFD_NONBLOCK = O_NONBLOCK)),
+    ) -> FD;
+    [DESC] timerfd_create(clockid: CLOCK, flags: TIMER_FLAGS) -> FD;
+    [DESC] timerfd_settime(fd: FD, flags: TIMER_FLAGS, new_value: early(&ITIMERSPEC), old_value: output(&ITIMERSPEC));
+    [DESC] timerfd_gettime(fd: FD, curr_value: output(&ITIMERSPEC));
 };

@@ -11,6 +11,7 @@ mod directories;
 mod events;
 mod fcntl;
 mod files;
+mod filter;
 mod futex;
 mod io;
 mod io_uring;
@@ -23,8 +24,10 @@ mod namespaces;
 mod notation;
 mod numa;
 mod obsolete;
+mod poll;
 mod prctl;
 mod process;
+mod protocols;
 mod scheduling;
 mod security;
 mod siginfo;
@@ -32,6 +35,7 @@ mod signals;
 mod sockaddr;
 mod sockets;
 mod sockopt;
+mod sockopt_names;
 mod stat;
 mod statfs;
 mod system;
@@ -66,6 +70,7 @@ const FAMILIES: &[&[Syscall]] = &[
     namespaces::ROWS,
     numa::ROWS,
     obsolete::ROWS,
+    poll::ROWS,
     prctl::ROWS,
     process::ROWS,
     scheduling::ROWS,

@@ -1,29 +1,135 @@
 //! Sockets and their messages.
 
+use linux_raw_sys::general::{O_CLOEXEC, O_NONBLOCK};
 use linux_raw_sys::net::*;
 
 use super::cmsg::CONTROL;
-use super::io::IOVEC_OUT;
-use super::sockaddr::SOCKADDR;
+use super::protocols::{ETHERNET_PROTOCOL, FAMILIES, IP_PROTOCOLS, NETLINK_PROTOCOLS};
+use super::sockaddr::sockaddr;
+use super::time::TIMESPEC;
 use crate::syscall::vocabulary::*;
+
+const DOMAIN: Type = INT.one_of(FAMILIES);
+const KINDS: &Names = names!("":
+    SOCK_STREAM, SOCK_DGRAM, SOCK_RAW, SOCK_RDM, SOCK_SEQPACKET, SOCK_DCCP = 6, SOCK_PACKET = 10,
+);
+const SOCKET_FLAGS: &Flags =
+    flags!("SOCK_???": SOCK_CLOEXEC = O_CLOEXEC, SOCK_NONBLOCK = O_NONBLOCK);
+const SOCKET_TYPE: Type =
+    UINT.flags(flags!("SOCK_???": { Part::OneOf(0xf, KINDS) }, { Part::All(SOCKET_FLAGS) }));
+
+const PROTOCOL: Type = switch(
+    of("domain"),
+    cases! {
+        AF_INET | AF_INET6 => UINT.one_of(IP_PROTOCOLS),
+        AF_NETLINK => UINT.one_of(NETLINK_PROTOCOLS),
+        AF_PACKET => ETHERNET_PROTOCOL,
+        AF_CAN => UINT.one_of(numbered!("CAN_???" from 1:
+            CAN_RAW, CAN_BCM, CAN_TP16, CAN_TP20, CAN_MCNET, CAN_ISOTP, CAN_J1939,
+        )),
+        AF_BLUETOOTH => UINT.one_of(numbered!("BTPROTO_???" from 0:
+            BTPROTO_L2CAP, BTPROTO_HCI, BTPROTO_SCO, BTPROTO_RFCOMM, BTPROTO_BNEP, BTPROTO_CMTP,
+            BTPROTO_HIDP, BTPROTO_AVDTP, BTPROTO_ISO,
+        )),
+    },
+    &UINT,
+);
 
 const MESSAGE_FLAGS: Type = UINT.flags(flags!("MSG_???":
     MSG_OOB, MSG_PEEK, MSG_DONTROUTE, MSG_CTRUNC, MSG_PROBE, MSG_TRUNC, MSG_DONTWAIT, MSG_EOR, MSG_WAITALL,
     MSG_FIN, MSG_SYN, MSG_CONFIRM, MSG_RST, MSG_ERRQUEUE, MSG_NOSIGNAL, MSG_MORE, MSG_WAITFORONE = 0x10000,
-    MSG_BATCH = 0x40000, MSG_ZEROCOPY = 0x400_0000, MSG_FASTOPEN = 0x2000_0000, MSG_CMSG_CLOEXEC,
+    MSG_BATCH = 0x40000, MSG_SOCK_DEVMEM = 0x200_0000, MSG_ZEROCOPY = 0x400_0000,
+    MSG_FASTOPEN = 0x2000_0000, MSG_CMSG_CLOEXEC, MSG_CMSG_COMPAT = 0x8000_0000_u32,
 ));
 
-const MSGHDR_OUT: Type = structure! {
-    msg_name: output(&sized(&SOCKADDR, of("msg_namelen"))),
-    msg_namelen: INT.changes(),
-    msg_iov: output(&array(&IOVEC_OUT, of("msg_iovlen"))),
+const ADDRESS_IN: Type = input(&sockaddr!("addrlen"));
+/// The kernel looks at the length only if there is a place for the address.
+const ADDRESS_OUT: Type = group! {
+    addr: output(&sockaddr!("addrlen")),
+    _addr: ADDRESS.overlaid(),
+    addrlen: in_out(&INT.when(&of("_addr").at_least(1))),
+};
+
+const HAS_CONTROL: Condition = of("msg_controllen").at_least(1);
+
+const MSGHDR_IN: Type = structure! {
+    msg_name: input(&sockaddr!("msg_namelen")),
+    msg_namelen: INT,
+    msg_iov: input(&array(
+        &structure! { iov_base: input(&data(of("iov_len"))), iov_len: ULONG },
+        of("msg_iovlen"),
+    )),
     msg_iovlen: ULONG,
-    msg_control: output(&CONTROL).when(&of("msg_controllen").at_least(1)),
+    msg_control: input(&CONTROL).when(&HAS_CONTROL),
     msg_controllen: ULONG,
     msg_flags: MESSAGE_FLAGS,
 };
 
+const MSGHDR_OUT: Type = structure! {
+    msg_name: output(&sockaddr!("msg_namelen")),
+    msg_namelen: INT.changes(),
+    msg_iov: output(&array(
+        &structure! { iov_base: output(&data(share("iov_len"))), iov_len: ULONG },
+        of("msg_iovlen"),
+    )),
+    msg_iovlen: ULONG,
+    msg_control: output(&CONTROL).when(&HAS_CONTROL),
+    msg_controllen: ULONG,
+    msg_flags: MESSAGE_FLAGS,
+};
+
+const SENT: Type = structure! { msg_hdr: MSGHDR_IN, msg_len: UINT };
+const RECEIVED: Type = structure! { msg_hdr: MSGHDR_OUT.sharing(&of("msg_len")), msg_len: UINT };
+
+/// Only the messages that were sent have a length.
+fn sent_messages(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    const UNSENT: Type = structure! { msg_hdr: MSGHDR_IN };
+    let sent = decoder.value(RESULT).map_or(0, |result| result as i64);
+    let messages = bytes.chunks_exact(SENT.size(decoder.abi())).take(decoder.element_limit());
+    let is_cut = decoder.raw("vlen") > Some(messages.len() as u64);
+    decoder.out().open(Group::List);
+    for (index, message) in (0..).zip(messages) {
+        decoder.show(if index < sent { &SENT } else { &UNSENT }, message);
+    }
+    if is_cut {
+        decoder.out().elided();
+    }
+    decoder.out().close();
+}
+
+const RECEIVED_COUNT: Type = noted(
+    &LONG,
+    "left",
+    &again("timeout", &output(&TIMESPEC)).when(&of("_timeout").at_least(1).and(&POSITIVE)),
+);
+
 pub const ROWS: &[Syscall] = syscalls! {
-    [NETWORK] accept(sockfd: FD, addr: output(&sized(&SOCKADDR, of("addrlen"))), addrlen: in_out(&INT)) -> FD;
+    [NETWORK] socket(domain: DOMAIN, type: SOCKET_TYPE, protocol: PROTOCOL) -> FD;
+    [NETWORK] socketpair(domain: DOMAIN, type: SOCKET_TYPE, protocol: UINT, sv: output(&array(&FD, fixed(2))));
+    [NETWORK] bind(sockfd: FD, addr: ADDRESS_IN, addrlen: INT);
+    [NETWORK] connect(sockfd: FD, addr: ADDRESS_IN, addrlen: INT);
+    [NETWORK] listen(sockfd: FD, backlog: INT);
+    [NETWORK] accept(sockfd: FD, peer: ADDRESS_OUT) -> FD;
+    [NETWORK] accept4(sockfd: FD, peer: ADDRESS_OUT, flags: UINT.flags(SOCKET_FLAGS)) -> FD;
+    [NETWORK] getsockname(sockfd: FD, name: ADDRESS_OUT);
+    [NETWORK] getpeername(sockfd: FD, name: ADDRESS_OUT);
+    [NETWORK] shutdown(sockfd: FD, how: INT.one_of(names!("SHUT_???": SHUT_RD, SHUT_WR, SHUT_RDWR)));
+    [NETWORK] sendto(
+        sockfd: FD, buf: input(&data(of("len"))), len: ULONG, flags: MESSAGE_FLAGS, addr: ADDRESS_IN,
+        addrlen: INT,
+    );
+    [NETWORK] recvfrom(
+        sockfd: FD, buf: output(&data(RESULT.min(&of("len")))), len: ULONG, flags: MESSAGE_FLAGS,
+        source: ADDRESS_OUT,
+    );
+    [NETWORK] sendmsg(sockfd: FD, msg: input(&MSGHDR_IN), flags: MESSAGE_FLAGS);
     [NETWORK] recvmsg(sockfd: FD, msg: in_out(&MSGHDR_OUT).sharing(&RESULT), flags: MESSAGE_FLAGS);
+    [NETWORK] sendmmsg(
+        sockfd: FD, msgvec: input(&custom(&array(&SENT, of("vlen")), sent_messages)).late(), vlen: UINT,
+        flags: MESSAGE_FLAGS,
+    );
+    [NETWORK] recvmmsg(
+        sockfd: FD, msgvec: in_out(&array(&RECEIVED, of("vlen").min(&RESULT))), vlen: UINT,
+        flags: MESSAGE_FLAGS, timeout: overwritten(&TIMESPEC), _timeout: ADDRESS.overlaid(),
+    ) -> RECEIVED_COUNT;
 };

@@ -51,6 +51,8 @@ pub enum Meaning {
     Signal,
     Errno,
     Device,
+    /// The index of a network interface.
+    Interface,
     /// In network byte order.
     BigEndian,
     /// Seconds since the epoch, and the sibling that has the nanoseconds.
@@ -74,6 +76,16 @@ impl Names {
     pub fn find(&self, value: u64, mask: u64) -> Option<&'static str> {
         self.list.iter().find(|(known, _)| (known ^ value) & mask == 0).map(|&(_, name)| name)
     }
+}
+
+/// The list of `numbered!`.
+pub const fn count_from<const N: usize>(first: u64, names: [&str; N]) -> [(u64, &str); N] {
+    let (mut list, mut index) = ([(0, ""); N], 0);
+    while index < N {
+        list[index] = (first + index as u64, names[index]);
+        index += 1;
+    }
+    list
 }
 
 #[derive(Debug)]
@@ -126,6 +138,8 @@ pub const DIRFD: Type = INT.meaning(Meaning::Directory);
 pub const SIGNAL: Type = INT.meaning(Meaning::Signal);
 /// A positive error number.
 pub const ERRNO: Type = INT.meaning(Meaning::Errno);
+/// `if_nametoindex("lo")`
+pub const INTERFACE: Type = UINT.meaning(Meaning::Interface);
 /// Permission bits.
 pub const MODE: Type = U16.octal();
 

@@ -40,6 +40,16 @@ macro_rules! names {
     };
 }
 
+/// An enumeration that counts up: `"FOO_???" from 1: FOO_A, FOO_B, …`.
+macro_rules! numbered {
+    ($unknown:literal from $first:literal: $($name:ident),* $(,)?) => {
+        &$crate::syscall::vocabulary::Names {
+            unknown: $unknown,
+            list: &$crate::syscall::vocabulary::count_from($first, [$(stringify!($name)),*]),
+        }
+    };
+}
+
 /// A flag set, written as [`names`] and in the order shown. `{ part }` is any other `Part`.
 macro_rules! flags {
     (@part { $part:expr }) => { $part };
@@ -70,4 +80,4 @@ macro_rules! first {
     };
 }
 
-pub(crate) use {cases, first, flags, group, names, structure, syscalls};
+pub(crate) use {cases, first, flags, group, names, numbered, structure, syscalls};

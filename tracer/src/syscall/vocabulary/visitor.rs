@@ -59,6 +59,15 @@ pub trait Visitor {
     /// The name of the next value. `in_text` says whether text shows it.
     fn key(&mut self, _name: &str, _in_text: bool) {}
     fn open(&mut self, _group: Group) {}
+    /// Opens a group of one value that stands for these bytes, as [`Group::Symbolic`] does for a
+    /// number.
+    fn open_encoded(&mut self, _bytes: &[u8]) {
+        self.open(Group::Symbolic(0, Notation::Hex));
+    }
+    /// Whether `-X` asks for what names stand for.
+    fn shows_encodings(&self) -> bool {
+        false
+    }
     fn close(&mut self) {}
     /// A signed number is sign-extended.
     fn number(&mut self, _value: u64, _notation: Notation) {}

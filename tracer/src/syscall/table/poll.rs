@@ -1,0 +1,139 @@
+//! Waiting for descriptors with `poll` and `select`.
+
+use linux_raw_sys::general::*;
+
+use super::signals::SIZED_SIGSET;
+use super::time::{TIMESPEC, TIMEVAL};
+use crate::syscall::vocabulary::*;
+
+const POLL_EVENTS: Type = U16.flags(flags!("POLL???":
+    POLLIN, POLLPRI, POLLOUT, POLLERR, POLLHUP, POLLNVAL, POLLRDNORM, POLLRDBAND, POLLWRNORM, POLLWRBAND,
+    POLLMSG, POLLREMOVE, POLLRDHUP, POLL_BUSY_LOOP = 0x8000,
+));
+const POLLFD: Type =
+    structure! { fd: FD, events: POLL_EVENTS.when(&not(&of("fd").has(1 << 31))), _revents: U16 };
+const POLLFDS: Type = input(&array(&POLLFD, of("nfds")));
+const READY_POLLFDS: Type =
+    again("fds", &output(&custom(&blob(of("nfds").times(8)), ready_descriptors)));
+
+/// The count of ready descriptors, with a note that says which they are.
+macro_rules! count_of {
+    ($ready:expr) => {
+        switch(
+            RESULT,
+            cases! { 0 => noted(&LONG, "", &word("Timeout")) },
+            &noted(&LONG, "", &$ready),
+        )
+    };
+}
+
+fn ready_descriptors(decoder: &mut dyn Decoder<'_>, fds: &[u8]) {
+    const READY: Type = structure! { fd: INT, _events: U16, revents: POLL_EVENTS };
+    let ready = fds.chunks_exact(8).filter(|pollfd| pollfd[6..] != [0, 0]);
+    let mut shown = 0;
+    decoder.out().open(Group::List);
+    for pollfd in ready.take(decoder.element_limit()) {
+        decoder.show(&READY, pollfd);
+        shown += 1;
+    }
+    if decoder.value(RESULT) > Some(shown) {
+        decoder.out().elided();
+    }
+    decoder.out().close();
+}
+
+const PPOLL_RESULT: Type = count_of!(custom(&READY_POLLFDS, |decoder, _| {
+    note_of_parts(decoder, |decoder| {
+        decoder.out().key("ready", false);
+        decoder.show(&READY_POLLFDS, &[]);
+        time_left(decoder, &TIMESPEC);
+    });
+}));
+
+/// One bit for each descriptor below `nfds`, which is not negative.
+const BITS: Type = blob(of("nfds").plus(7).shifted_right(3));
+const FD_SET: Type = overwritten(
+    &custom(&BITS, |decoder, bits| descriptor_set(decoder, bits, &FD))
+        .when(&of("nfds").at_least(1).and(&not(&of("nfds").has(1 << 31)))),
+);
+
+fn members(bits: &[u8], count: u64) -> impl Iterator<Item = u64> {
+    (0..count.min(bits.len() as u64 * 8)).filter(|fd| bits[*fd as usize / 8] >> (fd % 8) & 1 != 0)
+}
+
+/// `[3 5]`
+fn descriptor_set(decoder: &mut dyn Decoder<'_>, bits: &[u8], member: &Type) {
+    let count = decoder.raw("nfds").unwrap_or(0);
+    decoder.out().open(Group::Set);
+    members(bits, count).for_each(|fd| decoder.show_number(member, fd));
+    if (bits.len() as u64) < count.div_ceil(8) {
+        decoder.out().elided();
+    }
+    decoder.out().close();
+}
+
+/// `in [3], out [4 6], left {…}`
+fn ready_sets(decoder: &mut dyn Decoder<'_>, time: &Type) {
+    let count = decoder.raw("nfds").unwrap_or(0);
+    note_of_parts(decoder, |decoder| {
+        for (label, name) in [("in", "readfds"), ("out", "writefds"), ("except", "exceptfds")] {
+            let bits = at_exit(decoder, name, count.div_ceil(8) as usize).unwrap_or_default();
+            if members(bits, count).next().is_some() {
+                labelled(decoder, label, |decoder| descriptor_set(decoder, bits, &INT));
+            }
+        }
+        time_left(decoder, time);
+    });
+}
+
+fn time_left(decoder: &mut dyn Decoder<'_>, time: &Type) {
+    if let Some(left) = at_exit(decoder, "timeout", time.size(decoder.abi())) {
+        labelled(decoder, "left", |decoder| decoder.show(time, left));
+    }
+}
+
+fn at_exit<'a>(decoder: &dyn Decoder<'a>, pointer: &str, len: usize) -> Option<&'a [u8]> {
+    decoder.read(Phase::Exit, decoder.raw(pointer).filter(|&address| address != 0)?, len)
+}
+
+/// In text a note lists its parts. For programs they make one structure.
+fn note_of_parts<'a>(decoder: &mut dyn Decoder<'a>, parts: impl FnOnce(&mut dyn Decoder<'a>)) {
+    if !decoder.out().is_structured() {
+        return parts(decoder);
+    }
+    decoder.out().open(Group::Structure);
+    parts(decoder);
+    decoder.out().close();
+}
+
+fn labelled<'a>(
+    decoder: &mut dyn Decoder<'a>,
+    label: &str,
+    value: impl FnOnce(&mut dyn Decoder<'a>),
+) {
+    let out = decoder.out();
+    if out.is_structured() {
+        out.key(label, true);
+        return value(decoder);
+    }
+    out.open(Group::Phrase);
+    out.symbol(label);
+    out.symbol(" ");
+    value(decoder);
+    decoder.out().close();
+}
+
+pub const ROWS: &[Syscall] = syscalls! {
+    [DESC] poll(fds: POLLFDS, nfds: UINT, timeout: INT) -> count_of!(READY_POLLFDS);
+    [DESC] ppoll(
+        fds: POLLFDS, nfds: UINT, timeout: overwritten(&TIMESPEC), sigmask: input(&SIZED_SIGSET),
+        sigsetsize: ULONG,
+    ) -> PPOLL_RESULT;
+    [DESC] select(
+        nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMEVAL),
+    ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMEVAL)));
+    [DESC] pselect6(
+        nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMESPEC),
+        sigmask: input(&structure! { sigmask: input(&SIZED_SIGSET), sigsetsize: ULONG }),
+    ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMESPEC)));
+};
