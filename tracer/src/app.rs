@@ -2,15 +2,17 @@
 
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Child, ExitCode, ExitStatus};
 
 use anyhow::Result;
 use clap::Parser;
 
-use crate::cli::{Args, Config, Usage};
+use crate::cli::{Args, Config, Unrecorded, Usage};
 use crate::event::Misspelt;
 use crate::live::{Feed, Session};
-use crate::output::{Output, ReaderGone};
+use crate::output::{Output, ReaderGone, Recorder};
+use crate::replay::Recording;
 use crate::sys::process::{Inheritance, die_of};
 use crate::trace::{self, Trace};
 
@@ -26,28 +28,54 @@ pub fn main() -> ExitCode {
 fn fail(error: &anyhow::Error) -> ExitCode {
     // With no standard error left there is no one to tell, and the status still says it.
     let _ = writeln!(std::io::stderr(), "tracer: {error:#}");
-    ExitCode::from(if error.is::<Usage>() || error.is::<Misspelt>() { 2 } else { 1 })
+    let is_usage = error.is::<Usage>() || error.is::<Misspelt>() || error.is::<Unrecorded>();
+    ExitCode::from(if is_usage { 2 } else { 1 })
 }
 
 fn run(args: &Args) -> Result<ExitCode> {
     let inheritance = Inheritance::save()?;
-    let Config { live, trace, output } = Config::new(args)?;
+    if let Some(path) = &args.source.replay {
+        return replay(args, path, inheritance);
+    }
+    let Config { live, trace, output } = Config::new(args, None)?;
     let session = Session::prepare(live, inheritance)?;
     let sink = output.open_sink(inheritance)?;
+    let create = |path| Recorder::create(path, &output.opener);
+    let recorder = args.views.record.as_deref().map(create).transpose()?;
     let (traced, mut command) =
-        session.run(|feed| show(&feed, trace, Output::new(output, sink)))?;
+        session.run(|feed| show(&feed, trace, recorder, Output::new(output, sink)))?;
     // The command may run for a long time yet, so a failure is told before waiting for it.
     let failure = traced.err().filter(|error| !error.is::<ReaderGone>()).map(|error| fail(&error));
     let status = command.as_mut().map(Child::wait).transpose()?;
     Ok(failure.unwrap_or_else(|| status.map_or(ExitCode::SUCCESS, end_like)))
 }
 
-fn show(feed: &Feed, options: trace::Options, mut output: Output) -> Result<()> {
+fn replay(args: &Args, path: &Path, inheritance: Inheritance) -> Result<ExitCode> {
+    let recording = Recording::open(path)?;
+    let Config { trace, output, .. } = Config::new(args, Some(&recording))?;
+    let sink = output.open_sink(inheritance)?;
+    match recording.play(trace, Output::new(output, sink)) {
+        Err(error) if !error.is::<ReaderGone>() => Err(error),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn show(
+    feed: &Feed,
+    options: trace::Options,
+    mut recorder: Option<Recorder>,
+    mut output: Output,
+) -> Result<()> {
     let mut trace = Trace::new(feed.streams(), options);
-    feed.for_each(|record| {
+    let shown = feed.for_each(|mut record| {
+        if let Some(recorder) = &mut recorder {
+            record = recorder.write(record, feed.streams())?;
+        }
         output.record(&record, feed.streams())?;
         trace.push(record, &mut output)
-    })?;
+    });
+    // The recording is closed also if the lines have lost their reader.
+    recorder.map_or(Ok(()), Recorder::finish).and(shown)?;
     trace.finish(&mut output)?;
     output.close()
 }

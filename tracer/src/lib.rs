@@ -11,6 +11,7 @@ mod output;
 mod payload;
 mod perf;
 mod probe;
+mod replay;
 mod selection;
 mod stack;
 mod sys;

@@ -23,6 +23,14 @@ impl Abi {
     pub const NATIVE: Self =
         if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
 
+    pub fn to_wire(self) -> u8 {
+        match self {
+            Self::X86_64 => item::abi::X86_64,
+            Self::I386 => item::abi::I386,
+            Self::Aarch64 => item::abi::AARCH64,
+        }
+    }
+
     pub fn from_wire(abi: u8) -> Option<Self> {
         match abi {
             item::abi::X86_64 => Some(Self::X86_64),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{ArgAction, Parser, ValueEnum};
 
 use super::qualifiers::{self, Pids, Qualifier, StackCondition, Timestamps, long};
+use super::replay;
 use crate::event::{BranchKind, Spec};
 use crate::output::{Precision, SortBy};
 
@@ -24,7 +25,8 @@ Examples:
     name = "tracer",
     version,
     about = EXAMPLES,
-    override_usage = "tracer [OPTIONS] [--] COMMAND [ARGS]\n       tracer [OPTIONS] -p PID",
+    override_usage = "tracer [OPTIONS] [--] COMMAND [ARGS]\n       tracer [OPTIONS] -p PID\n       \
+                      tracer [OPTIONS] --replay FILE",
     args_override_self = true,
     infer_long_args = true,
     max_term_width = 100
@@ -50,6 +52,13 @@ pub struct Source {
     /// Attach to running processes, which are never stopped or interrupted
     #[arg(short = 'p', long, value_name = "PID[,PID]", value_parser = qualifiers::pids)]
     pub attach: Vec<Pids>,
+    /// Read a recording, or any perf.data file; - is standard input. Needs no privilege
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["command", "record", "user", "env"])]
+    pub replay: Option<PathBuf>,
+    /// Look for ELF files under this directory first
+    #[arg(long, value_name = "DIR", value_parser = replay::directory)]
+    pub symfs: Option<PathBuf>,
     /// Trace threads and children too; -ff also writes each one to FILE.PID
     #[arg(short = 'f', long, action = ArgAction::Count)]
     pub follow_forks: u8,
@@ -137,6 +146,10 @@ pub struct Views {
     /// Write each thread to FILE.PID
     #[arg(long, hide = true)]
     pub output_separately: bool,
+    /// Keep the trace as a perf.data file, in place of the lines unless -o or --json is given;
+    /// implies -f
+    #[arg(long, value_name = "FILE", value_parser = replay::file_to_record)]
+    pub record: Option<PathBuf>,
     /// JSON Lines in place of the text
     #[arg(long)]
     pub json: bool,

@@ -2,6 +2,7 @@
 
 mod args;
 mod qualifiers;
+mod replay;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -11,12 +12,14 @@ use anyhow::{Result, bail, ensure};
 pub use args::Args;
 use args::{ConstantStyle, HexStrings, StackDetail};
 use qualifiers::{Qualifier, Quiet, StackCondition};
+pub use replay::Unrecorded;
 
 use crate::decode::{self, Constants, Descriptors, Hex};
 use crate::event::Request;
 use crate::ids::Tid;
 use crate::live::{self, Announce, Launch};
 use crate::output::{self, Chatter, Clock, Destination, Format, Precision, ThreadPrefix};
+use crate::replay::Recording;
 use crate::selection::{Selection, StackConditions, Statuses};
 use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
 use crate::user::User;
@@ -48,20 +51,28 @@ struct Qualified {
 }
 
 impl Config {
-    pub fn new(args: &Args) -> Result<Self> {
+    /// In a replay, [`Self::live`] only says what the recording must hold.
+    pub fn new(args: &Args, replayed: Option<&Recording>) -> Result<Self> {
         let Args { source, views, .. } = args;
         let attach: Vec<_> =
             source.attach.iter().flat_map(|pids| &pids.0).map(|&pid| Tid(pid)).collect();
         ensure!(
-            !source.command.is_empty() || !attach.is_empty(),
+            !source.command.is_empty() || !attach.is_empty() || replayed.is_some(),
             Usage("give a command to run, or -p PID to attach to: `tracer --help` has examples")
         );
-        let Qualified { mut selection, decoding, quiet } = qualify(args);
-        let events = Request::resolve_all(&source.event)?;
+        let Qualified { mut selection, mut decoding, quiet } = qualify(args);
+        let inherited =
+            replayed.map(|file| replay::inherit(&file.run, &mut selection, &mut decoding));
+        let events = Request::resolve_all(if replayed.is_some() { &[] } else { &source.event })?;
+        let has_attached =
+            replayed.map_or(!attach.is_empty(), |file| !file.run.scope.attached.is_empty());
         // A hardware trace cannot leave out the threads that inherit it.
         selection.follow |= events.iter().any(Request::has_aux_area);
         let destination = destination(args)?;
-        let has_lines = !views.summary_only && views.branches.is_none();
+        let has_own_file = views.record.is_some();
+        let has_lines = !views.summary_only
+            && views.branches.is_none()
+            && (!has_own_file || views.output.is_some() || views.json || views.dump);
         let format = match (views.dump, views.json) {
             (true, _) => Format::Dump,
             (_, true) => Format::Json,
@@ -74,7 +85,7 @@ impl Config {
         };
         let is_to_standard_error = destination == Destination::StandardError;
         let chatter = match format {
-            _ if quiet.contains(Quiet::ATTACH) || (attach.is_empty() && !is_to_standard_error) => {
+            _ if quiet.contains(Quiet::ATTACH) || (!has_attached && !is_to_standard_error) => {
                 Chatter::None
             }
             Format::Json | Format::Dump if is_to_standard_error => Chatter::None,
@@ -84,19 +95,25 @@ impl Config {
         let invoker = User::behind_sudo()?;
         let source_lines =
             args.selection.stacks > 1 || args.selection.stack_trace == Some(StackDetail::Source);
-        Ok(Self {
+        // A recording holds what the lines need, also if this run shows none.
+        let is_kept = views.record.is_some();
+        let is_swept = is_kept && selection.is_decided_at_entry();
+        let mut config = Self {
             trace: trace::Options {
+                sieve: trace::Sieve { announce: Some(announce), ..Default::default() },
+                build_ids: Default::default(),
+                end: None,
                 entries: announce == Announce::Always,
                 paths: selection.paths.clone(),
-                stacks: stack::Options { source_lines, symfs: None },
+                stacks: stack::Options { source_lines, symfs: source.symfs.clone() },
             },
             live: live::Config {
                 command: launch(source, invoker.as_ref())?,
                 attach,
                 events,
                 limit: source.limit,
-                announce,
-                probe: probe_config(args, selection, &decoding, has_lines),
+                announce: if is_swept { Announce::Always } else { announce },
+                probe: probe_config(args, selection, &decoding, has_lines || is_kept),
             },
             output: output::Config {
                 destination,
@@ -108,12 +125,18 @@ impl Config {
                 chatter,
                 decoding,
             },
-        })
+        };
+        if let Some((recording, inherited)) = replayed.zip(inherited) {
+            replay::fit(args, recording, &inherited, &mut config)?;
+        }
+        Ok(config)
     }
 }
 
 fn qualify(args: &Args) -> Qualified {
     let chosen = &args.selection;
+    let is_kept = args.views.record.is_some() || args.source.replay.is_some();
+    let is_only_counted = args.views.summary_only && !is_kept;
     let mut selection = Selection {
         calls: Set::all(),
         statuses: match (chosen.successful_only, chosen.failed_only) {
@@ -123,13 +146,9 @@ fn qualify(args: &Args) -> Qualified {
         },
         slow: chosen.slow,
         paths: chosen.trace_path.iter().flat_map(spellings).collect(),
-        signals: if args.views.summary_only { 0 } else { u64::MAX },
-        follow: args.source.follow_forks > 0 || chosen.slow.is_some(),
-        stacks: if args.views.summary_only {
-            StackConditions::default()
-        } else {
-            stack_conditions(chosen)
-        },
+        signals: if is_only_counted { 0 } else { u64::MAX },
+        follow: is_kept || args.source.follow_forks > 0 || chosen.slow.is_some(),
+        stacks: if is_only_counted { StackConditions::default() } else { stack_conditions(chosen) },
     };
     let mut decoding = decoding(&args.decoding);
     let mut quiet =

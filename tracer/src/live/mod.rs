@@ -24,9 +24,10 @@ use wait::Signals;
 
 use crate::event::{Events, Request};
 use crate::ids::{Tid, Time};
-use crate::payload::{Note, Run};
+use crate::payload::{Note, Run, Scope};
 use crate::perf::{Attr, encode};
 use crate::probe::{self, Probe, Tasks};
+pub use crate::selection::Announce;
 use crate::sys::process::Inheritance;
 
 /// What the queue holds before the rings are left to overflow.
@@ -42,13 +43,18 @@ pub struct Config {
     pub announce: Announce,
 }
 
-/// When calls that are still in progress are reported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Announce {
-    Never,
-    /// At the attach and at the end of the trace.
-    AtEnds,
-    Always,
+impl Config {
+    pub fn scope(&self) -> Scope {
+        Scope {
+            selection: self.probe.selection.clone(),
+            capture: self.probe.capture.clone(),
+            instructions: self.probe.instructions,
+            announce: self.announce,
+            has_events: !self.events.is_empty(),
+            attached: self.attach.iter().map(|tid| tid.0).collect(),
+            limit: self.limit,
+        }
+    }
 }
 
 /// A tracer whose programs are attached, and that has no target yet.
@@ -92,8 +98,8 @@ impl Session {
     ) -> Result<(Result<()>, Option<Child>)> {
         let Self { config, mut rounds, mut feed, command, attach } = self;
         let signals = Signals::block()?;
-        let (start, wall_clock) = (now(), jiff::Timestamp::now());
-        rounds.note(start, &Note::Begin(Run { wall_clock_ns: wall_clock.as_nanosecond() as i64 }));
+        let (run, start) = (Run::starting_now(config.scope()), now());
+        rounds.note(start, &Note::Begin(run.into()));
         for (index, &tasks) in attach.iter().enumerate() {
             let enrolled = rounds.probe.enrol(tasks).context("cannot attach")?;
             ensure!(

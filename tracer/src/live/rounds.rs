@@ -113,6 +113,7 @@ impl Rounds {
     /// Stops tracing, and sends all that is left.
     pub fn finish(mut self) -> Result<()> {
         if self.announce != Announce::Never {
+            self.sweep.prepare_for_end();
             self.sweep.run(&self.probe, &self.queue, now(), now())?;
         }
         self.events.finish(now(), sampling::forward(&self.queue, now()))?;

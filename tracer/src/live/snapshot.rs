@@ -11,7 +11,7 @@ use tracer_ebpf::item::{self, Start};
 use super::queue::Sender;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload;
-use crate::perf::{FileId, Mmap, encode};
+use crate::perf::{Comm, FileId, Mmap, encode};
 
 /// The process that a thread belongs to.
 pub fn process_of(tid: Tid) -> Result<Pid> {
@@ -32,6 +32,9 @@ pub fn thread(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
     let mut start = Start { header, ..Start::default() };
     start.comm.iter_mut().zip(name).for_each(|(to, from)| *to = *from);
     queue.send_payload(time, &payload::single(&start, &[]));
+    // For perf, which reads no items.
+    let comm = Comm { pid, tid, name, exec: false };
+    queue.send(encode::comm(encode::SYNTHETIC_ID, time, &comm).into());
 }
 
 /// Sends the executable mappings of a thread's process. Its leader may be a zombie, which has none.

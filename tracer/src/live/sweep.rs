@@ -24,11 +24,19 @@ pub struct Sweep {
     selected: Set,
     /// The entry time of each call that has been reported and was still in progress last time.
     reported: FxHashMap<TaskKey, u64>,
+    /// Added to those of each call.
+    flags: u32,
 }
 
 impl Sweep {
     pub fn new(selected: Set) -> Self {
-        Self { selected, reported: FxHashMap::default() }
+        Self { selected, reported: FxHashMap::default(), flags: 0 }
+    }
+
+    /// The next run is the last. It reports every call anew, for a view that skips the runs between.
+    pub fn prepare_for_end(&mut self) {
+        self.reported.clear();
+        self.flags = payload::call_flag::AT_END;
     }
 
     /// Reports, at `now`, the calls that were entered by `cutoff`.
@@ -47,7 +55,7 @@ impl Sweep {
             }
             if earlier.get(&task) == Some(&call.entered) {
                 self.reported.insert(task, call.entered);
-            } else if let Some(payload) = capture(probe, task, thread, abi, now) {
+            } else if let Some(payload) = capture(probe, task, thread, (abi, self.flags), now) {
                 queue.send_payload(now, &payload);
                 self.reported.insert(task, call.entered);
             }
@@ -56,7 +64,13 @@ impl Sweep {
 }
 
 /// None if the call ended meanwhile: what was read may then be another call's.
-fn capture(probe: &Probe, task: TaskKey, thread: &Thread, abi: Abi, now: Time) -> Option<Vec<u8>> {
+fn capture(
+    probe: &Probe,
+    task: TaskKey,
+    thread: &Thread,
+    (abi, flags): (Abi, u32),
+    now: Time,
+) -> Option<Vec<u8>> {
     let (state, plans) = (&thread.call, probe.plans());
     let (space, call) =
         (Blocked { probe, task, tid: Tid(thread.tid) }, (state.args, Outcome::Pending));
@@ -87,7 +101,7 @@ fn capture(probe: &Probe, task: TaskKey, thread: &Thread, abi: Abi, now: Time) -
     })?;
     tail.truncate(payload::MAX_TAIL);
     let mut header = payload::header(kind::CALL_PENDING, Pid(thread.pid), Tid(thread.tid), now);
-    header.flags = state.flags;
+    header.flags = state.flags | flags;
     let (entered, number, abi) = (state.entered, state.number, state.abi as u8);
     let call = Call { header, entered, number, abi, arg_count: 6, ..Call::default() };
     Some(payload::single(&call, &tail))

@@ -115,11 +115,12 @@ impl Json {
             }
             Event::Begin(time, run) => {
                 self.start = time;
-                let wall_clock = jiff::Timestamp::from_nanosecond(run.wall_clock_ns.into())?;
-                Line::new("start", out)
-                    .number("schema", SCHEMA)
-                    .word("wall_clock", wall_clock)
-                    .end();
+                let mut line = Line::new("start", out);
+                line.number("schema", SCHEMA);
+                if let Some(nanoseconds) = run.wall_clock_ns {
+                    line.word("wall_clock", jiff::Timestamp::from_nanosecond(nanoseconds.into())?);
+                }
+                line.end();
             }
             Event::Lost(lost) => {
                 let mut line = self.line("lost", lost.time, out);
@@ -151,7 +152,9 @@ impl Json {
         if invocation.abi == Abi::I386 {
             line.word("abi", "i386");
         }
-        decode::json::args(invocation, &self.decoding, line.key("args"));
+        if call.has_args {
+            decode::json::args(invocation, &self.decoding, line.key("args"));
+        }
         if let Some(errno) = invocation.outcome.errno() {
             match decode::errno_name(errno) {
                 Some(name) => line.number("ret", -1).word("errno", name),

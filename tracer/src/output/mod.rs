@@ -5,6 +5,7 @@ pub mod dump;
 mod json;
 mod leader;
 mod notices;
+mod record;
 mod samples;
 mod sink;
 mod summary;
@@ -18,6 +19,7 @@ use json::{Json, Line};
 pub use leader::{Clock, Precision, Style as LeaderStyle, ThreadPrefix};
 pub use notices::Chatter;
 use notices::{Notice, Notices};
+pub use record::Recorder;
 use sink::Sink;
 pub use sink::{Destination, Opener, ReaderGone};
 pub use summary::SortBy;
@@ -97,6 +99,17 @@ impl Output {
             self.sink.flush_if_full()?;
         }
         Ok(())
+    }
+
+    pub fn is_dump(&self) -> bool {
+        matches!(self.lines, Lines::Dump)
+    }
+
+    /// Whether lines may be running over the terminal.
+    pub fn is_on_screen(&self) -> bool {
+        use Destination::*;
+        !matches!(self.lines, Lines::None)
+            && matches!(self.sink.destination(), StandardError | Command(_))
     }
 
     pub fn close(self) -> Result<()> {

@@ -54,10 +54,14 @@ pub struct Opener {
 }
 
 impl Opener {
+    pub fn who(&self) -> &'static str {
+        if self.user.is_some() { "the user who ran sudo" } else { "you" }
+    }
+
     fn open(&self, path: &Path, append: bool) -> Result<File> {
         let mut options = File::options();
         options.create(true).write(true).append(append).truncate(!append);
-        let who = if self.user.is_some() { "the user who ran sudo" } else { "you" };
+        let who = self.who();
         act_as(self.user.as_ref(), || options.open(path))
             .with_context(|| format!("cannot write {path:?}: name a place where {who} can"))
     }

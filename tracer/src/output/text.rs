@@ -69,7 +69,9 @@ impl Text {
                 }
             }
             Event::Entered(call) => self.entry(call, sink)?,
-            Event::Begin(time, run) => self.leader.set_wall_clock(time, run.wall_clock_ns),
+            Event::Begin(time, run) => {
+                self.leader.set_wall_clock(time, run.wall_clock_ns.unwrap_or(0))
+            }
             Event::Started(..) => self.threads += 1,
             Event::Renumbered { old, thread } => {
                 if let Some(begun) = self.begun.remove(&old) {
@@ -290,6 +292,11 @@ impl Text {
 
 /// Writes `name(arguments)`, and returns where in `out` its first half ends.
 fn write_call(call: &Call<'_>, decoding: &decode::Options, out: &mut Vec<u8>) -> usize {
+    if !call.has_args {
+        // Writing to a vector cannot fail.
+        let _ = write!(out, "{}(...)", syscall::name(call.invocation.abi, call.invocation.number));
+        return out.len() - 1;
+    }
     let Split(mut split) = decode::text::call(&call.invocation, decoding, out);
     let invocation = &call.invocation;
     if syscall::lookup(invocation.abi, invocation.number)

@@ -2,8 +2,10 @@
 //! [`tracer_ebpf::item`].
 
 mod note;
+mod run;
 
-pub use note::{Note, Run, Sampling};
+pub use note::{Note, Sampling};
+pub use run::{Run, Scope};
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -19,6 +21,14 @@ pub mod kind {
     pub const VDSO: u8 = FIRST_USER + 1;
     /// Further whole lines of the process's `perf-PID.map`.
     pub const JIT_NAMES: u8 = FIRST_USER + 8;
+}
+
+/// The flags of a call that only user space sets, from the top bit down.
+pub mod call_flag {
+    /// The call was in progress when the trace ended.
+    pub const AT_END: u32 = 1 << 31;
+    /// The file that the call was read from lacks its entry, and so its arguments.
+    pub const NO_ARGS: u32 = 1 << 30;
 }
 
 /// The most that an item made in user space can carry after its fixed fields.

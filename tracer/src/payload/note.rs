@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Item, header, kind, single};
+use super::{Item, Run, header, kind, single};
 use crate::event::BranchKind;
 use crate::ids::{Pid, Tid, Time};
 
@@ -11,9 +11,13 @@ use crate::ids::{Pid, Tid, Time};
 #[serde(rename_all = "snake_case")]
 pub enum Note {
     /// The trace starts at the item's time.
-    Begin(Run),
+    Begin(Box<Run>),
     /// Every thread that is traced has been announced again at the item's time, after a loss.
     Census,
+    /// A thread has ended, and its status is not known.
+    Gone {
+        tid: u32,
+    },
     Warning(String),
     Sampling(Sampling),
 }
@@ -27,12 +31,6 @@ pub struct Sampling {
     pub branches: Option<BranchKind>,
     /// Its registers are to be shown, and are not only there for the unwinder.
     pub registers: bool,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Run {
-    /// Nanoseconds since 1970.
-    pub wall_clock_ns: i64,
 }
 
 impl Note {

@@ -6,6 +6,7 @@
 mod attr;
 mod body;
 mod branch;
+mod edit;
 pub mod encode;
 mod error;
 pub mod file;

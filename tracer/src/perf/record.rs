@@ -59,6 +59,13 @@ impl Record {
         Ok(record)
     }
 
+    /// A record of no type, to stand where one is needed and none is read.
+    pub fn blank() -> Self {
+        let header = Header { kind: 0, misc: 0, size: Header::SIZE as u16 };
+        let bytes = Bytes::from_static(&[0; Header::SIZE]);
+        Self { bytes, header, stream: StreamId(0), time: None, pid: None }
+    }
+
     /// The whole record, header included.
     pub fn bytes(&self) -> &Bytes {
         &self.bytes

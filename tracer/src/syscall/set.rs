@@ -5,16 +5,27 @@
 use std::str::FromStr;
 
 use regex_lite::Regex;
+use serde::{Deserialize, Serialize};
 
 use super::numbers::NUMBERS;
 use super::{ABIS, Marks, Syscall, all};
 use crate::capture::Abi;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Listed", into = "Listed")]
 pub struct Set {
     bits: [[u64; NUMBERS as usize / 64]; ABIS.len()],
     /// Whether the numbers past the bits belong.
     beyond: bool,
+}
+
+/// A set as a recording holds it, which does not depend on the calls that are known.
+#[derive(Serialize, Deserialize)]
+struct Listed {
+    /// The set has all numbers but those listed.
+    negated: bool,
+    /// For each ABI.
+    numbers: Vec<Vec<u32>>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -76,6 +87,15 @@ impl Set {
         self
     }
 
+    #[must_use]
+    pub fn without(self, other: &Self) -> Self {
+        self.complement().union(other).complement()
+    }
+
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.clone().without(other) == Self::none()
+    }
+
     fn complement(self) -> Self {
         Self { bits: self.bits.map(|words| words.map(|word| !word)), beyond: !self.beyond }
     }
@@ -122,6 +142,23 @@ impl Set {
             Some(&(_, class)) => Ok(Self::matching(|call| call.marks.intersects(class))),
             None => Err(unknown(term)),
         }
+    }
+}
+
+impl From<Set> for Listed {
+    fn from(set: Set) -> Self {
+        let listed = |abi| (0..NUMBERS).filter(|&n| set.contains(abi, n) != set.beyond).collect();
+        Self { negated: set.beyond, numbers: ABIS.map(listed).into() }
+    }
+}
+
+impl From<Listed> for Set {
+    fn from(Listed { negated, numbers }: Listed) -> Self {
+        let mut set = Self::none();
+        for (abi, numbers) in ABIS.into_iter().zip(numbers) {
+            numbers.into_iter().filter(|&n| n < NUMBERS).for_each(|n| set.insert(abi, n));
+        }
+        if negated { set.complement() } else { set }
     }
 }
 

@@ -72,6 +72,8 @@ pub struct Call<'a> {
     pub stack: Option<Rc<Stack>>,
     /// The call deserved a stack, which did not fit in the ring.
     pub stack_lost: bool,
+    /// Another tool's file may have only the exit of a call.
+    pub has_args: bool,
     /// The call refers to more memory than is copied for one.
     pub cut: bool,
 }

@@ -6,6 +6,7 @@ mod event;
 mod exec;
 mod paths;
 mod samples;
+mod sieve;
 mod spaces;
 mod threads;
 mod timeline;
@@ -13,11 +14,15 @@ mod tracker;
 mod troubles;
 
 use anyhow::Result;
+use bytes::Bytes;
 pub use event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Thread, Timing, Totals};
+use rustc_hash::FxHashMap;
 pub use samples::{Branch, LostSamples, Sample};
+pub use sieve::Sieve;
 use timeline::Timeline;
 use tracker::Tracker;
 
+use crate::ids::Time;
 use crate::perf::{Record, Streams};
 use crate::stack;
 
@@ -28,6 +33,11 @@ pub struct Options {
     /// Only calls that touch one of these. Empty for all calls.
     pub paths: Vec<Vec<u8>>,
     pub stacks: stack::Options,
+    pub sieve: Sieve,
+    /// By path, for mappings that have none of their own.
+    pub build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
+    /// Nothing after this is shown.
+    pub end: Option<Time>,
 }
 
 /// Whatever takes the events.
@@ -39,11 +49,14 @@ pub struct Trace<'a> {
     streams: &'a Streams,
     timeline: Timeline,
     tracker: Tracker,
+    end: Time,
+    is_over: bool,
 }
 
 impl<'a> Trace<'a> {
     pub fn new(streams: &'a Streams, options: Options) -> Self {
-        Self { streams, timeline: Timeline::new(options.entries), tracker: Tracker::new(options) }
+        let (timeline, end) = (Timeline::new(options.entries), options.end.unwrap_or(Time::MAX));
+        Self { streams, timeline, tracker: Tracker::new(options), end, is_over: false }
     }
 
     pub fn push(&mut self, record: Record, observer: &mut impl Observer) -> Result<()> {
@@ -53,12 +66,32 @@ impl<'a> Trace<'a> {
         }
     }
 
-    pub fn finish(mut self, observer: &mut impl Observer) -> Result<()> {
-        self.release(self.timeline.latest(), observer)?;
-        self.tracker.finish(self.timeline.latest(), observer)
+    /// Takes a payload that was made from `record`, in place of the record's own.
+    pub fn push_items(&mut self, record: Record, payload: Bytes) {
+        self.timeline.push_items(record, payload);
     }
 
-    fn release(&mut self, mark: crate::ids::Time, observer: &mut impl Observer) -> Result<()> {
+    /// Whether all up to [`Options::end`] has been given.
+    pub fn is_over(&self) -> bool {
+        self.is_over
+    }
+
+    /// The records stop here, and what became of the threads is not known.
+    pub fn break_off(&mut self, observer: &mut impl Observer) -> Result<()> {
+        self.release(self.timeline.latest(), observer)?;
+        self.tracker.lose_threads(Time::MAX, observer)
+    }
+
+    pub fn finish(mut self, observer: &mut impl Observer) -> Result<()> {
+        self.release(self.timeline.latest(), observer)?;
+        self.tracker.finish(self.timeline.latest().min(self.end), observer)
+    }
+
+    /// No item older than `mark` is still to come.
+    pub fn release(&mut self, mark: Time, observer: &mut impl Observer) -> Result<()> {
+        self.timeline.reach(mark);
+        self.is_over |= mark > self.end;
+        let mark = mark.min(self.end);
         self.timeline.release(mark, |moment| self.tracker.take(moment, self.streams, observer))?;
         observer.observe(&Event::Tick(mark))
     }

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use perf_event_open_sys::bindings::PERF_CONTEXT_USER;
+
 use crate::ids::Pid;
 use crate::perf::{FileId, Mmap, Sample};
 use crate::stack::{Identity, Mapping, Registers, Snapshot, Stack, Unwinder};
@@ -27,4 +29,11 @@ pub fn unwind(unwinder: &mut Unwinder, pid: Pid, sample: &Sample<'_>) -> Option<
     Some(
         unwinder.unwind(pid, &Snapshot { registers, stack: sample.stack_user.unwrap_or_default() }),
     )
+}
+
+/// The user part of a chain that the kernel walked by frame pointers, if it has one.
+pub fn name_chain(unwinder: &mut Unwinder, pid: Pid, sample: &Sample<'_>) -> Option<Rc<Stack>> {
+    let chain = sample.callchain?.iter().skip_while(|&address| address != PERF_CONTEXT_USER);
+    let chain = Vec::from_iter(chain);
+    (chain.len() > 1).then(|| unwinder.user_stack(pid, &chain))
 }

@@ -58,9 +58,13 @@ impl Timeline {
         self.latest
     }
 
+    pub fn reach(&mut self, time: Time) {
+        self.latest = self.latest.max(time);
+    }
+
     /// Returns the time up to which the timeline is complete, if the record has a mark.
     pub fn push(&mut self, record: Record, streams: &Streams) -> Result<Option<Time>> {
-        self.latest = self.latest.max(record.time().unwrap_or_default());
+        self.reach(record.time().unwrap_or_default());
         let payload = match record.body(streams)? {
             Body::Sample(sample) if streams.attr(record.stream()).is_bpf_output() => {
                 record.bytes().slice_ref(sample.raw.unwrap_or_default())
@@ -73,6 +77,11 @@ impl Timeline {
             }
             _ => return Ok(None),
         };
+        Ok(self.push_items(record, payload))
+    }
+
+    /// As [`Self::push`], with these items in place of the record's own.
+    pub fn push_items(&mut self, record: Record, payload: Bytes) -> Option<Time> {
         let (held, mut mark) = (Rc::new(Held { record, payload }), None);
         for (offset, item) in payload::items(&held.payload) {
             let place = |is_entry| Place { held: held.clone(), offset: offset as u32, is_entry };
@@ -98,7 +107,7 @@ impl Timeline {
                 _ => self.sorter.push(item.time(), place(false)),
             }
         }
-        Ok(mark)
+        mark
     }
 
     pub fn release(

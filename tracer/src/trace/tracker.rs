@@ -4,17 +4,18 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 use tracer_ebpf::item::{self, kind};
 
-use super::event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Timing, Totals};
+use super::event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Thread, Timing, Totals};
 use super::samples::{Samples, Surroundings};
 use super::threads::Threads;
 use super::timeline::Moment;
-use super::{Observer, Options, exec, paths, spaces};
+use super::{Observer, Options, Sieve, exec, paths, spaces};
 use crate::capture::{Abi, Invocation, Memory, Outcome, Phase};
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Item, Note};
-use crate::perf::{Body, Record, Streams};
+use crate::perf::{Body, FileId, Record, Streams};
 use crate::stack::{Debuginfod, JIT_HINT, Unwinder};
 use crate::syscall;
 
@@ -26,6 +27,8 @@ const IO_URING_NOTE: &str = "the program uses io_uring: the calls on its rings a
 
 pub struct Tracker {
     paths: Vec<Vec<u8>>,
+    sieve: Sieve,
+    build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
     threads: Threads,
     unwinder: Unwinder,
     totals: Totals,
@@ -42,6 +45,8 @@ impl Tracker {
         unwinder.use_debuginfod(Debuginfod::from_environment());
         Self {
             paths: options.paths,
+            sieve: options.sieve,
+            build_ids: options.build_ids,
             threads: Threads::default(),
             unwinder,
             totals: Totals::default(),
@@ -59,12 +64,20 @@ impl Tracker {
         to: &mut impl Observer,
     ) -> Result<()> {
         match moment {
+            _ if !self.sieve.admits(&moment) => Ok(()),
             Moment::Entry(item) => self.call(&item, true, to),
             Moment::Item(item, _) if item.header.kind == kind::CALL => self.call(&item, false, to),
             Moment::Item(item, record) => self.item(&item, record, streams, to),
             Moment::SideBand(record) => {
                 match record.body(streams)? {
-                    Body::Mmap(mmap) => spaces::map(&mut self.unwinder, &mmap),
+                    Body::Mmap(mut mmap) => {
+                        if !matches!(mmap.file, FileId::BuildId(_))
+                            && let Some(id) = self.build_ids.get(mmap.path)
+                        {
+                            mmap.file = FileId::BuildId(id);
+                        }
+                        spaces::map(&mut self.unwinder, &mmap);
+                    }
                     Body::Comm(comm) => {
                         if comm.exec {
                             self.unwinder.exec(comm.pid);
@@ -108,7 +121,8 @@ impl Tracker {
             kind::STACK if let Some((stack, _)) = item.parse::<item::Stack>() => {
                 if let Body::Sample(sample) = record.body(streams)? {
                     let attachments = self.threads.get(pid, tid).attachments(Time(stack.entered));
-                    attachments.stack = spaces::unwind(&mut self.unwinder, pid, &sample);
+                    attachments.stack = spaces::unwind(&mut self.unwinder, pid, &sample)
+                        .or_else(|| spaces::name_chain(&mut self.unwinder, pid, &sample));
                     if !self.knows_of_jit_names
                         && attachments.stack.as_ref().is_some_and(|it| it.has_unnamed_jit_frames())
                     {
@@ -181,13 +195,21 @@ impl Tracker {
             Note::Census if !std::mem::replace(&mut self.has_attached, true) => {
                 to.observe(&Event::Attached)
             }
-            Note::Census => {
-                self.threads.announced_before(time).into_iter().try_for_each(|thread| {
-                    self.forget(thread.pid, thread.tid);
-                    to.observe(&Event::Vanished(thread))
-                })
+            Note::Census => self.lose_threads(time, to),
+            Note::Gone { tid } => {
+                self.threads.find(Tid(*tid)).map_or(Ok(()), |it| self.lose(it, to))
             }
         }
+    }
+
+    /// Gives up on the threads that have not been announced since `time`.
+    pub fn lose_threads(&mut self, time: Time, to: &mut impl Observer) -> Result<()> {
+        self.threads.announced_before(time).into_iter().try_for_each(|thread| self.lose(thread, to))
+    }
+
+    fn lose(&mut self, thread: Thread, to: &mut impl Observer) -> Result<()> {
+        self.forget(thread.pid, thread.tid);
+        to.observe(&Event::Vanished(thread))
     }
 
     fn start(
@@ -207,8 +229,7 @@ impl Tracker {
         }
         // The id was another process's, whose exit was lost.
         if let Some(stale) = self.threads.find(tid).filter(|stale| stale.pid != pid) {
-            self.forget(stale.pid, tid);
-            to.observe(&Event::Vanished(stale))?;
+            self.lose(stale, to)?;
         }
         let is_new = self.threads.find(tid).is_none();
         let state = self.threads.get(pid, tid);
@@ -256,8 +277,9 @@ impl Tracker {
         if outcome == Outcome::Pending && item.has(item::Call::BEFORE_ATTACH) {
             attachments.add_pieces(&memory.pieces_of(Phase::Entry));
         }
-        let stack = if is_entry { None } else { attachments.stack.take() };
-        let wanted_stack = item.has(item::Call::STACK_SENT | item::Call::STACK_LOST);
+        let keeps_stack = !is_entry && self.sieve.keeps_stack(item);
+        let stack = attachments.stack.take_if(|_| keeps_stack);
+        let wanted_stack = keeps_stack && item.has(item::Call::STACK_SENT | item::Call::STACK_LOST);
         let call = Call {
             thread,
             entered,
@@ -265,8 +287,9 @@ impl Tracker {
             timing: timing(item, row.is_some_and(|row| row.never_returns())),
             invocation: Invocation { abi, number, args, outcome, memory },
             resumes,
-            stack_lost: wanted_stack && !is_entry && stack.is_none(),
+            stack_lost: wanted_stack && stack.is_none(),
             stack,
+            has_args: !item.has(payload::call_flag::NO_ARGS),
             cut: item.has(item::Call::CUT),
         };
         if !paths::touches(&call.invocation, &self.paths) {

@@ -8,6 +8,14 @@ use crate::perf::wire::{ByteOrder, Cursor};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 
+/// How much of its start tells the kind of a perf.data stream.
+pub const HEAD_SIZE: u64 = FileHeader::SIZE;
+
+/// Whether a stream that starts so is a file, and not in perf's format for pipes.
+pub fn has_table_at_end(head: &[u8]) -> bool {
+    matches!(Mode::parse(head), Ok((Mode::File(_), _)))
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Section {
     pub offset: u64,

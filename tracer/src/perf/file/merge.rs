@@ -37,6 +37,11 @@ impl Merge {
         self.sorter.push(self.previous, record);
     }
 
+    /// Takes a record that is in its place already.
+    pub fn pass(&mut self, record: Record) {
+        self.ready.push_back(record);
+    }
+
     /// Counts bytes that were read, of any record: those held keep their neighbours in memory too.
     pub fn note_read(&mut self, bytes: usize) {
         self.round_size = self.round_size.saturating_add(bytes);

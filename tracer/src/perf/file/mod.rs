@@ -16,8 +16,9 @@ mod writer;
 
 pub use error::{Problem, ReadError};
 pub use features::{BuildId, Features, WallClock};
+pub use header::{HEAD_SIZE, has_table_at_end};
 pub use reader::Reader;
-pub use writer::Writer;
+pub use writer::{Writer, create_private};
 
 /// The types of record that perf adds to the kernel's.
 mod kind {

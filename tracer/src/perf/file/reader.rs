@@ -1,5 +1,7 @@
 //! A perf.data file or pipe goes in; the kernel's records come out by time, each with a sound body.
 //!
+//! A recording of ours is sorted as far as it could be live, and keeps its order.
+//!
 //! After the last sound record comes at most one error. Memory does not grow with the file. The
 //! records that perf adds are used or skipped, and so are types that we do not know.
 
@@ -15,7 +17,7 @@ use super::input::Input;
 use super::merge::Merge;
 use super::{MAX_METADATA, Problem, ReadError, UPDATE_NAME, kind};
 use crate::perf::wire::{Cursor, Header};
-use crate::perf::{Attr, Error, Record, Streams};
+use crate::perf::{Attr, Error, Record, Streams, encode};
 
 pub struct Reader<R> {
     input: Input<R>,
@@ -54,6 +56,11 @@ impl<R: Read> Reader<R> {
 
     pub fn features(&self) -> &Features {
         &self.features
+    }
+
+    /// Whether the tracer wrote the file.
+    pub fn is_ours(&self) -> bool {
+        self.streams.with_id(encode::SYNTHETIC_ID).is_some()
     }
 
     /// How far the file has been read.
@@ -261,7 +268,11 @@ impl<R: Read> Reader<R> {
             let record = self.streams.record(header, bytes)?;
             // Here a damaged body can still be given its offset.
             record.body(&self.streams)?;
-            self.merge.push(record);
+            if self.is_ours() {
+                self.merge.pass(record)
+            } else {
+                self.merge.push(record)
+            }
             return Ok(());
         }
         if let kind::ATTR | kind::BUILD_ID | kind::FEATURE = header.kind {

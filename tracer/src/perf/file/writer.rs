@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
-use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
 use bytes::BufMut;
@@ -27,27 +27,24 @@ pub struct Writer<W: Write> {
     round_is_empty: bool,
 }
 
-impl Writer<File> {
-    /// Makes a file that only its owner can read, and gives it to `owner`, a user and a group.
-    pub fn create(path: &Path, owner: Option<(u32, u32)>, streams: &Streams) -> io::Result<Self> {
-        // Others may have an old file open, or a link to it, so it is replaced and not reused.
-        let is_device = fs::metadata(path).is_ok_and(|old| !old.is_file());
-        if !is_device && fs::symlink_metadata(path).is_ok() {
-            fs::remove_file(path)?;
-        }
-        let file = File::options().write(true).create_new(!is_device).mode(0o600).open(path)?;
-        if let Some((user, group)) = owner.filter(|_| !is_device) {
-            fchown(&file, Some(user), Some(group))?;
-        }
-        Self::new(file, streams)
+/// Makes a file that only its owner can read. Others may have an old file open, or a link to it, so
+/// that is replaced and not reused. A device, such as `/dev/null`, is opened as it is.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    let is_device = fs::metadata(path).is_ok_and(|old| old.file_type().is_char_device());
+    match fs::symlink_metadata(path) {
+        Ok(old) if old.is_file() => fs::remove_file(path)?,
+        Ok(_) if !is_device => return Err(io::Error::other("it is not a regular file")),
+        _ => {}
     }
+    let mut file = File::options().write(true).create_new(!is_device).mode(0o600).open(path)?;
+    // A terminal is refused now, not at the end of the run.
+    file.rewind()?;
+    Ok(file)
 }
 
 impl<W: Write + Seek> Writer<W> {
     /// `streams` has all the events, in this machine's byte order.
-    pub fn new(mut out: W, streams: &Streams) -> io::Result<Self> {
-        // A pipe is refused now, not at the end of the run.
-        out.rewind()?;
+    pub fn new(out: W, streams: &Streams) -> io::Result<Self> {
         let (mut ids, mut attrs) = (Vec::new(), Vec::new());
         for stream in streams.iter() {
             let offset = FileHeader::SIZE + ids.len() as u64;

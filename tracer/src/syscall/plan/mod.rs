@@ -6,6 +6,7 @@ mod code;
 mod compiler;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use tracer_ebpf::plan::{MAX_COPY, Step};
 use zerocopy::IntoBytes;
 
@@ -14,7 +15,7 @@ use super::numbers::NUMBERS;
 use super::{ABIS, Set, all};
 use crate::capture::{Abi, Phase};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CaptureOptions {
     /// The calls of which nothing is copied.
     pub raw: Set,
@@ -27,7 +28,8 @@ pub struct CaptureOptions {
     pub whole_writes: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum DescriptorCapture {
     None,
     /// Arguments at the entry, and all others at the exit.

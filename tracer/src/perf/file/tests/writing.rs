@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::{read_all, times};
 use crate::ids::{Pid, Tid, Time};
-use crate::perf::file::{BuildId, Features, Reader, WallClock, Writer};
+use crate::perf::file::{BuildId, Features, Reader, WallClock, Writer, create_private};
 use crate::perf::tests::Layout;
 use crate::perf::{Attr, Comm, Record, StreamId, Streams, encode};
 
@@ -118,11 +118,10 @@ fn new_file_is_private_and_leaves_the_target_of_a_link_alone() {
     let [old, link] = ["old", "link"].map(|name| folder.path().join(name));
     fs::write(&old, "kept").unwrap();
     symlink(&old, &link).unwrap();
-    for path in [&link, &old] {
-        assert_eq!(fs::read(&old).unwrap(), b"kept");
-        Writer::create(path, None, &streams()).unwrap().finish(&features()).unwrap();
-        assert_eq!(fs::symlink_metadata(path).unwrap().permissions().mode(), 0o100_600);
-    }
+    assert!(create_private(&link).is_err());
+    assert_eq!(fs::read(&link).unwrap(), b"kept");
+    create_private(&old).unwrap();
+    assert_eq!(fs::symlink_metadata(old).unwrap().permissions().mode(), 0o100_600);
 }
 
 #[test]

@@ -1,0 +1,211 @@
+//! Fits the command line to what a recording holds.
+//!
+//! What the flags leave open is as it was recorded. What they narrow is left to a [`Sieve`]. What
+//! they ask for and the recording lacks is refused, so that nothing is missing without a word.
+
+use std::io::{Write, stderr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use humantime::format_duration;
+
+use super::{Args, Config, Usage};
+use crate::decode;
+use crate::ids::{Pid, Time};
+use crate::output::{Chatter, Destination};
+use crate::payload::{Run, Scope};
+use crate::replay::{Maker, Recording};
+use crate::selection::{Selection, StackConditions, Statuses};
+use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
+use crate::trace::Sieve;
+
+/// A selection or a view that needs what was not recorded.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unrecorded(String);
+
+pub fn directory(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or("there is no such directory")
+}
+
+pub fn file_to_record(text: &str) -> Result<PathBuf, &'static str> {
+    (text != "-").then(|| text.into()).ok_or("a recording cannot go to a pipe: name a file")
+}
+
+/// Returns the flags that the recording was made with, and that leave calls out of this replay too.
+pub fn inherit(
+    run: &Run,
+    selection: &mut Selection,
+    decoding: &mut decode::Options,
+) -> Vec<String> {
+    let (Scope { selection: recorded, capture, .. }, mut flags) = (&run.scope, Vec::new());
+    if selection.calls == Set::all() && recorded.calls != Set::all() {
+        selection.calls = recorded.calls.clone();
+        flags.push("-e trace=".into());
+    }
+    if selection.statuses.is_all() && !recorded.statuses.is_all() {
+        selection.statuses = recorded.statuses;
+        flags.push(status_flag(recorded.statuses).into());
+    }
+    if let (None, Some(slow)) = (selection.slow, recorded.slow) {
+        selection.slow = Some(slow);
+        flags.push(format!("--slow {}", format_duration(slow)));
+    }
+    if selection.signals == u64::MAX {
+        selection.signals = recorded.signals;
+    }
+    if decoding.string_limit == decode::Options::default().string_limit {
+        decoding.string_limit = decoding.string_limit.min(capture.string_limit);
+    }
+    decoding.raw = capture.raw.clone().union(&decoding.raw);
+    if let Some(zone) = &run.zone {
+        decoding.time_zone = zone.resolve();
+    }
+    flags
+}
+
+/// Gives `config` the sieve that turns what was recorded into what it asks for.
+pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Config) -> Result<()> {
+    let (wanted, run) = (&config.live.scope(), &file.run);
+    if matches!(&config.output.destination, Destination::File(path) if file.is_at(path)) {
+        bail!(Usage("-o would overwrite the file that is replayed: give it another name"));
+    }
+    let (asked, held) = (&wanted.selection, &run.scope.selection);
+    if let Some((what, flag)) = lacking(args, wanted, run) {
+        bail!(Unrecorded(match file.maker {
+            Maker::Tracer => format!("the recording lacks {what}: record with {flag}"),
+            Maker::Other => format!("the file lacks {what}: {}", for_perf(&flag)),
+        }));
+    }
+    let is_narrower =
+        (&asked.calls, asked.statuses, asked.slow) != (&held.calls, held.statuses, held.slow);
+    let is_sooner = |&limit: &Duration| run.scope.limit.is_none_or(|recorded| limit < recorded);
+    let has_other_processes = !wanted.attached.is_empty() && wanted.attached != run.scope.attached;
+    let end = |limit: Duration| file.start.0.saturating_add(limit.as_nanos().min(1 << 63) as u64);
+    config.trace.end = wanted.limit.filter(is_sooner).map(|limit| Time(end(limit)));
+    let sieve = Sieve {
+        selection: (is_narrower || asked.signals != held.signals).then(|| asked.clone()),
+        stacks: (asked.stacks != held.stacks).then(|| asked.stacks.clone()),
+        announce: Some(wanted.announce),
+        processes: has_other_processes.then(|| wanted.attached.iter().copied().map(Pid).collect()),
+        shown: 0,
+    };
+    if args.views.dump && (is_narrower || has_other_processes || config.trace.end.is_some()) {
+        bail!(Usage("--dump shows every record of a file, and cannot select: use --json"));
+    }
+    config.trace.sieve = sieve;
+    if file.maker == Maker::Other {
+        config.output.chatter = Chatter::None;
+    }
+    let is_mixed_in = config.output.destination == Destination::StandardError
+        && (args.views.json || args.views.dump);
+    if !(inherited.is_empty() || is_mixed_in || args.lines.quieter > 0) {
+        let flags = inherited.join(" and ");
+        // The replay goes on even if no one hears this.
+        let _ =
+            writeln!(stderr(), "tracer: the recording holds only the calls selected by {flags}");
+    }
+    Ok(())
+}
+
+/// What is missing, and the flag that would have recorded it.
+fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
+    let (asked, held) = (&wanted.selection, &run.scope.selection);
+    let (copy, copied) = (&wanted.capture, &run.scope.capture);
+    let lacks = |what: &str, flag: &str| Some((what.to_owned(), flag.to_owned()));
+    let is_counted = args.views.summary || args.views.summary_only;
+    let shows_clock = args.lines.time > 0 || args.lines.absolute_timestamps.is_some();
+    let in_full = asked.calls.clone().without(&copy.abbreviate).without(&copy.raw);
+    let longest = |capture: &CaptureOptions| capture.string_limit.min(CaptureOptions::MAX_STRING);
+
+    if !args.source.event.is_empty() && !run.scope.has_events {
+        lacks("the samples of --event", "that --event")
+    } else if !asked.calls.is_within(&held.calls) || (is_counted && held.calls == Set::none()) {
+        lacks("calls that are asked for", "an -e trace= that has them")
+    } else if !held.statuses.contains(asked.statuses) {
+        let what = format!("the calls that {} left out", status_flag(held.statuses));
+        lacks(&what, &format!("{}, or with no such flag", status_flag(asked.statuses)))
+    } else if let Some((slow, recorded)) = asked.slow.zip(held.slow).filter(|(a, b)| a < b) {
+        let what = format!("calls faster than {}", format_duration(recorded));
+        lacks(&what, &format!("--slow {}", format_duration(slow)))
+    } else if asked.signals & !held.signals != 0 {
+        lacks("signals that are asked for", "an -e signal= that has them")
+    } else if let Some(flag) = lacking_stacks(asked, &held.stacks) {
+        match stack_flags(&held.stacks) {
+            flags if flags.is_empty() => lacks("stacks", &flag),
+            flags => lacks("some stacks", &format!("{flag}, or replay with {}", flags.join(" "))),
+        }
+    } else if copy.descriptors != DescriptorCapture::None
+        && copied.descriptors == DescriptorCapture::None
+    {
+        lacks("the files behind descriptors, which -y and -P need", "-y")
+    } else if longest(copy) > longest(copied) {
+        let what = format!("all but {} bytes of each string", copied.string_limit);
+        lacks(&what, &format!("-s {}", copy.string_limit))
+    } else if in_full.clone().without(&copied.abbreviate) != in_full {
+        lacks("whole arrays and environments", "-v")
+    } else if copy.whole_reads && !copied.whole_reads {
+        lacks("the whole of what was read", "-e read=")
+    } else if copy.whole_writes && !copied.whole_writes {
+        lacks("the whole of what was written", "-e write=")
+    } else if wanted.instructions && !run.scope.instructions {
+        lacks("the calls' instructions", "-i")
+    } else if shows_clock && run.wall_clock_ns.is_none() {
+        lacks("the time of day", "-t")
+    } else {
+        None
+    }
+}
+
+/// The flag for stacks that are asked for, and that `held` does not ensure.
+fn lacking_stacks(asked: &Selection, held: &StackConditions) -> Option<String> {
+    let has_calls = |calls: &Set| held.calls.as_ref().is_some_and(|held| calls.is_within(held));
+    let has_slow = |slow: Duration| held.slow.is_some_and(|held| held <= slow);
+    let has_all = has_calls(&asked.calls)
+        || asked.slow.is_some_and(has_slow)
+        || (held.failed && asked.statuses == Statuses::FAILED);
+    if has_all || asked.stacks == *held {
+        return None;
+    }
+    let unselected = Set::all().without(&asked.calls);
+    let missing = StackConditions {
+        calls: asked.stacks.calls.clone().filter(|c| !has_calls(&c.clone().without(&unselected))),
+        slow: asked.stacks.slow.filter(|&slow| !has_slow(slow)),
+        failed: asked.stacks.failed && !held.failed,
+        // A recording does not say which of its stacks were taken by the count.
+        every: asked.stacks.every,
+    };
+    missing.any().then(|| stack_flags(&missing).join(" "))
+}
+
+fn stack_flags(stacks: &StackConditions) -> Vec<String> {
+    let calls = |calls: &Set| if *calls == Set::all() { "-k" } else { "--stack-on trace=SET" };
+    let flags = [
+        stacks.calls.as_ref().map(|set| calls(set).into()),
+        stacks.slow.map(|slow| format!("--stack-on slow={}", format_duration(slow))),
+        stacks.failed.then(|| "--stack-on failed".into()),
+        stacks.every.map(|nth| format!("--stack-on every={nth}")),
+    ];
+    flags.into_iter().flatten().collect()
+}
+
+fn status_flag(statuses: Statuses) -> &'static str {
+    match statuses {
+        Statuses::SUCCESSFUL => "-z",
+        Statuses::FAILED => "-Z",
+        _ => "-e status=",
+    }
+}
+
+/// The remedy for a file of perf's that lacks what this flag of ours records.
+fn for_perf(flag: &str) -> String {
+    match flag {
+        "-t" => "-t needs `perf record -k mono`; -r shows the time between calls".into(),
+        _ if flag.contains("-e trace=") => "record them with `perf trace record`".into(),
+        _ if flag.starts_with("-k") || flag.starts_with("--stack-on") => {
+            format!("{flag} needs `perf record --call-graph dwarf`")
+        }
+        _ => format!("record with `tracer --record` and {flag}"),
+    }
+}

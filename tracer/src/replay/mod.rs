@@ -1,0 +1,203 @@
+//! The other source: a perf.data file goes in, and the events of a trace come out.
+//!
+//! A recording of ours holds the live source's records in their order, and they take the same path.
+//! In another tool's file, [`Translator`] first makes calls out of `raw_syscalls` events. Memory does
+//! not grow with the file.
+
+mod input;
+mod progress;
+mod tracepoints;
+mod translator;
+
+use std::fs::Metadata;
+use std::io::IsTerminal;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use input::Input;
+use progress::Progress;
+use tracepoints::Tracepoints;
+use tracer_ebpf::item::{FORMAT_VERSION, PAYLOAD_PREFIX};
+use translator::Translator;
+
+use crate::ids::Time;
+use crate::output::Output;
+use crate::payload::{self, Note, Run};
+use crate::perf::file::{Problem, ReadError, Reader};
+use crate::perf::{Body, Record, Streams};
+use crate::trace::{self, Event, Observer, Trace};
+
+/// How much is read in search of the start of the trace.
+const MAX_PROLOGUE_BYTES: usize = 64 << 20;
+/// Marks are far closer than this, unless the file is damaged.
+const MAX_UNMARKED_BYTES: usize = 256 << 20;
+
+/// Who wrote a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Maker {
+    Tracer,
+    Other,
+}
+
+pub struct Recording {
+    /// For messages.
+    name: String,
+    reader: Reader<Input>,
+    /// Of a regular file.
+    status: Option<Metadata>,
+    /// What was read in search of the start.
+    prologue: Vec<Result<Record, ReadError>>,
+    pub maker: Maker,
+    pub run: Run,
+    pub start: Time,
+}
+
+impl Recording {
+    /// Reads up to the start of the trace. `-` is standard input.
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = if path == "-" { "standard input".into() } else { format!("{path:?}") };
+        Self::start(path, name.clone()).with_context(|| format!("cannot replay {name}"))
+    }
+
+    fn start(path: &Path, name: String) -> Result<Self> {
+        let input = Input::open(path)?;
+        let status = input.status();
+        let mut reader = Reader::new(input)?;
+        let maker = if reader.is_ours() { Maker::Tracer } else { Maker::Other };
+        let (mut prologue, mut bytes, mut start, mut run) = (Vec::new(), 0, Time(0), None);
+        while start == Time(0)
+            && bytes < MAX_PROLOGUE_BYTES
+            && let Some(next) = reader.next()
+        {
+            match (&next, maker) {
+                (Ok(record), Maker::Tracer) => {
+                    (start, run) = beginning(record, reader.streams())?.unwrap_or_default();
+                }
+                // perf gives the time 0 to what it says of the state at its start.
+                (Ok(record), Maker::Other) => start = record.time().unwrap_or_default(),
+                (Err(_), _) => {}
+            }
+            bytes += size_of::<Record>() + next.as_ref().map_or(0, |record| record.bytes().len());
+            prologue.push(next);
+        }
+        let run = match (maker, run) {
+            (Maker::Tracer, Some(run)) => run,
+            (Maker::Tracer, None) => match prologue.pop() {
+                Some(Err(error)) => bail!(error),
+                _ => bail!("at offset {}: the start of the trace is missing", reader.offset()),
+            },
+            (Maker::Other, _) => {
+                let tracepoints = Tracepoints::find(reader.streams(), reader.features());
+                translator::describe(&tracepoints, reader.features().wall_clock, start)
+            }
+        };
+        Ok(Self { name, reader, status, prologue, maker, run, start })
+    }
+
+    pub fn is_at(&self, path: &Path) -> bool {
+        let identity = |status: &Metadata| (status.dev(), status.ino());
+        path.metadata()
+            .is_ok_and(|there| self.status.as_ref().map(identity) == Some(identity(&there)))
+    }
+
+    /// Shows all that is sound. An error about the file comes after that.
+    pub fn play(mut self, mut options: trace::Options, mut output: Output) -> Result<()> {
+        let streams = self.reader.streams().clone();
+        let features = self.reader.features();
+        if self.maker == Maker::Other {
+            let files = features.build_ids.iter();
+            options.build_ids = files.map(|file| (file.path.clone(), file.id.clone())).collect();
+        }
+        let mut trace = Trace::new(&streams, options);
+        let mut translator = (self.maker == Maker::Other).then(|| {
+            Translator::new(Tracepoints::find(&streams, features), &streams, &self.run, self.start)
+        });
+        let is_interpreted = self.maker == Maker::Tracer || !output.is_dump();
+        let has_bar = std::io::stderr().is_terminal() && !output.is_on_screen();
+        let mut progress = Progress::new(self.status.as_ref().map(Metadata::len), has_bar);
+        let (mut unmarked, mut checkpoint) = (0, Time(0));
+        let mut prologue = std::mem::take(&mut self.prologue).into_iter();
+        let mut failure = None;
+        while !trace.is_over()
+            && let Some(next) = prologue.next().or_else(|| self.reader.next())
+        {
+            let Ok(record) = next.map_err(|error| failure = Some(error)) else { break };
+            output.record(&record, self.reader.streams())?;
+            progress.advance(self.reader.offset());
+            if !is_interpreted {
+                continue;
+            }
+            if record.stream().index() >= streams.iter().len() {
+                let problem = Problem::Damaged("the order of events and their records");
+                failure = Some(ReadError { offset: self.reader.offset(), problem });
+                break;
+            }
+            unmarked += record.bytes().len();
+            if unmarked > MAX_UNMARKED_BYTES {
+                trace.release(checkpoint, &mut output)?;
+                (unmarked, checkpoint) = (0, record.time().unwrap_or(checkpoint));
+            }
+            match &mut translator {
+                Some(translator) => translator.push(record, &mut trace, &mut output)?,
+                None => trace.push(record, &mut output)?,
+            }
+        }
+        drop(progress);
+        if is_interpreted {
+            self.end(trace, translator, failure.as_ref(), &mut output)?;
+        }
+        output.close()?;
+        match failure {
+            Some(error) if !(is_interpreted && is_unfinished(&error)) => {
+                Err(error).context(format!("cannot replay the rest of {}", self.name))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn end(
+        &self,
+        mut trace: Trace<'_>,
+        translator: Option<Translator<'_>>,
+        failure: Option<&ReadError>,
+        output: &mut Output,
+    ) -> Result<()> {
+        let mut warnings = Vec::new();
+        if let Some(translator) = translator {
+            warnings.extend(translator.finish(&mut trace, output)?);
+        }
+        if self.maker == Maker::Other || failure.is_some() {
+            trace.break_off(output)?;
+        }
+        if let late @ 1.. = self.reader.out_of_order() {
+            warnings.push(format!("{late} records are out of order in the file, and shown late"));
+        }
+        let unfinished = failure.filter(|error| is_unfinished(error));
+        warnings.extend(unfinished.map(|error| format!("{} {error}", self.name)));
+        warnings.iter().try_for_each(|text| output.observe(&Event::Warning(text)))?;
+        trace.finish(output)
+    }
+}
+
+fn is_unfinished(error: &ReadError) -> bool {
+    matches!(error.problem, Problem::Unfinished)
+}
+
+/// The start of the trace, if this record of ours has it.
+fn beginning(record: &Record, streams: &Streams) -> Result<Option<(Time, Option<Run>)>> {
+    let Body::Sample(sample) = record.body(streams)? else { return Ok(None) };
+    let raw = sample.raw.unwrap_or_default();
+    if let Some([version, ..]) = raw.strip_prefix(&PAYLOAD_PREFIX[..3]) {
+        ensure!(
+            *version == FORMAT_VERSION,
+            "the recording has format {version}, and this tracer reads format {FORMAT_VERSION}: \
+             use a later one"
+        );
+    }
+    let mut notes = payload::items(raw).filter(|(_, item)| item.header.kind == payload::kind::NOTE);
+    Ok(notes.find_map(|(_, item)| match Note::parse(&item)? {
+        Note::Begin(run) => Some((item.time(), Some(*run))),
+        _ => None,
+    }))
+}
