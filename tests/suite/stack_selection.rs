@@ -59,8 +59,7 @@ fn any_one_condition_suffices() {
 fn every_nth_call() {
     let trace = tracer("--json -e trace=getppid --stack-on every=10").workload("getppid 200").run();
     let stacks = trace.calls("getppid").iter().filter(|call| call["stack"].is_array()).count();
-    // Each CPU may keep a count of its own.
-    assert!((16..=24).contains(&stacks), "{stacks} stacks\n{trace}");
+    assert_eq!(stacks, 20, "{trace}");
 }
 
 #[test]
