@@ -1,6 +1,7 @@
 //! `--event`: samples of the targets alone, among the calls, and none lost in silence.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::Value;
 use tracer_tests::environment::in_vm;
@@ -162,7 +163,51 @@ fn throttling_is_reported_with_a_rate_to_try() {
     let trace = tracer("-e trace=none --event sched:sched_stat_runtime/period=2/")
         .workload("burn 20")
         .run();
-    assert!(trace.stderr.contains("(THROTTLE)") && trace.stderr.contains("period=8"), "{trace}");
+    assert!(trace.stderr.contains("THROTTLE") && trace.stderr.contains("period=8"), "{trace}");
+}
+
+#[test]
+fn a_replay_has_the_samples_that_the_live_run_had_and_perf_prints_them_all() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("samples.data");
+    let events = "--event cpu-clock/stack=dwarf/ --event page-faults/regs/ --event";
+    let live = tracer("--json").flags(events).arg(ON_EACH_CALL).arg("--record").arg(&file);
+    let live = live.workload("touch 10 then burn 50").run();
+    assert_eq!(tracer("--json --replay").arg(&file).run().text, live.text);
+
+    let printed =
+        Process::output(Command::new("perf").args(["script", "-F", "event", "-i"]).arg(&file));
+    let samples = live.of_type("sample");
+    for event in ["cpu-clock", "page-faults", ON_EACH_CALL] {
+        let shown = samples.iter().filter(|sample| sample["event"] == event).count();
+        assert!(
+            shown > 0 && printed.matches(event).count() == shown,
+            "{event}: {shown}\n{printed}"
+        );
+    }
+}
+
+#[test]
+fn perf_unwinds_the_stacks_of_a_recording_of_a_command_and_of_an_attach() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("stacks.data");
+    let run = || tracer("--event page-faults/stack=dwarf/u --record").arg(&file);
+    let assert_unwound = || {
+        let mut perf = Command::new("perf");
+        let printed = Process::output(perf.args(["script", "-F", "ip,sym", "-i"]).arg(&file));
+        assert!(printed.contains("__libc_start_main"), "{printed}");
+    };
+    run().command(["cat", "/dev/null"]).run();
+    assert_unwound();
+
+    let mut shell = Process::start(
+        Command::new("sh").args(["-c", "echo ready; read cue; (echo a child that does not exec)"]),
+    );
+    shell.wait_for_stdout("ready");
+    let tracing = run().attach(&shell);
+    shell.release();
+    tracing.finish();
+    assert_unwound();
 }
 
 #[test]
@@ -198,7 +243,7 @@ fn a_kernel_threads_sample_has_no_user_registers_and_the_rest_still_parses() {
             .flags(&format!("{view} -p {pid}"))
             .start();
         tracing.wait_for(part, || {
-            Process::output(&mut std::process::Command::new("true"));
+            Process::output(&mut Command::new("true"));
             tracing.text().contains(part).then_some(())
         });
         tracing.interrupt()

@@ -66,8 +66,10 @@ impl Config {
         let events = Request::resolve_all(if replayed.is_some() { &[] } else { &source.event })?;
         let has_attached =
             replayed.map_or(!attach.is_empty(), |file| !file.run.scope.attached.is_empty());
-        // A hardware trace cannot leave out the threads that inherit it.
-        selection.follow |= events.iter().any(Request::has_aux_area);
+        ensure!(
+            views.record.is_some() || !events.iter().any(Request::has_aux_area),
+            Usage("a hardware trace is kept for perf to decode, and not shown: add --record FILE")
+        );
         let destination = destination(args)?;
         let has_own_file = views.record.is_some();
         let has_lines = !views.summary_only
@@ -260,6 +262,7 @@ fn probe_config(
         capture,
         instructions: args.lines.instruction_pointer,
         mappings,
+        data_mappings: mappings && args.views.record.is_some(),
         ring_bytes,
     }
 }

@@ -76,7 +76,7 @@ impl JitNames {
                 if item.is_some_and(|it| it.header.kind == kind::EXIT && it.has(Exit::LAST_THREAD))
                 {
                     self.files.remove(&pid);
-                } else if sample.regs_user.is_some() {
+                } else if sample.regs_user.is_some() || item.is_none() {
                     return self.records(pid, Time(time.0.saturating_sub(1)));
                 }
             }

@@ -104,7 +104,9 @@ impl Traced {
                 self.follow && self.pids.contains(&task.parent_pid)
             }
             Body::Exit(task) => self.pids.contains(&task.pid),
-            Body::Mmap(mmap) => self.pids.contains(&mmap.pid),
+            Body::Mmap(mmap) => {
+                self.pids.contains(&mmap.pid) && (mmap.is_executable() || mmap.is_of_file())
+            }
             Body::Comm(comm) => self.pids.contains(&comm.pid),
             _ => true,
         }

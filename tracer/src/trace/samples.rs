@@ -175,7 +175,8 @@ impl Sampled {
             time,
             cpu: origin.cpu,
             period: sample.period.or(is_fixed.then_some(attr.sample_period)),
-            address: sample.addr,
+            // perf asks for an address from events that have none, and gets 0.
+            address: sample.addr.filter(|&address| address != 0 || self.sampling.id != 0),
             instruction: sample.ip.map(|ip| Site::new(unwinder, pid, ip, is_in_kernel)),
             kernel_stack: (!kernel.is_empty()).then(|| unwinder.kernel_stack(&kernel)),
             stack,

@@ -65,8 +65,8 @@ impl Troubles {
         let Self { throttles, aux_records, aux_bytes, .. } = *self;
         let mut warnings = Vec::from_iter((throttles != 0).then(|| {
             format!(
-                "{event}: the kernel throttled it {throttles} times (THROTTLE), and took no samples \
-                 until the next tick; sample less often: try {}",
+                "{event}: the kernel throttled it, and took no samples until the next tick \
+                 (THROTTLE records: {throttles}); sample less often: try {}",
                 self.slower(1)
             )
         }));
@@ -120,6 +120,6 @@ mod tests {
         troubles.count_throttle();
         troubles.count_throttle();
         let [warning] = &troubles.warnings(&Name::new("cycles"))[..] else { panic!("not one") };
-        assert!(warning.contains("throttled it 2 times") && warning.ends_with("try freq=10000"));
+        assert!(warning.contains("THROTTLE records: 2)") && warning.ends_with("try freq=10000"));
     }
 }
