@@ -1,0 +1,84 @@
+//! The asynchronous I/O that came before io_uring.
+
+use super::io::{IOVEC_IN, RW_FLAGS};
+use super::poll::POLL_BITS;
+use super::scheduling::IO_PRIORITY;
+use super::signals::SIZED_SIGSET;
+use super::time::TIMESPEC;
+use crate::syscall::vocabulary::*;
+
+const IOCB_CMD_PREAD: u32 = 0;
+const IOCB_CMD_PWRITE: u32 = 1;
+const IOCB_CMD_FSYNC: u32 = 2;
+const IOCB_CMD_FDSYNC: u32 = 3;
+const IOCB_CMD_PREADX: u32 = 4;
+const IOCB_CMD_POLL: u32 = 5;
+const IOCB_CMD_NOOP: u32 = 6;
+const IOCB_CMD_PREADV: u32 = 7;
+const IOCB_CMD_PWRITEV: u32 = 8;
+const IOCB_FLAG_RESFD: u32 = 1;
+const IOCB_FLAG_IOPRIO: u32 = 2;
+
+const UNFILLED_IOVEC: Type = structure! { iov_base: ADDRESS, iov_len: ULONG };
+
+macro_rules! vectored {
+    ($iovec:ident) => {
+        group! { aio_buf: input(&array(&$iovec, of("_count"))).wide(), _count: U64, aio_offset: I64 }
+    };
+}
+
+const OPERATIONS: &[Case] = cases! {
+    IOCB_CMD_PREAD => group! { aio_buf: U64.address(), aio_nbytes: U64, aio_offset: I64 },
+    IOCB_CMD_PWRITE => group! { aio_buf: input(&bytes(of("aio_nbytes"))).wide(), aio_nbytes: U64, aio_offset: I64 },
+    IOCB_CMD_PREADV => vectored!(UNFILLED_IOVEC),
+    IOCB_CMD_PWRITEV => vectored!(IOVEC_IN),
+    IOCB_CMD_POLL => group! { aio_buf: U64.flags(POLL_BITS) },
+    IOCB_CMD_FSYNC | IOCB_CMD_FDSYNC | IOCB_CMD_PREADX | IOCB_CMD_NOOP => NOTHING,
+};
+
+fn priority(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    let has_class = decoder.raw("aio_flags").unwrap_or(0) & u64::from(IOCB_FLAG_IOPRIO) != 0;
+    decoder.show_number(if has_class { &IO_PRIORITY } else { &I16 }, read_integer(bytes, 2).unwrap_or(0));
+}
+
+macro_rules! iocb {
+    ($($shown:ident),*) => {
+        structure! {
+            aio_data: U64.hex(),
+            aio_key: UINT.when(&of("aio_key").at_least(1)),
+            aio_rw_flags: RW_FLAGS.when(&of("aio_rw_flags").at_least(1)),
+            aio_lio_opcode: U16.key_of(OPERATIONS, "IOCB_CMD_???"),
+            aio_reqprio: custom(&I16, priority).when(&of("aio_reqprio").at_least(1)),
+            aio_fildes: FD,
+            operands: switch(of("aio_lio_opcode"), OPERATIONS, &NOTHING),
+            _reserved: U64,
+            aio_flags: UINT.flags(flags!("IOCB_FLAG_???": IOCB_FLAG_RESFD, IOCB_FLAG_IOPRIO))
+                .when(&of("aio_flags").at_least(1)),
+            aio_resfd: FD.when(&of("aio_flags").has(IOCB_FLAG_RESFD));
+            shown aio_data, aio_key, aio_rw_flags, aio_lio_opcode, aio_reqprio, aio_fildes $(, $shown)*
+        }
+    };
+}
+
+const REQUESTS: Type = input(
+    &array(&input(&iocb!(operands, aio_flags, aio_resfd)), of("nr"))
+        .when(&not(&of("nr").at_least(1 << 31))),
+);
+const EVENT: Type = structure! { data: U64.hex(), obj: U64.address(), res: I64, res2: I64 };
+const EVENTS: Type = output(&array(&EVENT, RESULT));
+const SIGNAL_MASK: Type = input(&structure! { sigmask: input(&SIZED_SIGSET), sigsetsize: ULONG });
+const WIDE_TIMESPEC: Type = structure! { tv_sec: I64, tv_nsec: U64 };
+
+pub const ROWS: &[Syscall] = syscalls! {
+    [MEMORY] io_setup(nr_events: UINT, ctx_idp: output(&ADDRESS));
+    [MEMORY] io_destroy(ctx_id: ADDRESS);
+    [] io_submit(ctx_id: ADDRESS, nr: LONG, iocbpp: REQUESTS);
+    [] io_cancel(ctx_id: ADDRESS, iocb: input(&iocb!()), result: output(&EVENT));
+    [] io_getevents(ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC));
+    [] io_pgetevents(
+        ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC), usig: SIGNAL_MASK,
+    );
+    [] io_pgetevents_time64(
+        ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&WIDE_TIMESPEC), usig: SIGNAL_MASK,
+    );
+};
