@@ -81,6 +81,11 @@ impl Returned {
         self.ok() as i32
     }
 
+    /// How an output reads: as `filled` if the call succeeded, and otherwise as its address.
+    pub fn output(self, pointer: impl Argument, filled: impl fmt::Display) -> String {
+        if self.is_ok() { filled.to_string() } else { format!("{:#x}", pointer.word()) }
+    }
+
     /// States the call's line.
     #[track_caller]
     pub fn expect(self, lines: &str) {
