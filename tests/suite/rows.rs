@@ -15,8 +15,18 @@ macro_rules! families {
 }
 
 families! {
+    aio,
+    attributes,
     decorations,
+    directories,
     example,
+    fcntl,
+    files,
+    io,
+    ioctl,
+    mount,
+    notify,
+    stat,
 }
 
 #[test]

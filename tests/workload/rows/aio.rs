@@ -42,11 +42,22 @@ fn kinds_of_request() {
     let vector = iovecs(&[text]).address();
     let notifying = |it: &mut iocb| (it.aio_flags, it.aio_resfd, it.aio_reqprio) = (3, 1, 0x4002);
     for (request, shown) in [
-        (request(1, 0, text.address(), 2), r#"PWRITE, aio_fildes=0, aio_buf="ab", aio_nbytes=2, aio_offset=1"#),
+        (
+            request(1, 0, text.address(), 2),
+            r#"PWRITE, aio_fildes=0, aio_buf="ab", aio_nbytes=2, aio_offset=1"#,
+        ),
         (request(2, 0, 0, 0).with(|it| it.aio_reqprio = 5), "FSYNC, aio_reqprio=5, aio_fildes=0"),
         (request(5, 0, 5, 0), "POLL, aio_fildes=0, aio_buf=POLLIN|POLLOUT"),
-        (request(7, 0, vector, 1), &format!("PREADV, aio_fildes=0, aio_buf=[{{iov_base={text}, iov_len=2}}], aio_offset=1")),
-        (request(8, 0, vector, 1), r#"PWRITEV, aio_fildes=0, aio_buf=[{iov_base="ab", iov_len=2}], aio_offset=1"#),
+        (
+            request(7, 0, vector, 1),
+            &format!(
+                "PREADV, aio_fildes=0, aio_buf=[{{iov_base={text}, iov_len=2}}], aio_offset=1"
+            ),
+        ),
+        (
+            request(8, 0, vector, 1),
+            r#"PWRITEV, aio_fildes=0, aio_buf=[{iov_base="ab", iov_len=2}], aio_offset=1"#,
+        ),
         (
             request(0, 0, 0, 0).with(notifying),
             "PREAD, aio_reqprio=IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, 2), aio_fildes=0, aio_buf=NULL, aio_nbytes=0, \

@@ -41,7 +41,8 @@ fn times() {
     row!(SYS_utime, c"data", place([0, T]) => r#"utime("data", {{actime=0, modtime={T} {whole}}})"#).ok();
 
     let times = place([T, 2, T, 0]);
-    let shown = format!("[{{tv_sec={T}, tv_usec=2}} {}, {{tv_sec={T}, tv_usec=0}} {whole}]", date(T, 2, 6));
+    let shown =
+        format!("[{{tv_sec={T}, tv_usec=2}} {}, {{tv_sec={T}, tv_usec=0}} {whole}]", date(T, 2, 6));
     row!(SYS_utimes, c"data", times => r#"utimes("data", {shown})"#).ok();
     row!(SYS_futimesat, AT_FDCWD, c"no", times => r#"futimesat(AT_FDCWD, "no", {shown})"#);
 
@@ -56,7 +57,10 @@ fn times() {
 /// A security module may add attributes of its own to a list.
 fn names(listed: Returned, room: Placed<u8>) -> String {
     let names = &room.to_vec()[..listed.value.max(0) as usize];
-    listed.output(room, quoted(&names[..names.len().min(32)]) + if names.len() > 32 { "..." } else { "" })
+    listed.output(
+        room,
+        quoted(&names[..names.len().min(32)]) + if names.len() > 32 { "..." } else { "" },
+    )
 }
 
 fn xattr() {
@@ -89,7 +93,10 @@ fn xattrat() {
         => r#"setxattrat({at}, "trusted.a", {{value="abc", size=3, flags=XATTR_CREATE}}, 16)"#);
     let got = call!(__NR_getxattrat, fd, c"", AT_EMPTY_PATH, name, place([room.address(), 99]), 16);
     let value = got.output(room, r#""abc""#);
-    expect!(got, r#"getxattrat({at}, "trusted.a", {{value={value}, size=99, flags=0}}, 16) = {got}"#);
+    expect!(
+        got,
+        r#"getxattrat({at}, "trusted.a", {{value={value}, size=99, flags=0}}, 16) = {got}"#
+    );
     let listed = call!(__NR_listxattrat, fd, c"", AT_EMPTY_PATH, room, 99);
     expect!(listed, "listxattrat({at}, {}, 99) = {listed}", names(listed, room));
     row!(__NR_removexattrat, fd, c"", AT_EMPTY_PATH, name => r#"removexattrat({at}, "trusted.a")"#);
@@ -103,6 +110,9 @@ fn file_attr() {
     row!(__NR_file_setattr, AT_FDCWD, c"no", attributes, 24, 0 => "file_setattr(AT_FDCWD, \"no\", \
         {{fa_xflags=FS_XFLAG_NODUMP, fa_extsize=0, fa_projid=0, fa_cowextsize=0}}, 24, 0)");
     let got = call!(__NR_file_getattr, AT_FDCWD, c"data", attributes, 24, AT_SYMLINK_NOFOLLOW);
-    let shown = got.output(attributes, "{fa_xflags=0, fa_extsize=0, fa_nextents=0, fa_projid=0, fa_cowextsize=0}");
+    let shown = got.output(
+        attributes,
+        "{fa_xflags=0, fa_extsize=0, fa_nextents=0, fa_projid=0, fa_cowextsize=0}",
+    );
     expect!(got, r#"file_getattr(AT_FDCWD, "data", {shown}, 24, AT_SYMLINK_NOFOLLOW) = {got}"#);
 }

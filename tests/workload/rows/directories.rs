@@ -45,7 +45,8 @@ fn full_buffer() {
     super::mount::enter_tmpfs();
     (0..1500).for_each(|name| fs::write(name.to_string(), "").unwrap());
     let (fd, room) = (current_directory(), buffer(32768));
-    row!(SYS_getdents64, fd, room, 32768 => "getdents64({fd}, {room} /* 1365 entries */, 32768)").ok();
+    row!(SYS_getdents64, fd, room, 32768 => "getdents64({fd}, {room} /* 1365 entries */, 32768)")
+        .ok();
 }
 
 fn getdents_in_full() {
@@ -58,9 +59,10 @@ fn getdents_in_full() {
             let name = &rest[if number == SYS_getdents { 2 } else { 3 }..];
             let name = name.split(|&byte| byte == 0).next().unwrap();
             let kind = if name[0] == b'.' { "d_type=DT_DIR" } else { "d_type=DT_REG" };
-            let (head, name) = (format!("d_ino={inode}, d_off={offset}, d_reclen=24"), quoted(name));
-            match number {
-                SYS_getdents => format!("{{{head}, d_name={name}, {kind}}}"),
+            let (head, name) =
+                (format!("d_ino={inode}, d_off={offset}, d_reclen=24"), quoted(name));
+            match call {
+                "getdents" => format!("{{{head}, d_name={name}, {kind}}}"),
                 _ => format!("{{{head}, {kind}, d_name={name}}}"),
             }
         });

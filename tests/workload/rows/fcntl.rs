@@ -2,7 +2,8 @@
 
 use libc::*;
 use linux_raw_sys::general::{
-    DN_CREATE, DN_MULTISHOT, F_GET_RW_HINT, F_GETOWN_EX, F_GETSIG, F_SET_RW_HINT, F_SETOWN_EX, F_SETSIG,
+    DN_CREATE, DN_MULTISHOT, F_GET_RW_HINT, F_GETOWN_EX, F_GETSIG, F_SET_RW_HINT, F_SETOWN_EX,
+    F_SETSIG,
 };
 use tracer_tests::case::*;
 
@@ -14,7 +15,10 @@ fn flags() {
     row!(SYS_fcntl, fd, F_SETFD, 0 => "fcntl({fd}, F_SETFD, 0)").ok();
     row!(SYS_fcntl, fd, F_GETFD => "fcntl({fd}, F_GETFD)").ok();
     row!(SYS_fcntl, fd, F_SETFL, O_NONBLOCK => "fcntl({fd}, F_SETFL, O_RDONLY|O_NONBLOCK)").ok();
-    expect!(call!(SYS_fcntl, fd, F_GETFL), "fcntl({fd}, F_GETFL) = 0x8802 (flags O_RDWR|O_NONBLOCK|O_LARGEFILE)");
+    expect!(
+        call!(SYS_fcntl, fd, F_GETFL),
+        "fcntl({fd}, F_GETFL) = 0x8802 (flags O_RDWR|O_NONBLOCK|O_LARGEFILE)"
+    );
     row!(SYS_fcntl, -1, F_GETFL => "fcntl(-1, F_GETFL)");
     row!(SYS_fcntl, fd, F_DUPFD, 10 => "fcntl({fd}, F_DUPFD, 10)").ok();
     row!(SYS_fcntl, fd, F_DUPFD_CLOEXEC, -1 => "fcntl({fd}, F_DUPFD_CLOEXEC, -1)");
@@ -24,8 +28,10 @@ fn flags() {
 
 fn locks() {
     let (fd, other) = (file("data", b""), file("data", b""));
-    let lock = || place(flock { l_type: F_WRLCK as i16, l_whence: 0, l_start: 1, l_len: 2, l_pid: 0 });
-    let (range, pid) = ("l_type=F_WRLCK, l_whence=SEEK_SET, l_start=1, l_len=2", std::process::id());
+    let lock =
+        || place(flock { l_type: F_WRLCK as i16, l_whence: 0, l_start: 1, l_len: 2, l_pid: 0 });
+    let (range, pid) =
+        ("l_type=F_WRLCK, l_whence=SEEK_SET, l_start=1, l_len=2", std::process::id());
     row!(SYS_fcntl, fd, F_SETLK, lock() => "fcntl({fd}, F_SETLK, {{{range}}})").ok();
     row!(SYS_fcntl, fd, F_SETLKW, lock() => "fcntl({fd}, F_SETLKW, {{{range}}})").ok();
     row!(SYS_fcntl, other, F_OFD_SETLK, lock() => "fcntl({other}, F_OFD_SETLK, {{{range}}})");
@@ -62,7 +68,10 @@ fn pipes_and_seals() {
     row!(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW
         => "fcntl({fd}, F_ADD_SEALS, F_SEAL_SHRINK|F_SEAL_GROW)")
     .ok();
-    expect!(call!(SYS_fcntl, fd, F_GET_SEALS), "fcntl({fd}, F_GET_SEALS) = 0x6 (seals F_SEAL_SHRINK|F_SEAL_GROW)");
+    expect!(
+        call!(SYS_fcntl, fd, F_GET_SEALS),
+        "fcntl({fd}, F_GET_SEALS) = 0x6 (seals F_SEAL_SHRINK|F_SEAL_GROW)"
+    );
 }
 
 fn hints() {

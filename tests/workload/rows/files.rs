@@ -143,7 +143,10 @@ fn handles() {
     let bytes = handle.get().into_iter().skip(2).take(3).flat_map(u32::to_ne_bytes);
     let hex: String = bytes.map(|byte| format!(r"\x{byte:02x}")).collect();
     let (rest, mount) = (format!(r#"handle_type=1, f_handle="{hex}""#), mount.get());
-    expect!(named, r#"name_to_handle_at(AT_FDCWD, "data", {{handle_bytes=16 => 12, {rest}}}, [{mount}], 0) = 0"#);
+    expect!(
+        named,
+        r#"name_to_handle_at(AT_FDCWD, "data", {{handle_bytes=16 => 12, {rest}}}, [{mount}], 0) = 0"#
+    );
     row!(SYS_open_by_handle_at, fd, handle, O_RDWR => "open_by_handle_at({fd}, {{handle_bytes=12, {rest}}}, O_RDWR)")
         .ok();
 }

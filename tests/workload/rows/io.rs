@@ -120,10 +120,13 @@ fn cachestat() {
     let (fd, state) = (file("data", b"hello"), zeroed::<[u64; 5]>());
     let result = call!(__NR_cachestat, fd, place([1_u64, 4096]), state, 0);
     let [cache, dirty, writeback, evicted, recently] = state.get();
-    let shown = result.output(state, format!(
-        "{{nr_cache={cache}, nr_dirty={dirty}, nr_writeback={writeback}, nr_evicted={evicted}, \
+    let shown = result.output(
+        state,
+        format!(
+            "{{nr_cache={cache}, nr_dirty={dirty}, nr_writeback={writeback}, nr_evicted={evicted}, \
          nr_recently_evicted={recently}}}"
-    ));
+        ),
+    );
     expect!(result, "cachestat({fd}, {{off=0x1, len=4096}}, {shown}, 0) = {result}");
     row!(__NR_cachestat, fd, 0, state, 9 => "cachestat({fd}, NULL, {state}, 0x9)");
 }

@@ -118,7 +118,8 @@ fn map_extents(shown: fn([u64; 11]) -> String) {
     let (fd, map) = (file("data", b"hello"), place([0_u64, 99, 1, 1, 0, 0, 0, 0, 0, 0, 0]));
     let result = call!(SYS_ioctl, fd, FS_IOC_FIEMAP, map);
     let request = "{fm_start=0, fm_length=99, fm_flags=FIEMAP_FLAG_SYNC, fm_extent_count=1}";
-    let answer = format!(" => {{fm_flags=FIEMAP_FLAG_SYNC, fm_mapped_extents=1, {}}}", shown(map.get()));
+    let answer =
+        format!(" => {{fm_flags=FIEMAP_FLAG_SYNC, fm_mapped_extents=1, {}}}", shown(map.get()));
     let answer = if result.is_ok() { &answer } else { "" };
     expect!(result, "ioctl({fd}, FS_IOC_FIEMAP, {request}{answer}) = {result}");
 }
@@ -135,16 +136,30 @@ fn extents() {
 
 fn extents_in_full() {
     map_extents(|[.., physical, length, _, _, flags, _]| {
-        let names = [(1, "LAST"), (8, "ENCODED"), (0x100, "NOT_ALIGNED"), (0x200, "DATA_INLINE"), (0x1000, "MERGED")];
-        let names = names.iter().filter(|(bit, _)| flags & bit != 0).map(|(_, name)| format!("FIEMAP_EXTENT_{name}"));
+        let names = [
+            (1, "LAST"),
+            (8, "ENCODED"),
+            (0x100, "NOT_ALIGNED"),
+            (0x200, "DATA_INLINE"),
+            (0x1000, "MERGED"),
+        ];
+        let names = names
+            .iter()
+            .filter(|(bit, _)| flags & bit != 0)
+            .map(|(_, name)| format!("FIEMAP_EXTENT_{name}"));
         let flags = names.collect::<Vec<_>>().join("|");
-        format!("fm_extents=[{{fe_logical=0, fe_physical={physical}, fe_length={length}, fe_flags={flags}}}]")
+        format!(
+            "fm_extents=[{{fe_logical=0, fe_physical={physical}, fe_length={length}, fe_flags={flags}}}]"
+        )
     });
 }
 
 fn namespaces() {
     let fd = File::open("/proc/self/ns/uts").unwrap().into_raw_fd();
-    expect!(call!(SYS_ioctl, fd, NS_GET_NSTYPE), "ioctl({fd}, NS_GET_NSTYPE) = 67108864 (CLONE_NEWUTS)");
+    expect!(
+        call!(SYS_ioctl, fd, NS_GET_NSTYPE),
+        "ioctl({fd}, NS_GET_NSTYPE) = 67108864 (CLONE_NEWUTS)"
+    );
     let owner = ioctl!(fd, NS_GET_USERNS).fd();
     ioctl!(owner, NS_GET_OWNER_UID, place(9) => "[0]").ok();
 }
@@ -171,7 +186,8 @@ fn address(text: &str) -> String {
 
 fn interfaces() {
     let (fd, lo) = (new_network(), r#"ifr_name="lo""#);
-    ioctl!(fd, SIOCGIFFLAGS, ifreq(&[]) => "{{{lo}, ifr_flags=IFF_UP|IFF_LOOPBACK|IFF_RUNNING}}").ok();
+    ioctl!(fd, SIOCGIFFLAGS, ifreq(&[]) => "{{{lo}, ifr_flags=IFF_UP|IFF_LOOPBACK|IFF_RUNNING}}")
+        .ok();
     ioctl!(-1, SIOCGIFFLAGS, ifreq(&[]) => "{{{lo}}}");
     ioctl!(fd, SIOCGIFINDEX, ifreq(&[]) => "{{{lo}, ifr_ifindex=1}}").ok();
     ioctl!(fd, SIOCGIFNAME, ifreq(&[1]) => "{{ifr_ifindex=1, {lo}}}").ok();
@@ -210,7 +226,8 @@ fn block_devices() {
     ioctl!(-1, BLKRASET, 256 => "256");
     ioctl!(-1, BLKROSET, place(1) => "[1]");
     ioctl!(-1, BLKDISCARD, place([512_u64, 4096]) => "[512, 4096]");
-    let partition = zeroed::<[u64; 19]>().with(|it| it[..3].copy_from_slice(&[1, 2, 3 | 0x61 << 32]));
+    let partition =
+        zeroed::<[u64; 19]>().with(|it| it[..3].copy_from_slice(&[1, 2, 3 | 0x61 << 32]));
     ioctl!(-1, BLKPG, place([1, 152, partition.address()])
         => r#"{{op=BLKPG_ADD_PARTITION, flags=0, datalen=152, data={{start=1, length=2, pno=3, devname="a", volname=""}}}}"#);
     ioctl!(-1, BLKTRACESETUP, place([0_u64, 0, 0, 0, 1 | 2 << 32, 3, 4, 5, 6])
@@ -226,7 +243,8 @@ fn loop_devices() {
         (it.fd, it.block_size, it.info.lo_offset, it.info.lo_flags) = (1, 512, 4096, 4);
         it.info.lo_file_name[0] = b'a';
     });
-    let status = r#"{lo_offset=0x1000, lo_number=0, lo_flags=LO_FLAGS_AUTOCLEAR, lo_file_name="a", ...}"#;
+    let status =
+        r#"{lo_offset=0x1000, lo_number=0, lo_flags=LO_FLAGS_AUTOCLEAR, lo_file_name="a", ...}"#;
     ioctl!(-1, LOOP_SET_STATUS64, place(configuration.get().info) => "{status}");
     ioctl!(-1, LOOP_CONFIGURE, configuration => "{{fd=1, block_size=512, info={status}}}");
 }

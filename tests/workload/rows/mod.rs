@@ -8,13 +8,33 @@ use tracer_tests::case::{self, Case};
 
 use crate::Workload;
 
+mod aio;
+mod attributes;
 mod decorations;
+mod directories;
 mod example;
+mod fcntl;
+mod files;
+mod io;
+mod ioctl;
+mod mount;
+mod notify;
+mod stat;
 
 #[rustfmt::skip]
 const FAMILIES: &[(&str, &[Case])] = &[
+    ("aio", aio::CASES),
+    ("attributes", attributes::CASES),
     ("decorations", decorations::CASES),
+    ("directories", directories::CASES),
     ("example", example::CASES),
+    ("fcntl", fcntl::CASES),
+    ("files", files::CASES),
+    ("io", io::CASES),
+    ("ioctl", ioctl::CASES),
+    ("mount", mount::CASES),
+    ("notify", notify::CASES),
+    ("stat", stat::CASES),
 ];
 
 pub const WORKLOADS: &[Workload] =

@@ -54,7 +54,8 @@ fn roots() {
 fn contexts() {
     enter_tmpfs();
     let fd = row!(SYS_fsopen, c"tmpfs", 1 => r#"fsopen("tmpfs", FSOPEN_CLOEXEC)"#).fd();
-    row!(SYS_fsconfig, fd, 0, c"ro", 0, 0 => r#"fsconfig({fd}, FSCONFIG_SET_FLAG, "ro", NULL, 0)"#).ok();
+    row!(SYS_fsconfig, fd, 0, c"ro", 0, 0 => r#"fsconfig({fd}, FSCONFIG_SET_FLAG, "ro", NULL, 0)"#)
+        .ok();
     row!(SYS_fsconfig, fd, 1, c"size", c"1m", 0 => r#"fsconfig({fd}, FSCONFIG_SET_STRING, "size", "1m", 0)"#).ok();
     row!(SYS_fsconfig, fd, 2, c"k", place_slice(b"ab"), 2 => r#"fsconfig({fd}, FSCONFIG_SET_BINARY, "k", "\x61\x62", 2)"#);
     row!(SYS_fsconfig, fd, 3, c"k", c"no", AT_FDCWD => r#"fsconfig({fd}, FSCONFIG_SET_PATH, "k", "no", AT_FDCWD)"#);
@@ -88,7 +89,10 @@ fn listmount() {
     let ids = zeroed::<u64>();
     let listed = call!(__NR_listmount, place([24, u64::MAX, 0]), ids, 1, 0);
     let shown = listed.output(ids, format!("[{:#x}]", ids.get()));
-    expect!(listed, "listmount({{size=24, mnt_ns_fd=0, mnt_id=LSMT_ROOT, param=0}}, {shown}, 1, 0) = {listed}");
+    expect!(
+        listed,
+        "listmount({{size=24, mnt_ns_fd=0, mnt_id=LSMT_ROOT, param=0}}, {shown}, 1, 0) = {listed}"
+    );
     row!(__NR_listmount, place([32_u64, 5, 6, 7]), ids, 1, 1
         => "listmount({{size=32, mnt_ns_fd=0, mnt_id=0x5, param=0x6, mnt_ns_id=0x7}}, {ids}, 1, LISTMOUNT_REVERSE)");
 }
@@ -96,26 +100,38 @@ fn listmount() {
 fn statmount() {
     enter_tmpfs();
     let unique = rustix::fs::StatxFlags::from_bits_retain(0x4000);
-    let id = rustix::fs::statx(rustix::fs::CWD, ".", rustix::fs::AtFlags::empty(), unique).unwrap().stx_mnt_id;
+    let id = rustix::fs::statx(rustix::fs::CWD, ".", rustix::fs::AtFlags::empty(), unique)
+        .unwrap()
+        .stx_mnt_id;
     let status = zeroed::<[u32; 256]>();
     let ask = |mask: u64, names: &str, fields: &dyn Fn([u32; 256]) -> String| {
         let result = call!(__NR_statmount, place([24, id, mask]), status, 1024, 0);
-        let shown = result.output(status, format!("{{size={}, mask={names}{}}}", status.get()[0], fields(status.get())));
+        let shown = result.output(
+            status,
+            format!("{{size={}, mask={names}{}}}", status.get()[0], fields(status.get())),
+        );
         let request = format!("{{size=24, mnt_ns_fd=0, mnt_id={id:#x}, param={names}}}");
         expect!(result, "statmount({request}, {shown}, 1024, 0) = {result}");
     };
-    ask(0x39, "STATMOUNT_SB_BASIC|STATMOUNT_MNT_ROOT|STATMOUNT_MNT_POINT|STATMOUNT_FS_TYPE", &|words| {
-        format!(
-            ", sb_dev_major=0, sb_dev_minor={}, sb_magic=TMPFS_MAGIC, sb_flags=0, fs_type=\"tmpfs\", \
+    ask(
+        0x39,
+        "STATMOUNT_SB_BASIC|STATMOUNT_MNT_ROOT|STATMOUNT_MNT_POINT|STATMOUNT_FS_TYPE",
+        &|words| {
+            format!(
+                ", sb_dev_major=0, sb_dev_minor={}, sb_magic=TMPFS_MAGIC, sb_flags=0, fs_type=\"tmpfs\", \
              mnt_root=\"/\", mnt_point=\"{}\"",
-            words[5], env::current_dir().unwrap().display()
-        )
-    });
+                words[5],
+                env::current_dir().unwrap().display()
+            )
+        },
+    );
     ask(2, "STATMOUNT_MNT_BASIC", &|words| {
         format!(
             ", mnt_id={id:#x}, mnt_parent_id={:#x}, mnt_id_old={:#x}, mnt_parent_id_old={:#x}, \
              mnt_attr=MOUNT_ATTR_NOSUID, mnt_propagation=MS_PRIVATE, mnt_peer_group=0, mnt_master=0",
-            u64::from(words[12]) | u64::from(words[13]) << 32, words[14], words[15]
+            u64::from(words[12]) | u64::from(words[13]) << 32,
+            words[14],
+            words[15]
         )
     });
     // A kernel from before this field answers with an empty mask.
@@ -144,7 +160,11 @@ fn quotactl() {
         (0x80_0003_u32, "Q_QUOTAOFF", ""),
         (0x80_0002, "Q_QUOTAON", r#", QFMT_VFS_V0, "\1""#),
         (0x80_0004, "Q_GETFMT", &format!(", {data}")),
-        (0x80_0006, "Q_SETINFO", ", {dqi_bgrace=1, dqi_igrace=2, dqi_flags=DQF_ROOT_SQUASH|0x2, dqi_valid=0}"),
+        (
+            0x80_0006,
+            "Q_SETINFO",
+            ", {dqi_bgrace=1, dqi_igrace=2, dqi_flags=DQF_ROOT_SQUASH|0x2, dqi_valid=0}",
+        ),
         (0x80_0007, "Q_GETQUOTA", &format!(", 2, {data}")),
         (
             0x80_0008,
@@ -174,7 +194,11 @@ fn quotas_of_tmpfs() {
     let fd = row!(SYS_open, c"m", O_RDONLY => r#"open("m", O_RDONLY)"#).fd();
     let (format, limits) = (zeroed::<u32>(), zeroed::<[u64; 9]>());
     let result = call!(SYS_quotactl_fd, fd, 0x8000_0400_u32, 0, format);
-    expect!(result, "quotactl_fd({fd}, QCMD(Q_GETFMT, USRQUOTA), {}) = {result}", result.output(format, "[QFMT_SHMEM]"));
+    expect!(
+        result,
+        "quotactl_fd({fd}, QCMD(Q_GETFMT, USRQUOTA), {}) = {result}",
+        result.output(format, "[QFMT_SHMEM]")
+    );
     let result = call!(SYS_quotactl_fd, fd, 0x8000_0700_u32, 7, limits);
     let shown = result.output(
         limits,

@@ -37,13 +37,23 @@ fn stat() {
 fn stat_in_full() {
     let (fd, status) = (file("data", b"hello"), zeroed::<stat>());
     let (result, s) = (call!(SYS_fstat, fd, status), status.get());
-    let times = [("a", s.st_atime, s.st_atime_nsec), ("m", s.st_mtime, s.st_mtime_nsec), ("c", s.st_ctime, s.st_ctime_nsec)]
-        .map(|(x, seconds, nanos)| format!("st_{x}time={seconds} {}, st_{x}time_nsec={nanos}", date(seconds, nanos, 9)));
+    let times = [
+        ("a", s.st_atime, s.st_atime_nsec),
+        ("m", s.st_mtime, s.st_mtime_nsec),
+        ("c", s.st_ctime, s.st_ctime_nsec),
+    ]
+    .map(|(x, seconds, nanos)| {
+        format!("st_{x}time={seconds} {}, st_{x}time_nsec={nanos}", date(seconds, nanos, 9))
+    });
     expect!(
         result,
         "fstat({fd}, {{st_dev={}, st_ino={}, st_mode=S_IFREG|0644, st_nlink=1, st_uid=0, st_gid=0, \
          st_blksize={}, st_blocks={}, st_size=5, {}}}) = 0",
-        device(s.st_dev), s.st_ino, s.st_blksize, s.st_blocks, times.join(", ")
+        device(s.st_dev),
+        s.st_ino,
+        s.st_blksize,
+        s.st_blocks,
+        times.join(", ")
     );
 }
 
@@ -63,7 +73,10 @@ fn statx_in_full() {
     let (result, s) = (call!(SYS_statx, fd, c"", AT_EMPTY_PATH, 0xfff, status), status.get());
     let times = [("a", s.stx_atime), ("c", s.stx_ctime), ("m", s.stx_mtime)].map(|(x, time)| {
         let (seconds, nanos) = (time.tv_sec, time.tv_nsec);
-        format!("stx_{x}time={{tv_sec={seconds}, tv_nsec={nanos}}} {}", date(seconds, nanos.into(), 9))
+        format!(
+            "stx_{x}time={{tv_sec={seconds}, tv_nsec={nanos}}} {}",
+            date(seconds, nanos.into(), 9)
+        )
     });
     expect!(
         result,
@@ -72,7 +85,10 @@ fn statx_in_full() {
          stx_gid=0, stx_mode=S_IFIFO|0600, stx_ino={}, stx_size=0, stx_blocks=0, \
          stx_attributes_mask=STATX_ATTR_AUTOMOUNT|STATX_ATTR_MOUNT_ROOT|STATX_ATTR_DAX, {}, stx_rdev_major=0, \
          stx_rdev_minor=0, stx_dev_major=0, stx_dev_minor={}, stx_mnt_id={:#x}}}) = 0",
-        s.stx_ino, times.join(", "), s.stx_dev_minor, s.stx_mnt_id
+        s.stx_ino,
+        times.join(", "),
+        s.stx_dev_minor,
+        s.stx_mnt_id
     );
 }
 
@@ -80,7 +96,8 @@ fn statfs() {
     super::mount::enter_tmpfs();
     let (fd, status) = (file("data", b"hello"), zeroed::<uapi::statfs>());
     let shown = || {
-        let [first, second] = status.get().f_fsid.val.map(|half| format!("{half:#x}").replace("0x0", "0"));
+        let [first, second] =
+            status.get().f_fsid.val.map(|half| format!("{half:#x}").replace("0x0", "0"));
         format!(
             "{{f_type=TMPFS_MAGIC, f_bsize=4096, f_blocks=256, f_bfree=255, f_bavail=255, f_files=2000, \
              f_ffree=1998, f_fsid={{val=[{first}, {second}]}}, f_namelen=255, f_frsize=4096, \
@@ -95,7 +112,8 @@ fn statfs() {
 fn ustat() {
     super::mount::enter_tmpfs();
     let (number, status) = (fs::metadata(".").unwrap().dev(), zeroed::<[u64; 4]>());
-    row!(SYS_ustat, number, status => "ustat({}, {{f_tfree=256, f_tinode=1999}})", device(number)).ok();
+    row!(SYS_ustat, number, status => "ustat({}, {{f_tfree=256, f_tinode=1999}})", device(number))
+        .ok();
     row!(SYS_ustat, 0, status => "ustat(makedev(0, 0), {status})");
 }
 

@@ -38,7 +38,10 @@ const OPERATIONS: &[Case] = cases! {
 
 fn priority(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     let has_class = decoder.raw("aio_flags").unwrap_or(0) & u64::from(IOCB_FLAG_IOPRIO) != 0;
-    decoder.show_number(if has_class { &IO_PRIORITY } else { &I16 }, read_integer(bytes, 2).unwrap_or(0));
+    decoder.show_number(
+        if has_class { &IO_PRIORITY } else { &I16 },
+        read_integer(bytes, 2).unwrap_or(0),
+    );
 }
 
 macro_rules! iocb {

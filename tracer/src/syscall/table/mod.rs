@@ -3,6 +3,7 @@
 //! A constant's value is that of the kernel's UAPI for the build's target. Where the ABIs differ,
 //! the values are written out under `per_abi`.
 
+mod aio;
 mod arch_prctl;
 mod attributes;
 mod cmsg;
@@ -13,6 +14,7 @@ mod fcntl;
 mod files;
 mod filter;
 mod futex;
+mod handles;
 mod io;
 mod io_uring;
 mod ioctl;
@@ -22,12 +24,14 @@ mod memory;
 mod mount;
 mod namespaces;
 mod notation;
+mod notify;
 mod numa;
 mod obsolete;
 mod poll;
 mod prctl;
 mod process;
 mod protocols;
+mod quota;
 mod scheduling;
 mod security;
 mod siginfo;
@@ -38,6 +42,7 @@ mod sockopt;
 mod sockopt_names;
 mod stat;
 mod statfs;
+mod statmount;
 mod system;
 #[cfg(test)]
 mod tests;
@@ -52,6 +57,7 @@ pub use signals::{known_signal, signal_name, signal_number};
 use super::Syscall;
 
 const FAMILIES: &[&[Syscall]] = &[
+    aio::ROWS,
     arch_prctl::ROWS,
     attributes::ROWS,
     credentials::ROWS,
@@ -60,6 +66,7 @@ const FAMILIES: &[&[Syscall]] = &[
     fcntl::ROWS,
     files::ROWS,
     futex::ROWS,
+    handles::ROWS,
     io::ROWS,
     io_uring::ROWS,
     ioctl::ROWS,
@@ -68,11 +75,13 @@ const FAMILIES: &[&[Syscall]] = &[
     memory::ROWS,
     mount::ROWS,
     namespaces::ROWS,
+    notify::ROWS,
     numa::ROWS,
     obsolete::ROWS,
     poll::ROWS,
     prctl::ROWS,
     process::ROWS,
+    quota::ROWS,
     scheduling::ROWS,
     security::ROWS,
     signals::ROWS,
@@ -80,6 +89,7 @@ const FAMILIES: &[&[Syscall]] = &[
     sockopt::ROWS,
     stat::ROWS,
     statfs::ROWS,
+    statmount::ROWS,
     system::ROWS,
     threads::ROWS,
     time::ROWS,

@@ -31,8 +31,11 @@ const FANOTIFY_EVENTS: Type = U64.flags(flags!("FAN_???":
     FAN_DIR_MODIFY = 1 << 19, FAN_PRE_ACCESS = 1 << 20, FAN_MNT_ATTACH = 1 << 24, FAN_MNT_DETACH = 1 << 25,
     FAN_EVENT_ON_CHILD = 1 << 27, FAN_RENAME = 1 << 28, FAN_ONDIR = 1 << 30,
 ));
-const MARKED_DIRECTORY: Type =
-    switch(of("dirfd"), cases! { 0xffff_ffff_u32 => INT.one_of(names!("": FAN_NOFD = -1)) }, &DIRFD);
+const MARKED_DIRECTORY: Type = switch(
+    of("dirfd"),
+    cases! { 0xffff_ffff_u32 => INT.one_of(names!("": FAN_NOFD = u32::MAX)) },
+    &DIRFD,
+);
 
 pub const ROWS: &[Syscall] = syscalls! {
     [DESC] inotify_init() -> FD;

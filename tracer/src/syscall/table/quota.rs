@@ -61,7 +61,8 @@ const XFS_LIMITS: Type = structure! {
     d_rtbtimer: INT.verbose(), d_rtbwarns: U16.verbose(),
 };
 const XFS_FILE: Type = structure! { qfs_ino: U64, qfs_nblks: U64, qfs_nextents: UINT };
-const XFS_PADDED_FILE: Type = structure! { qfs_ino: U64, qfs_nblks: U64, qfs_nextents: UINT, _pad: UINT };
+const XFS_PADDED_FILE: Type =
+    structure! { qfs_ino: U64, qfs_nblks: U64, qfs_nextents: UINT, _pad: UINT };
 const XFS_TIMES: Type = group! {
     qs_btimelimit: INT, qs_itimelimit: INT, qs_rtbtimelimit: INT, qs_bwarnlimit: U16, qs_iwarnlimit: U16,
 };

@@ -21,12 +21,18 @@ const ID: Type = U64.hex();
 
 macro_rules! request {
     ($id:expr, $param:expr) => {
-        input(&sized(&structure! { size: UINT, mnt_ns_fd: FD, mnt_id: $id, param: $param, mnt_ns_id: ID }, of("req")))
+        input(&sized(
+            &structure! { size: UINT, mnt_ns_fd: FD, mnt_id: $id, param: $param, mnt_ns_id: ID },
+            of("req"),
+        ))
     };
 }
 
 /// The strings from the offset in `field` on, as far as they were copied whole.
-fn strings_at<'a>(decoder: &dyn Decoder<'a>, field: &[u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+fn strings_at<'a>(
+    decoder: &dyn Decoder<'a>,
+    field: &[u8],
+) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     let find = || {
         let size = decoder.raw("size")?.min(FIXED_PART as u64 + u64::from(MOST_STRINGS));
         let all = decoder.read(Phase::Exit, decoder.raw("smbuf")?, size as usize)?;

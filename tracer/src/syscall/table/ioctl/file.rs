@@ -30,13 +30,16 @@ macro_rules! fsxattr {
 /// A field for the array that follows the `$header` bytes of the argument's structure.
 macro_rules! trailing {
     ($pointer:ident, $header:literal, $element:ident, $count:literal) => {
-        again("arg", &$pointer(&custom(
-            &blob(of($count).times($element.size(Abi::X86_64) as u32).plus($header)),
-            |decoder, all| {
-                const LIST: Type = array(&$element, of($count));
-                decoder.show(&LIST, all.get($header..).unwrap_or_default());
-            },
-        )))
+        again(
+            "arg",
+            &$pointer(&custom(
+                &blob(of($count).times($element.size(Abi::X86_64) as u32).plus($header)),
+                |decoder, all| {
+                    const LIST: Type = array(&$element, of($count));
+                    decoder.show(&LIST, all.get($header..).unwrap_or_default());
+                },
+            )),
+        )
     };
 }
 
@@ -51,21 +54,21 @@ const EXTENT: Type = structure! {
     )),
     _reserved: array(&UINT, fixed(3)),
 };
-const MAP_REQUEST: Type =
-    structure! { fm_start: U64, fm_length: U64, fm_flags: MAP_FLAGS, _mapped: UINT, fm_extent_count: UINT };
+const MAP_REQUEST: Type = structure! { fm_start: U64, fm_length: U64, fm_flags: MAP_FLAGS, _mapped: UINT, fm_extent_count: UINT };
 const MAP: Type = structure! {
     _start: U64, _length: U64, fm_flags: MAP_FLAGS, fm_mapped_extents: UINT, _room: UINT,
     // Without room, the call only counts.
     fm_extents: trailing!(output, 32, EXTENT, "fm_mapped_extents").verbose().when(&of("_room").at_least(1)),
 };
 
-const DESTINATION: Type = structure! { dest_fd: I64, dest_offset: U64, _outcome: array(&U64, fixed(2)) };
-const DEDUPLICATED: Type = structure! { _fd: I64, _offset: U64, bytes_deduped: U64, status: INT, _reserved: UINT };
+const DESTINATION: Type =
+    structure! { dest_fd: I64, dest_offset: U64, _outcome: array(&U64, fixed(2)) };
+const DEDUPLICATED: Type =
+    structure! { _fd: I64, _offset: U64, bytes_deduped: U64, status: INT, _reserved: UINT };
 const DEDUPLICATION: Type = structure! {
     src_offset: U64, src_length: U64, dest_count: U16, info: trailing!(input, 24, DESTINATION, "dest_count"),
 };
-const DEDUPLICATION_RESULT: Type =
-    structure! { _offset: U64, _length: U64, _count: U16, info: trailing!(output, 24, DEDUPLICATED, "_count") };
+const DEDUPLICATION_RESULT: Type = structure! { _offset: U64, _length: U64, _count: U16, info: trailing!(output, 24, DEDUPLICATED, "_count") };
 
 pub const REQUESTS: &[Case] = cases! {
     FIOCLEX | FIONCLEX | FIFREEZE | FITHAW | NS_GET_USERNS | NS_GET_PARENT | NS_GET_NSTYPE => NOTHING,

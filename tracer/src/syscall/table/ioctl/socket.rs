@@ -26,7 +26,8 @@ const SIOCSHWTSTAMP: u32 = 0x89b0;
 const SIOCGHWTSTAMP: u32 = 0x89b1;
 
 const NAME: Type = chars(fixed(16));
-const NETWORK_ADDRESS: Type = custom(&blob(fixed(16)), |decoder, bytes| decoder.show(&SOCKADDR, bytes));
+const NETWORK_ADDRESS: Type =
+    custom(&blob(fixed(16)), |decoder, bytes| decoder.show(&SOCKADDR, bytes));
 const LINK_ADDRESS: Type =
     structure! { sa_family: HARDWARE, sa_data: custom(&blob(fixed(14)), link_address) };
 const STATE: Type = U16.flags(flags!("IFF_???":
@@ -72,7 +73,8 @@ const LISTING: Type = structure! {
 fn listing_length(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     let size = LISTED.size(decoder.abi()) as u64;
     let now = read_integer(bytes, 4).unwrap_or(0);
-    let before = decoder.raw("arg").and_then(|arg| read_integer(decoder.read(Phase::Entry, arg, 4)?, 4));
+    let before =
+        decoder.raw("arg").and_then(|arg| read_integer(decoder.read(Phase::Entry, arg, 4)?, 4));
     let before = before.filter(|&before| before != now && decoder.raw("ifc_buf") != Some(0));
     let out = decoder.out();
     if before.is_some() {
