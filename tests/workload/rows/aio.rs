@@ -60,7 +60,7 @@ fn kinds_of_request() {
         ),
         (
             request(0, 0, 0, 0).with(notifying),
-            "PREAD, aio_reqprio=IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, 2), aio_fildes=0, aio_buf=NULL, aio_nbytes=0, \
+            "PREAD, aio_reqprio=IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, 2), aio_fildes=0, aio_buf=0, aio_nbytes=0, \
              aio_offset=1, aio_flags=IOCB_FLAG_RESFD|IOCB_FLAG_IOPRIO, aio_resfd=1",
         ),
     ] {

@@ -2,7 +2,9 @@
 
 use super::Walker;
 use super::scope::{Place, Scope, Source};
-use crate::syscall::vocabulary::{Abi, Custom, Decoder, Phase, Type, Value, Visitor, read_integer};
+use crate::syscall::vocabulary::{
+    Abi, Custom, Decoder, Phase, Shape, Type, Value, Visitor, read_integer,
+};
 
 struct Lent<'l, 'w, 'a> {
     walker: &'l mut Walker<'w, 'a>,
@@ -52,6 +54,11 @@ impl<'a> Decoder<'a> for Lent<'_, '_, 'a> {
     }
 
     fn show(&mut self, ty: &Type, bytes: &[u8]) {
-        self.walker.show(ty, Place::new(bytes, self.source), self.scope);
+        // A structure has its layout in memory, even where an argument led to it.
+        let source = match (self.source, ty.shape) {
+            (Source::Registers, Shape::Structure(_)) => Source::Input,
+            (source, _) => source,
+        };
+        self.walker.show(ty, Place::new(bytes, source), self.scope);
     }
 }

@@ -31,11 +31,10 @@ const FANOTIFY_EVENTS: Type = U64.flags(flags!("FAN_???":
     FAN_DIR_MODIFY = 1 << 19, FAN_PRE_ACCESS = 1 << 20, FAN_MNT_ATTACH = 1 << 24, FAN_MNT_DETACH = 1 << 25,
     FAN_EVENT_ON_CHILD = 1 << 27, FAN_RENAME = 1 << 28, FAN_ONDIR = 1 << 30,
 ));
-const MARKED_DIRECTORY: Type = switch(
-    of("dirfd"),
-    cases! { 0xffff_ffff_u32 => INT.one_of(names!("": FAN_NOFD = u32::MAX)) },
-    &DIRFD,
-);
+const MARKED_DIRECTORY: Type = custom(&DIRFD, |decoder, bytes| {
+    const NONE: Type = INT.one_of(names!("": FAN_NOFD = u32::MAX));
+    decoder.show(if bytes == [0xff; 4] { &NONE } else { &DIRFD }, bytes);
+});
 
 pub const ROWS: &[Syscall] = syscalls! {
     [DESC] inotify_init() -> FD;
