@@ -160,6 +160,7 @@ fn namespaces() {
         call!(SYS_ioctl, fd, NS_GET_NSTYPE),
         "ioctl({fd}, NS_GET_NSTYPE) = 67108864 (CLONE_NEWUTS)"
     );
+    row!(SYS_ioctl, fd, 0x8004_b708_u32, 1 => "ioctl({fd}, NS_GET_PID_IN_PIDNS, 1)");
     let owner = ioctl!(fd, NS_GET_USERNS).fd();
     ioctl!(owner, NS_GET_OWNER_UID, place(9) => "[0]").ok();
 }

@@ -10,7 +10,7 @@ pub const IOVEC_IN: Type = structure! { iov_base: input(&data(of("iov_len"))), i
 pub const IOVEC_OUT: Type =
     structure! { iov_base: output(&data(share("iov_len"))), iov_len: ULONG };
 
-const SCATTER: Type = output(&array(&IOVEC_OUT, of("iovcnt"))).sharing(&RESULT);
+const SCATTER: Type = input(&array(&IOVEC_OUT, of("iovcnt"))).sharing(&RESULT).late();
 const GATHER: Type = input(&array(&IOVEC_IN, of("iovcnt")));
 
 /// An offset that is given as a low and a high word, of which a 64-bit ABI ignores the second.
