@@ -59,8 +59,8 @@ fn kinds_of_request() {
             r#"PWRITEV, aio_fildes=0, aio_buf=[{iov_base="ab", iov_len=2}], aio_offset=1"#,
         ),
         (
-            request(0, 0, 0, 0).with(notifying),
-            "PREAD, aio_reqprio=IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, 2), aio_fildes=0, aio_buf=0, aio_nbytes=0, \
+            request(0, 0, 16, 0).with(notifying),
+            "PREAD, aio_reqprio=IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, 2), aio_fildes=0, aio_buf=0x10, aio_nbytes=0, \
              aio_offset=1, aio_flags=IOCB_FLAG_RESFD|IOCB_FLAG_IOPRIO, aio_resfd=1",
         ),
     ] {

@@ -28,7 +28,7 @@ macro_rules! vectored {
 }
 
 const OPERATIONS: &[Case] = cases! {
-    IOCB_CMD_PREAD => group! { aio_buf: U64.hex(), aio_nbytes: U64, aio_offset: I64 },
+    IOCB_CMD_PREAD => group! { aio_buf: U64.address(), aio_nbytes: U64, aio_offset: I64 },
     IOCB_CMD_PWRITE => group! { aio_buf: input(&bytes(of("aio_nbytes"))).wide(), aio_nbytes: U64, aio_offset: I64 },
     IOCB_CMD_PREADV => vectored!(UNFILLED_IOVEC),
     IOCB_CMD_PWRITEV => vectored!(IOVEC_IN),

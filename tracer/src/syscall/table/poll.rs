@@ -6,10 +6,11 @@ use super::signals::SIZED_SIGSET;
 use super::time::{TIMESPEC, TIMEVAL};
 use crate::syscall::vocabulary::*;
 
-const POLL_EVENTS: Type = U16.flags(flags!("POLL???":
+pub const POLL_BITS: &Flags = flags!("POLL???":
     POLLIN, POLLPRI, POLLOUT, POLLERR, POLLHUP, POLLNVAL, POLLRDNORM, POLLRDBAND, POLLWRNORM, POLLWRBAND,
     POLLMSG, POLLREMOVE, POLLRDHUP, POLL_BUSY_LOOP = 0x8000,
-));
+);
+const POLL_EVENTS: Type = U16.flags(POLL_BITS);
 const POLLFD: Type =
     structure! { fd: FD, events: POLL_EVENTS.when(&not(&of("fd").has(1 << 31))), _revents: U16 };
 const POLLFDS: Type = input(&array(&POLLFD, of("nfds")));
