@@ -243,7 +243,8 @@ impl Visitor for Writer<'_> {
     }
 
     fn elided(&mut self) {
+        let is_member = self.kind() == Kind::Object && !self.after_key;
         self.begin_value();
-        self.put(if self.kind() == Kind::Object { r#""cut":true"# } else { r#"{"cut":true}"# });
+        self.put(if is_member { r#""cut":true"# } else { r#"{"cut":true}"# });
     }
 }
