@@ -4,11 +4,11 @@
 //! released until a mark says that no older item is still to come. A call stands in the order twice,
 //! at its entry and at its exit, which is what puts a `clone` before the lines of its child.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use anyhow::Result;
 use bytes::Bytes;
-use rustc_hash::FxHashMap;
 use tracer_ebpf::item::{Call, Exec, kind};
 
 use super::samples::Samples;
@@ -40,17 +40,12 @@ pub struct Timeline {
     with_entries: bool,
     latest: Time,
     /// For each exec still held that changes its thread's id, the id that the call was entered under.
-    old_tids: FxHashMap<Pid, u32>,
+    old_tids: VecDeque<(Pid, u32)>,
 }
 
 impl Timeline {
     pub fn new(with_entries: bool) -> Self {
-        Self {
-            sorter: Sorter::default(),
-            with_entries,
-            latest: Time(0),
-            old_tids: FxHashMap::default(),
-        }
+        Self { sorter: Sorter::default(), with_entries, latest: Time(0), old_tids: VecDeque::new() }
     }
 
     /// The time of the latest record.
@@ -96,7 +91,7 @@ impl Timeline {
                 kind::CALL_PENDING => self.sorter.push(entered(), place(false)),
                 kind::EXEC if let Some((exec, _)) = item.parse::<Exec>() => {
                     if exec.old_tid != item.header.tid {
-                        self.old_tids.insert(item.pid(), exec.old_tid);
+                        self.old_tids.push_back((item.pid(), exec.old_tid));
                     }
                     self.sorter.push(item.time(), place(false));
                 }
@@ -123,13 +118,16 @@ impl Timeline {
             }
             take(match Item::first(&held.payload[offset as usize..]) {
                 Some(mut item) if is_entry && item.has(Call::NEW_TID) => {
-                    let Some(&old_tid) = self.old_tids.get(&item.pid()) else { continue };
+                    let exec = self.old_tids.iter().find(|(pid, _)| *pid == item.pid());
+                    let Some(&(_, old_tid)) = exec else { continue };
                     item.header.tid = old_tid;
                     Moment::Entry(item)
                 }
                 Some(item) if is_entry => Moment::Entry(item),
                 Some(item) if item.header.kind == kind::EXEC => {
-                    self.old_tids.remove(&item.pid());
+                    let exec = item.parse::<Exec>().map(|(exec, _)| (item.pid(), exec.old_tid));
+                    let index = self.old_tids.iter().position(|&held| Some(held) == exec);
+                    index.and_then(|index| self.old_tids.remove(index));
                     Moment::Item(item, &held.record)
                 }
                 Some(item) => Moment::Item(item, &held.record),
