@@ -67,12 +67,13 @@ fn show(
     mut output: Output,
 ) -> Result<()> {
     let mut trace = Trace::new(feed.streams(), options);
-    let shown = feed.for_each(|mut record| {
-        if let Some(recorder) = &mut recorder {
-            record = recorder.write(record, feed.streams())?;
-        }
+    let mut take = |record| {
         output.record(&record, feed.streams())?;
         trace.push(record, &mut output)
+    };
+    let shown = feed.for_each(|record| match &mut recorder {
+        Some(recorder) => recorder.write(record, feed.streams(), &mut take),
+        None => take(record),
     });
     // The recording is closed also if the lines have lost their reader.
     recorder.map_or(Ok(()), Recorder::finish).and(shown)?;

@@ -141,8 +141,7 @@ fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
     {
         lacks("the files behind descriptors, which -y and -P need", "-y")
     } else if longest(copy) > longest(copied) {
-        let what = format!("all but {} bytes of each string", copied.string_limit);
-        lacks(&what, &format!("-s {}", copy.string_limit))
+        lacks("strings of that length", &format!("-s {}", copy.string_limit))
     } else if in_full.clone().without(&copied.abbreviate) != in_full {
         lacks("whole arrays and environments", "-v")
     } else if copy.whole_reads && !copied.whole_reads {

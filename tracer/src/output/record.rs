@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use super::Opener;
 use crate::payload::{self, Item, Note};
 use crate::perf::file::{BuildId, Features, WallClock, Writer, create_private};
 use crate::perf::{Body, FileId, Mmap, Record, Sample, SampleType, Streams, encode};
-use crate::stack;
+use crate::stack::{Layout, open_regular};
 use crate::user::act_as;
 
 /// The table of build ids serves `perf archive` and `perf buildid-list`. Each mapping has its own
@@ -52,37 +53,59 @@ impl Recorder {
         })
     }
 
-    /// Returns the record as it was written.
-    pub fn write(&mut self, record: Record, streams: &Streams) -> Result<Record> {
+    /// Passes on each record that it writes.
+    pub fn write(
+        &mut self,
+        record: Record,
+        streams: &Streams,
+        mut pass_on: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
         if let Some(file) = self.file.take() {
             self.writer =
                 Some(Writer::new(file, &named(streams)).with_context(|| self.cut_short())?);
         }
-        let mut ends_round = false;
+        let (mut ends_round, mut data_mappings) = (false, Vec::new());
         let record = match record.body(streams)? {
             // A batch is sent by whichever task is running, and so are signals and losses.
             Body::Sample(Sample { regs_user: None, raw: Some(raw), .. })
-                if streams.attr(record.stream()).is_bpf_output() =>
+                if streams.attr(record.stream()).is_bpf_output()
+                    && let Some((_, item)) = payload::items(raw).next() =>
             {
-                let Some((_, item)) = payload::items(raw).next() else { return Ok(record) };
                 ends_round = item.header.kind == kind::MARK || self.take_clock(&item);
                 record.attributed_to(item.pid(), item.tid(), streams)?
             }
             Body::Sample(_) => record.without_unused_stack(streams)?,
-            Body::Mmap(mmap) if let Some(id) = build_id(&mmap) => {
-                self.list(mmap.path, &id);
-                record.with_build_id(&id, streams)?
+            Body::Mmap(mut mmap) if let Some(layout) = layout(&mmap) => {
+                let id = layout.build_id.as_deref().filter(|id| id.len() <= FileId::MAX_BUILD_ID);
+                mmap.file = id.map_or(mmap.file, FileId::BuildId);
+                // perf unwinds through the tables where they are mapped. The kernel is not asked
+                // for such mappings, since it would report those of the whole machine.
+                for [start, len, offset] in layout.data_around(mmap.start, mmap.offset) {
+                    let data = Mmap { start, len, offset, prot: libc::PROT_READ as u32, ..mmap };
+                    let time = record.time().unwrap_or_default();
+                    data_mappings.extend(encode::mmap2(encode::SYNTHETIC_ID, time, &data));
+                }
+                match id {
+                    Some(id) => {
+                        self.list(mmap.path, id);
+                        record.with_build_id(id, streams)?
+                    }
+                    None => record,
+                }
             }
             _ => record,
         };
-        if let Some(mut writer) = self.writer.take() {
-            let written = writer.write(&record);
-            let written =
-                written.and_then(|()| if ends_round { writer.end_round() } else { Ok(()) });
-            written.with_context(|| self.cut_short())?;
-            self.writer = Some(writer);
+        for record in streams.records(data_mappings.into()).chain([Ok(record)]) {
+            let record = record?;
+            self.put(|writer| writer.write(&record))?;
+            pass_on(record)?;
         }
-        Ok(record)
+        if ends_round { self.put(Writer::end_round) } else { Ok(()) }
+    }
+
+    fn put(&mut self, write: impl FnOnce(&mut Writer<File>) -> io::Result<()>) -> Result<()> {
+        let written = self.writer.as_mut().map_or(Ok(()), write);
+        written.inspect_err(|_| self.writer = None).with_context(|| self.cut_short())
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -140,18 +163,21 @@ fn named(streams: &Streams) -> Streams {
     named
 }
 
-/// An inode means nothing on another machine, or once the file has been replaced.
-fn build_id(mmap: &Mmap<'_>) -> Option<Vec<u8>> {
-    let inode = match mmap.file {
-        FileId::BuildId(id) => return Some(id.to_vec()),
-        FileId::Inode { inode: inode @ 1.., .. } if mmap.is_executable() => inode,
-        _ => return None,
-    };
+/// Reads the file behind a mapping of code, if it can be shown to be that file. Its inode will mean
+/// nothing on another machine, or once it has been replaced.
+fn layout(mmap: &Mmap<'_>) -> Option<Layout> {
+    if !mmap.is_executable() || matches!(mmap.file, FileId::Inode { inode: 0, .. }) {
+        return None;
+    }
     let end = mmap.start.wrapping_add(mmap.len);
     let held = PathBuf::from(format!("/proc/{}/map_files/{:x}-{end:x}", mmap.pid, mmap.start));
     [Path::new(OsStr::from_bytes(mmap.path)), &held].into_iter().find_map(|path| {
-        let file = stack::open_regular(path).ok()?;
-        let id = (file.metadata().ok()?.ino() == inode).then(|| stack::build_id(file))??;
-        (id.len() <= FileId::MAX_BUILD_ID).then_some(id)
+        let file = open_regular(path).ok()?;
+        let found = file.metadata().ok()?.ino();
+        Layout::read(file).filter(|layout| match mmap.file {
+            FileId::BuildId(id) => layout.build_id.as_deref() == Some(id),
+            FileId::Inode { inode, .. } => inode == found,
+            FileId::Unknown => false,
+        })
     })
 }

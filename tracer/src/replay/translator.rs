@@ -11,6 +11,7 @@ use zerocopy::{Immutable, IntoBytes};
 
 use super::tracepoints::Tracepoints;
 use crate::capture::Abi;
+use crate::decode;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Note, Run, Scope, call_flag};
 use crate::perf::file::WallClock;
@@ -78,7 +79,8 @@ pub fn describe(tracepoints: &Tracepoints, clock: Option<WallClock>, start: Time
     };
     let scope = Scope {
         selection,
-        capture: CaptureOptions { raw: Set::none(), ..CaptureOptions::NOTHING },
+        // No memory at all was copied, which the decoder shows as addresses.
+        capture: CaptureOptions::from(&decode::Options::default()),
         instructions: false,
         announce: Announce::Always,
         has_events: true,

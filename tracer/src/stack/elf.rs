@@ -16,6 +16,7 @@ const DWARF_ALLOWANCE: u64 = 1 << 30;
 const MAX_MINI_DEBUG_INFO_SIZE: u64 = 128 << 20;
 const MAX_NOTES_SIZE: u64 = 64 << 10;
 const MAX_HEADERS: usize = 4096;
+const MAX_DATA_SEGMENTS: usize = 8;
 
 type Header32 = elf::FileHeader32<LE>;
 type Header64 = elf::FileHeader64<LE>;
@@ -71,6 +72,30 @@ impl Segment {
     pub fn code_address(&self, offset: u64) -> Option<u64> {
         let within = offset.checked_sub(self.offset).filter(|&within| within < self.size)?;
         (self.kind == elf::PT_LOAD && self.executable).then(|| self.address.wrapping_add(within))
+    }
+}
+
+/// What a recording says of a mapped file.
+pub struct Layout {
+    pub build_id: Option<Vec<u8>>,
+    segments: Vec<Segment>,
+}
+
+impl Layout {
+    pub fn read(file: std::fs::File) -> Option<Self> {
+        let Elf { build_id, mut segments, .. } = Elf::parse(file)?;
+        segments.retain(|segment| segment.kind == elf::PT_LOAD && segment.size != 0);
+        Some(Self { build_id, segments })
+    }
+
+    /// The start, length and offset of each segment without code, given the place of some code.
+    pub fn data_around(&self, start: u64, offset: u64) -> impl Iterator<Item = [u64; 3]> {
+        let is_mapped = |it: &&Segment| it.executable && offset < it.offset.saturating_add(it.size);
+        let bias = self.segments.iter().find(is_mapped).map(|code| {
+            start.wrapping_sub(offset).wrapping_add(code.offset).wrapping_sub(code.address)
+        });
+        let data = self.segments.iter().filter(|it| !it.executable).take(MAX_DATA_SEGMENTS);
+        data.filter_map(move |it| Some([bias?.wrapping_add(it.address), it.size, it.offset]))
     }
 }
 

@@ -165,10 +165,6 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     Ok(rustix::fs::open(reopened, flags, Mode::empty())?.into())
 }
 
-pub fn build_id(file: File) -> Option<Vec<u8>> {
-    Elf::parse(file)?.build_id
-}
-
 fn open_elf(path: &Path) -> Option<Elf> {
     Elf::parse(open_regular(path).ok()?)
 }

@@ -37,7 +37,7 @@ pub const FLOOD: Scenario = Scenario {
     goals: &[Goal::Under(250.0)],
 };
 
-fn quiet(trial: &Trial, words: &[String]) -> Result<Outcome> {
+pub fn quiet(trial: &Trial, words: &[String]) -> Result<Outcome> {
     Peak::default().until_the_end(trial.start(words)?)
 }
 

@@ -8,6 +8,7 @@ mod calls;
 pub mod load;
 mod memory;
 mod redis;
+mod replay;
 mod report;
 mod scenario;
 mod startup;
@@ -29,8 +30,16 @@ use crate::{build, needs, sudo};
 use scenario::{Outcome, Scenario};
 use trial::Trial;
 
-const SCENARIOS: &[Scenario] =
-    &[calls::PRINT, calls::SLOW, startup::STARTUP, memory::QUIET, memory::FLOOD, redis::WHY];
+const SCENARIOS: &[Scenario] = &[
+    calls::PRINT,
+    calls::SLOW,
+    startup::STARTUP,
+    replay::SPEED,
+    replay::MEMORY,
+    memory::QUIET,
+    memory::FLOOD,
+    redis::WHY,
+];
 
 #[derive(clap::Args)]
 pub struct Options {

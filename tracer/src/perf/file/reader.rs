@@ -35,16 +35,15 @@ pub struct Reader<R> {
 }
 
 impl<R: Read + Seek> Reader<R> {
-    /// Reads all that describes the records. A source that refuses to seek is read as by
-    /// [`Self::forward`].
+    /// Reads all that describes the records. If a source that refuses to seek carries a file, not
+    /// perf's pipe format, the features are known only once the last record has been read.
     pub fn new(source: R) -> Result<Self, ReadError> {
         Self::start(Input::seeking_if_possible(source))
     }
 }
 
 impl<R: Read> Reader<R> {
-    /// For a source that cannot seek. If it carries a file, not perf's pipe format, the features and
-    /// the events' names are known only once the last record has been read.
+    #[cfg(test)]
     pub fn forward(source: R) -> Result<Self, ReadError> {
         Self::start(Input::forward(source))
     }
