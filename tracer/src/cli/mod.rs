@@ -262,7 +262,6 @@ fn probe_config(
         capture,
         instructions: args.lines.instruction_pointer,
         mappings,
-        data_mappings: mappings && args.views.record.is_some(),
         ring_bytes,
     }
 }

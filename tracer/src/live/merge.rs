@@ -104,9 +104,7 @@ impl Traced {
                 self.follow && self.pids.contains(&task.parent_pid)
             }
             Body::Exit(task) => self.pids.contains(&task.pid),
-            Body::Mmap(mmap) => {
-                self.pids.contains(&mmap.pid) && (mmap.is_executable() || mmap.is_of_file())
-            }
+            Body::Mmap(mmap) => self.pids.contains(&mmap.pid),
             Body::Comm(comm) => self.pids.contains(&comm.pid),
             _ => true,
         }

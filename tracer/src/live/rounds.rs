@@ -34,7 +34,6 @@ pub struct Rounds {
     sweep: Sweep,
     announce: Announce,
     with_mappings: bool,
-    with_data_mappings: bool,
     drained_bytes: usize,
     /// A ring was so full that a record about a thread or a mapping may have been lost.
     needs_census: bool,
@@ -58,7 +57,6 @@ impl Rounds {
             sweep: Sweep::new(selection.calls.clone()),
             announce: config.announce,
             with_mappings: config.probe.mappings,
-            with_data_mappings: config.probe.data_mappings,
             drained_bytes: 0,
             needs_census: false,
             last_census: Time(0),
@@ -160,7 +158,7 @@ impl Rounds {
             let (pid, tid) = (Pid(thread.pid), Tid(thread.tid));
             snapshot::thread(&self.queue, pid, tid, time);
             if self.with_mappings && processes.insert(pid) {
-                snapshot::mappings(&self.queue, pid, tid, self.with_data_mappings, time);
+                snapshot::mappings(&self.queue, pid, tid, time);
             }
         })?;
         self.note(time, &Note::Census);

@@ -37,12 +37,10 @@ pub fn thread(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
     queue.send(encode::comm(encode::SYNTHETIC_ID, time, &comm).into());
 }
 
-/// Sends the executable mappings of a thread's process and, `with_data`, those of files. Its leader
-/// may be a zombie, which has none.
-pub fn mappings(queue: &Sender, pid: Pid, tid: Tid, with_data: bool, time: Time) {
+/// Sends the executable mappings of a thread's process. Its leader may be a zombie, which has none.
+pub fn mappings(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
     let maps = fs::read(format!("/proc/{pid}/task/{tid}/maps")).unwrap_or_default();
-    let is_wanted = |it: &Mmap<'_>| it.is_executable() || (with_data && it.is_of_file());
-    for mapping in parse_maps(pid, &maps).filter(is_wanted) {
+    for mapping in executable_mappings(pid, &maps) {
         queue.send(encode::mmap2(encode::SYNTHETIC_ID, time, &mapping).into());
     }
 }
@@ -50,7 +48,7 @@ pub fn mappings(queue: &Sender, pid: Pid, tid: Tid, with_data: bool, time: Time)
 /// Sends the vDSO, which is in no file and is the same in every 64-bit process.
 pub fn vdso(queue: &Sender, time: Time) {
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
-    let Some(vdso) = parse_maps(Pid(0), &maps).find(|m| m.path == b"[vdso]") else {
+    let Some(vdso) = executable_mappings(Pid(0), &maps).find(|m| m.path == b"[vdso]") else {
         return;
     };
     let mut image = vec![0; payload::MAX_TAIL.min(vdso.len as usize)];
@@ -64,7 +62,7 @@ pub fn vdso(queue: &Sender, time: Time) {
 }
 
 /// Paths are bytes, which the libraries that parse this file do not allow.
-fn parse_maps(pid: Pid, maps: &[u8]) -> impl Iterator<Item = Mmap<'_>> {
+fn executable_mappings(pid: Pid, maps: &[u8]) -> impl Iterator<Item = Mmap<'_>> {
     maps.split(|&byte| byte == b'\n').filter_map(move |line| {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
@@ -73,16 +71,14 @@ fn parse_maps(pid: Pid, maps: &[u8]) -> impl Iterator<Item = Mmap<'_>> {
         let ((start, end), (major, minor)) = (range.split_once('-')?, device.split_once(':')?);
         let path = fields.next().unwrap_or_default().trim_ascii_start();
         let (major, minor, inode) = (hex(major)? as u32, hex(minor)? as u32, inode.parse().ok()?);
-        let granted = [('r', libc::PROT_READ), ('w', libc::PROT_WRITE), ('x', libc::PROT_EXEC)];
-        let granted = granted.into_iter().filter(|&(letter, _)| rights.contains(letter));
-        Some(Mmap {
+        rights.contains('x').then_some(Mmap {
             pid,
             tid: pid.leader(),
             start: hex(start)?,
             len: hex(end)? - hex(start)?,
             offset: hex(offset)?,
             file: FileId::Inode { major, minor, inode, generation: 0 },
-            prot: granted.fold(0, |all, (_, bit)| all | bit as u32),
+            prot: (libc::PROT_READ | libc::PROT_EXEC) as u32,
             flags: libc::MAP_PRIVATE as u32,
             path: if path.is_empty() { b"//anon" } else { path },
         })
@@ -98,10 +94,8 @@ mod tests {
         let maps = b"1000-3000 r-xp 00002000 fe:01 77      /a b/\xff\n\
                      3000-4000 rw-p 00000000 00:00 0 \n\
                      5000-6000 rwxp 00000000 00:00 0 \n";
-        let found: Vec<_> = parse_maps(Pid(1), maps)
-            .filter(Mmap::is_executable)
-            .map(|m| (m.start, m.len, m.offset, m.path))
-            .collect();
+        let found: Vec<_> =
+            executable_mappings(Pid(1), maps).map(|m| (m.start, m.len, m.offset, m.path)).collect();
         assert_eq!(
             found,
             [(0x1000, 0x2000, 0x2000, &b"/a b/\xff"[..]), (0x5000, 0x1000, 0, b"//anon")]

@@ -258,11 +258,6 @@ impl<'a> Mmap<'a> {
         Ok(Self { pid, tid, start, len, offset, file, prot, flags, path: input.string() })
     }
 
-    /// The kernel calls anonymous memory `//anon`, and its own mappings like `[heap]`.
-    pub fn is_of_file(&self) -> bool {
-        self.path.starts_with(b"/") && !self.path.starts_with(b"//")
-    }
-
     pub fn is_executable(&self) -> bool {
         self.prot & libc::PROT_EXEC as u32 != 0
     }

@@ -13,7 +13,7 @@ use aya::maps::{Array, HashMap, MapData};
 use programs::Programs;
 use tracer_ebpf::state::{Description, Shared, Thread, flushed};
 
-use crate::perf::{Attr, AttrFlags, Rings, Streams};
+use crate::perf::{Attr, Rings, Streams};
 use crate::selection::Selection;
 pub use crate::sys::bpf::Tasks;
 use crate::sys::bpf::{self, Plain};
@@ -26,8 +26,6 @@ pub struct Config {
     pub instructions: bool,
     /// The targets' mappings are followed, because addresses of code are to be named.
     pub mappings: bool,
-    /// Those that are not executable too: perf's unwinder reads its tables through them.
-    pub data_mappings: bool,
     /// For each CPU.
     pub ring_bytes: usize,
 }
@@ -175,9 +173,7 @@ fn open_rings(config: &Config, cpus: &[u32], programs: &Programs) -> Result<(Rin
     let stack_arrays = (0..stack_sizes.len()).map(|index| format!("STACKS_{index}"));
     let mut attrs = vec![Attr::bpf_output(None)];
     attrs.extend(stack_sizes.iter().map(|&size| Attr::bpf_output(Some(size))));
-    let mut side_band = Attr::side_band(config.mappings);
-    side_band.flags.set(AttrFlags::MMAP_DATA, config.data_mappings);
-    attrs.push(side_band);
+    attrs.push(Attr::side_band(config.mappings));
     let rings = Rings::open(cpus, config.ring_bytes, &attrs)?;
     for (attr_index, array) in std::iter::once("LEAN".to_owned()).chain(stack_arrays).enumerate() {
         for (cpu_index, &cpu) in cpus.iter().enumerate() {
