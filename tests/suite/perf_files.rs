@@ -138,8 +138,9 @@ fn files_of_other_tools_hold_what_is_expected() {
     for (name, expected) in files {
         let replay = |flags| tracer(flags).arg("--replay").arg(folder.join(&name));
         let lines = replay("--dump").on_stderr().run().json();
-        let times = lines.iter().filter_map(|line| line["time"].as_u64());
-        assert!(times.filter(|&time| time != 0).is_sorted(), "{name}");
+        let times = lines.iter().filter(|line| line["record"] == "SAMPLE");
+        let times = times.filter_map(|sample| sample["time"].as_u64());
+        assert!(times.is_sorted(), "{name}");
         let found = figures(&lines);
         for (key, value) in expected.as_object().unwrap() {
             if !["holds", "repository", "path", "commit", "licence"].contains(&key.as_str()) {

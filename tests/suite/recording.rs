@@ -145,8 +145,16 @@ fn perf_prints_every_sample() {
     let records = tape.replay("--dump").run().json();
     let samples = records.iter().filter(|record| record["record"] == "SAMPLE").count();
     assert_eq!(tape.perf_script("-F event").lines().count(), samples);
-    let leader = Regex::new(r"(?m)^ *\S+ +\d+ +(\[\d+\] +)?\d+\.\d{6}: ").unwrap();
+    let leader = Regex::new(r"(?m)^ *\S+ +\d+ +(\[-?\d+\] +)?\d+\.\d{6}: ").unwrap();
     assert_eq!(leader.find_iter(&tape.perf_script("")).count(), samples);
+}
+
+#[test]
+fn perf_names_the_frames_in_the_kernel() {
+    let tape = Tape::new();
+    tape.record("--event sched:sched_switch/stack=fp/").workload("sleep 10").run();
+    let printed = tape.perf_script("-F ip,sym");
+    assert!(printed.contains("nanosleep\n") && printed.contains(" schedule\n"), "{printed}");
 }
 
 #[test]
@@ -158,7 +166,7 @@ fn perf_names_the_frames_of_a_process_that_was_attached_to_and_of_its_child() {
     target.release();
     tracing.finish();
     let printed = tape.perf_script("-F comm,event,ip,sym");
-    assert_eq!(printed.matches("sh tracer-stacks").count(), 2, "{printed}");
+    assert_eq!(printed.matches("sh  tracer-stacks").count(), 2, "{printed}");
     assert_eq!(printed.matches(" __libc_start_main").count(), 2, "{printed}");
     let records = tape.replay("--dump").run().json();
     let libc = |record: &&serde_json::Value| {

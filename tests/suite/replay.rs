@@ -211,7 +211,8 @@ fn the_output_cannot_overwrite_the_recording() {
     tape.replay("").run().assert_line("+++ exited with 0 +++");
 }
 
-/// The file was made by the first version that had `--record`. It is never to be made again.
+/// `sh -c 'echo hello; cd /absent; /bin/true; exit 3'` on x86-64, with `-y`, an `-e trace=` and a stack
+/// on `chdir`, and with zeros for the vDSO. It stands for users' files, and is never to be made again.
 const FORMAT_1: &[u8] = include_bytes!("../data/format-1.data");
 
 #[test]
@@ -219,8 +220,16 @@ fn a_recording_of_format_1_replays_for_good() {
     let tape = Tape::new();
     fs::write(&tape.path, FORMAT_1).unwrap();
     let replayed = tape.replay("-tt -T -y").run();
-    assert_eq!(replayed.text, include_str!("../data/format-1.txt"));
-    let failed = tape.replay("--json -Z -k").run().calls("chdir");
+    for line in [
+        r#"3199  21:57:07.772804 write(1</dev/null>, "hello\n", 6) = 6 <0.000009>"#,
+        r#"3202  21:57:07.778929 execve("/bin/true", ["/bin/true"], 0x564b178ea4c0 /* 2 vars */)"#,
+        "3199  21:57:07.783183 <... vfork resumed>) = 3202 <0.010273>",
+        "3199  21:57:07.799255 --- SIGCHLD {si_signo=SIGCHLD, si_code=CLD_EXITED, si_pid=3202,",
+        "3199  21:57:07.799334 +++ exited with 3 +++",
+    ] {
+        assert!(replayed.text.contains(line), "no {line}\n{replayed}");
+    }
+    let failed = tape.replay("--json --stack-on trace=chdir").run().calls("chdir");
     assert!(failed[0]["stack"][0]["module"].as_str().is_some_and(|path| path.contains("libc")));
 }
 

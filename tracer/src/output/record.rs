@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -60,11 +60,16 @@ impl Recorder {
         streams: &Streams,
         mut pass_on: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
+        let (mut ends_round, mut mappings) = (false, Vec::new());
         if let Some(file) = self.file.take() {
+            // Only the events of `--event` have names yet, and only they sample the kernel.
+            let has_addresses = |stream| streams.name(stream).is_some();
+            if let Some(text) = streams.iter().any(has_addresses).then(kernel_text).flatten() {
+                mappings.extend(encode::kernel_mapping(encode::SYNTHETIC_ID, text));
+            }
             self.writer =
                 Some(Writer::new(file, &named(streams)).with_context(|| self.cut_short())?);
         }
-        let (mut ends_round, mut data_mappings) = (false, Vec::new());
         let record = match record.body(streams)? {
             // A batch is sent by whichever task is running, and so are signals and losses.
             Body::Sample(Sample { regs_user: None, raw: Some(raw), .. })
@@ -83,7 +88,7 @@ impl Recorder {
                 for [start, len, offset] in layout.data_around(mmap.start, mmap.offset) {
                     let data = Mmap { start, len, offset, prot: libc::PROT_READ as u32, ..mmap };
                     let time = record.time().unwrap_or_default();
-                    data_mappings.extend(encode::mmap2(encode::SYNTHETIC_ID, time, &data));
+                    mappings.extend(encode::mmap2(encode::SYNTHETIC_ID, time, &data));
                 }
                 match id {
                     Some(id) => {
@@ -95,7 +100,7 @@ impl Recorder {
             }
             _ => record,
         };
-        for record in streams.records(data_mappings.into()).chain([Ok(record)]) {
+        for record in streams.records(mappings.into()).chain([Ok(record)]) {
             let record = record?;
             self.put(|writer| writer.write(&record))?;
             pass_on(record)?;
@@ -113,7 +118,10 @@ impl Recorder {
         let build_ids = std::mem::take(&mut self.build_ids).into_iter();
         let features = Features {
             arch: Some(std::env::consts::ARCH.into()),
-            build_ids: build_ids.map(|(path, id)| BuildId { path, id, kernel: false }).collect(),
+            build_ids: build_ids
+                .map(|(path, id)| BuildId { path, id, kernel: false })
+                .chain(kernel_id())
+                .collect(),
             wall_clock: self.wall_clock,
             ..Features::default()
         };
@@ -161,6 +169,23 @@ fn named(streams: &Streams) -> Streams {
         named.set_name(stream, name);
     }
     named
+}
+
+/// Where the kernel's code starts, unless that is hidden from the tracer.
+fn kernel_text() -> Option<u64> {
+    let mut lines =
+        BufReader::new(File::open("/proc/kallsyms").ok()?).lines().map_while(Result::ok);
+    let line = lines.find(|line| line.ends_with(" _text"))?;
+    u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|&text| text != 0)
+}
+
+/// Keeps perf from naming addresses by the symbols of another kernel.
+fn kernel_id() -> Option<BuildId> {
+    const NOTE: &[u8] = b"\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0";
+    let notes = std::fs::read("/sys/kernel/notes").ok()?;
+    let id =
+        notes[memchr::memmem::find(&notes, NOTE)? + NOTE.len()..].get(..FileId::MAX_BUILD_ID)?;
+    Some(BuildId { path: b"[kernel.kallsyms]".into(), id: id.into(), kernel: true })
 }
 
 /// Reads the file behind a mapping of code, if it can be shown to be that file. Its inode will mean

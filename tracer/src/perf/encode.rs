@@ -71,6 +71,17 @@ pub fn mmap2(id: u64, time: Time, mmap: &Mmap<'_>) -> Bytes {
     })
 }
 
+/// Tells perf that the kernel's code starts at `text`.
+pub fn kernel_mapping(id: u64, text: u64) -> Bytes {
+    let (pid, tid) = (Pid(u32::MAX), Tid(0));
+    record(abi::PERF_RECORD_MMAP, abi::PERF_RECORD_MISC_KERNEL, |out| {
+        put_task(out, pid, tid);
+        [text, u64::MAX - text, text].into_iter().for_each(|word| out.put_u64_ne(word));
+        put_name(out, b"[kernel.kallsyms]_text");
+        put_trailer(out, id, pid, tid, Time(0));
+    })
+}
+
 pub fn comm(id: u64, time: Time, comm: &Comm<'_>) -> Bytes {
     let misc = if comm.exec { abi::PERF_RECORD_MISC_COMM_EXEC } else { 0 };
     record(abi::PERF_RECORD_COMM, misc, |out| {
@@ -123,7 +134,8 @@ pub fn auxtrace(index: u32, cpu: u32, offset: u64, reference: u64, trace: &[u8])
 fn record(kind: u32, misc: u32, put_body: impl FnOnce(&mut Vec<u8>)) -> Bytes {
     let mut out = Vec::with_capacity(128);
     out.put_u32_ne(kind);
-    out.put_u16_ne((misc | abi::PERF_RECORD_MISC_USER) as u16);
+    let has_mode = misc & abi::PERF_RECORD_MISC_CPUMODE_MASK != 0;
+    out.put_u16_ne(if has_mode { misc } else { misc | abi::PERF_RECORD_MISC_USER } as u16);
     out.put_u16_ne(0);
     put_body(&mut out);
     let size = u16::try_from(out.len()).expect("the caller keeps to MAX_PAYLOAD");
