@@ -59,3 +59,8 @@ fn built(variable: &str, name: &str) -> PathBuf {
         panic!("{}: {error}: run `cargo build --workspace`, or set {variable}", path.display())
     })
 }
+
+/// Whether strace traces the row cases. A case asks where the two are meant to differ.
+pub fn is_oracle() -> bool {
+    is_set("TRACER_ROWS_ORACLE")
+}

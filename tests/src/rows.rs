@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 use crate::case::{MARKER, Statement};
-use crate::environment::{is_set, workload_path};
+use crate::environment::{is_oracle, workload_path};
 use crate::text::{Line, unpadded, whole_lines};
 use crate::{Process, strace, tracer};
 
 /// Fails with every line of the family that is not as its case states.
 #[track_caller]
 pub fn check(family: &str) {
-    let traced_by = if is_set("TRACER_ROWS_ORACLE") { strace } else { tracer };
+    let traced_by = if is_oracle() { strace } else { tracer };
     let mut faults = Vec::new();
     for flags in ask(&["row-flags", family]).lines() {
         let trace = traced_by("-f").flags(flags).workload("rows").command([family, flags]).run();

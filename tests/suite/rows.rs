@@ -17,16 +17,28 @@ macro_rules! families {
 families! {
     aio,
     attributes,
+    credentials,
     decorations,
     directories,
     example,
     fcntl,
     files,
+    futex,
+    i386,
     io,
     ioctl,
+    limits,
+    memory,
     mount,
     notify,
+    prctl,
+    process,
+    scheduling,
+    signals,
     stat,
+    system,
+    threads,
+    time,
 }
 
 #[test]

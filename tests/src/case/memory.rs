@@ -2,6 +2,7 @@
 
 #![expect(unsafe_code, reason = "maps pages, and reads what the kernel wrote to them")]
 
+use std::io::Write;
 use std::{fmt, ptr};
 
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
@@ -91,6 +92,18 @@ pub fn buffer(length: usize) -> Placed<u8> {
 /// A pointer at which not one byte can be read.
 pub fn unreadable() -> Placed<u8> {
     allocate(0)
+}
+
+/// The address of `words` on a page that is not resident, like a constant that nothing has read yet.
+pub fn untouched(words: &[u64]) -> u64 {
+    let bytes: Vec<_> = words.iter().flat_map(|word| word.to_ne_bytes()).collect();
+    let mut file = tempfile::tempfile().expect("a temporary file");
+    file.write_all(&bytes).expect("writing a file");
+    // SAFETY: the mapping is new.
+    let map = unsafe {
+        mm::mmap(ptr::null_mut(), bytes.len(), ProtFlags::READ, MapFlags::PRIVATE, file, 0)
+    };
+    map.expect("mmap").word()
 }
 
 /// `bytes` as strace quotes them by default, uncut.

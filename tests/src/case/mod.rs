@@ -70,16 +70,23 @@
 mod call;
 mod memory;
 mod runner;
+mod signals;
 mod statement;
 mod surroundings;
 
 pub use call::{Argument, MARKER, Returned, error_text, marked_call, stated_call};
-pub use memory::{Placed, buffer, place, place_slice, place_str, quoted, unreadable, zeroed};
+pub use memory::{
+    Placed, buffer, place, place_slice, place_str, quoted, unreadable, untouched, zeroed,
+};
 pub use runner::{Case, run};
+pub use signals::{catch, signal_in};
 pub(crate) use statement::Statement;
-pub use surroundings::{absolute, file, in_child, new_namespaces, new_pipe, start_child, wait_for};
+pub use surroundings::{
+    NOBODY, absolute, become_nobody, file, in_child, new_namespaces, new_pipe, start_child,
+    wait_for,
+};
 
-pub use crate::environment::in_vm;
+pub use crate::environment::{in_vm, is_oracle};
 pub use crate::{call, cases, expect, last_row, row};
 
 /// A family's list of [`Case`]s: `cases![stat, stat_in_full: "-v"]`.

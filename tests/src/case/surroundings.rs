@@ -63,6 +63,18 @@ pub fn in_child(child: impl FnOnce()) -> i32 {
     status
 }
 
+/// The user and the group of [`become_nobody`].
+pub const NOBODY: u32 = 65534;
+
+/// Gives up root and every capability for good.
+pub fn become_nobody() {
+    // SAFETY: the calls take no pointer.
+    let results = unsafe {
+        [libc::setresgid(NOBODY, NOBODY, NOBODY), libc::setresuid(NOBODY, NOBODY, NOBODY)]
+    };
+    assert_eq!(results, [0, 0], "giving up root: {}", io::Error::last_os_error());
+}
+
 /// Moves the process into new namespaces, such as `CLONE_NEWNS | CLONE_NEWUTS`. After
 /// `CLONE_NEWNS`, no mount or unmount reaches the rest of the machine.
 pub fn new_namespaces(namespaces: i32) {

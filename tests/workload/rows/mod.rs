@@ -10,31 +10,55 @@ use crate::Workload;
 
 mod aio;
 mod attributes;
+mod credentials;
 mod decorations;
 mod directories;
 mod example;
 mod fcntl;
 mod files;
+mod futex;
+mod i386;
 mod io;
 mod ioctl;
+mod limits;
+mod memory;
 mod mount;
 mod notify;
+mod prctl;
+mod process;
+mod scheduling;
+mod signals;
 mod stat;
+mod system;
+mod threads;
+mod time;
 
 #[rustfmt::skip]
 const FAMILIES: &[(&str, &[Case])] = &[
     ("aio", aio::CASES),
     ("attributes", attributes::CASES),
+    ("credentials", credentials::CASES),
     ("decorations", decorations::CASES),
     ("directories", directories::CASES),
     ("example", example::CASES),
     ("fcntl", fcntl::CASES),
     ("files", files::CASES),
+    ("futex", futex::CASES),
+    ("i386", i386::CASES),
     ("io", io::CASES),
     ("ioctl", ioctl::CASES),
+    ("limits", limits::CASES),
+    ("memory", memory::CASES),
     ("mount", mount::CASES),
     ("notify", notify::CASES),
+    ("prctl", prctl::CASES),
+    ("process", process::CASES),
+    ("scheduling", scheduling::CASES),
+    ("signals", signals::CASES),
     ("stat", stat::CASES),
+    ("system", system::CASES),
+    ("threads", threads::CASES),
+    ("time", time::CASES),
 ];
 
 pub const WORKLOADS: &[Workload] =

@@ -58,7 +58,8 @@ fn features(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
         XFEATURE_MASK_LBR = 0x8000, XFEATURE_MASK_XTILE = 0x6_0000, XFEATURE_MASK_XTILE_CFG = 0x2_0000,
         XFEATURE_MASK_XTILE_DATA = 0x4_0000,
     ));
-    if integer_in(bytes) == 0 {
+    const NAMED: u64 = 0x6_87ff;
+    if integer_in(bytes) & NAMED == 0 {
         return decoder.show(&MASKS, bytes);
     }
     decoder.out().open(Group::Annotated(integer_in(bytes), Notation::Hex));

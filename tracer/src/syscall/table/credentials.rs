@@ -98,4 +98,21 @@ pub const ROWS: &[Syscall] = syscalls! {
     [CREDS] setgroups(size: INT, list: input(&array(&ID, of("size"))));
     [CREDS] capget(hdrp: HEADER, datap: output(&SETS));
     [CREDS] capset(hdrp: HEADER, datap: input(&SETS));
+
+    [CREDS PURE I386] getuid32();
+    [CREDS PURE I386] geteuid32();
+    [CREDS PURE I386] getgid32();
+    [CREDS PURE I386] getegid32();
+    [CREDS I386] setuid32(uid: UID);
+    [CREDS I386] setgid32(gid: UID);
+    [CREDS I386] setfsuid32(fsuid: UID);
+    [CREDS I386] setfsgid32(fsgid: UID);
+    [CREDS I386] setreuid32(ruid: UID, euid: UID);
+    [CREDS I386] setregid32(rgid: UID, egid: UID);
+    [CREDS I386] setresuid32(ruid: UID, euid: UID, suid: UID);
+    [CREDS I386] setresgid32(rgid: UID, egid: UID, sgid: UID);
+    [CREDS I386] getresuid32(ruid: output(&UID), euid: output(&UID), suid: output(&UID));
+    [CREDS I386] getresgid32(rgid: output(&UID), egid: output(&UID), sgid: output(&UID));
+    [CREDS I386] getgroups32(size: INT, list: output(&array(&UID, RESULT)).filled_if(&LISTS_GROUPS));
+    [CREDS I386] setgroups32(size: INT, list: input(&array(&UID, of("size"))));
 };

@@ -2,7 +2,7 @@
 
 use linux_raw_sys::general::*;
 
-use super::time::{CLOCK, TIMESPEC};
+use super::time::{CLOCK, TIMESPEC, TIMESPEC64};
 use crate::syscall::vocabulary::*;
 
 const FUTEX_FD_PRIVATE: u32 = FUTEX_FD | FUTEX_PRIVATE_FLAG;
@@ -21,20 +21,27 @@ const OPERATION: Type = UINT.flags(flags!("FUTEX_???":
 ));
 
 const BITSET: Type = UINT.hex().one_of(names!("": FUTEX_BITSET_MATCH_ANY));
-const TIMEOUT: Type = input(&TIMESPEC);
 
-const OPERANDS: &[Case] = cases! {
-    FUTEX_WAIT => group! { val: UINT, timeout: TIMEOUT },
-    FUTEX_WAKE | FUTEX_FD => group! { val: UINT },
-    FUTEX_REQUEUE => group! { val: UINT, val2: UINT, uaddr2: ADDRESS },
-    FUTEX_CMP_REQUEUE | FUTEX_CMP_REQUEUE_PI => group! { val: UINT, val2: UINT, uaddr2: ADDRESS, val3: UINT },
-    FUTEX_WAKE_OP => group! { val: UINT, val2: UINT, uaddr2: ADDRESS, val3: custom(&UINT, wake_operation) },
-    FUTEX_LOCK_PI | FUTEX_LOCK_PI2 => group! { _val: UINT, timeout: TIMEOUT },
-    FUTEX_UNLOCK_PI | FUTEX_TRYLOCK_PI => NOTHING,
-    FUTEX_WAIT_BITSET => group! { val: UINT, timeout: TIMEOUT, _uaddr2: ADDRESS, val3: BITSET },
-    FUTEX_WAKE_BITSET => group! { val: UINT, _timeout: ADDRESS, _uaddr2: ADDRESS, val3: BITSET },
-    FUTEX_WAIT_REQUEUE_PI => group! { val: UINT, timeout: TIMEOUT, uaddr2: ADDRESS },
-};
+macro_rules! operands {
+    ($time:expr) => {
+        switch(
+            of("futex_op").masked(FUTEX_CMD_MASK as u32),
+            cases! {
+                FUTEX_WAIT => group! { val: UINT, timeout: input(&$time) },
+                FUTEX_WAKE | FUTEX_FD => group! { val: UINT },
+                FUTEX_REQUEUE => group! { val: UINT, val2: UINT, uaddr2: ADDRESS },
+                FUTEX_CMP_REQUEUE | FUTEX_CMP_REQUEUE_PI => group! { val: UINT, val2: UINT, uaddr2: ADDRESS, val3: UINT },
+                FUTEX_WAKE_OP => group! { val: UINT, val2: UINT, uaddr2: ADDRESS, val3: custom(&UINT, wake_operation) },
+                FUTEX_LOCK_PI | FUTEX_LOCK_PI2 => group! { _val: UINT, timeout: input(&$time) },
+                FUTEX_UNLOCK_PI | FUTEX_TRYLOCK_PI => NOTHING,
+                FUTEX_WAIT_BITSET => group! { val: UINT, timeout: input(&$time), _uaddr2: ADDRESS, val3: BITSET },
+                FUTEX_WAKE_BITSET => group! { val: UINT, _timeout: ADDRESS, _uaddr2: ADDRESS, val3: BITSET },
+                FUTEX_WAIT_REQUEUE_PI => group! { val: UINT, timeout: input(&$time), uaddr2: ADDRESS },
+            },
+            &group! { val: UINT, timeout: ADDRESS, uaddr2: ADDRESS, val3: UINT.hex() },
+        )
+    };
+}
 
 /// `FUTEX_OP_SET<<28|0<<12|FUTEX_OP_CMP_GT<<24|0x1`
 fn wake_operation(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
@@ -67,15 +74,11 @@ const WAITER: Type = structure! {
     __reserved: UINT.hex().when(&of("__reserved").at_least(1));
     shown val, uaddr, flags, __reserved
 };
-/// These calls have 64-bit times in every ABI.
-const DEADLINE: Type = input(&structure! { tv_sec: I64, tv_nsec: U64 });
+const DEADLINE: Type = input(&TIMESPEC64);
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [] futex(uaddr: ADDRESS, futex_op: OPERATION, operands: switch(
-        of("futex_op").masked(FUTEX_CMD_MASK as u32),
-        OPERANDS,
-        &group! { val: UINT, timeout: ADDRESS, uaddr2: ADDRESS, val3: UINT.hex() },
-    ));
+    [] futex(uaddr: ADDRESS, futex_op: OPERATION, operands: operands!(TIMESPEC));
+    [I386] futex_time64(uaddr: ADDRESS, futex_op: OPERATION, operands: operands!(TIMESPEC64));
     [] futex_wait(uaddr: ADDRESS, val: ULONG, mask: MASK, flags: WORD_FLAGS, timeout: DEADLINE, clockid: CLOCK);
     [] futex_wake(uaddr: ADDRESS, mask: MASK, nr: INT, flags: WORD_FLAGS);
     [] futex_waitv(waiters: input(&array(&WAITER, of("nr_futexes"))), nr_futexes: UINT, flags: UINT.hex(), timeout: DEADLINE, clockid: CLOCK);

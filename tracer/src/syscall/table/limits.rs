@@ -47,6 +47,7 @@ const TMS: Type = structure! {
 
 pub const ROWS: &[Syscall] = syscalls! {
     [] getrlimit(resource: RESOURCE, rlim: output(&RLIMIT));
+    [I386] ugetrlimit(resource: RESOURCE, rlim: output(&RLIMIT));
     [] setrlimit(resource: RESOURCE, rlim: input(&RLIMIT));
     [] prlimit64(pid: PID, resource: RESOURCE, new_limit: early(&RLIMIT64), old_limit: output(&RLIMIT64));
     [] getrusage(

@@ -3,6 +3,7 @@
 use linux_raw_sys::general::membarrier_cmd::*;
 use linux_raw_sys::general::*;
 
+use super::notation::integer_in;
 use crate::syscall::vocabulary::*;
 
 const COMMON_PROTECTION: &Flags = flags!("PROT_???":
@@ -64,6 +65,14 @@ pub const ROWS: &[Syscall] = syscalls! {
     [MEMORY] brk(addr: ADDRESS) -> ADDRESS;
     [DESC MEMORY] mmap(addr: ADDRESS, length: ULONG, prot: PROTECTION, flags: MAP_FLAGS, fd: FD, offset: HEX_LONG) -> ADDRESS;
     [DESC MEMORY I386] mmap(args: ADDRESS) -> ADDRESS;
+    [DESC MEMORY I386] mmap2(
+        addr: ADDRESS,
+        length: ULONG,
+        prot: PROTECTION,
+        flags: MAP_FLAGS,
+        fd: FD,
+        offset: custom(&UINT, |decoder, pages| decoder.out().number(integer_in(pages) << 12, Notation::Hex)),
+    ) -> ADDRESS;
     [MEMORY] munmap(addr: ADDRESS, length: ULONG);
     [MEMORY] mprotect(addr: ADDRESS, length: ULONG, prot: PROTECTION);
     [MEMORY] mremap(

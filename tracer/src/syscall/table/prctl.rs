@@ -3,6 +3,7 @@
 use linux_raw_sys::prctl::*;
 
 use super::credentials::CAPABILITY;
+use super::filter::SECCOMP_FILTER;
 use super::notation::{annotated, integer_in, named_result};
 use crate::syscall::vocabulary::*;
 
@@ -33,7 +34,7 @@ const MDWE: Type = UINT.flags(flags!("PR_MDWE_???": PR_MDWE_REFUSE_EXEC_GAIN, PR
 
 const SECCOMP: Type = group! {
     mode: ULONG.one_of(names!("SECCOMP_MODE_???": SECCOMP_MODE_DISABLED = 0, SECCOMP_MODE_STRICT, SECCOMP_MODE_FILTER)),
-    filter: switch(of("mode"), cases! { SECCOMP_MODE_STRICT => NOTHING, SECCOMP_MODE_FILTER => input(&super::filter::SECCOMP_FILTER) }, &FROM_3),
+    filter: switch(of("mode"), cases! { SECCOMP_MODE_STRICT => NOTHING, SECCOMP_MODE_FILTER => input(&SECCOMP_FILTER) }, &FROM_3),
 };
 
 const MACHINE_CHECK: Type = group! {

@@ -80,6 +80,20 @@ const CLONE_RESULTS: Type = structure! {
     shown pidfd, parent_tid
 };
 
+const CLONE_INPUT: Type =
+    input(&sized(&CLONE_ARGS, of("size")).when(&of("size").at_least(CLONE_ARGS_SIZE_VER0)));
+const WRITES_BOTH: u32 = CLONE_PIDFD | CLONE_PARENT_SETTID;
+/// Without these flags the call has no output, so its line is whole before it returns.
+const CLONE3_ARGS: Type = group! {
+    _flags: input(&U64),
+    cl_args: switch(
+        of("_flags").masked(WRITES_BOTH),
+        cases! { CLONE_PIDFD | CLONE_PARENT_SETTID | WRITES_BOTH => CLONE_INPUT.then(&CLONE_RESULTS) },
+        &CLONE_INPUT,
+    )
+    .overlaid(),
+};
+
 const PIDFD_FLAGS: Type = UINT
     .flags(flags!("PIDFD_???": PIDFD_NONBLOCK = O_NONBLOCK, PIDFD_THREAD = O_EXCL, PIDFD_AUTOKILL = O_TRUNC));
 
@@ -131,7 +145,7 @@ pub const ROWS: &[Syscall] = syscalls! {
     [PROCESS NEVER_RETURNS] exit(status: INT);
     [PROCESS NEVER_RETURNS] exit_group(status: INT);
     [PROCESS] clone(args: per_abi(&clone_registers!(child_tidptr: CHILD_TID, tls: TLS), &TLS_FIRST, &TLS_FIRST));
-    [PROCESS] clone3(cl_args: input(&sized(&CLONE_ARGS, of("size")).when(&of("size").at_least(CLONE_ARGS_SIZE_VER0))).then(&CLONE_RESULTS), size: ULONG);
+    [PROCESS] clone3(cl_args: CLONE3_ARGS, size: ULONG);
     [PROCESS] fork();
     [PROCESS] vfork();
 

@@ -85,7 +85,7 @@ pub const ROWS: &[Syscall] = syscalls! {
     [] sched_setparam(pid: PID, param: input(&SCHED_PARAM));
     [] sched_getparam(pid: PID, param: output(&SCHED_PARAM));
     [] sched_setscheduler(pid: PID, policy: POLICY_AND_FLAG, param: input(&SCHED_PARAM));
-    [] sched_getscheduler(pid: PID) -> noted(&LONG, "", &POLICY_AND_FLAG);
+    [] sched_getscheduler(pid: PID) -> noted(&HEX_LONG, "", &POLICY_AND_FLAG);
     [] sched_get_priority_max(policy: POLICY);
     [] sched_get_priority_min(policy: POLICY);
     [] sched_rr_get_interval(pid: PID, tp: output(&TIMESPEC));

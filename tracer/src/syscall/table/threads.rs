@@ -76,6 +76,14 @@ fn entry_alone(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     decoder.out().close();
 }
 
+/// `entry_number=12`
+fn chosen_entry(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    let group = if decoder.out().is_structured() { Group::Structure } else { Group::Phrase };
+    decoder.out().open(group);
+    decoder.show_field("entry_number", &UINT, integer_in(bytes));
+    decoder.out().close();
+}
+
 const WANTED_AREA: Type =
     switch(RESULT, cases! { 0 => USER_DESC }, &custom(&blob(fixed(4)), entry_alone));
 
@@ -89,7 +97,8 @@ pub const ROWS: &[Syscall] = syscalls! {
         sig: UINT.hex(),
     );
     [] rseq_slice_yield();
-    [] set_thread_area(u_info: early(&USER_DESC));
+    [] set_thread_area(u_info: early(&USER_DESC))
+        -> noted(&LONG, "", &again("u_info", &output(&custom(&blob(fixed(4)), chosen_entry))));
     [] get_thread_area(u_info: input(&WANTED_AREA).late());
     // The kernel returns an `int` without extending its sign.
     [] modify_ldt(func: INT, ptr: early(&USER_DESC.when(&of("bytecount").is(16))), bytecount: ULONG) -> INT;

@@ -6,6 +6,9 @@ use super::notation::named_result;
 use crate::syscall::vocabulary::*;
 
 pub const TIMESPEC: Type = structure! { tv_sec: LONG, tv_nsec: ULONG };
+/// With 64-bit times in every ABI. A 32-bit program may leave anything in the upper half of `tv_nsec`.
+pub const TIMESPEC64: Type =
+    per_abi(&TIMESPEC, &structure! { tv_sec: I64, tv_nsec: UINT, _padding: UINT }, &TIMESPEC);
 pub const TIMEVAL: Type = structure! { tv_sec: LONG, tv_usec: ULONG };
 
 pub const CLOCK: Type = INT.one_of(names!("CLOCK_???":
@@ -20,6 +23,7 @@ const TIMEZONE: Type = structure! { tz_minuteswest: INT, tz_dsttime: INT };
 
 const ITIMER: Type = INT.one_of(names!("ITIMER_???": ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF));
 const TIMER_FLAGS: Type = UINT.flags(flags!("TIMER_???": TIMER_ABSTIME));
+const HAS_REMAINDER: Condition = INTERRUPTED.and(&not(&of("flags").has(TIMER_ABSTIME)));
 
 pub const SIGEVENT: Type = structure! {
     sigev_value: structure! { sival_int: INT, sival_ptr: ADDRESS.overlaid() }.when(&of("_value").at_least(1)),
@@ -61,6 +65,8 @@ pub const ROWS: &[Syscall] = syscalls! {
     [CLOCK] clock_gettime(clockid: CLOCK, tp: output(&TIMESPEC));
     [CLOCK] clock_settime(clockid: CLOCK, tp: input(&TIMESPEC));
     [CLOCK] clock_getres(clockid: CLOCK, res: output(&TIMESPEC));
+    [CLOCK I386] clock_gettime64(clockid: CLOCK, tp: output(&TIMESPEC64));
+    [CLOCK I386] clock_getres_time64(clockid: CLOCK, res: output(&TIMESPEC64));
     [CLOCK] adjtimex(buf: output(&TIMEX)) -> CLOCK_STATE;
     [CLOCK] clock_adjtime(clockid: CLOCK, buf: output(&TIMEX)) -> CLOCK_STATE;
 
@@ -69,7 +75,13 @@ pub const ROWS: &[Syscall] = syscalls! {
         clockid: CLOCK,
         flags: TIMER_FLAGS,
         request: early(&TIMESPEC),
-        remain: output(&TIMESPEC).filled_if(&INTERRUPTED.and(&not(&of("flags").has(TIMER_ABSTIME)))),
+        remain: output(&TIMESPEC).filled_if(&HAS_REMAINDER),
+    );
+    [I386] clock_nanosleep_time64(
+        clockid: CLOCK,
+        flags: TIMER_FLAGS,
+        request: early(&TIMESPEC64),
+        remain: output(&TIMESPEC64).filled_if(&HAS_REMAINDER),
     );
 
     [] alarm(seconds: UINT);

@@ -19,6 +19,8 @@ const PTRACE_EVENT: Type = UINT.one_of(names!("PTRACE_EVENT_???":
     PTRACE_EVENT_EXIT, PTRACE_EVENT_SECCOMP, PTRACE_EVENT_STOP,
 ));
 
+const STATUS: Type = output(&custom(&INT, wait_status)).filled_if(&POSITIVE);
+
 /// `{WIFEXITED(s) && WEXITSTATUS(s) == 0}`
 fn wait_status(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     let status = read_integer(bytes, 4).unwrap_or(0);
@@ -49,7 +51,7 @@ fn wait_status(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
         decoder.show_number(ty, number);
     }
     if key == "stopped" && high & 0x80 != 0 {
-        decoder.out().symbol("|0x80");
+        decoder.out().symbol(" | 0x80");
     }
     decoder.out().symbol(if dumped_core { " && WCOREDUMP(s)}" } else { "}" });
     if event != 0 {
@@ -63,10 +65,11 @@ fn wait_status(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
 pub const ROWS: &[Syscall] = syscalls! {
     [PROCESS] wait4(
         pid: PID,
-        wstatus: output(&custom(&INT, wait_status)).filled_if(&POSITIVE),
+        wstatus: STATUS,
         options: WAIT_OPTIONS,
         rusage: output(&RUSAGE).filled_if(&POSITIVE),
     );
+    [PROCESS I386] waitpid(pid: PID, wstatus: STATUS, options: WAIT_OPTIONS);
     [PROCESS] waitid(
         idtype: INT.one_of(names!("P_???": P_ALL, P_PID, P_PGID, P_PIDFD)),
         id: switch(of("idtype"), cases! { P_PIDFD => FD }, &PID),
