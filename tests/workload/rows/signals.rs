@@ -8,7 +8,7 @@ use tracer_tests::case::*;
 pub const CASES: &[Case] = cases![
     actions,
     masks,
-    mask_as_numbers: "-X raw",
+    as_numbers: "-X raw",
     return_from_handler,
     alternate_stack,
     suspensions,
@@ -49,7 +49,10 @@ fn masks() {
     row!(SYS_rt_sigprocmask, 9, both, both, 4 => "rt_sigprocmask(0x9 /* SIG_??? */, {both}, {both}, 4)");
 }
 
-fn mask_as_numbers() {
+fn as_numbers() {
+    let pid = process::id();
+    row!(SYS_rt_sigqueueinfo, pid, 0, info(SIGCHLD, CLD_KILLED, [7, 9, 105, 0])
+        => "rt_sigqueueinfo({pid}, 0, {{si_signo=17, si_code=0x2, si_pid=7, si_uid=0, si_status=9, si_utime=105, si_stime=0}})");
     row!(SYS_rt_sigprocmask, SIG_SETMASK, place(set(&[SIGHUP, SIGQUIT])), 0, 8 => "rt_sigprocmask(0x2, [1 3], NULL, 8)").ok();
 }
 

@@ -98,15 +98,15 @@ pub const CLOCK_TICKS: Type = custom(&ULONG, clock_ticks);
 fn clock_ticks(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     let ticks = integer_in(bytes);
     let out = decoder.out();
-    out.number(ticks, Notation::Unsigned);
-    if ticks != 0 {
-        out.open(Group::Comment);
-        out.number(ticks / 100, Notation::Unsigned);
-        out.symbol(if ticks % 100 < 10 { ".0" } else { "." });
-        out.number(ticks % 100, Notation::Unsigned);
-        out.symbol(" s");
-        out.close();
+    if ticks == 0 || out.is_structured() {
+        return out.number(ticks, Notation::Unsigned);
     }
+    out.open(Group::Annotated(ticks, Notation::Unsigned));
+    out.number(ticks / 100, Notation::Unsigned);
+    out.symbol(if ticks % 100 < 10 { ".0" } else { "." });
+    out.number(ticks % 100, Notation::Unsigned);
+    out.symbol(" s");
+    out.close();
 }
 
 /// `__NR_getpid`
