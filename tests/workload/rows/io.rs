@@ -1,5 +1,7 @@
 //! Reading, writing, copying and flushing.
 
+#![expect(unsafe_code, reason = "installs a seccomp filter")]
+
 use libc::*;
 use linux_raw_sys::general::__NR_cachestat;
 use tracer_tests::case::*;
@@ -94,9 +96,24 @@ fn sync() {
         => "sync_file_range({fd}, 1, 2, SYNC_FILE_RANGE_WRITE|SYNC_FILE_RANGE_WAIT_AFTER)")
     .ok();
     // It has no argument to fail on, and writes out all that the machine has cached.
-    if in_vm() {
-        row!(SYS_sync => "sync()").ok();
+    if !in_vm() {
+        refuse(SYS_sync);
     }
+    row!(SYS_sync => "sync()");
+}
+
+/// Makes a call fail with `EPERM` from now on.
+fn refuse(number: c_long) {
+    let step = |code, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
+    let steps = place([
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ | BPF_K, 1, number as u32),
+        step(BPF_RET | BPF_K, 0, SECCOMP_RET_ERRNO | EPERM as u32),
+        step(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW),
+    ]);
+    let program = sock_fprog { len: 4, filter: steps.ptr() };
+    // SAFETY: the program and its steps outlive the call.
+    assert_eq!(unsafe { prctl(PR_SET_SECCOMP, c_ulong::from(SECCOMP_MODE_FILTER), &program) }, 0);
 }
 
 fn sizes() {
