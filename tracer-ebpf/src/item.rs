@@ -34,6 +34,16 @@ pub mod kind {
     pub const LOST: u8 = 9;
     /// A bare header: no item older than its time is still to come.
     pub const MARK: u8 = 10;
+    /// A [`Gap`](crate::why::Gap).
+    pub const GAP: u8 = 32;
+    /// A [`Wake`](crate::why::Wake).
+    pub const WAKE: u8 = 33;
+    /// A [`Hot`](crate::why::Hot).
+    pub const HOT: u8 = 34;
+    /// A [`Blocked`](crate::why::Blocked).
+    pub const BLOCKED: u8 = 35;
+    /// A [`Totals`](crate::why::Totals).
+    pub const TOTALS: u8 = 36;
     /// Kinds from here on are made by user space alone, which defines them.
     pub const FIRST_USER: u8 = 128;
 }
@@ -89,6 +99,16 @@ impl Call {
     pub const CUT: u32 = 1 << 5;
     /// The call is an exec that gave the thread its leader's id; it was entered under another.
     pub const NEW_TID: u32 = 1 << 6;
+    /// The call is not selected. It is sent as evidence, for one of the three reasons below.
+    pub const UNSELECTED: u32 = 1 << 7;
+    /// It is one of those that its thread made before the selected call that comes next.
+    pub const CONTEXT: u32 = 1 << 8;
+    /// It is a sample of the short calls that are added up in the kernel.
+    pub const SAMPLED: u32 = 1 << 9;
+    /// It is an attempt in a loop of retries.
+    pub const RETRY: u32 = 1 << 10;
+    /// The pending call has lasted long enough to be reported for its own sake.
+    pub const STUCK: u32 = 1 << 11;
 }
 
 /// The only item in a sample of a stack stream: it says whose the sample's registers and stack are.

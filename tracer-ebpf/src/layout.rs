@@ -10,7 +10,8 @@ pub const ABSENT: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug)]
 pub struct Place {
     pub structure: &'static str,
-    /// Member names joined by dots. The empty path stands for the structure's size.
+    /// Member names joined by dots. The empty path stands for the structure's size. A path that
+    /// ends in a colon is of a bit field, whose offset is in bits.
     pub path: &'static str,
     /// The programs can do without it.
     pub optional: bool,
@@ -45,6 +46,13 @@ fields! {
     TaskFiles = "task_struct" "files",
     TaskFs = "task_struct" "fs",
     TaskThreadPointer = "task_struct" "thread.fsbase",
+    TaskGlobalId = "task_struct" "pid",
+    TaskState = "task_struct" "__state",
+    TaskOnCpu = "task_struct" "on_cpu",
+    TaskStack = "task_struct" "stack",
+    TaskWaitsForIo = "task_struct" "in_iowait:",
+    TaskRunQueue = "task_struct" "se.cfs_rq" optional,
+    RunQueueThrottles = "cfs_rq" "throttle_count" optional,
     PidLevel = "pid" "level",
     PidNumbers = "pid" "numbers",
     UpidSize = "upid" "",
@@ -94,6 +102,10 @@ fields! {
     SockSocket = "sock" "sk_socket",
     SockType = "sock" "sk_type",
     SockProtocol = "sock" "sk_protocol",
+    SockBacklog = "sock" "sk_max_ack_backlog",
+    EpollReady = "eventpoll" "rdllist" optional,
+    EpollItemLink = "epitem" "rdllink" optional,
+    EpollItemDescriptor = "epitem" "ffd.fd" optional,
     SockFamily = "sock_common" "skc_family",
     SockState = "sock_common" "skc_state",
     SockLocal4 = "sock_common" "skc_rcv_saddr",

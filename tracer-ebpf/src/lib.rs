@@ -1,8 +1,8 @@
 //! What the eBPF programs and user space share: the items that the kernel side sends, the capture
 //! plans that it runs, and the settings and state in its maps.
 //!
-//! This crate is a part of `tracer` and has no stable API. The layouts in [`item`] and [`piece`]
-//! are stable, because recordings hold them.
+//! This crate is a part of `tracer` and has no stable API. The layouts in [`item`], [`piece`]
+//! and [`why`] are stable, because recordings hold them.
 
 #![no_std]
 
@@ -12,6 +12,7 @@ pub mod piece;
 pub mod plan;
 pub mod settings;
 pub mod state;
+pub mod why;
 
 /// The compiled programs for this architecture, aligned as an ELF parser needs them.
 #[cfg(not(target_arch = "bpf"))]

@@ -17,6 +17,10 @@ pub mod kind {
     pub const INSTRUCTION: u8 = 4;
     /// Strings from the stack of the image that an exec has loaded; `key` is one of [`super::image`].
     pub const IMAGE: u8 = 5;
+    /// The call's [`Circumstances`](crate::why::Circumstances).
+    pub const CIRCUMSTANCES: u8 = 16;
+    /// The [`Conversation`](crate::why::Conversation) on the descriptor `key`.
+    pub const CONVERSATION: u8 = 17;
 }
 
 /// The keys of [`kind::IMAGE`] pieces. They stand in for the inputs of an exec that were not

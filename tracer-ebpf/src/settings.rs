@@ -27,6 +27,8 @@ pub struct Settings {
     pub batch_bytes: u32,
     /// How many of the [`STACK_SIZES`] have a stream.
     pub stack_streams: u32,
+    /// How many of a thread's earlier calls are kept, to be sent before one that is shown.
+    pub context_calls: u64,
 }
 
 impl Settings {
@@ -38,6 +40,12 @@ impl Settings {
     pub const INSTRUCTIONS: u32 = 1 << 2;
     /// Some plan describes descriptors.
     pub const DESCRIPTORS: u32 = 1 << 3;
+    /// Spans of at least `slow_ns` are explained, and shorter ones are added up.
+    pub const WHY: u32 = 1 << 8;
+    /// Calls that are selected are added up, and not sent.
+    pub const COUNT: u32 = 1 << 9;
+    /// They are added up by their duration too.
+    pub const HISTOGRAM: u32 = 1 << 10;
 }
 
 /// How a call ended.
@@ -66,6 +74,20 @@ impl Rule {
     pub const STACK: u16 = 1 << 1;
     pub const EXEC: u16 = 1 << 2;
     pub const NEVER_RETURNS: u16 = 1 << 3;
+    /// The first argument is a descriptor that the call reads, writes or closes.
+    pub const RECEIVES: u16 = 1 << 4;
+    pub const SENDS: u16 = 1 << 5;
+    pub const CLOSES: u16 = 1 << 6;
+    /// What it sends is in the iovecs of its second argument, or of the message there.
+    pub const IOVECS: u16 = 1 << 7;
+    pub const MESSAGE: u16 = 1 << 8;
+    /// The first argument is an epoll set, which the call waits on.
+    pub const EPOLLS: u16 = 1 << 9;
+    /// The call only lets time pass, always or if its first argument is 0.
+    pub const SLEEPS: u16 = 1 << 10;
+    pub const SLEEPS_IF_EMPTY: u16 = 1 << 11;
+    /// A failure may mean "not now".
+    pub const RETRIED: u16 = 1 << 12;
 }
 
 /// The last of each convention's rules stands for all higher numbers.

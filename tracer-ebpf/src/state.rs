@@ -2,6 +2,8 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::why::{Retry, Split};
+
 /// The threads that can be traced at a time.
 pub const MAX_THREADS: u32 = 1 << 16;
 /// The bytes of entry pieces that wait with their thread for the call's verdict. More are sent at
@@ -9,6 +11,13 @@ pub const MAX_THREADS: u32 = 1 << 16;
 pub const STASH_BYTES: usize = 416;
 /// A second batch serves a program that has preempted the writer of the first.
 pub const BATCHES_PER_CPU: u32 = 2;
+
+/// The entries of the tables of totals, of conversations and of calls kept as context.
+pub const MAX_TOTALS: u32 = 1 << 16;
+pub const MAX_CONVERSATIONS: u32 = 1 << 14;
+pub const MAX_KEPT_CALLS: u32 = 1 << 16;
+/// The calls that can be kept as context for one thread.
+pub const MAX_CONTEXT: u32 = 256;
 
 /// The values of [`Thread::phase`].
 pub mod phase {
@@ -27,6 +36,9 @@ pub struct Thread {
     pub phase: u32,
     pub flags: u32,
     pub call: CallState,
+    pub watch: Watch,
+    /// How many calls have been kept as context since the last that was shown.
+    pub context_calls: u64,
     pub stash: [u8; STASH_BYTES],
 }
 
@@ -55,6 +67,45 @@ pub struct CallState {
     pub stash_len: u32,
 }
 
+/// What is known of the span that a thread is in, and of what led to it.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Watch {
+    pub since: u64,
+    /// Up to the last time that the thread got a CPU.
+    pub split: Split,
+    /// When it lost its CPU, or 0 while it has one.
+    pub off_since: u64,
+    /// When it was woken, or 0 if it has not been since it lost its CPU.
+    pub woken: u64,
+    /// One of [`off_cpu`](crate::why::off_cpu).
+    pub off_kind: u32,
+    pub flags: u32,
+    /// In this span: the longest wait for a CPU, and the longest sleep whose end was reported.
+    pub longest_wait: u64,
+    pub longest_sleep: u64,
+    /// The time in short sleeps since one of them was last reported.
+    pub unsampled_sleep: u64,
+    /// One more than the descriptor that ended this span's wait on an epoll set, or 0.
+    pub ready: u32,
+    /// One more than the accepted socket that the thread last read from, or 0.
+    pub request: u32,
+    pub retry: Retry,
+    /// When the last sleep of the retry loop ended, and when an attempt was last sent.
+    pub retry_woke: u64,
+    pub retry_sent: u64,
+    pub retry_step: u64,
+}
+
+impl Watch {
+    /// The thread has left its CPU in this span, so there is something to reset.
+    pub const SWITCHED: u32 = 1 << 0;
+    /// A short sleep's end was reported, so the span is sent as a sample.
+    pub const SAMPLED: u32 = 1 << 1;
+    /// The thread's cgroup was out of quota as it began to wait for a CPU.
+    pub const THROTTLED: u32 = 1 << 2;
+}
+
 /// What all CPUs share.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -73,10 +124,15 @@ pub struct Shared {
     pub attached: u64,
     /// Threads that should be traced and are not, because the table had no room.
     pub threads_missed: u64,
+    /// Short spans that are in no total, and calls not kept as context, for the same reason.
+    pub totals_missed: u64,
+    pub context_missed: u64,
+    /// Stacks of running threads that a full ring refused.
+    pub hot_missed: u64,
 }
 
-/// Where the `describe` program leaves the body of a descriptor's piece.
-pub type Description = [u8; 4608];
+/// Where the `describe` program leaves its pieces.
+pub type Description = [u8; 4736];
 
 /// What the `flush` program returns.
 pub mod flushed {

@@ -25,6 +25,10 @@ impl Pid {
 impl Time {
     pub const MAX: Self = Self(u64::MAX);
 
+    pub fn before(self, duration: std::time::Duration) -> Self {
+        Self(self.0.saturating_sub(u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)))
+    }
+
     /// Nanoseconds since `earlier`, or 0 if that is later.
     pub fn since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0)

@@ -1,10 +1,12 @@
 //! A Linux syscall tracer. The product is the `tracer` binary; this library has no other API.
 
+mod analysis;
 mod app;
 mod capture;
 mod cli;
 mod decode;
 mod event;
+mod human;
 mod ids;
 mod live;
 mod output;
@@ -16,6 +18,7 @@ mod selection;
 mod stack;
 mod sys;
 mod syscall;
+mod tally;
 mod trace;
 mod user;
 

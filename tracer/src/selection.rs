@@ -25,6 +25,26 @@ pub struct Selection {
     /// New threads and processes are traced too.
     pub follow: bool,
     pub stacks: StackConditions,
+    /// Spans of at least `slow` are explained.
+    #[serde(default)]
+    pub explain: Option<Explain>,
+    /// Calls are reported once they have been in progress for this long.
+    #[serde(default)]
+    pub stuck: Option<Duration>,
+    /// How many of its thread's earlier calls come before each call that is shown.
+    #[serde(default)]
+    pub context: u32,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Explain {
+    /// Calls, for the sake of those that are stuck. The only findings are deadlocks.
+    Stuck,
+    /// Calls and gaps, with all findings.
+    Why,
 }
 
 bitflags::bitflags! {

@@ -70,11 +70,36 @@ impl Registers {
     }
 }
 
-/// Whether these saved registers are those of a call that has no result yet. The kernel puts
-/// `-ENOSYS` in the result's place on entry.
+/// A field of the registers that a task saved on entering the kernel.
+macro_rules! saved {
+    ($registers:expr, $field:ident) => {
+        $registers.plus(core::mem::offset_of!(Registers, $field) as u64).read::<u64>()
+    };
+}
+
+#[inline(always)]
+pub fn instruction(registers: Kernel) -> u64 {
+    saved!(registers, ip)
+}
+
+#[inline(always)]
+pub fn stack_pointer(registers: Kernel) -> u64 {
+    saved!(registers, sp)
+}
+
+#[inline(always)]
+pub fn frame_pointer(registers: Kernel) -> u64 {
+    saved!(registers, bp)
+}
+
+/// Whether the task entered the kernel by a call, and not by an interrupt or a fault.
+#[inline(always)]
+pub fn entered_by_call(registers: Kernel) -> bool {
+    saved!(registers, orig_ax) as i64 >= 0
+}
+
+/// Whether the call has no result yet. The kernel puts `-ENOSYS` in its place on entry.
 #[inline(always)]
 pub fn is_in_call(registers: Kernel) -> bool {
-    let field = |offset: usize| registers.plus(offset as u64).read::<i64>();
-    field(core::mem::offset_of!(Registers, orig_ax)) >= 0
-        && field(core::mem::offset_of!(Registers, ax)) == -ENOSYS
+    entered_by_call(registers) && saved!(registers, ax) as i64 == -ENOSYS
 }

@@ -40,12 +40,15 @@ pub struct Batch {
     pub len: Cell<u32>,
     /// Where the call that is being written starts.
     pub item: Cell<u32>,
-    /// For the plan that is running: the phase of its pieces, the bytes that it has copied, whether
+    /// For the plan that is running: the phase of its pieces, the bytes that it has and may copy, whether
     /// a copy has failed, and the task whose descriptors it describes.
     pub phase: Cell<u32>,
     pub copied: Cell<u32>,
+    pub budget: Cell<u32>,
     pub faulted: Cell<u32>,
     pub task: Cell<u64>,
+    /// For the context that is being sent: the next of the calls that were kept.
+    pub serial: Cell<u64>,
     pub machine: UnsafeCell<Machine>,
     pub walk: UnsafeCell<Walk>,
     padding: u32,

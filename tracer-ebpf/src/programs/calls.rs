@@ -9,18 +9,19 @@ use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use tracer_ebpf::item::{Call, Stack, kind};
 use tracer_ebpf::piece;
-use tracer_ebpf::plan::Machine;
+use tracer_ebpf::plan::{BYTE_BUDGET, Machine};
 use tracer_ebpf::settings::{Rule, Settings, status};
 use tracer_ebpf::state::{Thread, phase};
 
 use crate::arch::Registers;
 use crate::batch::Batch;
-use crate::copy::Writer;
-use crate::kernel::{Kernel, Task, atomic_add, now, publish};
+use crate::copy::{Pieces, Writer};
+use crate::kernel::{Task, atomic_add, now, publish};
 use crate::maps::{rule_of, setting, shared, switched_on, thread_of};
 use crate::output::{Context, Single, count_loss, header};
 use crate::signals::was_killed;
 use crate::stacks::send_with_stack;
+use crate::{context, conversations, retries, spans, totals};
 
 /// A traced thread at one of the two tracepoints.
 struct Stop<'a> {
@@ -71,50 +72,81 @@ impl Stop<'_> {
         (call.flags, call.stash_len) = (flags, 0);
     }
 
-    /// The call's rule, if it may be shown.
+    /// Whether the call may be shown.
     #[inline(always)]
-    fn selected(&self) -> Option<Rule> {
+    fn selects(&self, rule: Rule) -> bool {
         let launching = self.thread.flags & Thread::LAUNCHING != 0;
         let wanted = Rule::SELECTED | if launching { Rule::EXEC } else { 0 };
-        rule_of(&self.thread.call).filter(|rule| rule.flags & wanted == wanted)
+        rule.flags & wanted == wanted
+    }
+
+    /// The call's rule and the time, if there is anything to do for it.
+    #[inline(always)]
+    fn consider(&self) -> Option<(Rule, u64)> {
+        let rule = rule_of(&self.thread.call)?;
+        (switched_on(Settings::WHY) || self.selects(rule)).then(|| (rule, now()))
     }
 
     #[inline(always)]
     fn enter(&mut self) {
-        if let Some(rule) = self.selected() {
-            self.thread.call.entered = now();
-            if rule.flags & Rule::NEVER_RETURNS != 0 {
-                self.thread.call.flags = Call::NO_RETURN;
-                return self.end(rule, status::UNFINISHED, 0, self.thread.call.entered);
-            }
-            if rule.flags & Rule::EXEC != 0 {
-                self.take_stack_of_exec(rule);
-            }
-            if rule.entry_plan != 0 {
-                let stack = self.registers.stack_pointer();
-                capture_entry(self.context, Kernel::current_task(), self.thread, rule, stack);
+        if let Some((rule, time)) = self.consider() {
+            self.start_clock(time);
+            if self.selects(rule) {
+                if rule.flags & Rule::NEVER_RETURNS != 0 {
+                    self.thread.call.flags = Call::NO_RETURN;
+                    if is_shown(status::UNFINISHED, 0) && !switched_on(Settings::COUNT) {
+                        self.send(rule, status::UNFINISHED, 0, time);
+                    }
+                    return;
+                }
+                if rule.flags & Rule::EXEC != 0 {
+                    self.take_stack_of_exec(rule);
+                }
+                if rule.entry_plan != 0 {
+                    capture_entry(self.context, self.thread, rule, self.registers.stack_pointer());
+                }
             }
         }
         publish(&raw mut self.thread.phase, phase::IN_CALL);
+    }
+
+    #[inline(always)]
+    fn start_clock(&mut self, time: u64) {
+        self.thread.call.entered = time;
+        if switched_on(Settings::WHY) {
+            spans::end_gap(self.context, self.thread, time);
+        }
     }
 
     /// An exec that succeeds has destroyed its stack by the exit. It gets one here, unless that
     /// would be for a verdict that is not in yet.
     #[inline(always)]
     fn take_stack_of_exec(&mut self, rule: Rule) {
-        let is_shown = setting!(slow_ns) == 0 && setting!(statuses) & status::SUCCESSFUL != 0;
-        if is_shown && rule.flags & Rule::STACK != 0 {
+        if is_shown(status::SUCCESSFUL, 0) && rule.flags & Rule::STACK != 0 {
             self.take_stack(self.thread.call.entered);
         }
     }
 
     #[inline(always)]
     fn exit(&mut self, task: Task, result: i64) {
-        let Some(rule) = self.selected() else { return };
-        let time = now();
+        let Some((rule, time)) = self.consider() else { return };
         if self.thread.call.flags & Call::NO_ENTRY != 0 {
-            self.thread.call.entered = time;
+            self.start_clock(time);
         }
+        let is_attempt =
+            switched_on(Settings::WHY) && retries::follow(self.thread, rule, result, time);
+        if self.selects(rule) {
+            self.judge(task, rule, result, (time, is_attempt));
+        }
+        if switched_on(Settings::WHY) {
+            conversations::follow(self.thread, rule, result, time);
+            spans::begin(&mut self.thread.watch, time);
+        }
+    }
+
+    /// Sends the call, adds it up, keeps it as context, or drops it.
+    #[inline(always)]
+    fn judge(&mut self, task: Task, rule: Rule, result: i64, (time, is_attempt): (u64, bool)) {
         let status = if was_killed(task) {
             self.thread.call.flags |= Call::NO_RETURN;
             status::UNFINISHED
@@ -123,38 +155,79 @@ impl Stop<'_> {
         } else {
             status::SUCCESSFUL
         };
-        self.end(rule, status, result, time);
+        let duration = time.wrapping_sub(self.thread.call.entered);
+        let mut purpose = if is_attempt { Call::RETRY } else { 0 };
+        if is_shown(status, duration) {
+            if switched_on(Settings::COUNT)
+                && (status == status::UNFINISHED
+                    || totals::count(&self.thread.call, status == status::FAILED, duration))
+            {
+                return;
+            }
+        } else {
+            let call = (self.thread.call.number, self.thread.call.abi);
+            if switched_on(Settings::WHY)
+                && duration < setting!(slow_ns)
+                && totals::add_short(self.thread, call, duration)
+            {
+                purpose |= Call::SAMPLED;
+            }
+            if purpose == 0 && !context::is_wanted() {
+                return;
+            }
+            purpose |= Call::UNSELECTED;
+        }
+        self.thread.call.flags |= purpose;
+        self.send(rule, status, result, time);
     }
 
     #[inline(always)]
-    fn end(&mut self, rule: Rule, status: u32, result: i64, time: u64) {
-        let duration = time.wrapping_sub(self.thread.call.entered);
-        if setting!(statuses) & status == 0 || duration < setting!(slow_ns) {
-            return;
-        }
+    fn send(&mut self, rule: Rule, status: u32, result: i64, time: u64) {
+        let is_selected = self.thread.call.flags & Call::UNSELECTED == 0;
+        let is_only_kept = context::is_wanted()
+            && !is_selected
+            && self.thread.call.flags & (Call::SAMPLED | Call::RETRY) == 0;
         let replaced_image = rule.flags & Rule::EXEC != 0 && result == 0;
-        if deserves_stack(rule, status, duration) && !replaced_image {
+        let duration = time.wrapping_sub(self.thread.call.entered);
+        if !is_only_kept && deserves_stack(rule, status, duration) && !replaced_image {
             self.take_stack(time);
         }
-        let Some(batch) = Batch::acquire() else { return count_loss(1, 0, time) };
-        let (thread, writer) =
-            (&*self.thread, Writer::begin(batch, self.context, self.thread, rule));
-        let mut flags = thread.call.flags;
+        let Some(batch) = Batch::acquire() else {
+            return count_loss(is_selected.into(), (!is_selected).into(), time);
+        };
+        if context::is_wanted() && is_selected {
+            context::send(batch, self.context, self.thread);
+        }
+        let writer = Writer::begin(batch, self.context, self.thread, rule);
+        let (thread, mut flags) = (&*self.thread, self.thread.call.flags);
         writer.append_stash(thread);
         if switched_on(Settings::INSTRUCTIONS) {
             writer.append_instruction(thread.call.instruction);
         }
+        if switched_on(Settings::WHY) && !is_only_kept {
+            spans::append_circumstances(Pieces(batch), thread);
+        }
         if replaced_image {
-            if thread.flags & Thread::ENTRY_FAULTED != 0 {
+            if thread.flags & Thread::ENTRY_FAULTED != 0 && !is_only_kept {
                 writer.append_image(thread.flags & Thread::INTERPRETED == 0);
             }
         } else if rule.exit_plan != 0 {
-            let task = (Kernel::current_task(), thread);
-            if !writer.run(rule.exit_plan, piece::phase::EXIT, task, result) {
+            let budget = if is_only_kept { context::KEPT_BYTES as u32 } else { BYTE_BUDGET };
+            if !writer.run((rule.exit_plan, piece::phase::EXIT), budget, thread, result)
+                && !is_only_kept
+            {
                 flags |= Call::CUT;
             }
         }
         writer.end_call(flags, result, time);
+        if context::is_wanted() && !is_selected {
+            context::keep(batch, self.thread);
+        }
+        if is_only_kept {
+            batch.len.set(batch.item.get());
+        } else {
+            batch.count(is_selected, time);
+        }
         batch.release(self.context);
     }
 
@@ -173,6 +246,11 @@ impl Stop<'_> {
 }
 
 #[inline(always)]
+fn is_shown(status: u32, duration: u64) -> bool {
+    setting!(statuses) & status != 0 && duration >= setting!(slow_ns)
+}
+
+#[inline(always)]
 fn deserves_stack(rule: Rule, status: u32, duration: u64) -> bool {
     let (slow, every) = (setting!(stack_slow_ns), setting!(stack_every));
     let is_nth = every != 0
@@ -185,11 +263,12 @@ fn deserves_stack(rule: Rule, status: u32, duration: u64) -> bool {
 
 /// Runs the entry plan of the call that a thread has begun.
 #[inline(always)]
-fn capture_entry(context: Context, task: Kernel, thread: &mut Thread, rule: Rule, stack: u64) {
+fn capture_entry(context: Context, thread: &mut Thread, rule: Rule, stack: u64) {
     let Some(batch) = Batch::acquire() else { return };
     let writer = Writer::begin(batch, context, thread, rule);
     writer.set_stack_pointer(stack);
-    if !writer.run(rule.entry_plan, piece::phase::ENTRY, (task, thread), Machine::NO_RESULT) {
+    if !writer.run((rule.entry_plan, piece::phase::ENTRY), BYTE_BUDGET, thread, Machine::NO_RESULT)
+    {
         thread.call.flags |= Call::CUT;
     }
     thread.flags &= !Thread::ENTRY_FAULTED;

@@ -8,7 +8,7 @@ use aya_ebpf::helpers::generated as helpers;
 use tracer_ebpf::item::{Call, kind};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::piece::{self, Piece, image};
-use tracer_ebpf::plan::{BYTE_BUDGET, MAX_COPY, MAX_STEPS, Register, STEP_BUDGET, Target};
+use tracer_ebpf::plan::{MAX_COPY, MAX_STEPS, Register, STEP_BUDGET, Target};
 use tracer_ebpf::settings::{Rule, Settings};
 use tracer_ebpf::state::{STASH_BYTES, Thread};
 
@@ -66,19 +66,21 @@ impl Writer {
         machine.registers[usize::from(Register::STACK.0)] = address;
     }
 
-    /// Returns whether the plan ran to its end.
+    /// Runs a plan for the current thread, until it has copied `budget` bytes. Returns whether it
+    /// ran to its end.
     #[inline(always)]
-    pub fn run(self, plan: u16, phase: u8, (task, thread): (Kernel, &Thread), result: i64) -> bool {
+    pub fn run(self, (plan, phase): (u16, u8), budget: u32, thread: &Thread, result: i64) -> bool {
         // SAFETY: the batch is ours, and no step is running.
         let machine = unsafe { &mut *self.batch.machine.get() };
         machine.registers[..6].copy_from_slice(&thread.call.args);
         machine.registers[usize::from(Register::RESULT.0)] = result as u64;
         machine.next = plan.into();
         self.batch.phase.set(phase.into());
-        self.batch.task.set(task.0);
+        self.batch.task.set(Kernel::current_task().0);
+        self.batch.budget.set(budget);
         self.batch.copied.set(0);
         self.batch.faulted.set(0);
-        repeat(STEP_BUDGET, self) && self.batch.copied.get() < BYTE_BUDGET
+        repeat(STEP_BUDGET, self) && self.batch.copied.get() < budget
     }
 
     /// Sends the call so far as a part if the batch is full, and goes on in a copy of its item.
@@ -105,23 +107,23 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn end(&mut self, is_call: bool, time: u64) {
+    fn set_size(&mut self) {
         self.call().header.size = (self.batch.len.get() - self.batch.item.get()) as u16;
-        self.batch.count(is_call, time);
     }
 
     #[inline(always)]
     fn end_part(&mut self) {
-        let time = self.call().entered;
-        self.end(false, time);
+        self.set_size();
+        self.batch.count(false, self.call().entered);
     }
 
+    /// The caller counts the item, or takes it out of the batch again.
     #[inline(always)]
     pub fn end_call(mut self, flags: u32, result: i64, time: u64) {
         let call = self.call();
         (call.header.kind, call.header.flags, call.header.time) = (kind::CALL, flags, time);
         call.result = result;
-        self.end(true, time);
+        self.set_size();
     }
 
     /// Ends the entry's item: its pieces move to the thread if they fit, and else are sent.
@@ -169,9 +171,23 @@ impl Writer {
 impl Loop for Writer {
     #[inline(always)]
     fn turn(&mut self) -> bool {
+        if self.batch.copied.get() >= self.batch.budget.get() {
+            return false;
+        }
         self.make_room();
         take_step(self.batch.index.get()) != 0
     }
+}
+
+/// A number in the running thread's memory, or 0.
+#[inline(always)]
+pub fn load_user(address: u64, width: u8) -> u64 {
+    let (mut word, width) = (0u64, at_most(width.into(), 8) as u32);
+    // SAFETY: the word has room, and the helper checks the source. It zeroes what it fails at.
+    unsafe {
+        helpers::bpf_probe_read_user((&raw mut word).cast(), width, address as *const c_void)
+    };
+    word
 }
 
 #[inline(always)]
@@ -189,7 +205,7 @@ extern "C" fn take_step(index: u32) -> i32 {
     // SAFETY: the caller holds the batch, and nothing that a step calls touches the machine.
     let machine = unsafe { &mut *batch.machine.get() };
     let step = &tables.steps[machine.next as usize % MAX_STEPS];
-    i32::from(batch.copied.get() < BYTE_BUDGET && machine.take(step, &mut Pieces(batch)))
+    i32::from(machine.take(step, &mut Pieces(batch)))
 }
 
 #[unsafe(no_mangle)]
@@ -236,6 +252,13 @@ impl Pieces {
         self.0.copied.set(self.0.copied.get() + size);
     }
 
+    #[inline(always)]
+    pub fn append<T>(self, kind: u8, key: u64, body: T) {
+        // SAFETY: the body has room.
+        unsafe { self.body::<T>(0).write(body) };
+        self.commit(kind, key, size_of::<T>() as u32);
+    }
+
     /// Returns how many bytes were read into the body: all that fit, or none.
     #[inline(always)]
     fn read(self, address: u64, len: u64) -> u32 {
@@ -267,12 +290,7 @@ impl Pieces {
 impl Target for Pieces {
     #[inline(always)]
     fn load(&mut self, address: u64, width: u8) -> u64 {
-        let (mut word, width) = (0u64, at_most(width.into(), 8) as u32);
-        // SAFETY: the word has room, and the helper checks the source. It zeroes what it fails at.
-        unsafe {
-            helpers::bpf_probe_read_user((&raw mut word).cast(), width, address as *const c_void);
-        }
-        word
+        load_user(address, width)
     }
 
     #[inline(always)]
@@ -299,8 +317,6 @@ impl Target for Pieces {
 
     #[inline(always)]
     fn note(&mut self, address: u64, value: u64) {
-        // SAFETY: the body has room.
-        unsafe { self.body::<u64>(0).write(value) };
-        self.commit(piece::kind::NOTE, address, size_of::<u64>() as u32);
+        self.append(piece::kind::NOTE, address, value);
     }
 }

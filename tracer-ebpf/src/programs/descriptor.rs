@@ -10,23 +10,25 @@ use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::layout::Field;
-use tracer_ebpf::piece::{File, Piece, Socket, kind};
+use tracer_ebpf::piece::{File, Socket, kind, phase};
 use tracer_ebpf::state::Description;
 use zerocopy::FromZeros;
 
 use crate::batch::Batch;
+use crate::conversations;
 use crate::copy::Pieces;
 use crate::kernel::{Kernel, Loop, at_most, offset, present, repeat};
-use crate::maps::shared;
+use crate::maps::{shared, switched_on};
 use crate::output::Context;
+use tracer_ebpf::settings::Settings;
 
 const AT_FDCWD: i32 = -100;
 pub const SOCKFS_MAGIC: u32 = 0x534f_434b;
 const NSFS_MAGIC: u32 = 0x6e73_6673;
 const TMPFS_MAGIC: u32 = 0x0102_1994;
-const AF_UNIX: u16 = 1;
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
+pub const AF_UNIX: u16 = 1;
+pub const AF_INET: u16 = 2;
+pub const AF_INET6: u16 = 10;
 const AF_NETLINK: u16 = 16;
 const SUN_PATH_BYTES: usize = 108;
 const PATH_MAX: u32 = 4096;
@@ -57,25 +59,20 @@ pub fn file_of(task: Kernel, descriptor: i32) -> Kernel {
 static DESCRIPTION: Array<Description> = Array::with_max_entries(1, 0);
 
 /// Attached to nothing: user space runs it with a task and a descriptor, for a call that is blocked.
-/// Returns the length of the description, or 0.
+/// Returns the length of the pieces.
 #[raw_tracepoint]
 fn describe(context: RawTracePointContext) -> u32 {
     let Some(description) = DESCRIPTION.get_ptr_mut(0) else { return 0 };
     let Some(batch) = Batch::acquire() else { return 0 };
     let start = batch.len.get();
     batch.task.set(context.arg(0));
+    batch.phase.set(phase::EXIT.into());
     describe_file(batch.index.get(), context.arg(1));
-    let len = (batch.len.get() != start).then(|| {
-        let piece = batch.at::<Piece>(start);
-        // SAFETY: the piece was just written, and one thread of the tracer runs this program.
-        unsafe {
-            Kernel(piece.add(1) as u64).read_into(&mut *description);
-            (*piece).len
-        }
-    });
-    batch.len.set(start);
+    // SAFETY: one thread of the tracer runs this program.
+    Kernel(batch.at::<u8>(start) as u64).read_into(unsafe { &mut *description });
+    let len = batch.len.replace(start) - start;
     batch.release(Context(context.as_ptr()));
-    len.unwrap_or(0)
+    len
 }
 
 /// Appends a piece for a descriptor of the batch's task, if it is open.
@@ -110,6 +107,9 @@ pub extern "C" fn describe_file(index: u32, descriptor: i32) -> i32 {
     // SAFETY: the body has room.
     unsafe { pieces.body::<File>(0).write(file) };
     pieces.commit(kind::DESCRIPTOR, i64::from(descriptor) as u64, len as u32);
+    if switched_on(Settings::WHY) {
+        conversations::append(pieces, descriptor);
+    }
     0
 }
 

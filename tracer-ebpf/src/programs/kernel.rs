@@ -6,6 +6,7 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated as helpers;
 use tracer_ebpf::layout::{ABSENT, Field, Offsets};
+use tracer_ebpf::why::KernelFrames;
 use zerocopy::FromBytes;
 
 use crate::maps::constant;
@@ -95,6 +96,13 @@ impl Task {
         unsafe { self.0.byte_add(offset(field) as usize).cast::<T>().read_volatile() }
     }
 
+    /// A bit field, whose offset is in bits.
+    #[inline(always)]
+    pub fn bit(self, field: Field) -> bool {
+        let bits = offset(field);
+        self.address().plus(bits / 8).read::<u8>() >> (bits % 8) & 1 != 0
+    }
+
     /// The address as a map's key. To the verifier it is still a pointer.
     #[inline(always)]
     pub fn key(self) -> Kernel {
@@ -113,6 +121,14 @@ impl Task {
         // SAFETY: the verifier checks that this is a task.
         Task(unsafe { helpers::bpf_task_pt_regs(self.0.cast()) } as *mut c_void).address()
     }
+}
+
+/// The kernel stack of a task that is not running. The helper zeroes what it does not fill.
+#[inline(always)]
+pub fn task_frames(task: Task, frames: &mut KernelFrames) {
+    let size = size_of::<KernelFrames>() as u32;
+    // SAFETY: the verifier checks that this is a task, and that the frames have that size.
+    unsafe { helpers::bpf_get_task_stack(task.0.cast(), frames.as_mut_ptr().cast(), size, 0) };
 }
 
 #[inline(always)]

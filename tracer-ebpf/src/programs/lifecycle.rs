@@ -20,11 +20,14 @@ use crate::arch::{Registers, is_in_call};
 use crate::kernel::{Kernel, Task, atomic_add, now, offset, publish};
 use crate::maps::{THREADS, shared, switched_on, thread_of};
 use crate::output::{Context, Single, header};
+use crate::scheduler::waiting_for;
+use crate::spans;
+use tracer_ebpf::why::off_cpu;
 
 /// In `signal_struct.flags`: the whole process is ending.
 pub const SIGNAL_GROUP_EXIT: u32 = 4;
 /// In `task_struct.flags`.
-const PF_EXITING: u32 = 4;
+pub const PF_EXITING: u32 = 4;
 const EEXIST: i32 = 17;
 
 /// A thread's state is larger than the BPF stack, so it is made here and in [`STAGING`].
@@ -96,12 +99,14 @@ fn sched_process_fork(context: RawTracePointContext) -> u32 {
     }
     let Some(thread) = thread_of(child) else { return 0 };
     (thread.pid, thread.tid) = (pid_of(child, shared), tid_of(child, shared));
+    let time = now();
     thread.phase = phase::NEWBORN;
+    spans::begin_off_cpu(&mut thread.watch, off_cpu::RUNQUEUE, time);
     if is_command {
         (shared.launcher, thread.flags) = (0, Thread::LAUNCHING);
     }
     debug!(&context, "following thread {} of process {}", thread.tid, thread.pid);
-    announce(Context(context.as_ptr()), child, thread, creator.unwrap_or_default(), now());
+    announce(Context(context.as_ptr()), child, thread, creator.unwrap_or_default(), time);
     0
 }
 
@@ -139,6 +144,10 @@ fn sched_process_exit(context: RawTracePointContext) -> u32 {
     let superseded_by = if is_superseded { tid_of(successor, shared) } else { 0 };
     let flags = if process.get::<u32>(Field::SignalLive) == 0 { Exit::LAST_THREAD } else { 0 };
     let time = now();
+    if switched_on(Settings::WHY) && thread.phase != phase::IN_CALL {
+        spans::end_gap(Context(context.as_ptr()), thread, time);
+    }
+    crate::context::forget();
     let header = header::<Exit>(kind::EXIT, flags, thread, time);
     Single::new(Exit { header, status, superseded_by }).send(Context(context.as_ptr()), time);
     let _ = THREADS.remove(task.0);
@@ -175,6 +184,10 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
     registers.read_call(task, &mut thread.call);
     thread.call.number = registers.number() as u32;
     (thread.call.entered, thread.call.flags) = (time, Call::BEFORE_ATTACH);
+    spans::begin_off_cpu(&mut thread.watch, waiting_for(task), time);
+    if address.get::<u8>(Field::TaskOnCpu) != 0 {
+        thread.watch.off_since = 0;
+    }
     match THREADS.insert(address.0, &*thread, BPF_NOEXIST.into()) {
         // The thread may have passed its exit's tracepoint meanwhile, and its address will be reused.
         Ok(()) if is_exiting() => drop(THREADS.remove(address.0)),

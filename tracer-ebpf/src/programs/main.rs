@@ -14,15 +14,22 @@
 mod arch;
 mod batch;
 mod calls;
+mod context;
+mod conversations;
 mod copy;
 mod descriptor;
 mod kernel;
 mod lifecycle;
 mod maps;
 mod output;
+mod retries;
 mod samples;
+mod scheduler;
 mod signals;
+mod spans;
 mod stacks;
+mod totals;
+mod whereabouts;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

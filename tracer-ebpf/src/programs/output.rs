@@ -6,11 +6,12 @@
 use core::ffi::c_void;
 
 use aya_ebpf::bindings::BPF_F_CURRENT_CPU;
-use aya_ebpf::helpers::generated::bpf_perf_event_output;
+use aya_ebpf::helpers::generated::{bpf_get_stack, bpf_perf_event_output};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{PerCpuArray, PerfEventByteArray};
 use tracer_ebpf::item::{Header, Lost, PAYLOAD_PREFIX, kind};
 use tracer_ebpf::state::Thread;
+use tracer_ebpf::why::KernelFrames;
 
 use crate::kernel::{atomic_add, atomic_swap};
 
@@ -32,6 +33,17 @@ static LOSSES: PerCpuArray<Loss> = PerCpuArray::with_max_entries(1, 0);
 #[derive(Clone, Copy)]
 pub struct Context(pub *mut c_void);
 
+impl Context {
+    /// The kernel stack of the code that the program runs in.
+    #[inline(always)]
+    pub fn frames(self, frames: &mut KernelFrames) {
+        // SAFETY: the verifier checks the context, and that the frames have that size.
+        unsafe {
+            bpf_get_stack(self.0, frames.as_mut_ptr().cast(), size_of::<KernelFrames>() as u32, 0)
+        };
+    }
+}
+
 /// A payload of one item.
 #[repr(C)]
 pub struct Single<T> {
@@ -44,6 +56,13 @@ impl<T> Single<T> {
     #[inline(always)]
     pub fn new(item: T) -> Self {
         Self { padding: 0, prefix: PAYLOAD_PREFIX, item }
+    }
+
+    /// The item of a payload that lives in a map, because it is too large for the stack.
+    #[inline(always)]
+    pub fn reuse(&mut self) -> &mut T {
+        self.prefix = PAYLOAD_PREFIX;
+        &mut self.item
     }
 
     /// Returns whether the ring took it.

@@ -33,8 +33,7 @@ const HEADROOM: u64 = 64;
 /// The main thread's stack ends where the kernel began it, and a C library puts the control block
 /// of any other thread right above its stack.
 #[inline(always)]
-fn depth(stack_pointer: u64) -> u64 {
-    let task = Kernel::current_task();
+pub fn depth(task: Kernel, stack_pointer: u64) -> u64 {
     let main_top: u64 = task.follow(Field::TaskMemory).get(Field::MemoryStackStart);
     let thread_top: u64 = task.get(Field::TaskThreadPointer);
     let depth = main_top.wrapping_sub(stack_pointer).min(thread_top.wrapping_sub(stack_pointer));
@@ -44,7 +43,8 @@ fn depth(stack_pointer: u64) -> u64 {
 /// Sends an item with the running thread's stack. Returns whether the ring took it.
 #[inline(always)]
 pub fn send_with_stack<T>(context: Context, stack_pointer: u64, payload: &Single<T>) -> bool {
-    let (depth, streams) = (depth(stack_pointer), setting!(stack_streams) as usize);
+    let (depth, streams) =
+        (depth(Kernel::current_task(), stack_pointer), setting!(stack_streams) as usize);
     let suits = |index: usize| depth <= STACK_SIZES[index].into() || streams <= index + 1;
     let stream = if suits(0) {
         &STACKS_0

@@ -44,6 +44,10 @@ pub enum Endpoints<'a> {
 
 const TCP_LISTEN: u16 = 10;
 
+fn major_and_minor(device: u32) -> (u32, u32) {
+    (device >> 20, device & 0xfffff)
+}
+
 impl<'a> Descriptor<'a> {
     pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
         File::read_from_prefix(bytes).ok().map(|(file, tail)| Self { file, tail })
@@ -60,7 +64,16 @@ impl<'a> Descriptor<'a> {
 
     /// The major and minor numbers of the device that the file stands for.
     pub fn special_device(&self) -> (u32, u32) {
-        (self.file.special >> 20, self.file.special & 0xfffff)
+        major_and_minor(self.file.special)
+    }
+
+    /// The major and minor numbers of the device that the file is on.
+    pub fn file_system_device(&self) -> (u32, u32) {
+        major_and_minor(self.file.device)
+    }
+
+    pub fn is_unnamed_pipe(&self) -> bool {
+        self.file.magic == uapi::PIPEFS_MAGIC
     }
 
     pub fn is_deleted(&self) -> bool {

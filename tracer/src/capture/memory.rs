@@ -5,6 +5,7 @@
 use std::cell::Cell;
 
 use tracer_ebpf::piece::{self, Piece};
+use tracer_ebpf::why::{Circumstances, Conversation};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::Descriptor;
@@ -46,6 +47,10 @@ impl<'a> Memory<'a> {
         Self { pieces, last_found: Cell::new(0) }
     }
 
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.pieces
+    }
+
     /// The bytes from `address` to the end of a piece that has at least `wanted` of them, or else
     /// of the piece that has the most. A string that was copied whole ends in its NUL.
     pub fn read(&self, phase: Phase, address: u64, wanted: usize) -> Option<&'a [u8]> {
@@ -62,8 +67,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn descriptor(&self, phase: Phase, descriptor: i32) -> Option<Descriptor<'a>> {
-        self.exact(piece::kind::DESCRIPTOR, phase, i64::from(descriptor) as u64)
-            .and_then(Descriptor::parse)
+        self.description(phase, descriptor).and_then(Descriptor::parse)
     }
 
     /// The number that the plan noted about `address`.
@@ -74,6 +78,23 @@ impl<'a> Memory<'a> {
     /// The address after the instruction that made the call.
     pub fn instruction(&self) -> Option<u64> {
         self.find(piece::kind::INSTRUCTION, |piece, _| Some(piece.key))
+    }
+
+    /// The body of a descriptor's piece.
+    pub fn description(&self, phase: Phase, descriptor: i32) -> Option<&'a [u8]> {
+        self.exact(piece::kind::DESCRIPTOR, phase, i64::from(descriptor) as u64)
+    }
+
+    pub fn conversation(&self, descriptor: i32) -> Option<Conversation> {
+        let key = i64::from(descriptor) as u64;
+        let bytes = self
+            .find(piece::kind::CONVERSATION, |piece, bytes| (piece.key == key).then_some(bytes))?;
+        Some(Conversation::read_from_prefix(bytes).ok()?.0)
+    }
+
+    pub fn circumstances(&self) -> Option<Circumstances> {
+        let bytes = self.find(piece::kind::CIRCUMSTANCES, |_, bytes| Some(bytes))?;
+        Some(Circumstances::read_from_prefix(bytes).ok()?.0)
     }
 
     /// Strings from the stack of the image that an exec has loaded.

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Parser, ValueEnum};
+use tracer_ebpf::state::MAX_CONTEXT;
 
 use super::qualifiers::{self, Pids, Qualifier, StackCondition, Timestamps, long};
 use super::replay;
 use crate::event::{BranchKind, Spec};
-use crate::output::{Precision, SortBy};
+use crate::output::{HistogramBy, Precision, SortBy};
 
 const EXAMPLES: &str = "\
 Traces a program's system calls with eBPF, without ever stopping it.
@@ -18,7 +19,8 @@ Examples:
   tracer ls                            like strace
   tracer -k -e trace=openat ls         with stacks
   tracer -f --stack-on failed make     every call, but stacks only where one failed
-  tracer --slow 10ms -k -p 1234        only slow calls, with stacks";
+  tracer --slow 10ms -k -p 1234        only slow calls, with stacks
+  tracer --why -p 1234 --for 5s        where did the time go, and whose fault is it?";
 
 #[derive(Debug, Parser)]
 #[command(
@@ -124,6 +126,19 @@ pub struct Selection {
     /// Only calls that took at least this long, such as 10ms; implies -f
     #[arg(long, value_name = "DURATION", value_parser = qualifiers::duration)]
     pub slow: Option<Duration>,
+    /// Explain slow calls, stuck calls and long gaps between calls, and end with ranked findings.
+    /// The threshold is --slow [default: 10ms]; with -k, every span has its whole stack
+    #[arg(long)]
+    pub why: bool,
+    /// Show the waits that --why judges idle
+    #[arg(long, requires = "why")]
+    pub idle: bool,
+    /// Report calls that are still in progress after this long, with stacks [with --why: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = qualifiers::duration)]
+    pub stuck: Option<Duration>,
+    /// Before each slow call, show the same thread's previous N calls
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=i64::from(MAX_CONTEXT)))]
+    pub context: Option<u32>,
     /// A stack on every call shown; -kk adds files, lines and inlined frames
     #[arg(short = 'k', action = ArgAction::Count)]
     pub stacks: u8,
@@ -133,6 +148,12 @@ pub struct Selection {
     /// A stack on only some calls: slow=DURATION, failed, trace=SET or every=N; any one suffices
     #[arg(long, value_name = "CONDITION", value_parser = qualifiers::stack_condition)]
     pub stack_on: Vec<StackCondition>,
+}
+
+impl Selection {
+    pub fn has_stacks(&self) -> bool {
+        self.stacks > 0 || self.stack_trace.is_some()
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -168,6 +189,10 @@ pub struct Views {
     /// Does nothing: the table is always in wall time
     #[arg(short = 'w', long, hide = true)]
     pub summary_wall_clock: bool,
+    /// Percentiles and histograms of the calls' durations, in place of the lines; implies -f
+    #[arg(long, value_name = "KEY", num_args = 0..=1, require_equals = true, default_missing_value = "syscall")]
+    #[arg(conflicts_with = "dump")]
+    pub hist: Option<HistogramBy>,
     /// The order of the table
     #[arg(short = 'S', long, value_name = "KEY", default_value = "time")]
     pub summary_sort_by: SortBy,

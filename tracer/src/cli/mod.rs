@@ -7,6 +7,7 @@ mod replay;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 pub use args::Args;
@@ -18,9 +19,12 @@ use crate::decode::{self, Constants, Descriptors, Hex};
 use crate::event::Request;
 use crate::ids::Tid;
 use crate::live::{self, Announce, Launch};
-use crate::output::{self, Chatter, Clock, Destination, Format, Precision, ThreadPrefix};
+use crate::output::{
+    self, Chatter, Clock, Destination, Format, HistogramBy, Precision, ThreadPrefix,
+};
+use crate::probe::Counting;
 use crate::replay::Recording;
-use crate::selection::{Selection, StackConditions, Statuses};
+use crate::selection::{Explain, Selection, StackConditions, Statuses};
 use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
 use crate::user::User;
 use crate::{probe, stack, trace};
@@ -31,6 +35,11 @@ const STACK_RING_BYTES: usize = 16 << 20;
 /// On a machine with many CPUs, the default shrinks so that all rings stay within this.
 const ALL_RINGS_BYTES: usize = 256 << 20;
 const MIN_DEFAULT_RING_BYTES: usize = 1 << 20;
+
+const WHY_THRESHOLD: Duration = Duration::from_millis(10);
+const WHY_STUCK: Duration = Duration::from_secs(1);
+/// Explaining a span costs some ten microseconds, which must stay small beside the span.
+const LEAST_THRESHOLD: Duration = Duration::from_micros(100);
 
 pub struct Config {
     pub live: live::Config,
@@ -71,10 +80,13 @@ impl Config {
             Usage("a hardware trace is kept for perf to decode, and not shown: add --record FILE")
         );
         let destination = destination(args)?;
-        let has_own_file = views.record.is_some();
-        let has_lines = !views.summary_only
-            && views.branches.is_none()
-            && (!has_own_file || views.output.is_some() || views.json || views.dump);
+        let has_lines = has_lines(args);
+        ensure!(
+            selection.context == 0 || !selection.is_decided_at_entry(),
+            Usage(
+                "--context shows the calls before a slow or failed one: give --slow, --why or -Z too"
+            )
+        );
         let format = match (views.dump, views.json) {
             (true, _) => Format::Dump,
             (_, true) => Format::Json,
@@ -94,6 +106,7 @@ impl Config {
             _ if announce == Announce::Always => Chatter::Threads,
             _ => Chatter::Processes,
         };
+        let explain = selection.explain.zip(selection.slow);
         let invoker = User::behind_sudo()?;
         let source_lines =
             args.selection.stacks > 1 || args.selection.stack_trace == Some(StackDetail::Source);
@@ -108,6 +121,7 @@ impl Config {
                 entries: announce == Announce::Always,
                 paths: selection.paths.clone(),
                 stacks: stack::Options { source_lines, symfs: source.symfs.clone() },
+                explains: explain.is_some(),
             },
             live: live::Config {
                 command: launch(source, invoker.as_ref())?,
@@ -123,6 +137,9 @@ impl Config {
                 format,
                 has_lines,
                 summary: (views.summary_only || views.summary).then_some(views.summary_sort_by),
+                histogram: views.hist,
+                explain,
+                shows_idle: args.selection.idle || !args.selection.why,
                 branches: views.branches,
                 chatter,
                 decoding,
@@ -135,10 +152,22 @@ impl Config {
     }
 }
 
+fn has_lines(args: &Args) -> bool {
+    let views = &args.views;
+    let is_summed_up = views.summary_only || views.hist.is_some() || views.branches.is_some();
+    let has_own_file = views.record.is_some();
+    let is_asked_for = views.output.is_some() || views.json || views.dump;
+    (views.summary || !is_summed_up) && (!has_own_file || is_asked_for)
+}
+
 fn qualify(args: &Args) -> Qualified {
     let chosen = &args.selection;
     let is_kept = args.views.record.is_some() || args.source.replay.is_some();
-    let is_only_counted = args.views.summary_only && !is_kept;
+    let needs_lines = is_kept || has_lines(args);
+    let explain =
+        if chosen.why { Some(Explain::Why) } else { chosen.stuck.map(|_| Explain::Stuck) };
+    let slow = chosen.slow.or(if chosen.why { Some(WHY_THRESHOLD) } else { chosen.stuck });
+    let needs_stacks = explain.is_some() || args.views.hist == Some(HistogramBy::Stack);
     let mut selection = Selection {
         calls: Set::all(),
         statuses: match (chosen.successful_only, chosen.failed_only) {
@@ -146,11 +175,21 @@ fn qualify(args: &Args) -> Qualified {
             (_, true) => Statuses::FAILED,
             _ => Statuses::all(),
         },
-        slow: chosen.slow,
+        slow: if explain.is_some() { slow.map(|slow| slow.max(LEAST_THRESHOLD)) } else { slow },
+        explain,
+        stuck: chosen.stuck.or(chosen.why.then_some(WHY_STUCK)),
+        context: chosen.context.unwrap_or(0),
         paths: chosen.trace_path.iter().flat_map(spellings).collect(),
-        signals: if is_only_counted { 0 } else { u64::MAX },
-        follow: is_kept || args.source.follow_forks > 0 || chosen.slow.is_some(),
-        stacks: if is_only_counted { StackConditions::default() } else { stack_conditions(chosen) },
+        signals: if needs_lines && explain.is_none() { u64::MAX } else { 0 },
+        follow: is_kept
+            || args.source.follow_forks > 0
+            || slow.is_some()
+            || args.views.hist.is_some(),
+        stacks: if needs_lines || needs_stacks {
+            stack_conditions(chosen, needs_stacks)
+        } else {
+            StackConditions::default()
+        },
     };
     let mut decoding = decoding(&args.decoding);
     let mut quiet =
@@ -196,7 +235,7 @@ fn spellings(path: &PathBuf) -> impl Iterator<Item = Vec<u8>> {
         .map(|path| path.into_os_string().into_encoded_bytes())
 }
 
-fn stack_conditions(chosen: &args::Selection) -> StackConditions {
+fn stack_conditions(chosen: &args::Selection, are_needed: bool) -> StackConditions {
     let mut stacks = StackConditions::default();
     for condition in chosen.stack_on.iter().cloned() {
         match condition {
@@ -210,7 +249,7 @@ fn stack_conditions(chosen: &args::Selection) -> StackConditions {
         }
     }
     // With a condition, -kk only says how much a frame shows.
-    if !stacks.any() && (chosen.stacks > 0 || chosen.stack_trace.is_some()) {
+    if !stacks.any() && (are_needed || chosen.has_stacks()) {
         stacks.calls = Some(Set::all());
     }
     stacks
@@ -247,11 +286,20 @@ fn probe_config(
     has_lines: bool,
 ) -> probe::Config {
     let mut capture = CaptureOptions::from(decoding);
-    if !selection.paths.is_empty() {
+    if !selection.paths.is_empty() || args.views.hist == Some(HistogramBy::File) {
         capture.descriptors = DescriptorCapture::AtCall;
-    } else if !has_lines {
+    } else if selection.explain.is_some() && capture.descriptors == DescriptorCapture::None {
+        capture.descriptors = DescriptorCapture::AtExit;
+    } else if !has_lines && selection.explain.is_none() {
         capture = CaptureOptions::NOTHING;
     }
+    let needs_calls = has_lines || !selection.paths.is_empty() || selection.explain.is_some();
+    let counting = match args.views.hist {
+        _ if needs_calls => Counting::No,
+        None => Counting::Totals,
+        Some(HistogramBy::Syscall) => Counting::Histograms,
+        Some(_) => Counting::No,
+    };
     let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
     let share = (ALL_RINGS_BYTES / cpus.next_power_of_two()).max(MIN_DEFAULT_RING_BYTES);
     let mappings = selection.stacks.any() || !args.source.event.is_empty();
@@ -261,6 +309,7 @@ fn probe_config(
         selection,
         capture,
         instructions: args.lines.instruction_pointer,
+        counting,
         mappings,
         ring_bytes,
     }
@@ -319,8 +368,9 @@ fn text_style(
         durations: lines
             .syscall_times
             .or((lines.durations || selection.slow.is_some()).then_some(Precision::Us)),
-        exits: !quiet.contains(Quiet::EXIT),
-        signals: selection.signals,
+        exits: !quiet.contains(Quiet::EXIT) && selection.explain.is_none(),
+        signals: if selection.explain.is_some() { u64::MAX } else { selection.signals },
+        is_brief: args.selection.why && !args.selection.has_stacks(),
     }
 }
 

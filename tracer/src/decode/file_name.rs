@@ -26,6 +26,15 @@ pub fn with_socket(file: &Descriptor<'_>, read: impl FnOnce(&[u8])) {
     });
 }
 
+/// A socket's endpoints, or else the file's name.
+pub fn detailed_name(file: &Descriptor<'_>) -> Vec<u8> {
+    let mut name = Vec::new();
+    if !write_socket(file, Hex::Never, &mut name) {
+        file.write_name(&mut name);
+    }
+    name
+}
+
 /// Lends an empty buffer, which keeps its room for the next use.
 fn with_buffer(work: impl FnOnce(&mut Vec<u8>)) {
     thread_local!(static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });

@@ -3,6 +3,7 @@
 //! One walker reads the call and drives a visitor. Whatever the call holds, it does not fail, panic
 //! or allocate. Memory that was not copied is shown as its address, and what is cut is marked.
 
+mod awaited;
 mod dump;
 mod errno;
 mod escape;
@@ -17,7 +18,9 @@ mod tests;
 pub mod text;
 mod walker;
 
+pub use awaited::{Awaited, Direction, awaited};
 pub use errno::{errno_message, errno_name};
+pub use file_name::detailed_name;
 pub use options::{Constants, DescriptorSet, Descriptors, Hex, Options};
 pub use subjects::{first_descriptor, paths};
 

@@ -69,14 +69,16 @@ impl JitNames {
             }
             Body::Sample(sample) if !self.files.is_empty() => {
                 let item = payload::items(sample.raw.unwrap_or_default()).next().map(|it| it.1);
-                let origin = item.map(|item| (item.pid(), item.time()));
+                let origin = item.map(|item| (item.owner_of_stack(), item.time()));
                 let Some((pid, time)) = origin.or(sample.origin.pid.zip(sample.origin.time)) else {
                     return Vec::new();
                 };
                 if item.is_some_and(|it| it.header.kind == kind::EXIT && it.has(Exit::LAST_THREAD))
                 {
                     self.files.remove(&pid);
-                } else if sample.regs_user.is_some() || item.is_none() {
+                } else if sample.regs_user.is_some()
+                    || item.is_none_or(|it| it.header.kind == kind::BLOCKED)
+                {
                     return self.records(pid, Time(time.0.saturating_sub(1)));
                 }
             }

@@ -9,6 +9,7 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 use tracer_ebpf::item::{Exit, kind};
 
+use super::inquiry::Inquiry;
 use super::jit_names::JitNames;
 use super::queue::Message;
 use crate::ids::{Pid, Tid, Time};
@@ -20,6 +21,7 @@ pub struct Feed {
     pub(super) messages: Receiver<Message>,
     pub(super) streams: Streams,
     pub(super) follow: bool,
+    pub(super) explains: bool,
 }
 
 impl Feed {
@@ -33,6 +35,7 @@ impl Feed {
         let mut traced =
             Traced { pids: FxHashSet::default(), tids: FxHashSet::default(), follow: self.follow };
         let mut jit_names = JitNames::new();
+        let mut inquiry = self.explains.then(Inquiry::default);
         for message in &self.messages {
             match message {
                 Message::Chunk(chunk) => {
@@ -43,13 +46,25 @@ impl Feed {
                 }
                 Message::Round(time) => {
                     jit_names.next_round();
-                    for (_, record) in sorter.release(time) {
+                    for (time, record) in sorter.release(time) {
                         match record.body(&self.streams)? {
                             // These name whichever task was running.
                             Body::Throttle(_) | Body::Unthrottle(_) | Body::Lost { .. } => {
                                 consume(record.without_task(&self.streams)?)?;
                             }
-                            body if traced.admits(&body) => {
+                            body if traced.admits(&body)
+                                || inquiry.as_ref().is_some_and(|it| it.follows(&body)) =>
+                            {
+                                let is_traced = |pid| traced.pids.contains(&pid);
+                                let answers =
+                                    inquiry.as_mut().map(|it| it.before(&body, time, is_traced));
+                                for answer in
+                                    self.streams.records(answers.unwrap_or_default().into())
+                                {
+                                    let answer = answer?;
+                                    jit_names.before(&answer.body(&self.streams)?);
+                                    consume(answer)?;
+                                }
                                 for names in self.streams.records(jit_names.before(&body).into()) {
                                     consume(names?)?;
                                 }

@@ -2,13 +2,16 @@
 //!
 //! The calling thread drains the rings and never waits for the thread that consumes the records.
 
+mod closing;
 mod command;
+mod inquiry;
 mod jit_names;
 mod merge;
 mod queue;
 mod rounds;
 mod sampling;
 mod snapshot;
+mod stuck;
 mod sweep;
 mod wait;
 
@@ -77,6 +80,7 @@ impl Session {
         let command =
             config.command.as_ref().map(|launch| launch.prepare(inheritance)).transpose()?;
         let follow = config.probe.selection.follow;
+        let explains = config.probe.selection.explain.is_some();
         let attach =
             config.attach.iter().map(|&tid| tasks_of(tid, follow)).collect::<Result<_>>()?;
         let (probe, rings, mut streams) = Probe::start(&config.probe)?;
@@ -87,7 +91,13 @@ impl Session {
         let (ring_bytes, filter) = (config.probe.ring_bytes, probe.sample_filter()?);
         let events = Events::open(&config.events, probe.cpus(), &rings, ring_bytes, filter)?;
         let rounds = Rounds::new(probe, rings, events, queue, &config);
-        Ok(Self { config, rounds, feed: Feed { messages, streams, follow }, command, attach })
+        Ok(Self {
+            config,
+            rounds,
+            feed: Feed { messages, streams, follow, explains },
+            command,
+            attach,
+        })
     }
 
     /// Traces until the targets are gone, the time is up, a signal comes or `consume` gives up.

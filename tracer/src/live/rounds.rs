@@ -10,13 +10,14 @@ use rustc_hash::FxHashSet;
 use tracer_ebpf::item::kind;
 
 use super::queue::Sender;
-use super::sweep::Sweep;
-use super::{Announce, now, sampling, snapshot};
+use super::sweep::{Occasion, Sweep};
+use super::{Announce, closing, now, sampling, snapshot};
 use crate::event::Events;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Note};
 use crate::perf::Rings;
 use crate::probe::Probe;
+use crate::selection::Selection;
 
 /// The most that a program is expected to take from reading the clock to writing its item. One that
 /// takes longer is shown late, never dropped.
@@ -32,6 +33,7 @@ pub struct Rounds {
     pub events: Events,
     pub queue: Sender,
     sweep: Sweep,
+    selection: Selection,
     announce: Announce,
     with_mappings: bool,
     drained_bytes: usize,
@@ -55,6 +57,7 @@ impl Rounds {
             events,
             queue,
             sweep: Sweep::new(selection.calls.clone()),
+            selection: selection.clone(),
             announce: config.announce,
             with_mappings: config.probe.mappings,
             drained_bytes: 0,
@@ -74,7 +77,7 @@ impl Rounds {
         }
         self.census(start)?;
         if self.announce != Announce::Never {
-            self.sweep.run(&self.probe, &self.queue, now(), now())?;
+            self.sweep.run(&self.probe, &self.queue, Occasion::Entry, now(), now())?;
         }
         Ok(())
     }
@@ -95,9 +98,18 @@ impl Rounds {
     /// Returns whether anyone still wants the records.
     pub fn run(&mut self) -> Result<bool> {
         let began = now();
-        let mark = Time(began.0 - SETTLING.as_nanos() as u64);
+        let mark = began.before(SETTLING);
         if self.announce == Announce::Always {
-            self.sweep.run(&self.probe, &self.queue, mark, began)?;
+            self.sweep.run(&self.probe, &self.queue, Occasion::Entry, mark, began)?;
+        }
+        if let Some(stuck) = self.selection.stuck {
+            self.sweep.run(
+                &self.probe,
+                &self.queue,
+                Occasion::Stuck,
+                began.before(stuck),
+                began,
+            )?;
         }
         if self.needs_census && began.since(self.last_census) > CENSUS_INTERVAL.as_nanos() as u64 {
             self.census(began)?;
@@ -113,8 +125,12 @@ impl Rounds {
     /// Stops tracing, and sends all that is left.
     pub fn finish(mut self) -> Result<()> {
         if self.announce != Announce::Never {
-            self.sweep.prepare_for_end();
-            self.sweep.run(&self.probe, &self.queue, now(), now())?;
+            self.sweep.run(&self.probe, &self.queue, Occasion::Unfinished, now(), now())?;
+        }
+        if let Some((stuck, slow)) = self.selection.stuck.zip(self.selection.slow) {
+            let (end, threshold) = (now(), stuck.min(slow));
+            self.sweep.run(&self.probe, &self.queue, Occasion::End, end.before(threshold), end)?;
+            closing::send_unfinished_gaps(&self.probe, &self.queue, end.before(slow), end)?;
         }
         self.events.finish(now(), sampling::forward(&self.queue, now()))?;
         let skipped = self.probe.detach()?;
@@ -123,25 +139,13 @@ impl Rounds {
             self.drain();
         }
         self.drain();
-        for (program, count) in skipped {
-            self.warn(format!(
-                "the kernel skipped the program on {program} {count} times: that many events, of any \
-                 process, are missing and not counted as lost"
-            ));
-        }
-        if let missed @ 1.. = self.probe.shared()?.threads_missed {
-            let limit = tracer_ebpf::state::MAX_THREADS;
-            self.warn(format!(
-                "{missed} threads were not traced: the table holds {limit} at a time, memory permitting"
-            ));
+        closing::send_totals(&self.probe, &self.queue, self.selection.explain.is_some(), now())?;
+        for text in closing::warnings(&self.probe.shared()?, &skipped) {
+            self.note(now(), &Note::Warning(text));
         }
         let end = now();
         self.mark(end, end);
         Ok(())
-    }
-
-    fn warn(&self, text: String) {
-        self.note(now(), &Note::Warning(text));
     }
 
     /// The items are complete up to `mark`, in samples that are complete up to `flushed`.
@@ -158,7 +162,7 @@ impl Rounds {
             let (pid, tid) = (Pid(thread.pid), Tid(thread.tid));
             snapshot::thread(&self.queue, pid, tid, time);
             if self.with_mappings && processes.insert(pid) {
-                snapshot::mappings(&self.queue, pid, tid, time);
+                self.queue.send(snapshot::mappings(pid, tid, time));
             }
         })?;
         self.note(time, &Note::Census);

@@ -23,26 +23,31 @@ pub fn process_of(tid: Tid) -> Result<Pid> {
         .with_context(|| format!("there is no process {tid}: find its pid with `pgrep -a NAME`"))
 }
 
+pub fn comm(pid: Pid, tid: Tid) -> Vec<u8> {
+    let mut name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
+    name.pop();
+    name
+}
+
 /// Announces a thread that is already traced.
 pub fn thread(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
-    let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
-    let name = name.strip_suffix(b"\n").unwrap_or_default();
+    let name = comm(pid, tid);
     let mut header = payload::header(item::kind::START, pid, tid, time);
     header.flags = Start::AGAIN;
     let mut start = Start { header, ..Start::default() };
-    start.comm.iter_mut().zip(name).for_each(|(to, from)| *to = *from);
+    start.comm.iter_mut().zip(&name).for_each(|(to, from)| *to = *from);
     queue.send_payload(time, &payload::single(&start, &[]));
     // For perf, which reads no items.
-    let comm = Comm { pid, tid, name, exec: false };
+    let comm = Comm { pid, tid, name: &name, exec: false };
     queue.send(encode::comm(encode::SYNTHETIC_ID, time, &comm).into());
 }
 
-/// Sends the executable mappings of a thread's process. Its leader may be a zombie, which has none.
-pub fn mappings(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
+/// The records of the executable mappings of a thread's process. Its leader may be a zombie, which has none.
+pub fn mappings(pid: Pid, tid: Tid, time: Time) -> Vec<u8> {
     let maps = fs::read(format!("/proc/{pid}/task/{tid}/maps")).unwrap_or_default();
-    for mapping in executable_mappings(pid, &maps) {
-        queue.send(encode::mmap2(encode::SYNTHETIC_ID, time, &mapping).into());
-    }
+    executable_mappings(pid, &maps)
+        .flat_map(|mapping| encode::mmap2(encode::SYNTHETIC_ID, time, &mapping))
+        .collect()
 }
 
 /// Sends the vDSO, which is in no file and is the same in every 64-bit process.

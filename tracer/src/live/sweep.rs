@@ -3,6 +3,7 @@
 //! The kernel side sends a call when it ends, and can copy only from the running thread. A blocked
 //! thread's memory is read from here instead, which neither stops nor wakes it.
 
+use std::cell::RefCell;
 use std::io::IoSliceMut;
 
 use anyhow::Result;
@@ -14,49 +15,66 @@ use tracer_ebpf::state::{Thread, phase};
 use zerocopy::IntoBytes;
 
 use super::queue::Sender;
-use crate::capture::{Abi, AddressSpace, Outcome, Phase, push_piece, run_plan};
+use super::stuck;
+use crate::capture::{Abi, AddressSpace, Memory, Outcome, Phase, push_piece, run_plan};
 use crate::ids::{Pid, Tid, Time};
-use crate::payload;
+use crate::payload::{self, call_flag};
 use crate::probe::{Probe, TaskKey};
 use crate::syscall::{self, Set};
+
+/// Why calls in progress are reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    /// For the first half of their lines.
+    Entry,
+    /// Likewise, and again if they have been reported before: the trace is ending.
+    Unfinished,
+    /// They have lasted long, and get their stacks.
+    Stuck,
+    /// Likewise, and again if they have been reported before: the trace is ending.
+    End,
+}
 
 pub struct Sweep {
     selected: Set,
     /// The entry time of each call that has been reported and was still in progress last time.
     reported: FxHashMap<TaskKey, u64>,
-    /// Added to those of each call.
-    flags: u32,
 }
 
 impl Sweep {
     pub fn new(selected: Set) -> Self {
-        Self { selected, reported: FxHashMap::default(), flags: 0 }
-    }
-
-    /// The next run is the last. It reports every call anew, for a view that skips the runs between.
-    pub fn prepare_for_end(&mut self) {
-        self.reported.clear();
-        self.flags = payload::call_flag::AT_END;
+        Self { selected, reported: FxHashMap::default() }
     }
 
     /// Reports, at `now`, the calls that were entered by `cutoff`.
-    pub fn run(&mut self, probe: &Probe, queue: &Sender, cutoff: Time, now: Time) -> Result<()> {
+    pub fn run(
+        &mut self,
+        probe: &Probe,
+        queue: &Sender,
+        occasion: Occasion,
+        cutoff: Time,
+        now: Time,
+    ) -> Result<()> {
         let earlier = std::mem::take(&mut self.reported);
         probe.for_each_thread(|task, thread| {
             let call = &thread.call;
             let Some(abi) = Abi::from_wire(call.abi as u8) else { return };
             let is_own = thread.flags & Thread::LAUNCHING != 0;
+            let is_of_unknown_age =
+                occasion == Occasion::End && call.flags & Call::BEFORE_ATTACH != 0;
             if thread.phase != phase::IN_CALL
-                || call.entered > cutoff.0
+                || (call.entered > cutoff.0 && !is_of_unknown_age)
                 || !self.selected.contains(abi, call.number)
                 || (is_own && !syscall::lookup(abi, call.number).is_some_and(|row| row.is_exec()))
             {
                 return;
             }
-            if earlier.get(&task) == Some(&call.entered) {
+            if earlier.get(&task) == Some(&call.entered)
+                && matches!(occasion, Occasion::Entry | Occasion::Stuck)
+            {
                 self.reported.insert(task, call.entered);
-            } else if let Some(payload) = capture(probe, task, thread, (abi, self.flags), now) {
-                queue.send_payload(now, &payload);
+            } else if let Some(payloads) = capture(probe, (task, thread), abi, occasion, now) {
+                payloads.iter().for_each(|payload| queue.send_payload(now, payload));
                 self.reported.insert(task, call.entered);
             }
         })
@@ -66,14 +84,14 @@ impl Sweep {
 /// None if the call ended meanwhile: what was read may then be another call's.
 fn capture(
     probe: &Probe,
-    task: TaskKey,
-    thread: &Thread,
-    (abi, flags): (Abi, u32),
+    (task, thread): (TaskKey, &Thread),
+    abi: Abi,
+    occasion: Occasion,
     now: Time,
-) -> Option<Vec<u8>> {
+) -> Option<Vec<Vec<u8>>> {
     let (state, plans) = (&thread.call, probe.plans());
-    let (space, call) =
-        (Blocked { probe, task, tid: Tid(thread.tid) }, (state.args, Outcome::Pending));
+    let space = Blocked { probe, task, tid: Tid(thread.tid), conversations: RefCell::default() };
+    let call = (state.args, Outcome::Pending);
     let mut tail = state.args.as_bytes().to_vec();
     tail.extend(thread.stash.get(..state.stash_len as usize)?);
     push_piece(&mut tail, piece::kind::INSTRUCTION, Phase::Entry, state.instruction, &[]);
@@ -96,21 +114,36 @@ fn capture(
             &mut tail,
         );
     }
+    tail.extend(space.conversations.take());
+    let mut payloads = Vec::new();
+    if matches!(occasion, Occasion::Stuck | Occasion::End) {
+        stuck::add_pieces(thread, abi, &space, now, &mut tail);
+        payloads.extend(stuck::stacks(probe, space.tid, &space, now));
+    }
     probe.thread(task).filter(|later| {
         later.phase == phase::IN_CALL && later.call.as_bytes() == state.as_bytes()
     })?;
     tail.truncate(payload::MAX_TAIL);
     let mut header = payload::header(kind::CALL_PENDING, Pid(thread.pid), Tid(thread.tid), now);
-    header.flags = state.flags | flags;
+    header.flags = state.flags
+        | match occasion {
+            Occasion::Entry => 0,
+            Occasion::Unfinished => call_flag::AT_END,
+            Occasion::Stuck => Call::STUCK,
+            Occasion::End => Call::STUCK | call_flag::AT_END,
+        };
     let (entered, number, abi) = (state.entered, state.number, state.abi as u8);
     let call = Call { header, entered, number, abi, arg_count: 6, ..Call::default() };
-    Some(payload::single(&call, &tail))
+    payloads.push(payload::single(&call, &tail));
+    Some(payloads)
 }
 
 struct Blocked<'a> {
     probe: &'a Probe,
     task: TaskKey,
     tid: Tid,
+    /// The pieces that came with the descriptions.
+    conversations: RefCell<Vec<u8>>,
 }
 
 impl AddressSpace for Blocked<'_> {
@@ -121,6 +154,18 @@ impl AddressSpace for Blocked<'_> {
     }
 
     fn describe(&self, descriptor: i32) -> Option<Vec<u8>> {
-        self.probe.describe(self.task, descriptor)
+        let pieces = self.probe.describe(self.task, descriptor)?;
+        let memory = Memory::new(&pieces);
+        if let Some(conversation) = memory.conversation(descriptor) {
+            let (kind, key) = (piece::kind::CONVERSATION, i64::from(descriptor) as u64);
+            push_piece(
+                &mut self.conversations.borrow_mut(),
+                kind,
+                Phase::Exit,
+                key,
+                conversation.as_bytes(),
+            );
+        }
+        memory.description(Phase::Exit, descriptor).map(<[u8]>::to_vec)
     }
 }

@@ -7,9 +7,11 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::sink::Sink;
+use super::why_json;
+use crate::analysis::Verdict;
 use crate::capture::{Abi, Outcome};
 use crate::ids::Time;
-use crate::trace::{Call, Event, Exit, Signal, Thread, Timing};
+use crate::trace::{Call, Event, Exit, Gap, Signal, Thread, Timing};
 use crate::{decode, syscall};
 
 const SCHEMA: u64 = 1;
@@ -86,10 +88,17 @@ impl Json {
         Self { decoding, with_calls, start: Time(0) }
     }
 
-    pub fn show(&mut self, event: &Event<'_>, sink: &mut Sink) -> Result<()> {
+    pub fn show(
+        &mut self,
+        event: &Event<'_>,
+        verdict: Option<&Verdict>,
+        sink: &mut Sink,
+    ) -> Result<()> {
         let thread = match *event {
             Event::Call(Call { thread, .. })
             | Event::Entered(Call { thread, .. })
+            | Event::Stuck { call: Call { thread, .. }, .. }
+            | Event::Gap(Gap { thread, .. })
             | Event::Signal(Signal { thread, .. }) => Some(thread.tid),
             Event::Exit(exit) => Some(exit.thread.tid),
             Event::Sample(sample) => Some(sample.thread.unwrap_or_default().tid),
@@ -101,8 +110,22 @@ impl Json {
         sink.select(thread)?;
         let out = &mut sink.buffer;
         match *event {
-            Event::Call(call) => self.call("call", call, out),
-            Event::Entered(call) => self.call("stuck", call, out),
+            Event::Call(call) => {
+                for earlier in &call.context {
+                    self.call("call", earlier, None, out).flag("context", true).end();
+                }
+                self.call("call", call, verdict, out).end();
+            }
+            Event::Entered(call) | Event::Stuck { call, is_first: true, .. } => {
+                self.call("stuck", call, verdict, out).end()
+            }
+            Event::Gap(gap) => {
+                let mut line = self.line("gap", gap.since, out);
+                line.thread(&gap.thread).number("duration_ns", gap.until.since(gap.since));
+                line.flag("unfinished", gap.unfinished)
+                    .value("why", &why_json::why(&gap.why, verdict))
+                    .end();
+            }
             Event::Signal(signal) => self.signal(signal, out),
             Event::Exit(exit) => self.exit(&exit, out),
             Event::Sample(sample) => {
@@ -145,7 +168,13 @@ impl Json {
         line
     }
 
-    fn call(&self, kind: &str, call: &Call<'_>, out: &mut Vec<u8>) {
+    fn call<'a>(
+        &self,
+        kind: &str,
+        call: &Call<'_>,
+        verdict: Option<&Verdict>,
+        out: &'a mut Vec<u8>,
+    ) -> Line<'a> {
         let invocation = &call.invocation;
         let mut line = self.line(kind, call.entered, out);
         line.thread(&call.thread).word("name", syscall::name(invocation.abi, invocation.number));
@@ -167,11 +196,12 @@ impl Json {
         if !decode::json::result_details(invocation, &self.decoding, line.key("result")) {
             line.0.truncate(before);
         }
-        match (invocation.outcome, call.timing) {
-            (Outcome::Pending, _) | (_, Timing::Exact) => {
-                line.number("duration_ns", call.exited.since(call.entered));
-            }
-            _ => {}
+        // Of a call begun before the attach, only an explanation says how long it took at least.
+        if call.timing == Timing::Exact
+            || invocation.outcome == Outcome::Pending
+            || call.why.is_some()
+        {
+            line.number("duration_ns", call.exited.since(call.entered));
         }
         line.flag("before_attach", call.timing == Timing::BeforeAttach).flag("cut", call.cut);
         if let Some(address) = invocation.memory.instruction() {
@@ -180,7 +210,11 @@ impl Json {
         if let Some(stack) = &call.stack {
             line.value("stack", &stack.frames).value("stack_complete", &stack.complete);
         }
-        line.flag("stack_lost", call.stack_lost).end();
+        line.flag("stack_lost", call.stack_lost);
+        if let Some(why) = &call.why {
+            line.value("why", &why_json::why(why, verdict));
+        }
+        line
     }
 
     fn signal(&self, signal: &Signal, out: &mut Vec<u8>) {

@@ -2,6 +2,7 @@
 
 mod branches;
 pub mod dump;
+mod histogram;
 mod json;
 mod leader;
 mod notices;
@@ -10,11 +11,16 @@ mod samples;
 mod sink;
 mod summary;
 mod text;
+mod why_json;
+mod why_text;
 
 use std::io::Write;
+use std::time::Duration;
 
 use anyhow::Result;
 use branches::HotBranches;
+pub use histogram::HistogramBy;
+use histogram::Histograms;
 use json::{Json, Line};
 pub use leader::{Clock, Precision, Style as LeaderStyle, ThreadPrefix};
 pub use notices::Chatter;
@@ -27,9 +33,11 @@ use summary::Summary;
 pub use text::Style as TextStyle;
 use text::Text;
 
+use crate::analysis::{Analysis, Cause};
 use crate::decode;
 use crate::event::BranchKind;
 use crate::perf::{Record, Streams};
+use crate::selection::Explain;
 use crate::sys::process::Inheritance;
 use crate::trace::{Event, Observer};
 
@@ -40,6 +48,11 @@ pub struct Config {
     /// Each call, signal and exit has a line.
     pub has_lines: bool,
     pub summary: Option<SortBy>,
+    pub histogram: Option<HistogramBy>,
+    /// With the threshold.
+    pub explain: Option<(Explain, Duration)>,
+    /// Idle waits have lines of text too.
+    pub shows_idle: bool,
     pub branches: Option<BranchKind>,
     pub chatter: Chatter,
     pub decoding: decode::Options,
@@ -64,6 +77,9 @@ pub struct Output {
     sink: Sink,
     lines: Lines,
     summary: Option<Summary>,
+    histograms: Option<Histograms>,
+    analysis: Option<(Explain, Analysis)>,
+    shows_idle: bool,
     branches: Option<HotBranches>,
     notices: Notices,
 }
@@ -88,6 +104,11 @@ impl Output {
             sink,
             lines,
             summary: config.summary.map(Summary::new),
+            histograms: config.histogram.map(Histograms::new),
+            analysis: config
+                .explain
+                .map(|(explain, threshold)| (explain, Analysis::new(threshold))),
+            shows_idle: config.shows_idle,
             branches: config.branches.map(HotBranches::new),
             notices: Notices::new(config.chatter),
         }
@@ -158,9 +179,52 @@ impl Output {
         Ok(())
     }
 
+    fn draw_histograms(&mut self, event: &Event<'_>) -> Result<()> {
+        match (&mut self.histograms, event, &self.lines) {
+            (Some(histograms), Event::Call(call), _) => histograms.count(call),
+            (Some(histograms), Event::Total(total), _) => histograms.add(total),
+            (Some(histograms), Event::Closing(_), Lines::Json(_)) => {
+                histograms.write_json(&mut self.sink.buffer)
+            }
+            (Some(histograms), Event::Closing(_), _) => {
+                histograms.write_text(&mut self.sink.buffer)?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Findings always print: to standard error too, if the lines go elsewhere as text.
+    fn conclude(&mut self, end: crate::ids::Time) -> Result<()> {
+        let Some((explain, analysis)) = self.analysis.take() else { return Ok(()) };
+        let mut report = analysis.report(end);
+        if explain == Explain::Stuck {
+            report.findings.retain(|finding| finding.cause == Cause::Deadlock);
+            report.idle.clear();
+            if report.findings.is_empty() {
+                return Ok(());
+            }
+        }
+        self.sink.select(None)?;
+        if let Lines::Json(_) = self.lines {
+            why_json::write_report(&report, &mut self.sink.buffer);
+            return Ok(());
+        }
+        let text = why_text::report(&report, self.shows_idle);
+        if !matches!(self.lines, Lines::Dump) {
+            self.sink.buffer.extend(text.as_bytes());
+        }
+        if matches!(self.sink.destination(), Destination::File(_) | Destination::Command(_)) {
+            // The file has them even if no one hears this.
+            let _ = std::io::stderr().write_all(text.trim_start().as_bytes());
+        }
+        Ok(())
+    }
+
     fn summarise(&mut self, event: &Event<'_>) -> Result<()> {
         match (&mut self.summary, event, &self.lines) {
             (Some(summary), Event::Call(call), _) => summary.count(call),
+            (Some(summary), Event::Total(total), _) => summary.add(total),
             (Some(summary), Event::Closing(_), Lines::Json(_)) => {
                 summary.write_json(&mut self.sink.buffer)
             }
@@ -173,17 +237,32 @@ impl Output {
 
 impl Observer for Output {
     fn observe(&mut self, event: &Event<'_>) -> Result<()> {
-        if let Lines::Text(text) = &mut self.lines {
-            text.show(event, &mut self.sink)?;
+        let mut verdict = None;
+        if let Some((explain, analysis)) = &mut self.analysis {
+            verdict = analysis.judge(event);
+            if *explain == Explain::Stuck && matches!(event, Event::Gap(_)) {
+                return Ok(());
+            }
+        }
+        let is_folded =
+            !self.shows_idle && verdict.as_ref().is_some_and(|verdict| verdict.idle.is_some());
+        if let Lines::Text(text) = &mut self.lines
+            && !is_folded
+        {
+            text.show(event, verdict.as_ref(), &mut self.sink)?;
         }
         self.summarise(event)?;
+        self.draw_histograms(event)?;
+        if let Event::Closing(end) = *event {
+            self.conclude(end)?;
+        }
         self.rank_branches(event)?;
         for notice in self.notices.about(event) {
             self.tell(&notice)?;
         }
         // After the warnings, because `end` is the last line.
         if let Lines::Json(json) = &mut self.lines {
-            json.show(event, &mut self.sink)?;
+            json.show(event, verdict.as_ref(), &mut self.sink)?;
         }
         if let Event::Tick(_) = event { self.sink.flush() } else { self.sink.flush_if_full() }
     }

@@ -5,11 +5,12 @@ use std::io::Write;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use tracer_ebpf::why::TotalKey;
 
 use super::json::Line;
 use crate::capture::{Abi, Outcome};
 use crate::syscall;
-use crate::trace::Call;
+use crate::trace::{Call, Total};
 
 const RULE: &str = "------ ----------- ----------- --------- --------- ----------------";
 
@@ -85,6 +86,15 @@ impl Summary {
             let row = self.rows.entry((invocation.abi, invocation.number)).or_default();
             row.add(Row { calls: 1, errors, total_ns, min_ns, max_ns: total_ns });
         }
+    }
+
+    pub fn add(&mut self, Total { key, sums }: &Total) {
+        let Some(abi) = Abi::from_wire(key.abi as u8) else { return };
+        let min_ns = (key.bucket != TotalKey::UNTIMED).then_some(sums.min_ns);
+        let max_ns = min_ns.map_or(0, |_| sums.max_ns);
+        let row =
+            Row { calls: sums.calls, errors: sums.errors, total_ns: sums.total_ns, min_ns, max_ns };
+        self.rows.entry((abi, key.number)).or_default().add(row);
     }
 
     /// By convention, and within one as asked.

@@ -11,11 +11,15 @@ use rustc_hash::FxHashMap;
 
 use super::leader::{self, Leader, Precision, Subject, write_seconds};
 use super::sink::{Destination, Sink};
+use super::why_text;
+use crate::analysis::Verdict;
 use crate::capture::Outcome;
 use crate::decode::{self, text::Split};
+use crate::human::Nanos;
 use crate::ids::{Tid, Time};
+use crate::stack::Stack;
 use crate::syscall;
-use crate::trace::{Call, Event, Exit, Lost, Signal};
+use crate::trace::{Call, Event, Exit, Lost, Signal, Why};
 
 /// How long a signal waits for the call that it arrived in.
 const SIGNAL_PATIENCE_NS: u64 = 20_000_000;
@@ -30,6 +34,8 @@ pub struct Style {
     pub exits: bool,
     /// Bit `n - 1` shows a death by signal `n`.
     pub signals: u64,
+    /// Of spans that are alike only the first is explained, and its stack takes one line.
+    pub is_brief: bool,
 }
 
 /// A call whose first half has been written.
@@ -60,15 +66,52 @@ impl Text {
         Self { style, decoding, leader, threads: 0, begun, open: None, waiting_signals, scratch }
     }
 
-    pub fn show(&mut self, event: &Event<'_>, sink: &mut Sink) -> Result<()> {
+    pub fn show(
+        &mut self,
+        event: &Event<'_>,
+        verdict: Option<&Verdict>,
+        sink: &mut Sink,
+    ) -> Result<()> {
         match *event {
             Event::Call(call) => {
+                call.context.iter().try_for_each(|earlier| self.call(earlier, sink))?;
                 self.call(call, sink)?;
+                self.explain(call.why.as_ref().zip(verdict), call.stack.as_deref(), false, sink);
                 if !self.waiting_signals.is_empty() {
                     self.release_signals(sink, |signal| signal.thread.tid == call.thread.tid)?;
                 }
             }
             Event::Entered(call) => self.entry(call, sink)?,
+            Event::Stuck { call, is_first: true, .. } => {
+                self.start_line(self.subject(call, call.entered), sink)?;
+                let split = write_call(call, &self.decoding, &mut sink.buffer);
+                sink.buffer.truncate(split);
+                writeln!(
+                    sink.buffer,
+                    " <stuck for at least {} ...>",
+                    Nanos(call.exited.since(call.entered))
+                )?;
+                self.explain(call.why.as_ref().zip(verdict), call.stack.as_deref(), true, sink);
+            }
+            Event::Gap(gap) => {
+                self.start_line(
+                    Subject {
+                        tid: gap.thread.tid,
+                        time: gap.since,
+                        number: None,
+                        instruction: None,
+                    },
+                    sink,
+                )?;
+                let so_far = if gap.unfinished { " so far" } else { "" };
+                writeln!(
+                    sink.buffer,
+                    "--- gap of {} between calls{so_far} ---",
+                    Nanos(gap.until.since(gap.since))
+                )?;
+                let stack = gap.why.hot.as_ref().and_then(|hot| hot.user.as_deref());
+                self.explain(Some(&gap.why).zip(verdict), stack, false, sink);
+            }
             Event::Begin(time, run) => {
                 self.leader.set_wall_clock(time, run.wall_clock_ns.unwrap_or(0))
             }
@@ -194,18 +237,44 @@ impl Text {
             out.extend(b" <");
             match call.duration() {
                 Some(duration) => write_seconds(duration, 0, precision, out),
+                None if call.why.is_some() => {
+                    write!(out, "at least {}", Nanos(call.exited.since(call.entered)))?
+                }
                 None => out.extend(b"unavailable"),
             }
             out.push(b'>');
         }
         out.push(b'\n');
         decode::text::data_dump(&call.invocation, &self.decoding, out);
-        if let Some(stack) = &call.stack {
-            stack.write_text(out);
-        } else if call.stack_lost {
+        if call.stack_lost {
             out.extend(b" > (stack lost: the ring was full)\n");
         }
         Ok(())
+    }
+
+    /// Writes what stands under a line.
+    fn explain(
+        &self,
+        why: Option<(&Why, &Verdict)>,
+        stack: Option<&Stack>,
+        is_stuck: bool,
+        sink: &mut Sink,
+    ) {
+        let is_repeat = why
+            .is_some_and(|(_, verdict)| !verdict.is_novel && verdict.idle.is_none() && !is_stuck);
+        if is_repeat && self.style.is_brief {
+            return;
+        }
+        if let Some((why, verdict)) = why {
+            sink.buffer.extend(why_text::explanation(why, verdict, is_stuck).as_bytes());
+        }
+        match stack {
+            Some(stack) if self.style.is_brief => {
+                sink.buffer.extend(why_text::brief_stack(stack).as_bytes())
+            }
+            Some(stack) => stack.write_text(&mut sink.buffer),
+            None => {}
+        }
     }
 
     /// Returns the length of the line so far.

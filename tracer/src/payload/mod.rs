@@ -4,7 +4,7 @@
 mod note;
 mod run;
 
-pub use note::{Note, Sampling};
+pub use note::{Note, Other, Sampling};
 pub use run::{Run, Scope};
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -53,6 +53,13 @@ impl<'a> Item<'a> {
         Pid(self.header.pid)
     }
 
+    /// The process whose stack the item's sample has.
+    pub fn owner_of_stack(&self) -> Pid {
+        let wake =
+            (self.header.kind == item::kind::WAKE).then(|| self.parse::<tracer_ebpf::why::Wake>());
+        wake.flatten().map_or(self.pid(), |(wake, _)| Pid(wake.waker.pid))
+    }
+
     pub fn tid(&self) -> Tid {
         Tid(self.header.tid)
     }
@@ -68,6 +75,10 @@ impl<'a> Item<'a> {
     /// The item as its kind's structure, and what follows that.
     pub fn parse<T: FromBytes>(&self) -> Option<(T, &'a [u8])> {
         T::read_from_prefix(self.bytes).ok()
+    }
+
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.bytes
     }
 
     /// What follows the header.

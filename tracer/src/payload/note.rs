@@ -20,6 +20,26 @@ pub enum Note {
     },
     Warning(String),
     Sampling(Sampling),
+    KernelSymbol {
+        start: u64,
+        len: u64,
+        name: String,
+        module: String,
+    },
+    /// The process at the other end of what the item's thread is waiting on.
+    Peer(Other),
+    /// The process that holds the file lock which the item's thread wants.
+    LockHolder(Other),
+    /// The item's process, which is not traced and whose mappings were followed, has ended.
+    WakerGone,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Other {
+    /// The entry time of the call that this is about.
+    pub since: u64,
+    pub pid: u32,
+    pub comm: Vec<u8>,
 }
 
 /// What was asked of an `--event`, and its attribute does not tell.
@@ -35,9 +55,13 @@ pub struct Sampling {
 
 impl Note {
     pub fn to_payload(&self, time: Time) -> Vec<u8> {
+        self.about(Pid(0), Tid(0), time)
+    }
+
+    pub fn about(&self, pid: Pid, tid: Tid, time: Time) -> Vec<u8> {
         let mut json = serde_json::to_vec(self).unwrap_or_default();
         json.resize(json.len().next_multiple_of(8), b' ');
-        single(&header(kind::NOTE, Pid(0), Tid(0), time), &json)
+        single(&header(kind::NOTE, pid, tid, time), &json)
     }
 
     /// None for a note of a later version.

@@ -104,16 +104,17 @@ impl<'a> Types<'a> {
         let descend = |(outer, offset): (usize, u32), name: &str| {
             self.member(outer, name.as_bytes()).map(|(inner, within)| (inner, offset + within))
         };
-        path.split('.').try_fold((structure, 0), descend).map(|(_, offset)| offset)
+        let (path, unit) = path.strip_suffix(':').map_or((path, 8), |path| (path, 1));
+        path.split('.').try_fold((structure, 0), descend).map(|(_, bits)| bits / unit)
     }
 
-    /// A member's type and offset. It may lie within members that have no name.
+    /// A member's type and its offset in bits. It may lie within members that have no name.
     fn member(&self, outer: usize, name: &[u8]) -> Option<(usize, u32)> {
         let count = if matches!(self.kind(outer), STRUCT | UNION) { self.count(outer) } else { 0 };
         (0..count).map(|index| outer + HEAD_WORDS + 3 * index).find_map(|member| {
             let inner = self.resolve(self.word(member + 1))?;
             // The top byte may be the width of a bit field.
-            let offset = (self.word(member + 2) & 0xff_ffff) / 8;
+            let offset = self.word(member + 2) & 0xff_ffff;
             match self.string(self.word(member)) {
                 b"" => self.member(inner, name).map(|(found, within)| (found, offset + within)),
                 own => (own == name).then_some((inner, offset)),

@@ -1,18 +1,22 @@
 //! The kernel side, as user space drives it: a selection goes in, and perf rings fill.
 
 mod btf;
+mod clocks;
 mod preflight;
 mod programs;
 mod tables;
 
 use std::io::Read;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Array, HashMap, MapData};
 use programs::Programs;
 use tracer_ebpf::state::{Description, Shared, Thread, flushed};
+use tracer_ebpf::why::{Blocked, Total, TotalKey};
+use zerocopy::{FromZeros, IntoBytes};
 
+use crate::ids::Tid;
 use crate::perf::{Attr, Rings, Streams};
 use crate::selection::Selection;
 pub use crate::sys::bpf::Tasks;
@@ -26,8 +30,17 @@ pub struct Config {
     pub instructions: bool,
     /// The targets' mappings are followed, because addresses of code are to be named.
     pub mappings: bool,
+    pub counting: Counting,
     /// For each CPU.
     pub ring_bytes: usize,
+}
+
+/// Whether the calls that are selected are only added up, which the kernel side can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counting {
+    No,
+    Totals,
+    Histograms,
 }
 
 /// The address of a thread's `task_struct`.
@@ -41,13 +54,15 @@ pub struct Probe {
     threads: HashMap<MapData, Plain<u64>, Plain<Thread>>,
     shared: Array<MapData, Plain<Shared>>,
     description: Array<MapData, Description>,
+    totals: HashMap<MapData, Plain<TotalKey>, Plain<Total>>,
+    clocks: Vec<OwnedFd>,
 }
 
 impl Probe {
     /// Attaches the programs. No thread is traced until [`Self::enrol`] or [`Self::expect_command`].
     pub fn start(config: &Config) -> Result<(Self, Rings, Streams)> {
         preflight::check()?;
-        let mut programs = Programs::open(&tables::settings(config))?;
+        let mut programs = Programs::open(&tables::settings(config), tables::map_sizes(config))?;
         let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         let (rings, streams) = open_rings(config, &cpus, &programs)?;
 
@@ -65,6 +80,14 @@ impl Probe {
             programs.attach("signal_generate")?;
             programs.attach("signal_deliver")?;
         }
+        let mut clocks = Vec::new();
+        if let Some(threshold) = config.selection.explain.and(config.selection.slow) {
+            programs.load("inspect")?;
+            programs.load("profile")?;
+            programs.attach("sched_switch")?;
+            programs.attach("sched_waking")?;
+            clocks = clocks::start(&cpus, threshold, programs.fd("profile")?)?;
+        }
         programs.attach("sys_exit")?;
         programs.attach("sys_enter")?;
         programs.finish_loading();
@@ -73,6 +96,8 @@ impl Probe {
             threads: programs.take_map("THREADS")?,
             shared: programs.take_map("SHARED")?,
             description: programs.take_map("DESCRIPTION")?,
+            totals: programs.take_map("TOTALS")?,
+            clocks,
             programs,
             cpus,
             plans,
@@ -118,6 +143,7 @@ impl Probe {
 
     /// Stops tracing. Returns the programs that the kernel ever skipped, and how often.
     pub fn detach(&mut self) -> Result<Vec<(&'static str, u64)>> {
+        self.clocks.clear();
         self.programs.detach()
     }
 
@@ -133,7 +159,19 @@ impl Probe {
         self.threads.keys().next().is_some()
     }
 
-    /// The body of the piece for a descriptor of a thread, as it is now.
+    pub fn for_each_total(&self, visit: impl FnMut(&TotalKey, &Total)) -> Result<()> {
+        Ok(bpf::for_each_entry(&self.totals, visit)?)
+    }
+
+    /// Where a traced thread is. It is neither stopped nor woken.
+    pub fn inspect(&self, tid: Tid) -> Option<Blocked> {
+        let mut iterator =
+            bpf::iterate_tasks(self.programs.fd("inspect").ok()?, Tasks::Thread(tid)).ok()?;
+        let mut blocked = Blocked::new_zeroed();
+        iterator.read_exact(blocked.as_mut_bytes()).ok().map(|()| blocked)
+    }
+
+    /// The pieces for a descriptor of a thread, as it is now.
     pub fn describe(&self, task: TaskKey, descriptor: i32) -> Option<Vec<u8>> {
         let len = self.programs.run("describe", &[task.0, descriptor as u64], None).ok()?;
         let description = self.description.get(&0, 0).ok().filter(|_| len != 0)?;

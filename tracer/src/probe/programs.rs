@@ -25,18 +25,26 @@ pub struct Programs {
 
 impl Programs {
     /// Makes the maps. No program is loaded yet.
-    pub fn open(settings: &Settings) -> Result<Self> {
+    pub fn open(
+        settings: &Settings,
+        sizes: impl IntoIterator<Item = (&'static str, u32)>,
+    ) -> Result<Self> {
         let raw_types = preflight::read_btf()?;
         let offsets = btf::offsets(&raw_types)?;
         let kernel_types = Btf::parse(&raw_types, Endianness::default())?;
         drop(raw_types);
         let cpus = aya::util::nr_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         let is_debugging = log::log_enabled!(log::Level::Debug);
-        let mut object = EbpfLoader::new()
+        let (mut loader, settings, level) =
+            (EbpfLoader::new(), Plain(*settings), log::max_level() as u8);
+        for (map, entries) in sizes {
+            loader.map_max_entries(map, entries);
+        }
+        let mut object = loader
             .btf(None)
-            .override_global("SETTINGS", &Plain(*settings), true)
+            .override_global("SETTINGS", &settings, true)
             .override_global("OFFSETS", &offsets, true)
-            .override_global(aya_log::LEVEL, &(log::max_level() as u8), true)
+            .override_global(aya_log::LEVEL, &level, true)
             .map_max_entries("BATCHES", cpus as u32 * BATCHES_PER_CPU)
             .verifier_log_level(VerifierLogLevel::DEBUG | VerifierLogLevel::STATS)
             .load(tracer_ebpf::OBJECT)

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tracer_ebpf::settings::{Rule, STACK_SIZES, Settings, Tables};
+use tracer_ebpf::state::{MAX_CONVERSATIONS, MAX_KEPT_CALLS, MAX_TOTALS};
 use zerocopy::FromZeros;
 
-use super::Config;
+use super::{Config, Counting};
 use crate::capture::Abi;
-use crate::syscall::{self, DescriptorCapture, Plans};
+use crate::syscall::{self, Conduct, Data, DescriptorCapture, Plans};
 
 /// In the order of [`Tables::rules`].
 pub const ABIS: [Abi; 2] = [Abi::NATIVE, Abi::I386];
@@ -44,9 +45,43 @@ pub fn settings(config: &Config) -> Settings {
             (stacks.failed, Settings::STACK_ON_FAILURE),
             (config.instructions, Settings::INSTRUCTIONS),
             (config.capture.descriptors != DescriptorCapture::None, Settings::DESCRIPTORS),
+            (selection.explain.is_some(), Settings::WHY),
+            (config.counting != Counting::No, Settings::COUNT),
+            (config.counting == Counting::Histograms, Settings::HISTOGRAM),
         ]),
+        context_calls: selection.context.into(),
         batch_bytes: MAX_BATCH_BYTES.min(config.ring_bytes / 4) as u32,
         stack_streams: stack_sizes(config).len() as u32,
+    }
+}
+
+/// The tables that only some selections use, and that otherwise have one entry.
+pub fn map_sizes(config: &Config) -> impl Iterator<Item = (&'static str, u32)> {
+    let explains = config.selection.explain.is_some();
+    let sizes = [
+        (explains || config.counting != Counting::No, ("TOTALS", MAX_TOTALS)),
+        (explains, ("CONVERSATIONS", MAX_CONVERSATIONS)),
+        (config.selection.context != 0, ("KEPT_CALLS", MAX_KEPT_CALLS)),
+    ];
+    sizes.into_iter().filter_map(|(is_used, size)| is_used.then_some(size))
+}
+
+fn conduct_flags(conduct: Conduct) -> u16 {
+    match conduct {
+        Conduct::Receives => Rule::RECEIVES,
+        Conduct::Sends(Data::Buffer) => Rule::SENDS | Rule::RETRIED,
+        Conduct::Sends(Data::Iovecs) => Rule::SENDS | Rule::RETRIED | Rule::IOVECS,
+        Conduct::Sends(Data::Message) => Rule::SENDS | Rule::RETRIED | Rule::MESSAGE,
+        Conduct::Closes => Rule::CLOSES,
+        Conduct::Epolls => Rule::EPOLLS,
+        Conduct::Sleeps => Rule::SLEEPS,
+        Conduct::Polls | Conduct::Selects => Rule::SLEEPS_IF_EMPTY,
+        Conduct::Locks
+        | Conduct::Connects
+        | Conduct::Creates
+        | Conduct::Semaphore
+        | Conduct::Other => Rule::RETRIED,
+        _ => 0,
     }
 }
 
@@ -67,7 +102,7 @@ pub fn tables(config: &Config, plans: &Plans) -> Result<Box<Tables>> {
                     (stacks.is_some_and(|calls| calls.contains(abi, number)), Rule::STACK),
                     (row.is_some_and(|row| row.is_exec()), Rule::EXEC),
                     (row.is_some_and(|row| row.never_returns()), Rule::NEVER_RETURNS),
-                ]),
+                ]) | conduct_flags(syscall::conduct(abi, number)),
                 arg_count: syscall::arg_count(abi, number).into(),
             };
         }

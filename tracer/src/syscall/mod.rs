@@ -4,12 +4,14 @@
 //! the classes of a [`Set`], and all that the decoder knows. Rows go by name: an ABI gives them
 //! their numbers and their layouts.
 
+mod conduct;
 mod numbers;
 mod plan;
 mod set;
 pub mod table;
 pub mod vocabulary;
 
+pub use conduct::{Conduct, Data, conduct};
 pub use numbers::{all, arg_count, lookup, name};
 pub use plan::{CaptureOptions, DescriptorCapture, Plans};
 pub use set::Set;

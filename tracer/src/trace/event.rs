@@ -1,9 +1,11 @@
 //! What happened, as the views get it.
 
+use std::fmt;
 use std::rc::Rc;
 
-use super::{LostSamples, Sample};
+use super::{Gap, LostSamples, Sample, Total, Why};
 use crate::capture::{Abi, Invocation};
+use crate::human::printable;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::Run;
 use crate::stack::Stack;
@@ -18,6 +20,20 @@ pub enum Event<'a> {
     /// A call has begun, and something else happens before it ends. Its outcome may be known.
     Entered(&'a Call<'a>),
     Call(&'a Call<'a>),
+    /// A call has been in progress for long. It is given once more if it still is at the end.
+    Stuck {
+        call: &'a Call<'a>,
+        is_first: bool,
+        is_last: bool,
+    },
+    Gap(&'a Gap),
+    /// A call under the threshold, which is a sample of many or an attempt in a loop of retries.
+    ShortCall(&'a Call<'a>),
+    ShortGap(&'a Gap),
+    /// All of a process's spans of one kind that were under the threshold.
+    ShortTotal(Total),
+    /// Selected calls that were added up in the kernel, in place of being given one by one.
+    Total(Total),
     /// A thread that is not the leader has taken over the process by an exec.
     Renumbered {
         old: Tid,
@@ -49,7 +65,7 @@ pub struct Thread {
 }
 
 /// A thread's name. It is empty if its announcement was lost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Comm([u8; 16]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +92,11 @@ pub struct Call<'a> {
     pub has_args: bool,
     /// The call refers to more memory than is copied for one.
     pub cut: bool,
+    pub why: Option<Why>,
+    /// It stands for many calls under the threshold.
+    pub is_sampled: bool,
+    /// The thread's calls just before this one, oldest first.
+    pub context: Vec<Call<'a>>,
 }
 
 /// What a call's two times say of its duration.
@@ -124,6 +145,17 @@ pub struct Totals {
     pub lost_stacks: u64,
     pub samples: u64,
     pub lost_samples: u64,
+}
+
+impl fmt::Display for Thread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = printable(self.comm.as_bytes());
+        match *self {
+            Self { pid: Pid(0), .. } => write!(f, "{name} (outside this pid namespace)"),
+            Self { pid, tid, .. } if tid == pid.leader() => write!(f, "{name} (pid {pid})"),
+            Self { tid, .. } => write!(f, "{name} (thread {tid})"),
+        }
+    }
 }
 
 impl Comm {

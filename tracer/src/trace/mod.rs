@@ -2,16 +2,21 @@
 //!
 //! Nothing from here on reads `/proc` or a clock, so the same records always give the same events.
 
+mod calls;
 mod event;
+mod evidence;
 mod exec;
 mod paths;
 mod samples;
 mod sieve;
 mod spaces;
+mod spans;
 mod threads;
 mod timeline;
 mod tracker;
 mod troubles;
+mod wakers;
+mod why;
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -21,6 +26,7 @@ pub use samples::{Branch, LostSamples, Sample};
 pub use sieve::Sieve;
 use timeline::Timeline;
 use tracker::Tracker;
+pub use why::{Activity, Gap, Hot, Retry, Task, Times, Total, Waker, Why};
 
 use crate::ids::Time;
 use crate::perf::{Record, Streams};
@@ -32,6 +38,8 @@ pub struct Options {
     pub entries: bool,
     /// Only calls that touch one of these. Empty for all calls.
     pub paths: Vec<Vec<u8>>,
+    /// Give calls their [`Why`].
+    pub explains: bool,
     pub stacks: stack::Options,
     pub sieve: Sieve,
     /// By path, for mappings that have none of their own.

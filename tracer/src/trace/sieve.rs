@@ -50,6 +50,7 @@ impl Sieve {
         }
         let is_at_an_end = item.has(item::Call::BEFORE_ATTACH | call_flag::AT_END);
         match (item.header.kind, &self.selection) {
+            (kind::CALL_PENDING, _) if item.has(item::Call::STUCK) => true,
             (kind::CALL_PENDING, _) if self.announce == Some(Announce::Never) => false,
             (kind::CALL_PENDING, _) if self.announce == Some(Announce::AtEnds) && !is_at_an_end => {
                 false

@@ -23,6 +23,8 @@ pub struct ThreadState {
     pub last_entered: Option<Time>,
     /// The call that `restart_syscall` would resume.
     pub interrupted: Option<(Abi, u32)>,
+    /// The items of the calls that were kept as context for the next.
+    pub context: Vec<Vec<u8>>,
     attachments: Attachments,
 }
 

@@ -88,7 +88,9 @@ impl Timeline {
                 kind::CALL_PART => {
                     self.sorter.push(Time(entered().0.saturating_sub(1)), place(false))
                 }
-                kind::CALL_PENDING => self.sorter.push(entered(), place(false)),
+                kind::CALL_PENDING if !item.has(Call::STUCK) => {
+                    self.sorter.push(entered(), place(false))
+                }
                 kind::EXEC if let Some((exec, _)) = item.parse::<Exec>() => {
                     if exec.old_tid != item.header.tid {
                         self.old_tids.push_back((item.pid(), exec.old_tid));

@@ -2,39 +2,35 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::rc::Rc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tracer_ebpf::item::{self, kind};
 
-use super::event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Thread, Timing, Totals};
+use super::event::{Comm, Event, Exit, Lost, Origin, Signal, Thread, Totals};
+use super::evidence::Evidence;
 use super::samples::{Samples, Surroundings};
 use super::threads::Threads;
 use super::timeline::Moment;
-use super::{Observer, Options, Sieve, exec, paths, spaces};
-use crate::capture::{Abi, Invocation, Memory, Outcome, Phase};
+use super::{Observer, Options, Sieve, spaces};
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Item, Note};
 use crate::perf::{Body, FileId, Record, Streams};
-use crate::stack::{Debuginfod, JIT_HINT, Unwinder};
-use crate::syscall;
-
-const ERESTART_RESTARTBLOCK: i64 = -516;
-/// The same in every convention.
-const IO_URING_SETUP_AND_ENTER: [u32; 2] = [425, 426];
-const IO_URING_NOTE: &str = "the program uses io_uring: the calls on its rings are shown, but the \
-                             reads, writes and other work inside them are not visible";
+use crate::stack::{Debuginfod, JIT_HINT, Stack, Unwinder};
 
 pub struct Tracker {
-    paths: Vec<Vec<u8>>,
-    sieve: Sieve,
+    pub(super) paths: Vec<Vec<u8>>,
+    pub(super) threads: Threads,
+    pub(super) unwinder: Unwinder,
+    pub(super) evidence: Evidence,
+    pub(super) explains: bool,
+    pub(super) totals: Totals,
+    pub(super) sieve: Sieve,
     build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
-    threads: Threads,
-    unwinder: Unwinder,
-    totals: Totals,
     samples: Samples,
     has_attached: bool,
-    has_noted_io_uring: bool,
+    pub(super) has_noted_io_uring: bool,
     /// The hint has been given, or names show that the user has no need of it.
     knows_of_jit_names: bool,
 }
@@ -49,6 +45,8 @@ impl Tracker {
             build_ids: options.build_ids,
             threads: Threads::default(),
             unwinder,
+            evidence: Evidence::default(),
+            explains: options.explains,
             totals: Totals::default(),
             samples: Samples::default(),
             has_attached: false,
@@ -119,21 +117,14 @@ impl Tracker {
                 self.threads.get(pid, tid).attachments(Time(call.entered)).add_pieces(pieces);
             }
             kind::STACK if let Some((stack, _)) = item.parse::<item::Stack>() => {
-                if let Body::Sample(sample) = record.body(streams)? {
-                    let attachments = self.threads.get(pid, tid).attachments(Time(stack.entered));
-                    attachments.stack = spaces::unwind(&mut self.unwinder, pid, &sample)
-                        .or_else(|| spaces::name_chain(&mut self.unwinder, pid, &sample));
-                    if !self.knows_of_jit_names
-                        && attachments.stack.as_ref().is_some_and(|it| it.has_unnamed_jit_frames())
-                    {
-                        self.knows_of_jit_names = true;
-                        to.observe(&Event::Warning(JIT_HINT))?;
-                    }
-                    for notice in self.unwinder.take_notices() {
-                        to.observe(&Event::Warning(&notice))?;
-                    }
-                }
+                let unwound = self.unwind(pid, record, streams, to)?;
+                self.threads.get(pid, tid).attachments(Time(stack.entered)).stack = unwound;
             }
+            kind::WAKE | kind::HOT => {
+                let stack = self.unwind(item.owner_of_stack(), record, streams, to)?;
+                self.take_evidence(item, stack);
+            }
+            kind::BLOCKED | kind::GAP | kind::TOTALS => self.take_span(item, to)?,
             kind::START if let Some((start, _)) = item.parse() => self.start(item, &start, to)?,
             kind::EXEC if let Some((exec, _)) = item.parse::<item::Exec>() => {
                 let old = Tid(exec.old_tid);
@@ -171,21 +162,56 @@ impl Tracker {
             }
             payload::kind::VDSO => self.unwinder.set_vdso(item.tail()),
             payload::kind::NOTE if let Some(note) = Note::parse(item) => {
-                self.note(time, &note, streams, to)?
+                self.note(item, &note, streams, to)?
             }
             _ => {}
         }
         Ok(())
     }
 
+    /// The stack of a sample that has one.
+    fn unwind(
+        &mut self,
+        pid: Pid,
+        record: &Record,
+        streams: &Streams,
+        to: &mut impl Observer,
+    ) -> Result<Option<Rc<Stack>>> {
+        let Body::Sample(sample) = record.body(streams)? else { return Ok(None) };
+        let stack = spaces::unwind(&mut self.unwinder, pid, &sample)
+            .or_else(|| spaces::name_chain(&mut self.unwinder, pid, &sample));
+        self.warn_about(stack.as_deref(), to)?;
+        Ok(stack)
+    }
+
+    pub(super) fn warn_about(
+        &mut self,
+        stack: Option<&Stack>,
+        to: &mut impl Observer,
+    ) -> Result<()> {
+        if !self.knows_of_jit_names && stack.is_some_and(Stack::has_unnamed_jit_frames) {
+            self.knows_of_jit_names = true;
+            to.observe(&Event::Warning(JIT_HINT))?;
+        }
+        self.unwinder
+            .take_notices()
+            .into_iter()
+            .try_for_each(|notice| to.observe(&Event::Warning(&notice)))
+    }
+
     fn note(
         &mut self,
-        time: Time,
+        item: &Item<'_>,
         note: &Note,
         streams: &Streams,
         to: &mut impl Observer,
     ) -> Result<()> {
+        let time = item.time();
         match note {
+            Note::KernelSymbol { .. } | Note::Peer(_) | Note::LockHolder(_) | Note::WakerGone => {
+                self.take_answer(item, note);
+                Ok(())
+            }
             Note::Begin(run) => to.observe(&Event::Begin(time, run)),
             Note::Sampling(sampling) => {
                 self.samples.configure(*sampling, streams);
@@ -239,87 +265,9 @@ impl Tracker {
 
     fn forget(&mut self, pid: Pid, tid: Tid) {
         self.threads.remove(tid);
+        self.evidence.forget(tid);
         if !self.threads.has_process(pid) {
             self.unwinder.exit(pid);
         }
-    }
-
-    fn call(&mut self, item: &Item<'_>, is_entry: bool, to: &mut impl Observer) -> Result<()> {
-        let Some((raw, args, own_pieces)) = item.call() else { return Ok(()) };
-        let Some(abi) = Abi::from_wire(raw.abi) else { return Ok(()) };
-        let (entered, number) = (Time(raw.entered), raw.number);
-        let state = self.threads.get(item.pid(), item.tid());
-        // A call that was reported while it was blocked has its entry twice.
-        if is_entry && state.last_entered >= Some(entered) {
-            return Ok(());
-        }
-        state.last_entered = Some(entered);
-        let outcome = match item.header.kind {
-            kind::CALL_PENDING => Outcome::Pending,
-            _ if item.has(item::Call::NO_RETURN) => Outcome::Never,
-            _ => Outcome::Returned(raw.result),
-        };
-        let row = syscall::lookup(abi, number);
-        let is_restart = row.is_some_and(|row| row.name == "restart_syscall");
-        let resumes = state.interrupted.filter(|_| is_restart);
-        if !is_entry && !is_restart {
-            state.interrupted = (raw.result == ERESTART_RESTARTBLOCK).then_some((abi, number));
-        }
-
-        let (thread, attachments) = (state.thread, state.attachments(entered));
-        let is_exec = row.is_some_and(|row| row.is_exec());
-        let mut joined = Vec::new();
-        if is_exec || !attachments.pieces.is_empty() {
-            joined = [&attachments.pieces, own_pieces].concat();
-            exec::restore_inputs(abi, number, args, &mut joined);
-        }
-        let memory = Memory::new(if joined.is_empty() { own_pieces } else { &joined });
-        if outcome == Outcome::Pending && item.has(item::Call::BEFORE_ATTACH) {
-            attachments.add_pieces(&memory.pieces_of(Phase::Entry));
-        }
-        let keeps_stack = !is_entry && self.sieve.keeps_stack(item);
-        let stack = attachments.stack.take_if(|_| keeps_stack);
-        let wanted_stack = keeps_stack && item.has(item::Call::STACK_SENT | item::Call::STACK_LOST);
-        let call = Call {
-            thread,
-            entered,
-            exited: item.time(),
-            timing: timing(item, row.is_some_and(|row| row.never_returns())),
-            invocation: Invocation { abi, number, args, outcome, memory },
-            resumes,
-            stack_lost: wanted_stack && stack.is_none(),
-            stack,
-            has_args: !item.has(payload::call_flag::NO_ARGS),
-            cut: item.has(item::Call::CUT),
-        };
-        if !paths::touches(&call.invocation, &self.paths) {
-            return Ok(());
-        }
-        if is_entry {
-            return to.observe(&Event::Entered(&call));
-        }
-        if attachments.pieces.capacity() != 0 {
-            attachments.pieces = Vec::new();
-        }
-        self.totals.calls += 1;
-        self.totals.lost_stacks += u64::from(call.stack_lost);
-        to.observe(&Event::Call(&call))?;
-        if IO_URING_SETUP_AND_ENTER.contains(&number)
-            && outcome.errno().is_none()
-            && !std::mem::replace(&mut self.has_noted_io_uring, true)
-        {
-            to.observe(&Event::Warning(IO_URING_NOTE))?;
-        }
-        Ok(())
-    }
-}
-
-fn timing(item: &Item<'_>, never_returns: bool) -> Timing {
-    if never_returns || item.has(item::Call::NO_ENTRY) {
-        Timing::Unknown
-    } else if item.has(item::Call::BEFORE_ATTACH) {
-        Timing::BeforeAttach
-    } else {
-        Timing::Exact
     }
 }

@@ -1,0 +1,63 @@
+//! Notices a thread that polls: a call fails for now, the thread sleeps, and it tries again.
+//!
+//! No call in such a loop is slow. So its attempts are sent, a few for each threshold's time, each
+//! with the start of the episode.
+
+use tracer_ebpf::settings::Rule;
+use tracer_ebpf::state::Thread;
+use tracer_ebpf::why::Retry;
+
+use crate::maps::setting;
+
+const EAGAIN: i64 = -11;
+const EACCES: i64 = -13;
+const EBUSY: i64 = -16;
+const EEXIST: i64 = -17;
+const ECONNREFUSED: i64 = -111;
+
+/// The values of `Watch::retry_step`: what the thread did last.
+const NOTHING: u64 = 0;
+const FAILED: u64 = 1;
+const SLEPT: u64 = 2;
+/// The attempt after the sleep succeeded. It may be a first step, after which another fails.
+const PASSED: u64 = 3;
+
+/// Follows a call that has just ended. Returns whether it is an attempt that should be sent.
+#[inline(always)]
+pub fn follow(thread: &mut Thread, rule: Rule, result: i64, time: u64) -> bool {
+    let fails_for_now = matches!(result, EAGAIN | EACCES | EBUSY | EEXIST | ECONNREFUSED);
+    let fails_for_now = fails_for_now && rule.flags & Rule::RETRIED != 0;
+    (fails_for_now || thread.watch.retry_step != NOTHING)
+        && step(thread, rule.flags, fails_for_now, result, time)
+}
+
+#[inline(never)]
+fn step(thread: &mut Thread, rule: u16, fails_for_now: bool, result: i64, time: u64) -> bool {
+    let (call, watch, patience) = (&thread.call, &mut thread.watch, setting!(slow_ns));
+    let is_sleep =
+        rule & Rule::SLEEPS != 0 || (rule & Rule::SLEEPS_IF_EMPTY != 0 && call.args[0] == 0);
+    // The loop does nothing else for long.
+    let is_prompt = call.entered.saturating_sub(watch.retry_woke) < patience;
+    let is_attempt = is_prompt && watch.retry.sleeps != 0 && call.number == watch.retry.number;
+    if is_sleep && is_prompt && watch.retry_step == FAILED {
+        (watch.retry_step, watch.retry_woke) = (SLEPT, time);
+        watch.retry.sleeps += 1;
+    } else if fails_for_now && is_attempt {
+        (watch.retry_step, watch.retry_woke) = (FAILED, time);
+        let is_due = time - watch.retry_sent >= patience / 4;
+        if is_due {
+            watch.retry_sent = time;
+        }
+        return is_due;
+    } else if fails_for_now && (!is_prompt || watch.retry.sleeps == 0) {
+        watch.retry =
+            Retry { since: call.entered, number: call.number, errno: -result as u32, sleeps: 0 };
+        (watch.retry_step, watch.retry_woke) = (FAILED, time);
+    } else if is_attempt && watch.retry_step == SLEPT {
+        watch.retry_step = PASSED;
+        return time - watch.retry.since >= patience;
+    } else if is_sleep || !is_prompt {
+        (watch.retry, watch.retry_step) = (Retry::default(), NOTHING);
+    }
+    false
+}

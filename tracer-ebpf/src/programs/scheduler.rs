@@ -1,0 +1,197 @@
+//! Splits a span's time by what the scheduler did, and reports who ends a long sleep.
+//!
+//! At a call's exit the kernel stack shows only the tracepoint. As the thread is woken, its stack
+//! still shows where it slept, and the running task is the one that it waited for.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::maps::PerCpuArray;
+use aya_ebpf::programs::BtfTracePointContext;
+use tracer_ebpf::item::kind;
+use tracer_ebpf::layout::Field;
+use tracer_ebpf::settings::Rule;
+use tracer_ebpf::state::{Thread, Watch, phase};
+use tracer_ebpf::why::{Party, Wake, off_cpu};
+
+use crate::arch::{entered_by_call, stack_pointer};
+use crate::descriptor::file_of;
+use crate::kernel::{Kernel, Task, now, offset, present, task_frames};
+use crate::lifecycle::{PF_EXITING, pid_of, tid_of};
+use crate::maps::{rule_of, setting, shared, thread_of};
+use crate::output::{Context, Single, header};
+use crate::stacks::send_with_stack;
+use crate::totals::THRESHOLDS_PER_SAMPLE;
+
+/// Bits of `task_struct.__state`.
+const UNINTERRUPTIBLE: u32 = 0x2;
+const STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
+const KILLABLE_OR_IDLE: u32 = 0x100 | 0x400;
+const PF_KTHREAD: u32 = 0x0020_0000;
+
+/// A task that keeps a CPU for this long is worth naming to those who wait for it.
+const LONG_SLICE_NS: u64 = 400_000;
+
+struct Cpu {
+    slice_start: u64,
+    /// The last task that had a long slice, and when that ended.
+    hog: Party,
+    hog_until: u64,
+    wake: Single<Wake>,
+}
+
+#[map]
+static CPUS: PerCpuArray<Cpu> = PerCpuArray::with_max_entries(1, 0);
+
+#[inline(always)]
+fn this_cpu() -> Option<&'static mut Cpu> {
+    // SAFETY: both programs run with interrupts off, so one at a time.
+    CPUS.get_ptr_mut(0).map(|cpu| unsafe { &mut *cpu })
+}
+
+#[inline(never)]
+fn identify(task: Kernel, party: &mut Party) {
+    let Some(shared) = shared() else { return };
+    (party.pid, party.tid) = (pid_of(task, shared), tid_of(task, shared));
+    task.at(Field::TaskComm).read_into(&mut party.comm);
+}
+
+/// What a task that has no CPU is waiting for.
+#[inline(always)]
+pub fn waiting_for(task: Task) -> u32 {
+    let state: u32 = task.get(Field::TaskState);
+    if state == 0 {
+        off_cpu::RUNQUEUE
+    } else if state & STOPPED_OR_TRACED != 0 {
+        off_cpu::STOPPED
+    } else if state & (UNINTERRUPTIBLE | KILLABLE_OR_IDLE) == UNINTERRUPTIBLE
+        || task.bit(Field::TaskWaitsForIo)
+    {
+        off_cpu::DISK
+    } else {
+        off_cpu::SLEEPING
+    }
+}
+
+#[inline(always)]
+fn note_throttling(task: Task, watch: &mut Watch) {
+    if present(Field::TaskRunQueue)
+        && present(Field::RunQueueThrottles)
+        && task.address().follow(Field::TaskRunQueue).get::<i32>(Field::RunQueueThrottles) > 0
+    {
+        watch.flags |= Watch::THROTTLED;
+    }
+}
+
+#[btf_tracepoint]
+fn sched_switch(context: BtfTracePointContext) -> i32 {
+    let (previous, next) = (Task(context.arg(1)), Task(context.arg(2)));
+    let (Some(cpu), time) = (this_cpu(), now()) else { return 0 };
+    if time - cpu.slice_start >= LONG_SLICE_NS && previous.get::<u32>(Field::TaskGlobalId) != 0 {
+        identify(previous.address(), &mut cpu.hog);
+        cpu.hog_until = time;
+    }
+    cpu.slice_start = time;
+    if let Some(Thread { watch, .. }) = thread_of(previous.key()) {
+        let is_preempted = context.arg::<u8>(0) != 0;
+        watch.off_kind = if is_preempted { off_cpu::RUNQUEUE } else { waiting_for(previous) };
+        (watch.off_since, watch.woken) = (time, 0);
+        watch.flags = watch.flags & !Watch::THROTTLED | Watch::SWITCHED;
+        if watch.off_kind == off_cpu::RUNQUEUE {
+            note_throttling(previous, watch);
+        }
+    }
+    if let Some(Thread { watch, tid, .. }) = thread_of(next.key())
+        && watch.off_since != 0
+    {
+        // With no wake-up since it left, it was preempted, or woken as it was going to sleep.
+        let runnable = watch.woken.max(watch.off_since).min(time);
+        let (asleep, waited) = (runnable - watch.off_since.min(runnable), time - runnable);
+        watch.split.off_cpu[watch.off_kind as usize % off_cpu::COUNT] += asleep;
+        watch.split.off_cpu[off_cpu::RUNQUEUE as usize] += waited;
+        watch.off_since = 0;
+        if watch.flags & Watch::THROTTLED != 0 {
+            watch.split.throttled += waited;
+        } else if waited > watch.longest_wait && cpu.hog_until > runnable && cpu.hog.tid != *tid {
+            (watch.longest_wait, watch.split.rival) = (waited, cpu.hog);
+        }
+    }
+    0
+}
+
+#[btf_tracepoint]
+fn sched_waking(context: BtfTracePointContext) -> i32 {
+    let sleeper = Task(context.arg(0));
+    let Some(thread) = thread_of(sleeper.key()) else { return 0 };
+    let (watch, time, threshold) = (&mut thread.watch, now(), setting!(slow_ns));
+    if watch.off_since == 0 || watch.off_kind == off_cpu::RUNQUEUE {
+        return 0;
+    }
+    watch.woken = time;
+    let slept = time.saturating_sub(watch.off_since);
+    if time.saturating_sub(watch.since) < threshold {
+        watch.unsampled_sleep += slept;
+        if watch.unsampled_sleep < THRESHOLDS_PER_SAMPLE * threshold {
+            return 0;
+        }
+        watch.unsampled_sleep = 0;
+        watch.flags |= Watch::SAMPLED;
+    } else if slept <= 2 * watch.longest_sleep {
+        // A span of many sleeps is explained by its longest, within a factor of two.
+        return 0;
+    }
+    watch.longest_sleep = slept;
+    note_throttling(sleeper, watch);
+    note_ready_descriptor(sleeper, thread);
+    report_wake(Context(context.as_ptr()), sleeper, thread, time);
+    0
+}
+
+/// The event that ends a wait on an epoll set is on the set's list before the waiter is woken. The
+/// program gets only the event's data, which is often a pointer.
+#[inline(always)]
+fn note_ready_descriptor(sleeper: Task, thread: &mut Thread) {
+    let is_epoll = rule_of(&thread.call).is_some_and(|rule| rule.flags & Rule::EPOLLS != 0);
+    if is_epoll && thread.phase == phase::IN_CALL && present(Field::EpollItemDescriptor) {
+        let set = file_of(sleeper.address(), thread.call.args[0] as i32).follow(Field::FilePrivate);
+        let first = set.follow(Field::EpollReady);
+        if first != set.at(Field::EpollReady) && !first.is_null() {
+            let item = first.plus(offset(Field::EpollItemLink).wrapping_neg());
+            thread.watch.ready = item.get::<u32>(Field::EpollItemDescriptor) + 1;
+        }
+    }
+}
+
+/// An interrupt runs on a stack of its own, unless it came from user space: and then the task did
+/// not enter the kernel by a call. The tracepoint's arguments lie on the stack that is in use.
+#[inline(always)]
+fn is_in_interrupt(context: Context, current: Task) -> bool {
+    let (here, saved) = (Task(context.0).address().0, current.registers());
+    let is_on_own_stack = (current.address().get(Field::TaskStack)..saved.0).contains(&here);
+    let has_no_user_space = current.get::<u32>(Field::TaskFlags) & (PF_KTHREAD | PF_EXITING) != 0;
+    current.get::<u32>(Field::TaskGlobalId) == 0
+        || !is_on_own_stack
+        || !(has_no_user_space || entered_by_call(saved))
+}
+
+#[inline(always)]
+fn report_wake(context: Context, sleeper: Task, thread: &Thread, time: u64) {
+    let (Some(Cpu { wake: payload, .. }), current) = (this_cpu(), Task::current()) else { return };
+    let wake = payload.reuse();
+    wake.header = header::<Wake>(kind::WAKE, Wake::IN_INTERRUPT, thread, time);
+    (wake.since, wake.asleep_since) = (thread.watch.since, thread.watch.off_since);
+    task_frames(sleeper, &mut wake.sleeper_frames);
+    context.frames(&mut wake.waker_frames);
+    wake.waker = Party::default();
+    if !is_in_interrupt(context, current) {
+        wake.header.flags = 0;
+        identify(current.address(), &mut wake.waker);
+        // A task that is exiting has lost its memory, and one from outside the namespace its name.
+        if wake.waker.pid != 0 && !current.address().follow(Field::TaskMemory).is_null() {
+            if send_with_stack(context, stack_pointer(current.registers()), payload) {
+                return;
+            }
+            payload.item.header.flags = Wake::STACK_LOST;
+        }
+    }
+    payload.send(context, time);
+}

@@ -1,0 +1,228 @@
+//! The items and pieces that say where a thread's time went.
+//!
+//! A thread's life is a row of spans: each is a call, or the gap between two. A span is identified by
+//! its thread and its start, which for a call is its entry time.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::item::Header;
+
+/// A kernel stack, innermost first. A shorter one ends in a 0.
+pub type KernelFrames = [u64; 32];
+
+/// Some task. Its ids are 0 if it has none in the tracer's pid namespace.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Party {
+    pub pid: u32,
+    pub tid: u32,
+    pub comm: [u8; 16],
+}
+
+/// Indexes of [`Split::off_cpu`].
+pub mod off_cpu {
+    pub const SLEEPING: u32 = 0;
+    /// Waiting for I/O, or in a sleep that nothing can interrupt.
+    pub const DISK: u32 = 1;
+    pub const STOPPED: u32 = 2;
+    pub const RUNQUEUE: u32 = 3;
+    pub const COUNT: usize = 4;
+}
+
+/// The nanoseconds of a span that were not spent running.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Split {
+    pub off_cpu: [u64; off_cpu::COUNT],
+    /// The part of the wait for a CPU that began with the thread's cgroup out of quota.
+    pub throttled: u64,
+    /// Who had the CPU during the longest wait for it. Its name is empty if no one did for long.
+    pub rival: Party,
+}
+
+/// The body of a [`CIRCUMSTANCES`](crate::piece::kind::CIRCUMSTANCES) piece.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Circumstances {
+    pub split: Split,
+    /// When the thread read a request that has not been answered yet, or 0.
+    pub request_at: u64,
+    pub retry: Retry,
+    /// The descriptor that ended a wait on an epoll set, or -1.
+    pub ready: i32,
+    pub reserved: u32,
+}
+
+/// A call that failed for now, and is made again after each sleep.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Retry {
+    /// When it first failed, or 0.
+    pub since: u64,
+    pub number: u32,
+    pub errno: u32,
+    pub sleeps: u64,
+}
+
+/// The values of [`Conversation::role`].
+pub mod role {
+    pub const OTHER: u32 = 0;
+    /// This end connected the socket.
+    pub const CLIENT: u32 = 1;
+    pub const ACCEPTED: u32 = 2;
+}
+
+/// Who spoke last on a descriptor, before the call that carries this.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Conversation {
+    /// 0 for never, within the trace.
+    pub sent_at: u64,
+    pub received_at: u64,
+    pub role: u32,
+    /// For a client, the length of the first message that it sent after it last received one.
+    pub request_len: u32,
+    pub request: [u8; 64],
+}
+
+/// A long stretch between two calls. The header's time is its end.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Gap {
+    pub header: Header,
+    pub since: u64,
+    pub split: Split,
+}
+
+impl Gap {
+    /// It is short, and is a sample of the many that a [`Totals`] item adds up.
+    pub const SAMPLED: u32 = 1 << 0;
+    /// The trace ended first.
+    pub const UNFINISHED: u32 = 1 << 1;
+}
+
+/// The header's thread is being woken. In a stack stream, the stack is the waker's.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Wake {
+    pub header: Header,
+    /// The start of the sleeper's span.
+    pub since: u64,
+    pub asleep_since: u64,
+    /// All zeros in an interrupt, which has nothing to do with the task that it interrupts.
+    pub waker: Party,
+    pub sleeper_frames: KernelFrames,
+    pub waker_frames: KernelFrames,
+}
+
+impl Wake {
+    pub const IN_INTERRUPT: u32 = 1 << 0;
+    /// The waker's stack did not fit in the ring.
+    pub const STACK_LOST: u32 = 1 << 1;
+}
+
+/// A clock tick found the thread running in a span that is already long. It is in a stack stream.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Hot {
+    pub header: Header,
+    pub since: u64,
+    pub frames: KernelFrames,
+}
+
+/// Where a blocked thread is. As an item, the bytes of its stack follow.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Blocked {
+    pub header: Header,
+    pub since: u64,
+    pub instruction: u64,
+    pub stack_pointer: u64,
+    pub frame_pointer: u64,
+    pub stack_len: u64,
+    pub frames: KernelFrames,
+}
+
+/// What the kernel side adds calls up by.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct TotalKey {
+    /// 0 where all processes are counted together.
+    pub pid: u32,
+    /// The call's, or [`TotalKey::GAPS`].
+    pub number: u32,
+    /// Each CPU has its own totals, so that they need no atomic operations.
+    pub cpu: u32,
+    pub abi: u16,
+    /// Of the call's duration, by [`bucket_of`], or [`TotalKey::UNTIMED`]. For the short spans of a
+    /// process, whether they slept.
+    pub bucket: u16,
+}
+
+impl TotalKey {
+    pub const GAPS: u32 = u32::MAX - 1;
+    pub const UNTIMED: u16 = u16::MAX;
+}
+
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Total {
+    pub calls: u64,
+    pub errors: u64,
+    pub total_ns: u64,
+    pub min_ns: u64,
+    pub max_ns: u64,
+    pub off_cpu: [u64; off_cpu::COUNT],
+    /// `total_ns` when a span was last sent as a sample.
+    pub sampled_at_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Totals {
+    pub header: Header,
+    pub key: TotalKey,
+    pub total: Total,
+}
+
+impl Totals {
+    /// They are of the spans under the threshold, and not of the calls that were selected.
+    pub const SHORT: u32 = 1 << 0;
+}
+
+/// Each power of two is split into `1 << BUCKET_BITS` buckets, which are at most 3% wide.
+pub const BUCKET_BITS: u32 = 5;
+
+#[inline(always)]
+pub fn bucket_of(nanoseconds: u64) -> u16 {
+    // The BPF instruction set cannot count leading zeros, and each branch multiplies the verifier's
+    // work: so this searches for the shift by arithmetic.
+    let mut shift = 0;
+    for step in [32, 16, 8, 4, 2, 1] {
+        let rest = nanoseconds >> BUCKET_BITS >> shift >> step;
+        shift += (core::hint::black_box(rest.wrapping_neg()) >> 63) * step;
+    }
+    ((shift << BUCKET_BITS) + (nanoseconds >> shift)) as u16
+}
+
+/// The least duration in a bucket.
+pub fn bucket_start(bucket: u16) -> u64 {
+    let shift = (u32::from(bucket) >> BUCKET_BITS).saturating_sub(1);
+    (u64::from(bucket) - (u64::from(shift) << BUCKET_BITS)).unbounded_shl(shift)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_lies_in_its_bucket_and_buckets_are_narrow() {
+        let near_powers = (0..62).flat_map(|bit| [(1 << bit) - 1, 1 << bit, (3 << bit) / 2 + 1]);
+        for nanoseconds in (0..5000).chain(near_powers) {
+            let bucket = bucket_of(nanoseconds);
+            let (start, end) = (bucket_start(bucket), bucket_start(bucket + 1));
+            assert!((start..end).contains(&nanoseconds), "{nanoseconds} is not in {start}..{end}");
+            assert!(end - start <= (start / 32).max(1));
+        }
+    }
+}

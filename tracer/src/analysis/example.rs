@@ -1,0 +1,108 @@
+//! One span, with all that a finding may quote of it.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+use crate::capture::{Abi, Endpoints, Invocation, Outcome};
+use crate::decode::{self, Awaited};
+use crate::stack::Stack;
+use crate::syscall::{Conduct, conduct};
+use crate::trace::{Call, Gap, Thread, Timing, Why};
+
+#[derive(Clone, Debug, Default)]
+pub struct Example {
+    pub thread: Thread,
+    /// None for a gap.
+    pub call: Option<(Abi, u32)>,
+    /// The file or socket that the call was about.
+    pub file: Option<Vec<u8>>,
+    pub peer: Option<Peer>,
+    /// The start of what was sent, for a wait for its reply.
+    pub request: Option<Request>,
+    pub futex: Option<u64>,
+    pub lock_holder: Option<Thread>,
+    pub stack: Option<Rc<Stack>>,
+    pub why: Why,
+    pub before_attach: bool,
+    /// It was still going on when it was seen.
+    pub unfinished: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Peer {
+    pub address: Option<SocketAddr>,
+    pub process: Option<Thread>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub bytes: Vec<u8>,
+    pub is_cut: bool,
+}
+
+impl Example {
+    pub fn of_gap(gap: &Gap) -> Self {
+        let stack = gap.why.hot.as_ref().and_then(|hot| hot.user.clone());
+        Self {
+            thread: gap.thread,
+            stack,
+            why: gap.why.clone(),
+            unfinished: gap.unfinished,
+            ..Self::default()
+        }
+    }
+
+    pub fn of_call(call: &Call<'_>, why: &Why, mutex_owner: Option<Thread>) -> Self {
+        let invocation = &call.invocation;
+        let (awaited, conduct) =
+            (decode::awaited(invocation), conduct(invocation.abi, invocation.number));
+        let waking_thread = why.waking_task().map(|task| task.thread);
+        // Whoever woke the thread was at the other end at the time, which beats a later search.
+        let process = waking_thread
+            .filter(|_| awaited.is_some_and(|awaited| has_other_end(&awaited)))
+            .or(why.peer);
+        let address = awaited.and_then(|awaited| match awaited.file.socket()?.endpoints {
+            Endpoints::Internet { remote, .. } => remote,
+            _ => None,
+        });
+        let has_locked = conduct == Conduct::Locks && invocation.outcome == Outcome::Returned(0);
+        Self {
+            thread: call.thread,
+            call: Some((invocation.abi, invocation.number)),
+            file: file_name(invocation),
+            peer: (process.is_some() || address.is_some()).then_some(Peer { address, process }),
+            request: awaited.and_then(|awaited| request(&awaited)),
+            futex: (conduct == Conduct::Futex).then_some(invocation.args[0]),
+            lock_holder: mutex_owner.or(waking_thread.filter(|_| has_locked)).or(why.lock_holder),
+            stack: call.stack.clone(),
+            why: why.clone(),
+            before_attach: call.timing == Timing::BeforeAttach,
+            unfinished: matches!(invocation.outcome, Outcome::Pending),
+        }
+    }
+}
+
+fn has_other_end(awaited: &Awaited<'_>) -> bool {
+    let is_unix =
+        |socket: crate::capture::Socket<'_>| matches!(socket.endpoints, Endpoints::Unix { .. });
+    awaited.file.file_type() == libc::S_IFIFO || awaited.file.socket().is_some_and(is_unix)
+}
+
+fn request(awaited: &Awaited<'_>) -> Option<Request> {
+    let conversation =
+        awaited.conversation.filter(|c| c.request_len != 0 && awaited.expects_reply())?;
+    let len = conversation.request_len as usize;
+    let bytes = conversation.request[..len.min(conversation.request.len())].to_vec();
+    Some(Request { is_cut: bytes.len() < len, bytes })
+}
+
+/// The descriptor that a call waits on, as `-yy` names it, or else the call's first path.
+pub fn file_name(call: &Invocation<'_>) -> Option<Vec<u8>> {
+    let mut name = decode::awaited(call).map(|awaited| decode::detailed_name(&awaited.file));
+    let waits_for_several = [Conduct::Polls, Conduct::Selects, Conduct::Epolls]
+        .contains(&conduct(call.abi, call.number));
+    if name.is_none() && !waits_for_several {
+        decode::paths(call, |path| drop(name.get_or_insert_with(|| path.to_vec())));
+    }
+    name.filter(|name| !name.is_empty())
+}

@@ -1,0 +1,109 @@
+//! Puts spans that are alike together.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::finding::culprit;
+use super::{Cause, Example, Finding};
+use crate::capture::Abi;
+use crate::ids::{Pid, Tid};
+use crate::tally::Tally;
+use crate::trace::{Comm, Hot, Waker};
+
+const MAX_GROUPS: usize = 4096;
+/// The threads that are told apart in one group.
+const MAX_THREADS: usize = 1024;
+
+/// What the spans of a group have in common, besides their cause.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Likeness {
+    Lock(Pid, Option<u64>),
+    File(Option<Vec<u8>>),
+    Address(std::net::SocketAddr),
+    Call(Comm, Option<(Abi, u32)>),
+    Program(Comm),
+}
+
+#[derive(Default)]
+struct Group {
+    total_ns: u64,
+    count: u64,
+    longest_ns: Option<u64>,
+    threads: BTreeSet<Tid>,
+    /// By the culprit, or else by the code that was running.
+    examples: Tally<u64, Example>,
+}
+
+#[derive(Default)]
+pub struct Groups {
+    groups: BTreeMap<(Cause, Likeness), Group>,
+    ungrouped_ns: u64,
+}
+
+fn likeness(cause: Cause, example: &Example) -> Likeness {
+    let (thread, peer) = (example.thread, example.peer.clone().unwrap_or_default());
+    match cause {
+        Cause::Lock => Likeness::Lock(thread.pid, example.futex),
+        Cause::Reply | Cause::Connect if let Some(address) = peer.address => {
+            Likeness::Address(address)
+        }
+        Cause::Reply if let Some(process) = peer.process => Likeness::Program(process.comm),
+        Cause::FileLock | Cause::RetryLoop | Cause::PipeFull | Cause::PipeEmpty => {
+            Likeness::File(example.file.clone())
+        }
+        Cause::Computing | Cause::CpuWait | Cause::Throttled | Cause::Stopped => {
+            Likeness::Program(thread.comm)
+        }
+        _ => Likeness::Call(thread.comm, example.call),
+    }
+}
+
+impl Groups {
+    /// Adds `count` spans. Returns whether they are the first of their group.
+    pub fn add(&mut self, cause: Cause, nanoseconds: u64, count: u64, example: &Example) -> bool {
+        let key = (cause, likeness(cause, example));
+        let is_first = !self.groups.contains_key(&key);
+        if is_first && self.groups.len() == MAX_GROUPS {
+            self.ungrouped_ns = self.ungrouped_ns.saturating_add(nanoseconds);
+            return true;
+        }
+        let group = self.groups.entry(key).or_default();
+        group.total_ns = group.total_ns.saturating_add(nanoseconds);
+        group.count = group.count.saturating_add(count);
+        group.longest_ns = group.longest_ns.max((count == 1).then_some(nanoseconds));
+        if group.threads.len() < MAX_THREADS {
+            group.threads.insert(example.thread.tid);
+        }
+        let key = match culprit(cause, example) {
+            Some(Waker::Task(task)) => task.thread.tid.0.into(),
+            _ => example.why.hot.as_ref().map_or(0, Hot::shape),
+        };
+        // An example without evidence stands for the group only if there is no other.
+        group.examples.add(
+            key,
+            if key == 0 { nanoseconds / 1000 } else { nanoseconds },
+            example.clone(),
+        );
+        is_first
+    }
+
+    pub fn into_findings(self) -> (Vec<Finding>, u64) {
+        let finding = |((cause, _), group): (_, Group)| {
+            let (Group { total_ns, count, longest_ns, .. }, (example, share)) =
+                (&group, group.examples.heaviest()?);
+            let (total_ns, count, longest_ns, example) =
+                (*total_ns, *count, *longest_ns, example.clone());
+            let threads = group.threads.into_iter().collect();
+            Some(Finding {
+                cause,
+                total_ns,
+                count,
+                longest_ns,
+                threads,
+                example,
+                share,
+                cycle: Vec::new(),
+            })
+        };
+        (self.groups.into_iter().filter_map(finding).collect(), self.ungrouped_ns)
+    }
+}

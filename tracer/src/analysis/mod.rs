@@ -1,0 +1,161 @@
+//! Judges each long span, and ends with the findings: what was slow, and whose fault it was.
+//!
+//! Events go in and nothing else, so every rule can be tested without a kernel. The rules know calls,
+//! descriptors and the functions that locks are made of, and no program.
+
+mod cause;
+mod deadlock;
+mod example;
+mod finding;
+mod groups;
+mod rank;
+mod retries;
+mod rules;
+mod sentence;
+mod short;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use cause::{Cause, Idle};
+use cause::{Judgement, Part};
+pub use example::{Example, Peer, file_name};
+pub use finding::{Finding, IdleWaits, Report};
+use groups::Groups;
+
+use crate::ids::Time;
+use crate::trace::{Call, Event, Gap, Thread, Why};
+
+/// What to make of one span.
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    pub idle: Option<Idle>,
+    /// No span alike has been seen before.
+    pub is_novel: bool,
+    pub peer: Option<Peer>,
+    pub lock_holder: Option<Thread>,
+}
+
+pub struct Analysis {
+    threshold: u64,
+    start: Time,
+    groups: Groups,
+    idle: BTreeMap<Idle, IdleWaits>,
+    retries: retries::Episodes,
+    short: short::ShortSpans,
+    waits: deadlock::Waits,
+    /// The ids of the threads of the trace, by which a lock word's owner is checked.
+    threads: rustc_hash::FxHashMap<crate::ids::Tid, Thread>,
+}
+
+impl Analysis {
+    pub fn new(threshold: std::time::Duration) -> Self {
+        Self {
+            threshold: u64::try_from(threshold.as_nanos()).unwrap_or(u64::MAX),
+            start: Time(0),
+            groups: Groups::default(),
+            idle: BTreeMap::new(),
+            retries: retries::Episodes::default(),
+            short: short::ShortSpans::default(),
+            waits: deadlock::Waits::default(),
+            threads: Default::default(),
+        }
+    }
+
+    /// Returns the verdict on a call, a stuck call or a gap.
+    pub fn judge(&mut self, event: &Event<'_>) -> Option<Verdict> {
+        match *event {
+            Event::Call(call) => return self.call(call, true),
+            Event::Stuck { call, is_last, .. } => return self.call(call, is_last),
+            Event::Gap(gap) => return Some(self.gap(gap)),
+            Event::ShortCall(call) => {
+                let why = call.why.as_ref()?;
+                let example = Example::of_call(call, why, None);
+                self.retries.follow(call, &example, self.threshold, &mut self.groups);
+                self.short.sample_call(call, rules::judge(call, why), example);
+            }
+            Event::ShortGap(gap) => self.short.sample_gap(Example::of_gap(gap)),
+            Event::ShortTotal(total) => self.short.add(&total),
+            Event::Begin(time, _) => self.start = time,
+            Event::Started(thread, _) => drop(self.threads.insert(thread.tid, thread)),
+            Event::Exit(crate::trace::Exit { thread, .. }) | Event::Vanished(thread) => {
+                self.threads.remove(&thread.tid);
+                self.retries.end(thread.tid, self.threshold, &mut self.groups);
+            }
+            _ => {}
+        }
+        None
+    }
+
+    pub fn report(mut self, end: Time) -> Report {
+        let duration_ns = end.since(self.start);
+        self.retries.end_all(self.threshold, &mut self.groups);
+        let deadlocks = self.waits.into_findings(&mut self.groups);
+        self.short.add_findings(self.threshold, duration_ns, &mut self.groups);
+        let mut idle: Vec<_> = self.idle.into_values().collect();
+        idle.sort_by_key(|waits| std::cmp::Reverse(waits.total_ns));
+        let (others, ungrouped_ns) = self.groups.into_findings();
+        let findings = deadlocks.into_iter().chain(rank::rank(others)).collect();
+        Report { duration_ns, threshold_ns: self.threshold, findings, ungrouped_ns, idle }
+    }
+
+    /// A stuck call counts only if it never ends: otherwise its end counts.
+    fn call(&mut self, call: &Call<'_>, counts: bool) -> Option<Verdict> {
+        let why = call.why.as_ref()?;
+        let judgement = rules::judge(call, why);
+        let owner = rules::mutex_owner(call).and_then(|tid| self.threads.get(&tid));
+        let owner = owner.filter(|owner| {
+            owner.pid == call.thread.pid && judgement == Judgement::Stall(Cause::Lock)
+        });
+        let example = Example::of_call(call, why, owner.copied());
+        self.retries.follow(call, &example, self.threshold, &mut self.groups);
+        let mut verdict = Verdict {
+            peer: example.peer.clone(),
+            lock_holder: example.lock_holder,
+            ..Verdict::default()
+        };
+        let parts = cause::parts(&why.times, self.threshold, Cause::InKernel, judgement);
+        if example.unfinished
+            && counts
+            && matches!(judgement, Judgement::Stall(Cause::Lock | Cause::FileLock))
+        {
+            self.waits.add(judgement, example);
+        } else {
+            self.count(&parts, example, counts, &mut verdict);
+        }
+        Some(verdict)
+    }
+
+    fn gap(&mut self, gap: &Gap) -> Verdict {
+        let Why { times, .. } = &gap.why;
+        let parts =
+            cause::parts(times, self.threshold, Cause::Computing, Judgement::Stall(Cause::Fault));
+        let mut verdict = Verdict::default();
+        self.count(&parts, Example::of_gap(gap), true, &mut verdict);
+        verdict
+    }
+
+    fn count(&mut self, parts: &[Part], example: Example, counts: bool, verdict: &mut Verdict) {
+        for &Part { judgement, nanoseconds } in parts {
+            match judgement {
+                Judgement::Stall(cause) if counts => {
+                    verdict.is_novel |= self.groups.add(cause, nanoseconds, 1, &example)
+                }
+                Judgement::Idle(reason) if parts.len() == 1 => {
+                    verdict.idle = Some(reason);
+                    if counts {
+                        let waits = self.idle.entry(reason).or_insert(IdleWaits {
+                            reason,
+                            count: 0,
+                            total_ns: 0,
+                        });
+                        (waits.count, waits.total_ns) =
+                            (waits.count + 1, waits.total_ns.saturating_add(nanoseconds));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}

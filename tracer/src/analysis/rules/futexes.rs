@@ -1,0 +1,79 @@
+//! A mutex is a stall. A condition variable or a join is idle. All three are the same call, so the
+//! functions that made it tell them apart, and without names the conventions of the lock word do.
+
+use super::Wait;
+use crate::analysis::cause::{Cause, Idle, Judgement};
+use crate::capture::{Outcome, Phase};
+use crate::ids::Tid;
+use crate::syscall::Conduct;
+use crate::trace::{Activity, Call};
+
+/// The frames from the call outwards that belong to the primitive, and not yet to the program.
+const DEPTH: usize = 8;
+
+/// Parts of function names, in lower case and without underscores.
+const LOCKS: [&str; 5] = ["mutexlock", "mutexcondlock", "llllock", "rwlock", "mutex::lock"];
+const LOCKS_THAT_PARK: [&str; 6] = [
+    "monitor::enter",
+    "takegil",
+    "lockslow",
+    "lockcontended",
+    "reentrantlock.lock",
+    "runtime.lock2",
+];
+const CONDITIONS: [&str; 5] = ["condwait", "condtimedwait", "condclockwait", "condvar", "park"];
+const JOINS: [&str; 2] = ["pthreadjoin", "clockjoin"];
+const SEMAPHORES: [&str; 3] = ["semwait", "semtimedwait", "semclockwait"];
+
+const COMMAND_MASK: u64 = 0x7f;
+const WAIT: u64 = 0;
+const LOCK_PI: [u64; 2] = [6, 13];
+/// The value that a mutex with waiters has, in glibc and in Rust.
+const CONTENDED: u32 = 2;
+const TID_MASK: u32 = 0x3fff_ffff;
+
+pub fn judge(wait: &Wait<'_>) -> Option<Judgement> {
+    if wait.conduct != Conduct::Futex {
+        return None;
+    }
+    let frames = wait.call.stack.iter().flat_map(|stack| stack.frames.iter().take(DEPTH));
+    let names = frames.filter_map(|frame| frame.function.as_ref());
+    let names: Vec<_> =
+        names.map(|name| name.to_string().to_lowercase().replace('_', "")).collect();
+    let depth_of =
+        |parts: &[&str]| names.iter().position(|name| parts.iter().any(|part| name.contains(part)));
+    let has = |parts: &[&str]| depth_of(parts).is_some();
+    let [_, command, value, timeout, ..] = wait.call.invocation.args;
+    let is_waker_at_work = wait
+        .why
+        .busy_waker()
+        .is_some_and(|task| matches!(task.meanwhile, Some(Activity::Computing(_))));
+    Some(if has(&LOCKS) || has(&LOCKS_THAT_PARK) || LOCK_PI.contains(&(command & COMMAND_MASK)) {
+        Judgement::Stall(Cause::Lock)
+    } else if wait.call.invocation.outcome == Outcome::Returned(-i64::from(libc::ETIMEDOUT)) {
+        Judgement::Idle(Idle::Timeout)
+    } else if has(&JOINS) {
+        Judgement::Idle(Idle::Join)
+    } else if has(&CONDITIONS) {
+        Judgement::Idle(Idle::Condition)
+    // Runtimes build both locks and queues on semaphores. It is a lock if its waker was busy.
+    } else if has(&SEMAPHORES) && is_waker_at_work {
+        Judgement::Stall(Cause::Lock)
+    } else if (command & COMMAND_MASK, value as u32, timeout) == (WAIT, CONTENDED, 0) {
+        Judgement::Stall(Cause::Lock)
+    } else {
+        Judgement::Idle(Idle::Condition)
+    })
+}
+
+/// The thread that a stuck call's lock word names: in the word itself for a robust or
+/// priority-inheriting mutex, and two words on for any other of glibc's.
+pub fn mutex_owner(call: &Call<'_>) -> Option<Tid> {
+    let invocation = &call.invocation;
+    let bytes = invocation.memory.read(Phase::Exit, invocation.args[0], 12)?;
+    let &[word, _, owner, ..] = bytes.as_chunks().0 else { return None };
+    let (word, owner) = (u32::from_le_bytes(word), u32::from_le_bytes(owner));
+    let is_named_in_word = word & TID_MASK == owner;
+    (invocation.outcome == Outcome::Pending && (word == CONTENDED || is_named_in_word))
+        .then_some(Tid(owner))
+}

@@ -1,0 +1,128 @@
+//! Finds the time that goes to many spans, each under the threshold.
+//!
+//! The totals are the kernel side's, and exact. What they cannot say (which file, which stack, whether
+//! a sleep was idle) comes from the spans that it sends as samples, in proportion to their time.
+
+use std::collections::BTreeMap;
+
+use tracer_ebpf::why::TotalKey;
+
+use super::cause::Judgement;
+use super::groups::Groups;
+use super::{Cause, Example};
+use crate::capture::Abi;
+use crate::ids::Pid;
+use crate::tally::Tally;
+use crate::trace::{Call, Times, Total};
+
+/// A total is a finding from this many thresholds on, and from this part of the trace's duration.
+const THRESHOLDS: u64 = 5;
+const CALLS_PART: u64 = 20;
+/// Every busy thread waits for a CPU now and then, so that takes more.
+const RUNQUEUE_PART: u64 = 4;
+const MAX_KINDS: usize = 4096;
+
+#[derive(Default)]
+pub struct ShortSpans {
+    /// By process, and by call or else for its gaps.
+    kinds: BTreeMap<(Pid, Option<(Abi, u32)>), Kind>,
+    waits_for_cpu: BTreeMap<Pid, Tally<Option<u32>, Example>>,
+}
+
+#[derive(Default)]
+struct Kind {
+    count: u64,
+    times: Times,
+    /// The samples that slept, and those of them that were stalls.
+    slept: u64,
+    stalled: u64,
+    /// By file.
+    examples: Tally<Option<Vec<u8>>, Example>,
+}
+
+impl ShortSpans {
+    pub fn sample_call(&mut self, call: &Call<'_>, judgement: Judgement, example: Example) {
+        if !call.is_sampled {
+            return;
+        }
+        self.sample_gap(example.clone());
+        let Some(kind) = self.kind(example.thread.pid, example.call) else { return };
+        let (has_slept, is_stall) =
+            (example.why.times.sleeping != 0, matches!(judgement, Judgement::Stall(_)));
+        kind.slept += u64::from(has_slept);
+        kind.stalled += u64::from(has_slept && is_stall);
+        if is_stall || !has_slept {
+            // One that names its waker is the better example.
+            kind.examples.add(
+                example.file.clone(),
+                2 + u64::from(example.why.waker.is_some()),
+                example,
+            );
+        }
+    }
+
+    pub fn sample_gap(&mut self, example: Example) {
+        let (pid, waited) = (example.thread.pid, example.why.times.runqueue);
+        if waited != 0
+            && (self.waits_for_cpu.len() < MAX_KINDS || self.waits_for_cpu.contains_key(&pid))
+        {
+            let rival = example.why.ran_instead.map(|rival| rival.tid.0);
+            self.waits_for_cpu.entry(pid).or_default().add(rival, waited, example);
+        }
+    }
+
+    pub fn add(&mut self, Total { key, sums }: &Total) {
+        let call =
+            Abi::from_wire(key.abi as u8).zip((key.number != TotalKey::GAPS).then_some(key.number));
+        // There are only as many as the kernel's table holds.
+        let kind = self.kinds.entry((Pid(key.pid), call)).or_default();
+        let times = Times::new(sums.total_ns, sums.off_cpu, 0);
+        kind.count = kind.count.saturating_add(sums.calls);
+        kind.times.running = kind.times.running.saturating_add(times.running);
+        kind.times.sleeping = kind.times.sleeping.saturating_add(times.sleeping);
+        kind.times.disk = kind.times.disk.saturating_add(times.disk);
+        kind.times.runqueue = kind.times.runqueue.saturating_add(times.runqueue);
+    }
+
+    fn kind(&mut self, pid: Pid, call: Option<(Abi, u32)>) -> Option<&mut Kind> {
+        let has_room = self.kinds.len() < MAX_KINDS || self.kinds.contains_key(&(pid, call));
+        has_room.then(|| self.kinds.entry((pid, call)).or_default())
+    }
+
+    pub fn add_findings(self, threshold: u64, duration: u64, groups: &mut Groups) {
+        let matters = |total: u64, part: u64| {
+            total >= threshold.saturating_mul(THRESHOLDS).max(duration / part)
+        };
+        let mut runqueues: BTreeMap<Pid, (u64, u64)> = BTreeMap::new();
+        for ((pid, _), kind) in self.kinds {
+            let (waited, count) = runqueues.entry(pid).or_default();
+            (*waited, *count) =
+                (waited.saturating_add(kind.times.runqueue), count.saturating_add(kind.count));
+            // Sleeps count if most of those that were sampled were stalls.
+            let sleeping = if 2 * kind.stalled > kind.slept { kind.times.sleeping } else { 0 };
+            let times = Times { sleeping, runqueue: 0, ..kind.times };
+            if let Some((example, share)) = kind.examples.heaviest()
+                && matters(times.duration(), CALLS_PART)
+            {
+                let mut example = example.clone();
+                example.why.times = times;
+                example.file = example.file.filter(|_| share > 0.5);
+                example.peer = example.peer.filter(|_| share > 0.5);
+                groups.add(Cause::ManyCalls, times.duration(), kind.count.max(2), &example);
+            }
+        }
+        for (pid, (waited, count)) in
+            runqueues.into_iter().filter(|(_, (waited, _))| matters(*waited, RUNQUEUE_PART))
+        {
+            if let Some((example, _)) = self.waits_for_cpu.get(&pid).and_then(Tally::heaviest) {
+                let is_throttled = 2 * example.why.times.throttled > example.why.times.runqueue;
+                groups.add(
+                    if is_throttled { Cause::Throttled } else { Cause::CpuWait },
+                    waited,
+                    count.max(2),
+                    example,
+                );
+            }
+        }
+    }
+}

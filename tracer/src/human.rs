@@ -1,0 +1,52 @@
+//! Durations and names as people read them.
+
+use std::fmt;
+
+/// Nanoseconds, to three figures, in a form that the flags take too.
+#[derive(Clone, Copy, Debug)]
+pub struct Nanos(pub u64);
+
+impl fmt::Display for Nanos {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us"), (1.0, "ns")];
+        let nanoseconds = self.0 as f64;
+        let (size, unit) =
+            units.into_iter().find(|(size, _)| nanoseconds >= size * 0.9995).unwrap_or(units[3]);
+        let value = nanoseconds / size;
+        let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+        let digits = format!("{value:.decimals$}");
+        let digits = if decimals == 0 {
+            &digits
+        } else {
+            digits.trim_end_matches('0').trim_end_matches('.')
+        };
+        f.pad(&format!("{digits}{unit}"))
+    }
+}
+
+/// Bytes from a traced process, with all that is not printable escaped.
+pub fn printable(bytes: &[u8]) -> String {
+    crate::stack::Name::new(bytes).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_have_three_figures() {
+        let shown = [
+            0,
+            7,
+            1_000,
+            1_234,
+            10_000_000,
+            200_400_000,
+            999_700_000,
+            61_500_000_000,
+            7_200_000_000_000,
+        ]
+        .map(|nanoseconds| Nanos(nanoseconds).to_string());
+        assert_eq!(shown, ["0ns", "7ns", "1us", "1.23us", "10ms", "200ms", "1s", "61.5s", "7200s"]);
+    }
+}

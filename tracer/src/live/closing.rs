@@ -1,0 +1,63 @@
+//! What only the end of a trace can tell: the kernel side's totals, and what its tables missed.
+
+use anyhow::Result;
+use tracer_ebpf::item::kind;
+use tracer_ebpf::state::{MAX_KEPT_CALLS, MAX_THREADS, MAX_TOTALS, Shared, Thread, phase};
+use tracer_ebpf::why::{Gap, Totals};
+
+use super::queue::Sender;
+use super::stuck::split_until;
+use crate::ids::{Pid, Tid, Time};
+use crate::payload;
+use crate::probe::Probe;
+
+/// Sends the gaps that began by `cutoff`, and that the end of the trace cuts short.
+pub fn send_unfinished_gaps(probe: &Probe, queue: &Sender, cutoff: Time, now: Time) -> Result<()> {
+    probe.for_each_thread(|_, thread| {
+        let since = thread.watch.since;
+        if thread.phase != phase::IN_CALL
+            && thread.flags & Thread::LAUNCHING == 0
+            && since <= cutoff.0
+        {
+            let mut header = payload::header(kind::GAP, Pid(thread.pid), Tid(thread.tid), now);
+            header.flags = Gap::UNFINISHED;
+            let gap = Gap { header, since, split: split_until(&thread.watch, now) };
+            queue.send_payload(now, &payload::single(&gap, &[]));
+        }
+    })
+}
+
+pub fn send_totals(probe: &Probe, queue: &Sender, are_short: bool, now: Time) -> Result<()> {
+    let mut header = payload::header(kind::TOTALS, Pid(0), Tid(0), now);
+    header.flags = if are_short { Totals::SHORT } else { 0 };
+    probe.for_each_total(|&key, &total| {
+        queue.send_payload(now, &payload::single(&Totals { header, key, total }, &[]))
+    })
+}
+
+pub fn warnings(shared: &Shared, skipped: &[(&str, u64)]) -> Vec<String> {
+    let full = |limit: u32| format!("the kernel's table holds {limit}, memory permitting");
+    let missed = [
+        (shared.threads_missed, format!("threads were not traced: {}", full(MAX_THREADS))),
+        (shared.totals_missed, format!("short calls are in no total: {}", full(MAX_TOTALS))),
+        (
+            shared.context_missed,
+            format!("calls were not kept as context: {}", full(MAX_KEPT_CALLS)),
+        ),
+        (
+            shared.hot_missed,
+            "stacks of running threads were lost: give a larger --buffer".to_owned(),
+        ),
+    ];
+    let skipped = skipped.iter().map(|(program, count)| {
+        format!(
+            "the kernel skipped the program on {program} {count} times: that many events, of any \
+             process, are missing and not counted as lost"
+        )
+    });
+    let missed = missed
+        .iter()
+        .filter(|(count, _)| *count != 0)
+        .map(|(count, what)| format!("{count} {what}"));
+    skipped.chain(missed).collect()
+}

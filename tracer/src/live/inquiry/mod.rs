@@ -1,0 +1,164 @@
+//! Looks at each sample on its way to the trace, and puts in front of it what only this machine
+//! knows: the names of kernel code, a waker's mappings, a lock's holder and a socket's peer.
+//!
+//! This runs a round or so after the event, on the thread that shows the trace. What has gone by then
+//! stays unknown.
+
+mod locks;
+mod peers;
+
+use peers::Peers;
+use rustc_hash::FxHashSet;
+use tracer_ebpf::item::{self, kind};
+use tracer_ebpf::why::{Blocked, Hot, KernelFrames, Wake};
+
+use super::snapshot;
+use crate::capture::{Abi, Invocation, Memory, Outcome};
+use crate::decode;
+use crate::ids::{Pid, Tid, Time};
+use crate::payload::{self, Item, Note, Other};
+use crate::perf::{Body, Comm, Mmap, Task, encode};
+use crate::stack::Kallsyms;
+use crate::syscall::{Conduct, conduct};
+
+/// The processes that are not traced and whose mappings are followed, because they woke a target.
+const MAX_WAKERS: usize = 1024;
+
+#[derive(Default)]
+pub struct Inquiry {
+    kallsyms: Option<Kallsyms>,
+    /// The starts of the kernel's functions that have been named.
+    named: FxHashSet<u64>,
+    wakers: FxHashSet<Pid>,
+    peers: Peers,
+    /// Records to put in front of the one that is being looked at, and the time that they get.
+    answers: Vec<u8>,
+    time: Time,
+}
+
+impl Inquiry {
+    /// Whether this is a side-band record of a waker.
+    pub fn follows(&self, body: &Body<'_>) -> bool {
+        match body {
+            Body::Mmap(Mmap { pid, .. })
+            | Body::Comm(Comm { pid, .. })
+            | Body::Exit(Task { pid, .. }) => self.wakers.contains(pid),
+            _ => false,
+        }
+    }
+
+    /// The records to put in front of this one.
+    pub fn before(
+        &mut self,
+        body: &Body<'_>,
+        time: Time,
+        is_traced: impl Fn(Pid) -> bool,
+    ) -> Vec<u8> {
+        self.time = time;
+        match body {
+            Body::Sample(sample) => {
+                for (_, item) in payload::items(sample.raw.unwrap_or_default()) {
+                    self.item(&item, sample.stack_user.is_some(), &is_traced);
+                }
+            }
+            Body::Exit(task) if task.tid == task.pid.leader() && self.wakers.remove(&task.pid) => {
+                self.note(task.pid, task.tid, time, &Note::WakerGone);
+            }
+            _ => {}
+        }
+        std::mem::take(&mut self.answers)
+    }
+
+    fn item(&mut self, item: &Item<'_>, has_stack: bool, is_traced: impl Fn(Pid) -> bool) {
+        match item.header.kind {
+            kind::WAKE if let Some((wake, _)) = item.parse::<Wake>() => {
+                self.name_kernel_code(&wake.sleeper_frames);
+                self.name_kernel_code(&wake.waker_frames);
+                let pid = Pid(wake.waker.pid);
+                if has_stack
+                    && !is_traced(pid)
+                    && self.wakers.len() < MAX_WAKERS
+                    && self.wakers.insert(pid)
+                {
+                    self.answers.extend(snapshot::mappings(pid, Tid(wake.waker.tid), before(item)));
+                }
+            }
+            kind::HOT if let Some((hot, _)) = item.parse::<Hot>() => {
+                self.name_kernel_code(&hot.frames)
+            }
+            kind::BLOCKED if let Some((blocked, _)) = item.parse::<Blocked>() => {
+                self.name_kernel_code(&blocked.frames);
+            }
+            kind::CALL | kind::CALL_PENDING if !item.has(item::Call::CONTEXT) => {
+                drop(self.find_other_end(item))
+            }
+            _ => {}
+        }
+    }
+
+    fn note(&mut self, pid: Pid, tid: Tid, time: Time, note: &Note) {
+        let payload = note.about(pid, tid, time);
+        self.answers.extend(encode::raw_sample(
+            encode::SYNTHETIC_ID,
+            Pid(0),
+            Tid(0),
+            self.time,
+            &payload,
+        ));
+    }
+
+    fn name_kernel_code(&mut self, frames: &KernelFrames) {
+        let read = || Kallsyms::parse(std::fs::read("/proc/kallsyms").unwrap_or_default());
+        let kallsyms = self.kallsyms.get_or_insert_with(read);
+        // A return address may lie just past the function that made the call.
+        let addresses =
+            frames.iter().take_while(|&&address| address != 0).flat_map(|&at| [at, at - 1]);
+        let new = addresses
+            .filter_map(|address| kallsyms.lookup(address))
+            .filter(|found| self.named.insert(found.start));
+        let notes: Vec<_> = new
+            .map(|symbol| Note::KernelSymbol {
+                start: symbol.start,
+                len: symbol.len,
+                name: String::from_utf8_lossy(symbol.name).into_owned(),
+                module: String::from_utf8_lossy(symbol.module).into_owned(),
+            })
+            .collect();
+        // They hold from the start, whatever the order in which their items are taken.
+        notes.iter().for_each(|note| self.note(Pid(0), Tid(0), Time(0), note));
+    }
+
+    fn find_other_end(&mut self, item: &Item<'_>) -> Option<()> {
+        let (raw, args, pieces) = item.call()?;
+        let is_pending = item.header.kind == kind::CALL_PENDING;
+        let outcome = if is_pending { Outcome::Pending } else { Outcome::Returned(raw.result) };
+        let (abi, number) = (Abi::from_wire(raw.abi)?, raw.number);
+        let awaited = decode::awaited(&Invocation {
+            abi,
+            number,
+            args,
+            outcome,
+            memory: Memory::new(pieces),
+        })?;
+        let other = |pid: Pid| Other {
+            since: raw.entered,
+            pid: pid.0,
+            comm: snapshot::comm(pid, pid.leader()),
+        };
+        let note = if conduct(abi, number) == Conduct::Locks {
+            // A lock that the call got has changed hands.
+            let is_held = is_pending || raw.result < 0;
+            Note::LockHolder(other(
+                is_held.then(|| locks::holder(item.pid(), &awaited.file)).flatten()?,
+            ))
+        } else {
+            Note::Peer(other(self.peers.find(item.pid(), &awaited)?))
+        };
+        self.note(item.pid(), item.tid(), before(item), &note);
+        Some(())
+    }
+}
+
+fn before(item: &Item<'_>) -> Time {
+    Time(item.time().0.saturating_sub(1))
+}

@@ -1,0 +1,136 @@
+//! What `--why` adds to the JSON: the `why` of a span, and the findings at the end.
+
+use serde_json::{Map, Value, json};
+
+use super::json::Line;
+use crate::analysis::{Example, Finding, Peer, Report, Verdict};
+use crate::decode::json::Text;
+use crate::stack::Stack;
+use crate::syscall;
+use crate::trace::{Activity, Hot, Task, Thread, Waker, Why};
+
+/// An object without the keys that have no value.
+fn object(entries: impl IntoIterator<Item = (&'static str, Option<Value>)>) -> Map<String, Value> {
+    entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+}
+
+fn frames(stack: Option<&Stack>) -> Option<Value> {
+    stack.map(|stack| json!(stack.frames))
+}
+
+fn hot_frames(hot: &Hot) -> Value {
+    json!(
+        [&hot.kernel, &hot.user]
+            .into_iter()
+            .flatten()
+            .flat_map(|stack| &stack.frames)
+            .collect::<Vec<_>>()
+    )
+}
+
+/// A task outside the tracer's pid namespace has only a name.
+fn thread(thread: Thread) -> Map<String, Value> {
+    let id = |id: u32| (id != 0).then(|| id.into());
+    object([
+        ("pid", id(thread.pid.0)),
+        ("tid", id(thread.tid.0)),
+        ("comm", Some(json!(Text(thread.comm.as_bytes())))),
+    ])
+}
+
+fn task(task: &Task) -> Value {
+    let (doing, hot) = match &task.meanwhile {
+        Some(Activity::Computing(hot)) => (Some("computing".to_owned()), hot.as_ref()),
+        Some(Activity::HeldUp) => (Some("held_up".to_owned()), None),
+        Some(Activity::Calling(abi, number)) => {
+            (Some(syscall::name(*abi, *number).to_string()), None)
+        }
+        None => (None, None),
+    };
+    let mut all = object([("kind", Some("task".into()))]);
+    all.extend(thread(task.thread));
+    all.extend(object([
+        ("stack", frames(task.stack.as_deref())),
+        ("meanwhile", doing.map(Value::from)),
+        ("hot_stack", hot.map(hot_frames)),
+    ]));
+    all.into()
+}
+
+fn waker(waker: &Waker) -> Value {
+    match waker {
+        Waker::Task(waking) => task(waking),
+        Waker::Timer => json!({"kind": "timer"}),
+        Waker::Irq => json!({"kind": "irq"}),
+        Waker::Softirq => json!({"kind": "softirq"}),
+    }
+}
+
+fn peer(peer: &Peer) -> Value {
+    let mut all = peer.process.map(thread).unwrap_or_default();
+    all.extend(object([("address", peer.address.map(|address| address.to_string().into()))]));
+    all.into()
+}
+
+pub fn why(why: &Why, verdict: Option<&Verdict>) -> Value {
+    let times = &why.times;
+    Value::from(object([
+        ("running_ns", Some(times.running.into())),
+        ("sleeping_ns", Some(times.sleeping.into())),
+        ("disk_ns", Some(times.disk.into())),
+        ("runqueue_ns", Some(times.runqueue.into())),
+        ("stopped_ns", Some(times.stopped.into())),
+        ("throttled_ns", (times.throttled != 0).then(|| times.throttled.into())),
+        ("kernel_stack", frames(why.kernel_stack().map(|stack| &**stack))),
+        ("hot_stack", why.hot.as_ref().map(hot_frames)),
+        ("waker", why.waker.as_ref().map(waker)),
+        ("first_waker", why.first_waker.as_ref().map(task)),
+        ("ran_instead", why.ran_instead.map(|rival| thread(rival).into())),
+        ("peer", verdict.and_then(|verdict| verdict.peer.as_ref()).map(peer)),
+        (
+            "lock_holder",
+            verdict.and_then(|verdict| verdict.lock_holder).map(|holder| thread(holder).into()),
+        ),
+        ("idle", verdict.and_then(|verdict| verdict.idle).map(|idle| idle.reason().into())),
+    ]))
+}
+
+fn example(example: &Example) -> Map<String, Value> {
+    let mut all = thread(example.thread);
+    all.extend(object([
+        ("call", example.call.map(|(abi, number)| syscall::name(abi, number).to_string().into())),
+        ("file", example.file.as_deref().map(|file| json!(Text(file)))),
+        ("peer", example.peer.as_ref().map(peer)),
+        ("request", example.request.as_ref().map(|request| json!(Text(&request.bytes)))),
+        ("futex", example.futex.map(|address| format!("{address:#x}").into())),
+        ("lock_holder", example.lock_holder.map(|holder| thread(holder).into())),
+        ("stack", frames(example.stack.as_deref())),
+        ("kernel_stack", frames(example.why.kernel_stack().map(|stack| &**stack))),
+    ]));
+    all
+}
+
+fn write_finding(finding: &Finding, out: &mut Vec<u8>) {
+    let mut line = Line::new("finding", out);
+    line.word("kind", finding.cause.name()).bytes("text", finding.text().as_bytes());
+    line.number("total_ns", finding.total_ns).number("count", finding.count);
+    let mut rest = example(&finding.example);
+    rest.extend(object([
+        ("longest_ns", finding.longest_ns.map(Value::from)),
+        ("tids", Some(json!(finding.threads))),
+        ("culprit", finding.culprit().as_ref().map(waker)),
+        ("cycle", (!finding.cycle.is_empty()).then(|| finding.cycle.iter().map(example).collect())),
+    ]));
+    rest.iter().fold(&mut line, |line, (key, value)| line.value(key, value)).end();
+}
+
+pub fn write_report(report: &Report, out: &mut Vec<u8>) {
+    report.findings.iter().for_each(|finding| write_finding(finding, out));
+    for waits in &report.idle {
+        let mut line = Line::new("idle", out);
+        line.word("reason", waits.reason.reason())
+            .number("total_ns", waits.total_ns)
+            .number("count", waits.count)
+            .end();
+    }
+}

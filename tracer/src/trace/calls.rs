@@ -1,0 +1,154 @@
+//! Puts a call together from its item and what came ahead of it, and gives it as the event it is.
+
+use anyhow::Result;
+use tracer_ebpf::item::{Call as Wire, kind};
+use tracer_ebpf::state::MAX_CONTEXT;
+
+use super::event::{Call, Event, Thread, Timing};
+use super::tracker::Tracker;
+use super::{Observer, exec, paths, spans};
+use crate::capture::{Abi, Invocation, Memory, Outcome, Phase};
+use crate::ids::Time;
+use crate::payload::{Item, call_flag};
+use crate::syscall;
+
+const ERESTART_RESTARTBLOCK: i64 = -516;
+/// The same in every convention.
+const IO_URING_SETUP_AND_ENTER: [u32; 2] = [425, 426];
+const IO_URING_NOTE: &str = "the program uses io_uring: the calls on its rings are shown, but the \
+                             reads, writes and other work inside them are not visible";
+
+/// The call as its own item has it.
+fn bare_call<'a>(item: &Item<'a>, thread: Thread) -> Option<Call<'a>> {
+    let (raw, args, pieces) = item.call()?;
+    let (abi, number) = (Abi::from_wire(raw.abi)?, raw.number);
+    let outcome = match item.header.kind {
+        kind::CALL_PENDING => Outcome::Pending,
+        _ if item.has(Wire::NO_RETURN) => Outcome::Never,
+        _ => Outcome::Returned(raw.result),
+    };
+    let is_exit = || syscall::lookup(abi, number).is_some_and(|row| row.never_returns());
+    let timing = if item.has(Wire::NO_ENTRY) || (outcome == Outcome::Never && is_exit()) {
+        Timing::Unknown
+    } else if item.has(Wire::BEFORE_ATTACH) {
+        Timing::BeforeAttach
+    } else {
+        Timing::Exact
+    };
+    Some(Call {
+        thread,
+        entered: Time(raw.entered),
+        exited: item.time(),
+        timing,
+        invocation: Invocation { abi, number, args, outcome, memory: Memory::new(pieces) },
+        resumes: None,
+        stack: None,
+        stack_lost: false,
+        has_args: !item.has(call_flag::NO_ARGS),
+        cut: item.has(Wire::CUT),
+        why: None,
+        is_sampled: item.has(Wire::SAMPLED),
+        context: Vec::new(),
+    })
+}
+
+impl Tracker {
+    /// `is_entry` holds for any call that has not ended at this point of the timeline.
+    pub(super) fn call(
+        &mut self,
+        item: &Item<'_>,
+        is_entry: bool,
+        to: &mut impl Observer,
+    ) -> Result<()> {
+        let state = self.threads.get(item.pid(), item.tid());
+        if item.has(Wire::CONTEXT) {
+            // Those of a call that was lost must not pile up.
+            state.context.drain(..usize::from(state.context.len() == MAX_CONTEXT as usize));
+            state.context.push(item.as_bytes().to_vec());
+            return Ok(());
+        }
+        let (joined, context);
+        let Some(mut call) = bare_call(item, state.thread) else { return Ok(()) };
+        let Invocation { abi, number, args, outcome, .. } = call.invocation;
+        let (is_stuck, is_selected) = (item.has(Wire::STUCK), !item.has(Wire::UNSELECTED));
+        // A call that was reported while it was blocked has its entry twice.
+        let is_first = state.last_entered < Some(call.entered);
+        if is_entry && !is_first && !is_stuck {
+            return Ok(());
+        }
+        state.last_entered = Some(call.entered);
+        let row = syscall::lookup(abi, number);
+        if row.is_some_and(|row| row.name == "restart_syscall") {
+            call.resumes = state.interrupted;
+        } else if !is_entry {
+            state.interrupted =
+                (outcome == Outcome::Returned(ERESTART_RESTARTBLOCK)).then_some((abi, number));
+        }
+        if !state.context.is_empty() && !is_entry && is_selected {
+            context = std::mem::take(&mut state.context);
+            call.context.extend(
+                context.iter().filter_map(|bytes| bare_call(&Item::first(bytes)?, call.thread)),
+            );
+        }
+
+        let attachments = state.attachments(call.entered);
+        let own_memory = call.invocation.memory.clone();
+        if row.is_some_and(|row| row.is_exec()) || !attachments.pieces.is_empty() {
+            let mut pieces = [&attachments.pieces, own_memory.as_bytes()].concat();
+            exec::restore_inputs(abi, number, args, &mut pieces);
+            joined = pieces;
+            call.invocation.memory = Memory::new(&joined);
+        }
+        if !is_entry {
+            attachments.pieces = Vec::new();
+        } else if outcome == Outcome::Pending && call.timing == Timing::BeforeAttach && is_first {
+            attachments.add_pieces(&own_memory.pieces_of(Phase::Entry));
+        }
+        if !is_entry || is_stuck {
+            let keeps_stack = is_stuck || !is_selected || self.sieve.keeps_stack(item);
+            call.stack = attachments.stack.take_if(|_| keeps_stack);
+            call.stack_lost = keeps_stack
+                && call.stack.is_none()
+                && item.has(Wire::STACK_SENT | Wire::STACK_LOST);
+            call.why = self
+                .explains
+                .then(|| spans::explain(&mut self.evidence, &call, item.has(Wire::RETRY)))
+                .flatten();
+        }
+
+        if !paths::touches(&call.invocation, &self.paths) {
+            Ok(())
+        } else if is_stuck {
+            to.observe(&Event::Stuck {
+                call: &call,
+                is_first,
+                is_last: item.has(call_flag::AT_END),
+            })
+        } else if is_entry {
+            to.observe(&Event::Entered(&call))
+        } else if is_selected {
+            self.deliver(&call, to)
+        } else {
+            to.observe(&Event::ShortCall(&call))
+        }
+    }
+
+    fn deliver(&mut self, call: &Call<'_>, to: &mut impl Observer) -> Result<()> {
+        self.totals.calls += 1;
+        self.totals.lost_stacks += u64::from(call.stack_lost);
+        to.observe(&Event::Call(call))?;
+        if call.invocation.outcome.errno().is_none() {
+            self.note_io_uring(call.invocation.number, to)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_io_uring(&mut self, number: u32, to: &mut impl Observer) -> Result<()> {
+        if IO_URING_SETUP_AND_ENTER.contains(&number)
+            && !std::mem::replace(&mut self.has_noted_io_uring, true)
+        {
+            to.observe(&Event::Warning(IO_URING_NOTE))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! Takes the items that explain long spans, and gives the gaps and the kernel side's totals.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use tracer_ebpf::item::kind;
+use tracer_ebpf::why as wire;
+
+use super::event::{Call, Comm, Event, Thread};
+use super::evidence::Evidence;
+use super::tracker::Tracker;
+use super::{Gap, Observer, Retry, Total, Why};
+use crate::ids::{Pid, Time};
+use crate::payload::{Item, Note, Other};
+use crate::stack::{Registers, Snapshot, Stack};
+
+pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Option<Why> {
+    let (invocation, interval) = (&call.invocation, (call.entered, call.exited));
+    let wire::Circumstances { split, request_at, retry, .. } = invocation.memory.circumstances()?;
+    let wire::Retry { since, number, errno, sleeps } = retry;
+    Some(Why {
+        request_at: (request_at != 0).then_some(Time(request_at)),
+        retry: (since != 0).then_some(Retry {
+            since: Time(since),
+            number,
+            errno: errno as u16,
+            sleeps,
+            is_attempt,
+        }),
+        ..evidence.explain(
+            call.thread.tid,
+            interval,
+            &split,
+            Some((invocation.abi, invocation.number)),
+        )
+    })
+}
+
+impl Tracker {
+    /// A wake-up or a tick, with the user stack of its sample.
+    pub(super) fn take_evidence(&mut self, item: &Item<'_>, stack: Option<Rc<Stack>>) {
+        match item.header.kind {
+            kind::WAKE if let Some((wake, _)) = item.parse() => {
+                self.totals.lost_stacks += u64::from(item.has(wire::Wake::STACK_LOST));
+                self.evidence.wake(&wake, stack, &mut self.unwinder);
+            }
+            kind::HOT if let Some((hot, _)) = item.parse() => {
+                self.evidence.hot(&hot, stack, &mut self.unwinder)
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn take_span(&mut self, item: &Item<'_>, to: &mut impl Observer) -> Result<()> {
+        let (pid, tid) = (item.pid(), item.tid());
+        match item.header.kind {
+            kind::BLOCKED if let Some((blocked, stack)) = item.parse::<wire::Blocked>() => {
+                let (ip, sp, fp) =
+                    (blocked.instruction, blocked.stack_pointer, blocked.frame_pointer);
+                let stack = self
+                    .unwinder
+                    .unwind(pid, &Snapshot { registers: Registers { ip, sp, fp, lr: 0 }, stack });
+                self.warn_about(Some(&stack), to)?;
+                self.threads.get(pid, tid).attachments(Time(blocked.since)).stack = Some(stack);
+                self.evidence.blocked(&blocked, &mut self.unwinder);
+            }
+            kind::GAP if let Some((wire::Gap { since, split, .. }, _)) = item.parse() => {
+                let (since, until, thread) =
+                    (Time(since), item.time(), self.threads.get(pid, tid).thread);
+                let why = self.evidence.explain(tid, (since, until), &split, None);
+                let gap =
+                    Gap { thread, since, until, unfinished: item.has(wire::Gap::UNFINISHED), why };
+                to.observe(&if item.has(wire::Gap::SAMPLED) {
+                    Event::ShortGap(&gap)
+                } else {
+                    Event::Gap(&gap)
+                })?;
+            }
+            kind::TOTALS if let Some((wire::Totals { key, total: sums, .. }, _)) = item.parse() => {
+                if item.has(wire::Totals::SHORT) {
+                    to.observe(&Event::ShortTotal(Total { key, sums }))?;
+                } else {
+                    self.totals.calls = self.totals.calls.saturating_add(sums.calls);
+                    to.observe(&Event::Total(Total { key, sums }))?;
+                }
+                if sums.calls > sums.errors {
+                    self.note_io_uring(key.number, to)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// What the live source has looked up.
+    pub(super) fn take_answer(&mut self, item: &Item<'_>, note: &Note) {
+        let process = |other: &Other| {
+            let pid = Pid(other.pid);
+            Some(Thread { pid, tid: pid.leader(), comm: Comm::new(&other.comm) })
+        };
+        match note {
+            Note::KernelSymbol { start, len, name, module } => {
+                self.unwinder.add_kernel_symbol(*start, *len, name.as_bytes(), module.as_bytes());
+            }
+            Note::Peer(other) => {
+                self.evidence.span(item.tid(), Time(other.since)).peer = process(other)
+            }
+            Note::LockHolder(other) => {
+                self.evidence.span(item.tid(), Time(other.since)).lock_holder = process(other)
+            }
+            Note::WakerGone if !self.threads.has_process(item.pid()) => {
+                self.unwinder.exit(item.pid())
+            }
+            _ => {}
+        }
+    }
+}

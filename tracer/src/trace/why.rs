@@ -1,0 +1,167 @@
+//! What was observed of a long span: where its time went, where it was, and who else had a part.
+
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+
+use tracer_ebpf::why::{Party, Split, off_cpu};
+
+use super::event::{Comm, Thread};
+use crate::capture::Abi;
+use crate::ids::{Pid, Tid, Time};
+use crate::stack::Stack;
+
+/// In nanoseconds. The first five add up to the span's duration.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Times {
+    pub running: u64,
+    pub sleeping: u64,
+    pub disk: u64,
+    pub runqueue: u64,
+    pub stopped: u64,
+    /// The part of `runqueue` that began with the thread's cgroup out of quota.
+    pub throttled: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Why {
+    pub times: Times,
+    /// Where in the kernel the thread slept.
+    pub slept_in: Option<Rc<Stack>>,
+    /// Where it was found running most often.
+    pub hot: Option<Hot>,
+    pub waker: Option<Waker>,
+    /// If the waker had been waiting too, the task at the start of the chain.
+    pub first_waker: Option<Task>,
+    pub ran_instead: Option<Thread>,
+    /// The process at the other end of the pipe or local socket.
+    pub peer: Option<Thread>,
+    /// A file lock is held by a process, and is given as its leader.
+    pub lock_holder: Option<Thread>,
+    /// The thread had read a request at this time, and it had not been answered.
+    pub request_at: Option<Time>,
+    pub retry: Option<Retry>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Hot {
+    pub kernel: Option<Rc<Stack>>,
+    pub user: Option<Rc<Stack>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Waker {
+    Task(Task),
+    Timer,
+    Irq,
+    Softirq,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub thread: Thread,
+    pub stack: Option<Rc<Stack>>,
+    /// What it was doing for most of the wait, if it is traced.
+    pub meanwhile: Option<Activity>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Activity {
+    Computing(Option<Hot>),
+    /// It was mostly without a CPU, or stopped.
+    HeldUp,
+    Calling(Abi, u32),
+}
+
+/// A loop in which a call fails for now and the thread sleeps.
+#[derive(Clone, Copy, Debug)]
+pub struct Retry {
+    pub since: Time,
+    pub number: u32,
+    pub errno: u16,
+    pub sleeps: u64,
+    /// This call is one of the attempts, and not a sleep.
+    pub is_attempt: bool,
+}
+
+/// A long stretch between two calls of a thread.
+#[derive(Clone, Debug)]
+pub struct Gap {
+    pub thread: Thread,
+    pub since: Time,
+    pub until: Time,
+    /// The trace ended first.
+    pub unfinished: bool,
+    pub why: Why,
+}
+
+/// Spans that the kernel side has added up.
+#[derive(Clone, Copy, Debug)]
+pub struct Total {
+    pub key: tracer_ebpf::why::TotalKey,
+    pub sums: tracer_ebpf::why::Total,
+}
+
+impl Times {
+    /// What is not accounted for was spent running.
+    pub fn new(duration: u64, off_cpu: [u64; off_cpu::COUNT], throttled: u64) -> Self {
+        let mut running = duration;
+        let mut take = |kind: u32| {
+            let part = off_cpu[kind as usize].min(running);
+            running -= part;
+            part
+        };
+        let (sleeping, disk) = (take(off_cpu::SLEEPING), take(off_cpu::DISK));
+        let (stopped, runqueue) = (take(off_cpu::STOPPED), take(off_cpu::RUNQUEUE));
+        Self { running, sleeping, disk, runqueue, stopped, throttled: throttled.min(runqueue) }
+    }
+
+    pub fn duration(&self) -> u64 {
+        self.running + self.sleeping + self.disk + self.runqueue + self.stopped
+    }
+}
+
+impl Why {
+    pub(super) fn of_split(duration: u64, split: &Split) -> Self {
+        let times = Times::new(duration, split.off_cpu, split.throttled);
+        Self { times, ran_instead: party(&split.rival), ..Self::default() }
+    }
+
+    /// Where in the kernel most of the time went.
+    pub fn kernel_stack(&self) -> Option<&Rc<Stack>> {
+        let running_in = self.hot.as_ref().and_then(|hot| hot.kernel.as_ref());
+        let is_mostly_running = self.times.running > self.times.sleeping + self.times.disk;
+        if is_mostly_running { running_in } else { self.slept_in.as_ref() }
+    }
+
+    /// The task that the thread was really waiting for.
+    pub fn busy_waker(&self) -> Option<&Task> {
+        self.first_waker.as_ref().or(self.waking_task())
+    }
+
+    pub fn waking_task(&self) -> Option<&Task> {
+        if let Some(Waker::Task(task)) = &self.waker { Some(task) } else { None }
+    }
+}
+
+impl Hot {
+    /// The same for samples that fell in the same functions, whatever the instruction.
+    pub fn shape(&self) -> u64 {
+        let mut hasher = rustc_hash::FxHasher::default();
+        for stack in [&self.kernel, &self.user].into_iter().flatten() {
+            for (depth, frame) in stack.frames.iter().enumerate() {
+                let call_site = (depth != 0 && frame.function.is_none()).then_some(frame.address);
+                (&frame.module, &frame.function, call_site).hash(&mut hasher);
+            }
+        }
+        hasher.finish()
+    }
+}
+
+pub(super) fn party(party: &Party) -> Option<Thread> {
+    let comm = Comm::new(&party.comm);
+    (!comm.as_bytes().is_empty()).then_some(Thread {
+        pid: Pid(party.pid),
+        tid: Tid(party.tid),
+        comm,
+    })
+}
