@@ -71,6 +71,8 @@ fn statx() {
 fn statx_in_full() {
     let ((fd, _), status) = (new_pipe(), zeroed::<uapi::statx>());
     let (result, s) = (call!(SYS_statx, fd, c"", AT_EMPTY_PATH, 0xfff, status), status.get());
+    let has_verity = s.stx_attributes_mask & u64::from(uapi::STATX_ATTR_VERITY) != 0;
+    let verity = if has_verity { "|STATX_ATTR_VERITY" } else { "" };
     let times = [("a", s.stx_atime), ("c", s.stx_ctime), ("m", s.stx_mtime)].map(|(x, time)| {
         let (seconds, nanos) = (time.tv_sec, time.tv_nsec);
         format!(
@@ -83,7 +85,7 @@ fn statx_in_full() {
         "statx({fd}, \"\", AT_STATX_SYNC_AS_STAT|AT_EMPTY_PATH, STATX_ALL, \
          {{stx_mask=STATX_BASIC_STATS|STATX_MNT_ID, stx_blksize=4096, stx_attributes=0, stx_nlink=1, stx_uid=0, \
          stx_gid=0, stx_mode=S_IFIFO|0600, stx_ino={}, stx_size=0, stx_blocks=0, \
-         stx_attributes_mask=STATX_ATTR_AUTOMOUNT|STATX_ATTR_MOUNT_ROOT|STATX_ATTR_DAX, {}, stx_rdev_major=0, \
+         stx_attributes_mask=STATX_ATTR_AUTOMOUNT|STATX_ATTR_MOUNT_ROOT{verity}|STATX_ATTR_DAX, {}, stx_rdev_major=0, \
          stx_rdev_minor=0, stx_dev_major=0, stx_dev_minor={}, stx_mnt_id={:#x}}}) = 0",
         s.stx_ino,
         times.join(", "),

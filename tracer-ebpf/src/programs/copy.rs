@@ -274,7 +274,8 @@ impl Pieces {
         let (to, room) = (self.body(0), at_most(limit as usize, MAX_COPY as usize) as u32 + 1);
         // SAFETY: the body has room, and the helper checks the source.
         let len = unsafe { helpers::bpf_probe_read_user_str(to, room, address as *const c_void) };
-        if len < 0 { 0 } else { limit.min(len as u32) }
+        // Linux 6.1 counts the NUL of every string but the empty one.
+        if len < 0 { 0 } else { limit.min((len as u32).max(1)) }
     }
 
     #[inline(always)]
