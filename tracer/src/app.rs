@@ -39,11 +39,11 @@ fn run(args: &Args) -> Result<ExitCode> {
     }
     let Config { live, trace, output } = Config::new(args, None)?;
     let session = Session::prepare(live, inheritance)?;
-    let sink = output.open_sink(inheritance)?;
+    let opened = output.open(inheritance)?;
     let create = |path| Recorder::create(path, &output.opener);
     let recorder = args.views.record.as_deref().map(create).transpose()?;
     let (traced, mut command) =
-        session.run(|feed| show(&feed, trace, recorder, Output::new(output, sink)))?;
+        session.run(|feed| show(&feed, trace, recorder, Output::new(output, opened)))?;
     // The command may run for a long time yet, so a failure is told before waiting for it.
     let failure = traced.err().filter(|error| !error.is::<ReaderGone>()).map(|error| fail(&error));
     let status = command.as_mut().map(Child::wait).transpose()?;
@@ -53,8 +53,8 @@ fn run(args: &Args) -> Result<ExitCode> {
 fn replay(args: &Args, path: &Path, inheritance: Inheritance) -> Result<ExitCode> {
     let recording = Recording::open(path)?;
     let Config { trace, output, .. } = Config::new(args, Some(&recording))?;
-    let sink = output.open_sink(inheritance)?;
-    match recording.play(trace, Output::new(output, sink)) {
+    let opened = output.open(inheritance)?;
+    match recording.play(trace, Output::new(output, opened)) {
         Err(error) if !error.is::<ReaderGone>() => Err(error),
         _ => Ok(ExitCode::SUCCESS),
     }

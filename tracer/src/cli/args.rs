@@ -10,7 +10,7 @@ use tracer_ebpf::state::MAX_CONTEXT;
 use super::qualifiers::{self, Pids, Qualifier, StackCondition, Timestamps, long};
 use super::replay;
 use crate::event::{BranchKind, Spec};
-use crate::output::{HistogramBy, Precision, SortBy};
+use crate::output::{FileView, HistogramBy, Precision, SortBy};
 
 const EXAMPLES: &str = "\
 Traces a program's system calls with eBPF, without ever stopping it.
@@ -196,6 +196,19 @@ pub struct Views {
     /// The order of the table
     #[arg(short = 'S', long, value_name = "KEY", default_value = "time")]
     pub summary_sort_by: SortBy,
+}
+
+impl Views {
+    /// The views that write a file of their own.
+    pub fn files(&self) -> Vec<FileView> {
+        let asked: [Option<FileView>; 0] = [];
+        asked.into_iter().flatten().collect()
+    }
+
+    /// Whether a view has a file or a screen of its own, and takes the calls one by one.
+    pub fn has_own_view(&self) -> bool {
+        !self.files().is_empty()
+    }
 }
 
 #[derive(Debug, clap::Args)]

@@ -113,6 +113,7 @@ impl Config {
         // A recording holds what the lines need, also if this run shows none.
         let is_kept = views.record.is_some();
         let is_swept = is_kept && selection.is_decided_at_entry();
+        let shows_calls = has_lines || is_kept || views.has_own_view();
         let mut config = Self {
             trace: trace::Options {
                 sieve: trace::Sieve { announce: Some(announce), ..Default::default() },
@@ -129,7 +130,7 @@ impl Config {
                 events,
                 limit: source.limit,
                 announce: if is_swept { Announce::Always } else { announce },
-                probe: probe_config(args, selection, &decoding, has_lines || is_kept),
+                probe: probe_config(args, selection, &decoding, shows_calls),
             },
             output: output::Config {
                 destination,
@@ -141,6 +142,7 @@ impl Config {
                 explain,
                 shows_idle: args.selection.idle || !args.selection.why,
                 branches: views.branches,
+                file_views: views.files(),
                 chatter,
                 decoding,
             },
@@ -155,7 +157,7 @@ impl Config {
 fn has_lines(args: &Args) -> bool {
     let views = &args.views;
     let is_summed_up = views.summary_only || views.hist.is_some() || views.branches.is_some();
-    let has_own_file = views.record.is_some();
+    let has_own_file = views.record.is_some() || views.has_own_view();
     let is_asked_for = views.output.is_some() || views.json || views.dump;
     (views.summary || !is_summed_up) && (!has_own_file || is_asked_for)
 }
@@ -163,7 +165,7 @@ fn has_lines(args: &Args) -> bool {
 fn qualify(args: &Args) -> Qualified {
     let chosen = &args.selection;
     let is_kept = args.views.record.is_some() || args.source.replay.is_some();
-    let needs_lines = is_kept || has_lines(args);
+    let needs_lines = is_kept || args.views.has_own_view() || has_lines(args);
     let explain =
         if chosen.why { Some(Explain::Why) } else { chosen.stuck.map(|_| Explain::Stuck) };
     let slow = chosen.slow.or(if chosen.why { Some(WHY_THRESHOLD) } else { chosen.stuck });
@@ -182,6 +184,7 @@ fn qualify(args: &Args) -> Qualified {
         paths: chosen.trace_path.iter().flat_map(spellings).collect(),
         signals: if needs_lines && explain.is_none() { u64::MAX } else { 0 },
         follow: is_kept
+            || args.views.has_own_view()
             || args.source.follow_forks > 0
             || slow.is_some()
             || args.views.hist.is_some(),

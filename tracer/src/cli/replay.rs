@@ -71,6 +71,9 @@ pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Con
     if matches!(&config.output.destination, Destination::File(path) if file.is_at(path)) {
         bail!(Usage("-o would overwrite the file that is replayed: give it another name"));
     }
+    if config.output.file_views.iter().any(|view| file.is_at(&view.path)) {
+        bail!(Usage("a view would overwrite the file that is replayed: give it another name"));
+    }
     let (asked, held) = (&wanted.selection, &run.scope.selection);
     if let Some((what, flag)) = lacking(args, wanted, run) {
         bail!(Unrecorded(match file.maker {

@@ -11,9 +11,11 @@ mod samples;
 mod sink;
 mod summary;
 mod text;
+mod view;
 mod why_json;
 mod why_text;
 
+use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
 
@@ -32,8 +34,10 @@ pub use summary::SortBy;
 use summary::Summary;
 pub use text::Style as TextStyle;
 use text::Text;
+pub use view::FileView;
+use view::View;
 
-use crate::analysis::{Analysis, Cause};
+use crate::analysis::{Analysis, Cause, Report};
 use crate::decode;
 use crate::event::BranchKind;
 use crate::perf::{Record, Streams};
@@ -54,6 +58,7 @@ pub struct Config {
     /// Idle waits have lines of text too.
     pub shows_idle: bool,
     pub branches: Option<BranchKind>,
+    pub file_views: Vec<FileView>,
     pub chatter: Chatter,
     pub decoding: decode::Options,
 }
@@ -82,16 +87,30 @@ pub struct Output {
     shows_idle: bool,
     branches: Option<HotBranches>,
     notices: Notices,
+    views: Vec<Box<dyn View>>,
+    report: Option<Report>,
+}
+
+/// All that the views write to.
+pub struct Opened {
+    sink: Sink,
+    /// One for each of [`Config::file_views`].
+    files: Vec<File>,
 }
 
 impl Config {
-    pub fn open_sink(&self, inheritance: Inheritance) -> Result<Sink> {
-        Sink::open(self.destination.clone(), self.opener.clone(), inheritance)
+    pub fn open(&self, inheritance: Inheritance) -> Result<Opened> {
+        let files = self.file_views.iter().map(|view| self.opener.open(&view.path, false));
+        let files = files.collect::<Result<_>>()?;
+        let sink = Sink::open(self.destination.clone(), self.opener.clone(), inheritance)?;
+        Ok(Opened { sink, files })
     }
 }
 
 impl Output {
-    pub fn new(config: Config, sink: Sink) -> Self {
+    pub fn new(config: Config, Opened { sink, files }: Opened) -> Self {
+        let views = config.file_views.iter().zip(files);
+        let views = views.map(|(view, file)| (view.start)(file, &config)).collect();
         let lines = match config.format {
             Format::Text(style) if config.has_lines => {
                 Lines::Text(Text::new(style, config.decoding).into())
@@ -111,6 +130,8 @@ impl Output {
             shows_idle: config.shows_idle,
             branches: config.branches.map(HotBranches::new),
             notices: Notices::new(config.chatter),
+            views,
+            report: None,
         }
     }
 
@@ -134,7 +155,9 @@ impl Output {
     }
 
     pub fn close(self) -> Result<()> {
-        self.sink.close()
+        // Each view is finished, also if another one fails.
+        let finished = self.views.into_iter().map(|view| view.finish(self.report.as_ref()));
+        finished.fold(Ok(()), Result::and).and(self.sink.close())
     }
 
     /// A notice goes to standard error, and must not break the lines if they go there too.
@@ -197,7 +220,7 @@ impl Output {
     /// Findings always print: to standard error too, if the lines go elsewhere as text.
     fn conclude(&mut self, end: crate::ids::Time) -> Result<()> {
         let Some((explain, analysis)) = self.analysis.take() else { return Ok(()) };
-        let mut report = analysis.report(end);
+        let report = self.report.insert(analysis.report(end));
         if explain == Explain::Stuck {
             report.findings.retain(|finding| finding.cause == Cause::Deadlock);
             report.idle.clear();
@@ -207,10 +230,10 @@ impl Output {
         }
         self.sink.select(None)?;
         if let Lines::Json(_) = self.lines {
-            why_json::write_report(&report, &mut self.sink.buffer);
+            why_json::write_report(report, &mut self.sink.buffer);
             return Ok(());
         }
-        let text = why_text::report(&report, self.shows_idle);
+        let text = why_text::report(report, self.shows_idle);
         if !matches!(self.lines, Lines::Dump) {
             self.sink.buffer.extend(text.as_bytes());
         }
@@ -244,6 +267,7 @@ impl Observer for Output {
                 return Ok(());
             }
         }
+        self.views.iter_mut().try_for_each(|view| view.observe(event, verdict.as_ref()))?;
         let is_folded =
             !self.shows_idle && verdict.as_ref().is_some_and(|verdict| verdict.idle.is_some());
         if let Lines::Text(text) = &mut self.lines

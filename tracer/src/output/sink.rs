@@ -58,7 +58,7 @@ impl Opener {
         if self.user.is_some() { "the user who ran sudo" } else { "you" }
     }
 
-    fn open(&self, path: &Path, append: bool) -> Result<File> {
+    pub(super) fn open(&self, path: &Path, append: bool) -> Result<File> {
         let mut options = File::options();
         options.create(true).write(true).append(append).truncate(!append);
         let who = self.who();
