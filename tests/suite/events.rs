@@ -66,6 +66,19 @@ fn in_text_a_sample_is_a_line_with_its_registers_and_frames_below() {
 }
 
 #[test]
+fn the_kernels_frames_are_named_and_come_before_the_programs() {
+    let trace = tracer("--json --event context-switches/stack=dwarf/")
+        .workload("close 700 then sleep 50 then close 701")
+        .run();
+    let asleep = between(&trace, [700, 701], "context-switches");
+    let asleep = asleep.iter().find(|sample| has_function(sample, "nanosleep"));
+    let asleep = asleep.unwrap_or_else(|| panic!("no switch in nanosleep\n{trace}"));
+    let innermost = &asleep["stack"][0];
+    assert!(innermost["module"] == "[kernel]" && innermost["function"].is_string(), "{asleep}");
+    assert!(has_function(asleep, "basic::sleep"), "{asleep}");
+}
+
+#[test]
 fn a_period_takes_one_occurrence_in_so_many() {
     let trace = tracer("--json")
         .arg(format!("--event={ON_EACH_CALL}/period=100/"))

@@ -11,6 +11,7 @@ use tracer_ebpf::item::{Exit, kind};
 
 use super::inquiry::Inquiry;
 use super::jit_names::JitNames;
+use super::kernel_names::KernelNames;
 use super::queue::Message;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload;
@@ -35,6 +36,7 @@ impl Feed {
         let mut traced =
             Traced { pids: FxHashSet::default(), tids: FxHashSet::default(), follow: self.follow };
         let mut jit_names = JitNames::new();
+        let mut kernel_names = KernelNames::new(self.explains);
         let mut inquiry = self.explains.then(Inquiry::default);
         for message in &self.messages {
             match message {
@@ -65,7 +67,9 @@ impl Feed {
                                     jit_names.before(&answer.body(&self.streams)?);
                                     consume(answer)?;
                                 }
-                                for names in self.streams.records(jit_names.before(&body).into()) {
+                                let mut names = jit_names.before(&body);
+                                names.extend(kernel_names.before(&body, time));
+                                for names in self.streams.records(names.into()) {
                                     consume(names?)?;
                                 }
                                 consume(record)?;

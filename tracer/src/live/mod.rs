@@ -6,6 +6,7 @@ mod closing;
 mod command;
 mod inquiry;
 mod jit_names;
+mod kernel_names;
 mod merge;
 mod queue;
 mod rounds;

@@ -1,5 +1,5 @@
 //! Looks at each sample on its way to the trace, and puts in front of it what only this machine
-//! knows: the names of kernel code, a waker's mappings, a lock's holder and a socket's peer.
+//! knows: a waker's mappings, a lock's holder and a socket's peer.
 //!
 //! This runs a round or so after the event, on the thread that shows the trace. What has gone by then
 //! stays unknown.
@@ -10,7 +10,7 @@ mod peers;
 use peers::Peers;
 use rustc_hash::FxHashSet;
 use tracer_ebpf::item::{self, kind};
-use tracer_ebpf::why::{Blocked, Hot, KernelFrames, Wake};
+use tracer_ebpf::why::Wake;
 
 use super::snapshot;
 use crate::capture::{Abi, Invocation, Memory, Outcome};
@@ -18,7 +18,6 @@ use crate::decode;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Item, Note, Other};
 use crate::perf::{Body, Comm, Mmap, Task, encode};
-use crate::stack::Kallsyms;
 use crate::syscall::{Conduct, conduct};
 
 /// The processes that are not traced and whose mappings are followed, because they woke a target.
@@ -26,9 +25,6 @@ const MAX_WAKERS: usize = 1024;
 
 #[derive(Default)]
 pub struct Inquiry {
-    kallsyms: Option<Kallsyms>,
-    /// The starts of the kernel's functions that have been named.
-    named: FxHashSet<u64>,
     wakers: FxHashSet<Pid>,
     peers: Peers,
     /// Records to put in front of the one that is being looked at, and the time that they get.
@@ -72,8 +68,6 @@ impl Inquiry {
     fn item(&mut self, item: &Item<'_>, has_stack: bool, is_traced: impl Fn(Pid) -> bool) {
         match item.header.kind {
             kind::WAKE if let Some((wake, _)) = item.parse::<Wake>() => {
-                self.name_kernel_code(&wake.sleeper_frames);
-                self.name_kernel_code(&wake.waker_frames);
                 let pid = Pid(wake.waker.pid);
                 if has_stack
                     && !is_traced(pid)
@@ -82,12 +76,6 @@ impl Inquiry {
                 {
                     self.answers.extend(snapshot::mappings(pid, Tid(wake.waker.tid), before(item)));
                 }
-            }
-            kind::HOT if let Some((hot, _)) = item.parse::<Hot>() => {
-                self.name_kernel_code(&hot.frames)
-            }
-            kind::BLOCKED if let Some((blocked, _)) = item.parse::<Blocked>() => {
-                self.name_kernel_code(&blocked.frames);
             }
             kind::CALL | kind::CALL_PENDING if !item.has(item::Call::CONTEXT) => {
                 drop(self.find_other_end(item))
@@ -105,27 +93,6 @@ impl Inquiry {
             self.time,
             &payload,
         ));
-    }
-
-    fn name_kernel_code(&mut self, frames: &KernelFrames) {
-        let read = || Kallsyms::parse(std::fs::read("/proc/kallsyms").unwrap_or_default());
-        let kallsyms = self.kallsyms.get_or_insert_with(read);
-        // A return address may lie just past the function that made the call.
-        let addresses =
-            frames.iter().take_while(|&&address| address != 0).flat_map(|&at| [at, at - 1]);
-        let new = addresses
-            .filter_map(|address| kallsyms.lookup(address))
-            .filter(|found| self.named.insert(found.start));
-        let notes: Vec<_> = new
-            .map(|symbol| Note::KernelSymbol {
-                start: symbol.start,
-                len: symbol.len,
-                name: String::from_utf8_lossy(symbol.name).into_owned(),
-                module: String::from_utf8_lossy(symbol.module).into_owned(),
-            })
-            .collect();
-        // They hold from the start, whatever the order in which their items are taken.
-        notes.iter().for_each(|note| self.note(Pid(0), Tid(0), Time(0), note));
     }
 
     fn find_other_end(&mut self, item: &Item<'_>) -> Option<()> {
