@@ -19,7 +19,7 @@ pub const CASES: &[Case] = cases![
     exits,
     forks,
     clone,
-    clone_with_numbers: "-X verbose",
+    with_numbers: "-X verbose",
     clone3,
     wait4,
     traced_child,
@@ -119,7 +119,10 @@ fn clone() {
         => "clone(child_stack=0x1000, flags=CLONE_THREAD|CLONE_SETTLS, tls=0x2000)");
 }
 
-fn clone_with_numbers() {
+fn with_numbers() {
+    let child = sleeper();
+    row!(SYS_kill, child, SIGKILL => "kill({child}, 9 /* SIGKILL */)").ok();
+    row!(SYS_wait4, child, zeroed::<i32>(), 0, 0 => "wait4({child}, [{{WIFSIGNALED(s) && WTERMSIG(s) == SIGKILL}}], 0, NULL)").ok();
     row!(SYS_clone, CLONE_THREAD | SIGCHLD => "clone(child_stack=NULL, flags=0x10000 /* CLONE_THREAD */|17 /* SIGCHLD */)");
 }
 

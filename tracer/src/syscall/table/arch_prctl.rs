@@ -1,6 +1,6 @@
 //! `arch_prctl`, which only x86 has.
 
-use super::notation::{annotated, integer_in};
+use super::notation::{HEX_ADDRESS, annotated, integer_in};
 use crate::syscall::vocabulary::*;
 
 const ARCH_SET_GS: u32 = 0x1001;
@@ -32,7 +32,8 @@ const OPERATIONS: &[Case] = cases! {
     ARCH_GET_CPUID => NOTHING,
     ARCH_GET_XCOMP_SUPP | ARCH_GET_XCOMP_PERM | ARCH_GET_XCOMP_GUEST_PERM => output(&custom(&U64, features)),
     ARCH_REQ_XCOMP_PERM | ARCH_REQ_XCOMP_GUEST_PERM => custom(&ULONG, feature),
-    ARCH_SET_GS | ARCH_SET_FS | ARCH_SET_CPUID | ARCH_MAP_VDSO_X32 | ARCH_MAP_VDSO_32 | ARCH_MAP_VDSO_64
+    ARCH_SET_GS | ARCH_SET_FS => HEX_ADDRESS,
+    ARCH_SET_CPUID | ARCH_MAP_VDSO_X32 | ARCH_MAP_VDSO_32 | ARCH_MAP_VDSO_64
     | ARCH_GET_UNTAG_MASK | ARCH_ENABLE_TAGGED_ADDR | ARCH_GET_MAX_TAG_BITS | ARCH_FORCE_TAGGED_SVA
     | ARCH_SHSTK_ENABLE | ARCH_SHSTK_DISABLE | ARCH_SHSTK_LOCK | ARCH_SHSTK_UNLOCK | ARCH_SHSTK_STATUS => HEX_LONG,
 };

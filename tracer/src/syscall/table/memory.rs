@@ -3,7 +3,7 @@
 use linux_raw_sys::general::membarrier_cmd::*;
 use linux_raw_sys::general::*;
 
-use super::notation::integer_in;
+use super::notation::{HEX_ADDRESS, integer_in};
 use crate::syscall::vocabulary::*;
 
 const COMMON_PROTECTION: &Flags = flags!("PROT_???":
@@ -62,9 +62,9 @@ barriers! {
 const MEMBARRIER_CMD_FLAG_CPU: u32 = 1;
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [MEMORY] brk(addr: ADDRESS) -> ADDRESS;
-    [DESC MEMORY] mmap(addr: ADDRESS, length: ULONG, prot: PROTECTION, flags: MAP_FLAGS, fd: FD, offset: HEX_LONG) -> ADDRESS;
-    [DESC MEMORY I386] mmap(args: ADDRESS) -> ADDRESS;
+    [MEMORY] brk(addr: ADDRESS) -> HEX_ADDRESS;
+    [DESC MEMORY] mmap(addr: ADDRESS, length: ULONG, prot: PROTECTION, flags: MAP_FLAGS, fd: FD, offset: HEX_LONG) -> HEX_ADDRESS;
+    [DESC MEMORY I386] mmap(args: ADDRESS) -> HEX_ADDRESS;
     [DESC MEMORY I386] mmap2(
         addr: ADDRESS,
         length: ULONG,
@@ -72,7 +72,7 @@ pub const ROWS: &[Syscall] = syscalls! {
         flags: MAP_FLAGS,
         fd: FD,
         offset: custom(&UINT, |decoder, pages| decoder.out().number(integer_in(pages) << 12, Notation::Hex)),
-    ) -> ADDRESS;
+    ) -> HEX_ADDRESS;
     [MEMORY] munmap(addr: ADDRESS, length: ULONG);
     [MEMORY] mprotect(addr: ADDRESS, length: ULONG, prot: PROTECTION);
     [MEMORY] mremap(
@@ -81,7 +81,7 @@ pub const ROWS: &[Syscall] = syscalls! {
         new_size: ULONG,
         flags: ULONG.flags(flags!("MREMAP_???": MREMAP_MAYMOVE, MREMAP_FIXED, MREMAP_DONTUNMAP)),
         new_address: ADDRESS.when(&TAKES_NEW_ADDRESS),
-    ) -> ADDRESS;
+    ) -> HEX_ADDRESS;
     [MEMORY] remap_file_pages(addr: ADDRESS, size: ULONG, prot: PROTECTION, pgoff: ULONG, flags: MAP_FLAGS);
     [MEMORY] msync(addr: ADDRESS, length: ULONG, flags: UINT.flags(flags!("MS_???": MS_SYNC, MS_ASYNC, MS_INVALIDATE)));
     [MEMORY] mincore(addr: ADDRESS, length: ULONG, vec: output(&RESIDENCY));
@@ -91,7 +91,7 @@ pub const ROWS: &[Syscall] = syscalls! {
         addr: ADDRESS,
         size: ULONG,
         flags: UINT.flags(flags!("SHADOW_STACK_???": SHADOW_STACK_SET_TOKEN = 1)),
-    ) -> ADDRESS;
+    ) -> HEX_ADDRESS;
 
     [MEMORY] mlock(addr: ADDRESS, length: ULONG);
     [MEMORY] mlock2(addr: ADDRESS, length: ULONG, flags: UINT.flags(flags!("MLOCK_???": MLOCK_ONFAULT)));

@@ -11,6 +11,12 @@ pub fn integer_in(bytes: &[u8]) -> u64 {
     read_integer(bytes, bytes.len()).unwrap_or(0)
 }
 
+/// An address that text shows as `0` where an [`ADDRESS`] would be `NULL`.
+pub const HEX_ADDRESS: Type = custom(&ULONG, |decoder, bytes| {
+    let notation = if decoder.out().is_structured() { Notation::Address } else { Notation::Hex };
+    decoder.out().number(integer_in(bytes), notation);
+});
+
 /// Hexadecimal in at least `WIDTH` columns: `0x00001f`, and `00000000`.
 pub fn padded_hex<const WIDTH: usize>(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     let (out, number) = (decoder.out(), integer_in(bytes));

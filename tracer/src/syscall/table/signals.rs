@@ -63,8 +63,14 @@ fn signal_set(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
 
 const SA_RESTORER: u32 = 0x0400_0000;
 
+fn handler(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    const NAMES: &Names = names!("": SIG_DFL = 0, SIG_IGN = 1, SIG_ERR = u64::MAX);
+    let number = if decoder.out().is_structured() { ADDRESS } else { HEX_LONG };
+    decoder.show(&number.one_of(NAMES), bytes);
+}
+
 const SIGACTION: Type = structure! {
-    sa_handler: HEX_LONG.one_of(names!("": SIG_DFL = 0, SIG_IGN = 1, SIG_ERR = u64::MAX)),
+    sa_handler: custom(&ULONG, handler),
     sa_flags: ULONG.flags(flags!("SA_???":
         SA_RESTORER, SA_ONSTACK, SA_RESTART, SA_INTERRUPT = 0x2000_0000, SA_NODEFER, SA_RESETHAND, SA_SIGINFO,
         SA_NOCLDSTOP, SA_NOCLDWAIT,

@@ -8,6 +8,7 @@ use linux_raw_sys::ptrace::{
 
 use super::limits::RUSAGE;
 use super::siginfo::SIGINFO;
+use super::signals::known_signal;
 use crate::syscall::vocabulary::*;
 
 const WAIT_OPTIONS: Type = UINT.flags(flags!("W???":
@@ -47,8 +48,12 @@ fn wait_status(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     }
     decoder.out().open(Group::Phrase);
     decoder.out().symbol(test);
-    if let Some((ty, number)) = detail {
-        decoder.show_number(ty, number);
+    if let Some((_, number)) = detail {
+        // As part of an expression in C, a signal has its name whatever `-X` says.
+        match known_signal(number).filter(|_| key != "exited") {
+            Some(name) => decoder.out().symbol(name),
+            None => decoder.out().number(number, Notation::Unsigned),
+        }
     }
     if key == "stopped" && high & 0x80 != 0 {
         decoder.out().symbol(" | 0x80");
