@@ -176,6 +176,25 @@ fn perf_names_the_frames_of_a_process_that_was_attached_to_and_of_its_child() {
 }
 
 #[test]
+fn a_program_that_was_written_over_does_not_get_its_successors_build_id() {
+    let tape = Tape::new();
+    let script = "cp /bin/true p; echo ready; read cue; ./p; sleep 0.05; cat /bin/false >p";
+    let mut target =
+        Process::start(Command::new("sh").args(["-c", script]).current_dir(&tape.folder));
+    target.wait_for_stdout("ready");
+    let tracing = tape.record("-k -e trace=exit_group").attach(&target);
+    tracing.stop();
+    target.release();
+    target.wait();
+    tracing.signal(libc::SIGCONT);
+    tracing.finish().assert_match(r"/p\(\) \[0x[0-9a-f]+\]\n > \.\.\. stack cut");
+    let records = tape.replay("--dump").run().json();
+    let program =
+        records.iter().find(|it| it["filename"].as_str().is_some_and(|p| p.ends_with("/p")));
+    assert_eq!(program.unwrap()["build_id"], "00".repeat(20));
+}
+
+#[test]
 fn another_perf_session_gets_sound_mappings() {
     let tape = Tape::new();
     let perf = ["perf", "record", "-q", "--no-buildid", "--no-bpf-event", "-e", "dummy", "-o"];

@@ -9,6 +9,7 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 use tracer_ebpf::item::{Exit, kind};
 
+use super::build_ids::BuildIds;
 use super::inquiry::Inquiry;
 use super::jit_names::JitNames;
 use super::kernel_names::KernelNames;
@@ -38,6 +39,7 @@ impl Feed {
         let mut jit_names = JitNames::new();
         let mut kernel_names = KernelNames::new(self.explains);
         let mut inquiry = self.explains.then(Inquiry::default);
+        let mut build_ids = BuildIds::default();
         for message in &self.messages {
             match message {
                 Message::Chunk(chunk) => {
@@ -72,7 +74,7 @@ impl Feed {
                                 for names in self.streams.records(names.into()) {
                                     consume(names?)?;
                                 }
-                                consume(record)?;
+                                consume(build_ids.add_to(record, &self.streams)?)?;
                             }
                             _ => {}
                         }

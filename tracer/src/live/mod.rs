@@ -2,6 +2,7 @@
 //!
 //! The calling thread drains the rings and never waits for the thread that consumes the records.
 
+mod build_ids;
 mod closing;
 mod command;
 mod inquiry;

@@ -1,13 +1,11 @@
 //! `--record`: live records go in, and a perf.data file comes out, in the same order.
 //!
-//! A record is first made fit to keep: it says nothing of a process that is not traced, and names
-//! files by build id. The other views get it in that form too, so they see what a replay will.
+//! A record is first made fit to keep: it says nothing of a process that is not traced.
+//! The other views get it in that form too, so they see what a replay will.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -80,23 +78,21 @@ impl Recorder {
                 record.attributed_to(item.pid(), item.tid(), streams)?
             }
             Body::Sample(_) => record.without_unused_stack(streams)?,
-            Body::Mmap(mut mmap) if let Some(layout) = layout(&mmap) => {
-                let id = layout.build_id.as_deref().filter(|id| id.len() <= FileId::MAX_BUILD_ID);
-                mmap.file = id.map_or(mmap.file, FileId::BuildId);
+            Body::Mmap(mmap) => {
+                if let FileId::BuildId(id) = mmap.file {
+                    self.list(mmap.path, id);
+                }
+                let layout = layout(&mmap);
                 // perf unwinds through the tables where they are mapped. The kernel is not asked
                 // for such mappings, since it would report those of the whole machine.
-                for [start, len, offset] in layout.data_around(mmap.start, mmap.offset) {
+                for [start, len, offset] in
+                    layout.iter().flat_map(|it| it.data_around(mmap.start, mmap.offset))
+                {
                     let data = Mmap { start, len, offset, prot: libc::PROT_READ as u32, ..mmap };
                     let time = record.time().unwrap_or_default();
                     mappings.extend(encode::mmap2(encode::SYNTHETIC_ID, time, &data));
                 }
-                match id {
-                    Some(id) => {
-                        self.list(mmap.path, id);
-                        record.with_build_id(id, streams)?
-                    }
-                    None => record,
-                }
+                record
             }
             _ => record,
         };
@@ -188,16 +184,13 @@ fn kernel_id() -> Option<BuildId> {
     Some(BuildId { path: b"[kernel.kallsyms]".into(), id: id.into(), kernel: true })
 }
 
-/// Reads the file behind a mapping of code, if it can be shown to be that file. Its inode will mean
-/// nothing on another machine, or once it has been replaced.
+/// Reads the file behind a mapping of code, if it can be shown to be that file.
 fn layout(mmap: &Mmap<'_>) -> Option<Layout> {
     if !mmap.is_executable() || matches!(mmap.file, FileId::Inode { inode: 0, .. }) {
         return None;
     }
-    let end = mmap.start.wrapping_add(mmap.len);
-    let held = PathBuf::from(format!("/proc/{}/map_files/{:x}-{end:x}", mmap.pid, mmap.start));
-    [Path::new(OsStr::from_bytes(mmap.path)), &held].into_iter().find_map(|path| {
-        let file = open_regular(path).ok()?;
+    mmap.places().into_iter().find_map(|path| {
+        let file = open_regular(&path).ok()?;
         let found = file.metadata().ok()?.ino();
         Layout::read(file).filter(|layout| match mmap.file {
             FileId::BuildId(id) => layout.build_id.as_deref() == Some(id),

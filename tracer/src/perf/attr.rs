@@ -176,7 +176,7 @@ impl Attr {
     pub fn side_band(mappings: bool) -> Self {
         let mut attr = Self::software(abi::PERF_COUNT_SW_DUMMY, SampleType::CPU);
         attr.flags |= AttrFlags::COMM | AttrFlags::COMM_EXEC | AttrFlags::TASK;
-        attr.flags.set(AttrFlags::MMAP | AttrFlags::MMAP2 | AttrFlags::BUILD_ID, mappings);
+        attr.flags.set(AttrFlags::MMAP | AttrFlags::MMAP2, mappings);
         attr
     }
 

@@ -8,6 +8,7 @@ use std::io::{BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{CompressedData, CompressionFormat, LittleEndian as LE, ReadCache, elf, pod};
 
+use super::locate::PERF_BUILD_ID_SIZE;
 use super::rule::Machine;
 
 /// How much may be read of one file, and how much more for its debug information.
@@ -77,6 +78,7 @@ impl Segment {
 
 /// What a recording says of a mapped file.
 pub struct Layout {
+    /// As much of it as perf records hold.
     pub build_id: Option<Vec<u8>>,
     segments: Vec<Segment>,
 }
@@ -85,7 +87,10 @@ impl Layout {
     pub fn read(file: std::fs::File) -> Option<Self> {
         let Elf { build_id, mut segments, .. } = Elf::parse(file)?;
         segments.retain(|segment| segment.kind == elf::PT_LOAD && segment.size != 0);
-        Some(Self { build_id, segments })
+        Some(Self {
+            build_id: build_id.map(|id| id.into_iter().take(PERF_BUILD_ID_SIZE).collect()),
+            segments,
+        })
     }
 
     /// The start, length and offset of each segment without code, given the place of some code.

@@ -16,7 +16,7 @@ use super::{Debuginfod, Identity, Name};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// perf records hold this much of a build id, and some pad a shorter one to it.
-const PERF_BUILD_ID_SIZE: usize = 20;
+pub const PERF_BUILD_ID_SIZE: usize = 20;
 
 /// A mapped file, as the kernel described it.
 #[derive(Clone, PartialEq, Eq, Hash)]
