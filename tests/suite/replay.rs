@@ -31,6 +31,12 @@ fn the_same_flags_give_the_same_bytes() {
         "--slow 50ms -k",
         "-Z -e signal=none -s 4",
         "-c",
+        "--why",
+        "--why --idle -k --slow 1ms --stuck 50ms --json",
+        "--stuck 50ms",
+        "--slow 50ms --context 3",
+        "--hist",
+        "--hist=stack --json",
         "-P /absent",
         "--for 100ms",
         "--dump --stack-on failed",
@@ -115,6 +121,40 @@ fn another_view_gives_what_it_would_have_live() {
 }
 
 #[test]
+fn a_recording_of_why_has_the_totals_and_the_kernels_names_and_can_be_narrowed() {
+    let tape = Tape::new();
+    let workload = "burn 30 then sleep 30 then getppid 1000 then sleep 400";
+    let live = tape.record("--why --stuck 100ms --context 3 --json").workload(workload).run();
+    assert!(!live.of_type("gap").is_empty() && !live.of_type("stuck").is_empty(), "{live}");
+    assert!(live.text.contains("do_nanosleep") && !live.of_type("finding").is_empty(), "{live}");
+    assert_same(&live, &tape.replay("--why --context 3 --json").run());
+
+    let context = |trace: &Trace| trace.calls("getppid").len();
+    assert_eq!((context(&live), context(&tape.replay("--context 2 --json").run())), (3, 2));
+    let plain = tape.replay("--json").run();
+    let kinds = ["start", "call", "exit", "end"];
+    assert!(plain.json().iter().all(|line| kinds.iter().any(|it| line["type"] == *it)), "{plain}");
+    assert_eq!((plain.calls("nanosleep").len(), context(&plain)), (2, 0), "{plain}");
+
+    let slower = tape.replay("--why --slow 390ms --json").run();
+    let spans = [slower.of_type("call"), slower.of_type("gap")].concat();
+    assert!(spans.iter().all(|span| span["duration_ns"].as_u64() >= Some(390_000_000)), "{slower}");
+    assert!(slower.calls("nanosleep")[0]["why"]["sleeping_ns"].is_u64(), "{slower}");
+    assert!(slower.stderr.contains("leave out short calls"), "{slower}");
+}
+
+#[test]
+fn jit_names_outlive_their_file() {
+    let (tape, script) = (Tape::new(), "function hot() { process.cwd(); process.umask(0) } hot()");
+    let node = ["node", "--perf-basic-prof", "--interpreted-frames-native-stack", "-e", script];
+    let live = tape.record("-k -e trace=umask").current_dir(&tape.folder).command(node).run();
+    let pid = &live.assert_match(r"^(\d+) +umask")[0];
+    fs::remove_file(format!("/tmp/perf-{pid}.map")).unwrap();
+    assert!(live.text.contains("hot"), "{live}");
+    assert_same(&live, &tape.replay("-k").run());
+}
+
+#[test]
 fn what_was_not_recorded_is_refused_with_its_flag() {
     let tape = Tape::new();
     let flags = "-e trace=close,nanosleep -e signal=INT -z --slow 1us --stack-on slow=1s";
@@ -131,6 +171,9 @@ fn what_was_not_recorded_is_refused_with_its_flag() {
         ("-s 33", "-s 33"),
         ("-v", "-v"),
         ("-i", "-i"),
+        ("--why", "--why"),
+        ("--stuck 1s", "--stuck 1s"),
+        ("--context 2", "--context 2"),
         ("-e write=1", "-e write="),
         ("--event page-faults", "--event"),
     ] {

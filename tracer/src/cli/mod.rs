@@ -71,7 +71,7 @@ impl Config {
         );
         let Qualified { mut selection, mut decoding, quiet } = qualify(args);
         let inherited =
-            replayed.map(|file| replay::inherit(&file.run, &mut selection, &mut decoding));
+            replayed.map(|file| replay::inherit(args, &file.run, &mut selection, &mut decoding));
         let events = Request::resolve_all(if replayed.is_some() { &[] } else { &source.event })?;
         let has_attached =
             replayed.map_or(!attach.is_empty(), |file| !file.run.scope.attached.is_empty());
@@ -119,6 +119,7 @@ impl Config {
                 sieve: trace::Sieve { announce: Some(announce), ..Default::default() },
                 build_ids: Default::default(),
                 end: None,
+                caveat: None,
                 entries: announce == Announce::Always,
                 paths: selection.paths.clone(),
                 stacks: stack::Options { source_lines, symfs: source.symfs.clone() },

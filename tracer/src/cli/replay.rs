@@ -16,7 +16,7 @@ use crate::ids::{Pid, Time};
 use crate::output::{Chatter, Destination};
 use crate::payload::{Run, Scope};
 use crate::replay::{Maker, Recording};
-use crate::selection::{Selection, StackConditions, Statuses};
+use crate::selection::{Explain, Selection, StackConditions, Statuses};
 use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
 use crate::trace::Sieve;
 
@@ -35,6 +35,7 @@ pub fn file_to_record(text: &str) -> Result<PathBuf, &'static str> {
 
 /// Returns the flags that the recording was made with, and that leave calls out of this replay too.
 pub fn inherit(
+    args: &Args,
     run: &Run,
     selection: &mut Selection,
     decoding: &mut decode::Options,
@@ -51,6 +52,13 @@ pub fn inherit(
     if let (None, Some(slow)) = (selection.slow, recorded.slow) {
         selection.slow = Some(slow);
         flags.push(format!("--slow {}", format_duration(slow)));
+    }
+    if selection.explain.is_some() && recorded.explain >= selection.explain {
+        let chosen = &args.selection;
+        selection.stuck = chosen.stuck.or(recorded.stuck);
+        if chosen.slow.is_none() {
+            selection.slow = recorded.slow.max(chosen.stuck.filter(|_| !chosen.why));
+        }
     }
     if selection.signals == u64::MAX {
         selection.signals = recorded.signals;
@@ -87,15 +95,27 @@ pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Con
     let has_other_processes = !wanted.attached.is_empty() && wanted.attached != run.scope.attached;
     let end = |limit: Duration| file.start.0.saturating_add(limit.as_nanos().min(1 << 63) as u64);
     config.trace.end = wanted.limit.filter(is_sooner).map(|limit| Time(end(limit)));
+    let is_part = is_narrower || has_other_processes || config.trace.end.is_some();
+    let extras = |it: &Selection| (it.signals, it.explain, it.stuck, it.context);
     let sieve = Sieve {
-        selection: (is_narrower || asked.signals != held.signals).then(|| asked.clone()),
+        selection: (is_part || extras(asked) != extras(held)).then(|| asked.clone()),
+        keeps_short_spans: asked.explain == Some(Explain::Why) && !is_part,
         stacks: (asked.stacks != held.stacks).then(|| asked.stacks.clone()),
         announce: Some(wanted.announce),
         processes: has_other_processes.then(|| wanted.attached.iter().copied().map(Pid).collect()),
         shown: 0,
     };
-    if args.views.dump && (is_narrower || has_other_processes || config.trace.end.is_some()) {
+    if args.views.dump && is_part {
         bail!(Usage("--dump shows every record of a file, and cannot select: use --json"));
+    }
+    if asked.context != 0 && is_narrower {
+        bail!(Usage("the context was kept for the recording's own selection: do not narrow that"));
+    }
+    if asked.explain == Some(Explain::Why) && is_part {
+        config.trace.caveat = Some(
+            "the findings leave out short calls, which the kernel summed up for the recording's own \
+             selection",
+        );
     }
     config.trace.sieve = sieve;
     if file.maker == Maker::Other {
@@ -122,7 +142,13 @@ fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
     let in_full = asked.calls.clone().without(&copy.abbreviate).without(&copy.raw);
     let longest = |capture: &CaptureOptions| capture.string_limit.min(CaptureOptions::MAX_STRING);
 
-    if !args.source.event.is_empty() && !run.scope.has_events {
+    if asked.explain > held.explain && args.selection.why {
+        lacks("the scheduler's events, which --why needs", "--why")
+    } else if let Some(stuck) = asked.stuck.filter(|&it| held.stuck.is_none_or(|held| it < held)) {
+        lacks("the calls that were stuck", &format!("--stuck {}", format_duration(stuck)))
+    } else if asked.context > held.context {
+        lacks("that much context", &format!("--context {}", asked.context))
+    } else if !args.source.event.is_empty() && !run.scope.has_events {
         lacks("the samples of --event", "that --event")
     } else if !asked.calls.is_within(&held.calls) || (is_counted && held.calls == Set::none()) {
         lacks("calls that are asked for", "an -e trace= that has them")
@@ -142,7 +168,7 @@ fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
     } else if copy.descriptors != DescriptorCapture::None
         && copied.descriptors == DescriptorCapture::None
     {
-        lacks("the files behind descriptors, which -y and -P need", "-y")
+        lacks("the files behind descriptors, which -y, -P and --hist=file need", "-y")
     } else if longest(copy) > longest(copied) {
         lacks("strings of that length", &format!("-s {}", copy.string_limit))
     } else if in_full.clone().without(&copied.abbreviate) != in_full {

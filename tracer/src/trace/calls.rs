@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use tracer_ebpf::item::{Call as Wire, kind};
-use tracer_ebpf::state::MAX_CONTEXT;
 
 use super::event::{Call, Event, Thread, Timing};
 use super::tracker::Tracker;
@@ -63,7 +62,9 @@ impl Tracker {
         let state = self.threads.get(item.pid(), item.tid());
         if item.has(Wire::CONTEXT) {
             // Those of a call that was lost must not pile up.
-            state.context.drain(..usize::from(state.context.len() == MAX_CONTEXT as usize));
+            state
+                .context
+                .drain(..usize::from(state.context.len() == self.sieve.context() as usize));
             state.context.push(item.as_bytes().to_vec());
             return Ok(());
         }

@@ -46,6 +46,8 @@ pub struct Options {
     pub build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
     /// Nothing after this is shown.
     pub end: Option<Time>,
+    /// A warning for the end of the trace.
+    pub caveat: Option<&'static str>,
 }
 
 /// Whatever takes the events.
@@ -59,12 +61,20 @@ pub struct Trace<'a> {
     tracker: Tracker,
     end: Time,
     is_over: bool,
+    caveat: Option<&'static str>,
 }
 
 impl<'a> Trace<'a> {
     pub fn new(streams: &'a Streams, options: Options) -> Self {
         let (timeline, end) = (Timeline::new(options.entries), options.end.unwrap_or(Time::MAX));
-        Self { streams, timeline, tracker: Tracker::new(options), end, is_over: false }
+        Self {
+            streams,
+            timeline,
+            caveat: options.caveat,
+            tracker: Tracker::new(options),
+            end,
+            is_over: false,
+        }
     }
 
     pub fn push(&mut self, record: Record, observer: &mut impl Observer) -> Result<()> {
@@ -92,6 +102,7 @@ impl<'a> Trace<'a> {
 
     pub fn finish(mut self, observer: &mut impl Observer) -> Result<()> {
         self.release(self.timeline.latest(), observer)?;
+        self.caveat.map_or(Ok(()), |text| observer.observe(&Event::Warning(text)))?;
         self.tracker.finish(self.timeline.latest().min(self.end), observer)
     }
 

@@ -8,6 +8,8 @@ use std::time::Duration;
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 use rustc_hash::FxHashSet;
 use tracer_ebpf::item::{self, kind};
+use tracer_ebpf::state::MAX_CONTEXT;
+use tracer_ebpf::why;
 
 use super::timeline::Moment;
 use crate::capture::Abi;
@@ -18,8 +20,9 @@ use crate::selection::{Announce, Selection, StackConditions, Statuses};
 /// The default lets everything through.
 #[derive(Clone, Debug, Default)]
 pub struct Sieve {
-    /// For calls and signals.
     pub selection: Option<Selection>,
+    /// With a selection: whether what `--why` sums up and samples of short spans is still true of it.
+    pub keeps_short_spans: bool,
     pub stacks: Option<StackConditions>,
     pub announce: Option<Announce>,
     /// Only these, and the processes that they create.
@@ -50,13 +53,34 @@ impl Sieve {
         }
         let is_at_an_end = item.has(item::Call::BEFORE_ATTACH | call_flag::AT_END);
         match (item.header.kind, &self.selection) {
-            (kind::CALL_PENDING, _) if item.has(item::Call::STUCK) => true,
+            (kind::CALL_PENDING, selection) if item.has(item::Call::STUCK) => {
+                selection.as_ref().zip(Ended::of(item)).is_none_or(|(selection, call)| {
+                    selection.calls.contains(call.abi, call.number)
+                        && selection.stuck.is_some_and(|stuck| {
+                            call.duration >= stuck || item.has(item::Call::BEFORE_ATTACH)
+                        })
+                })
+            }
             (kind::CALL_PENDING, _) if self.announce == Some(Announce::Never) => false,
             (kind::CALL_PENDING, _) if self.announce == Some(Announce::AtEnds) && !is_at_an_end => {
                 false
             }
             // The stack of a call that is not shown only takes time, and is dropped later.
             (kind::STACK, _) => self.stacks.as_ref().is_none_or(StackConditions::any),
+            (kind::CALL, Some(selection)) if item.has(item::Call::CONTEXT) => {
+                selection.context != 0
+            }
+            (kind::CALL, Some(_)) if item.has(item::Call::UNSELECTED) => self.keeps_short_spans,
+            (kind::GAP, Some(_)) if item.has(why::Gap::SAMPLED) => self.keeps_short_spans,
+            (kind::TOTALS, Some(_)) => self.keeps_short_spans,
+            (
+                kind::WAKE | kind::HOT | kind::BLOCKED | kind::GAP,
+                Some(Selection { explain: None, .. }),
+            ) => false,
+            (kind::GAP, Some(selection)) => item.parse::<why::Gap>().is_some_and(|(gap, _)| {
+                Some(Duration::from_nanos(gap.header.time.saturating_sub(gap.since)))
+                    >= selection.slow
+            }),
             (kind::CALL | kind::CALL_PENDING, Some(selection)) => {
                 Ended::of(item).is_some_and(|call| {
                     selection.calls.contains(call.abi, call.number)
@@ -71,6 +95,13 @@ impl Sieve {
             }
             _ => true,
         }
+    }
+
+    /// How many of a call's context may be kept.
+    pub fn context(&self) -> u32 {
+        self.selection
+            .as_ref()
+            .map_or(MAX_CONTEXT, |selection| selection.context.clamp(1, MAX_CONTEXT))
     }
 
     /// Ask once for each call that is shown.

@@ -3,6 +3,8 @@ use proptest::prelude::*;
 
 use super::{Layout, parse};
 use crate::ids::{Pid, Tid, Time};
+use crate::perf::encode::SYNTHETIC_ID;
+use crate::perf::file::{Features, Reader, Writer};
 use crate::perf::wire::ByteOrder::{self, Big, Little};
 use crate::perf::{
     Attr, AttrFlags, Body, Branch, Error, ReadFormat, Record, Regs, RegsAbi, Sample,
@@ -236,6 +238,35 @@ proptest! {
             assert_eq!((record.time(), record.pid()), (sample.origin.time, sample.origin.pid));
             shape.check(attr, id, &sample);
         }
+    }
+
+    #[test]
+    fn any_mix_of_sample_types_passes_through_a_file(
+        attrs in vec(attrs(), 1..5),
+        shapes in vec(shapes(), 1..8),
+    ) {
+        let mut streams = Streams::default();
+        for (attr, id) in attrs.iter().zip(100..).chain([(&Attr::synthetic(), SYNTHETIC_ID)]) {
+            streams.add(attr.clone(), [id]);
+        }
+        let samples = || attrs.iter().zip(100..).cycle().zip(&shapes);
+        let mut file = std::io::Cursor::new(Vec::new());
+        let mut writer = Writer::new(&mut file, &streams).unwrap();
+        for ((attr, id), shape) in samples() {
+            let record = streams.records(shape.write(attr, id, Little).record(9, 0)).next();
+            writer.write(&record.unwrap().unwrap().without_unused_stack(&streams).unwrap()).unwrap();
+        }
+        writer.finish(&Features::default()).unwrap();
+
+        let mut reader = Reader::forward(&file.get_ref()[..]).unwrap();
+        for ((attr, id), shape) in samples() {
+            let record = reader.next().unwrap().unwrap();
+            let sample = sample(&record, reader.streams());
+            shape.check(attr, id, &sample);
+            let used = sample.stack_user.map_or(0, <[u8]>::len) as u64;
+            assert_eq!(sample.stack_user_size, used.next_multiple_of(8));
+        }
+        assert!(reader.next().is_none());
     }
 
     #[test]
