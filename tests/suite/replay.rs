@@ -126,10 +126,15 @@ fn a_recording_of_why_has_the_totals_and_the_kernels_names_and_can_be_narrowed()
     let workload = "burn 30 then sleep 30 then getppid 1000 then sleep 400";
     let live = tape.record("--why --stuck 100ms --context 3 --json").workload(workload).run();
     assert!(!live.of_type("gap").is_empty() && !live.of_type("stuck").is_empty(), "{live}");
-    assert!(live.text.contains("do_nanosleep") && !live.of_type("finding").is_empty(), "{live}");
+    let asleep_in = live.calls("nanosleep")[1]["why"]["kernel_stack"].to_string();
+    assert!(asleep_in.contains("nanosleep") && !live.of_type("finding").is_empty(), "{live}");
     assert_same(&live, &tape.replay("--why --context 3 --json").run());
 
-    let context = |trace: &Trace| trace.calls("getppid").len();
+    let context = |trace: &Trace| {
+        let calls = trace.of_type("call");
+        let before = calls.iter().rev().skip_while(|call| call["name"] != "nanosleep").skip(1);
+        before.take_while(|call| call["context"] == true).count()
+    };
     assert_eq!((context(&live), context(&tape.replay("--context 2 --json").run())), (3, 2));
     let plain = tape.replay("--json").run();
     let kinds = ["start", "call", "exit", "end"];
