@@ -58,12 +58,14 @@ pub mod op {
     pub const DESCRIBE: u8 = 10;
     /// Notes the number `x` about the address `a`.
     pub const NOTE: u8 = 11;
-    pub const JUMP_IF_EQUAL: u8 = 12;
-    pub const JUMP_IF_NOT_EQUAL: u8 = 13;
+    /// `a` = 1 + the protocol of the descriptor `a` if it is a netlink socket, and else 0.
+    pub const NETLINK: u8 = 12;
+    pub const JUMP_IF_EQUAL: u8 = 13;
+    pub const JUMP_IF_NOT_EQUAL: u8 = 14;
     /// Unsigned.
-    pub const JUMP_IF_BELOW: u8 = 14;
+    pub const JUMP_IF_BELOW: u8 = 15;
     /// Unsigned.
-    pub const JUMP_IF_NOT_BELOW: u8 = 15;
+    pub const JUMP_IF_NOT_BELOW: u8 = 16;
 }
 
 /// The operand is the register `base` plus `offset`. All arithmetic wraps.
@@ -88,6 +90,7 @@ pub trait Target {
     fn copy_string(&mut self, address: u64, limit: u32);
     fn describe(&mut self, descriptor: i32);
     fn note(&mut self, address: u64, value: u64);
+    fn netlink(&mut self, descriptor: i32) -> u32;
 }
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -123,6 +126,7 @@ impl Machine {
             op::COPY_STRING => target.copy_string(*a, len),
             op::DESCRIBE => target.describe(*a as i32),
             op::NOTE => target.note(*a, x),
+            op::NETLINK => *a = target.netlink(*a as i32).into(),
             op::JUMP_IF_EQUAL => jump = *a == x,
             op::JUMP_IF_NOT_EQUAL => jump = *a != x,
             op::JUMP_IF_BELOW => jump = *a < x,

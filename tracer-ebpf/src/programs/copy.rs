@@ -13,7 +13,7 @@ use tracer_ebpf::settings::{Rule, Settings};
 use tracer_ebpf::state::{STASH_BYTES, Thread};
 
 use crate::batch::{Batch, SPILL_AT};
-use crate::descriptor::describe_file;
+use crate::descriptor::{describe_file, netlink_protocol};
 use crate::kernel::{Kernel, Loop, at_most, repeat};
 use crate::maps::{switched_on, tables};
 use crate::output::{Context, header};
@@ -314,6 +314,11 @@ impl Target for Pieces {
         if switched_on(Settings::DESCRIPTORS) {
             describe_file(self.0.index.get(), descriptor);
         }
+    }
+
+    #[inline(always)]
+    fn netlink(&mut self, descriptor: i32) -> u32 {
+        netlink_protocol(self.0.task.get(), descriptor) as u32
     }
 
     #[inline(always)]

@@ -55,6 +55,23 @@ pub fn file_of(task: Kernel, descriptor: i32) -> Kernel {
     Kernel(table.follow(Field::TableFiles).plus(8 * u64::from(descriptor as u32)).read())
 }
 
+/// 1 + the protocol of a task's netlink socket, or 0 for any other descriptor.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn netlink_protocol(task: u64, descriptor: i32) -> i32 {
+    let file = file_of(Kernel(task), descriptor);
+    let sock = file.follow(Field::FilePrivate).follow(Field::SocketSock);
+    if sock.get::<u16>(Field::SockFamily) != AF_NETLINK {
+        return 0;
+    }
+    // The private data of another kind of file may look like a socket by chance.
+    let inode = file.at(Field::FilePath).follow(Field::PathDentry).follow(Field::DentryInode);
+    if inode.follow(Field::InodeSuper).get::<u32>(Field::SuperMagic) != SOCKFS_MAGIC {
+        return 0;
+    }
+    1 + i32::from(sock.get::<u16>(Field::SockProtocol))
+}
+
 #[map]
 static DESCRIPTION: Array<Description> = Array::with_max_entries(1, 0);
 

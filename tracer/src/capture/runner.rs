@@ -2,11 +2,12 @@
 //!
 //! A perf sample can copy only the running thread, so this is how a blocked call gets its inputs.
 
+use linux_raw_sys::net::AF_NETLINK;
 use tracer_ebpf::piece::kind;
 use tracer_ebpf::plan::{BYTE_BUDGET, Machine, Register, STEP_BUDGET, Step, Target};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::{Outcome, Phase, push_piece};
+use super::{Descriptor, Outcome, Phase, push_piece};
 
 pub trait AddressSpace {
     /// Fills as much of `buffer` as can be read at `address`, and returns how much that is.
@@ -85,6 +86,14 @@ impl<S: AddressSpace> Target for Copier<'_, S> {
     fn describe(&mut self, descriptor: i32) {
         if let Some(body) = self.space.describe(descriptor) {
             self.push(kind::DESCRIPTOR, i64::from(descriptor) as u64, &body);
+        }
+    }
+
+    fn netlink(&mut self, descriptor: i32) -> u32 {
+        let body = self.space.describe(descriptor).unwrap_or_default();
+        match Descriptor::parse(&body).and_then(|file| file.socket()) {
+            Some(socket) if u32::from(socket.family) == AF_NETLINK => 1 + u32::from(socket.protocol),
+            _ => 0,
         }
     }
 

@@ -196,6 +196,10 @@ fn qualify(args: &Args) -> Qualified {
         },
     };
     let mut decoding = decoding(&args.decoding);
+    // Only a command is known to start in our network namespace.
+    if !args.source.command.is_empty() {
+        decoding.interfaces = crate::sys::interfaces::list();
+    }
     let mut quiet =
         [Quiet::empty(), Quiet::ATTACH, Quiet::all()][args.lines.quieter.min(2) as usize];
     let args::Selection {

@@ -1,6 +1,7 @@
 //! Safe wrappers around the kernel interfaces that no library covers. All `unsafe` code is here.
 
 pub mod bpf;
+pub mod interfaces;
 #[cfg(test)]
 pub mod own_registers;
 pub mod perf_event;

@@ -5,6 +5,7 @@ use super::scope::{Place, Scope, Source};
 use crate::syscall::vocabulary::{
     Abi, Custom, Decoder, Phase, Shape, Type, Value, Visitor, read_integer,
 };
+use crate::syscall::table::netlink_messages;
 
 struct Lent<'l, 'w, 'a> {
     walker: &'l mut Walker<'w, 'a>,
@@ -15,6 +16,13 @@ struct Lent<'l, 'w, 'a> {
 impl Walker<'_, '_> {
     pub(super) fn custom(&mut self, show: Custom, place: Place<'_>, scope: &Scope<'_>) {
         show(&mut Lent { walker: self, source: place.source, scope }, place.bytes);
+    }
+
+    /// Shows what was copied of `len` bytes of netlink messages.
+    pub(super) fn netlink(&mut self, protocol: u64, len: u64, place: Place<'_>, scope: &Scope<'_>) {
+        self.out.data(place.bytes, len, place.source == Source::Output);
+        let lent = &mut Lent { walker: self, source: place.source, scope };
+        netlink_messages(lent, protocol as u32, place.bytes, (place.bytes.len() as u64) < len);
     }
 }
 

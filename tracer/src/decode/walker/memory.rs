@@ -102,6 +102,14 @@ impl<'a> Walker<'_, 'a> {
         let layout = ty.layout(self.abi);
         match layout.shape {
             Shape::String { is_path } => return self.string(is_path, direction, address),
+            Shape::Bytes(_, Content::Message) => {
+                if let Some(protocol @ 1..) = self.call.memory.note(Phase::Exit, address) {
+                    let len = self.length(ty, &[], scope)?;
+                    let place = self.fetch(direction, address, len.min(MAX_COPY.into()) as usize)?;
+                    self.netlink(protocol - 1, len, place.first(len), scope);
+                    return Some(());
+                }
+            }
             Shape::Bytes(..) => {}
             _ if !self.options.structures.contains(self.abi, self.call.number) => return None,
             Shape::Array(element, Count::Terminated(noun)) => {
@@ -122,7 +130,7 @@ impl<'a> Walker<'_, 'a> {
             Place::new(before.filter(|_| is_scalar || changes)?, Source::Unfilled)
         } else {
             // A dump wants all of a buffer, which may be longer than what a line shows.
-            let is_data = matches!(layout.shape, Shape::Bytes(_, Content::Data));
+            let is_data = matches!(layout.shape, Shape::Bytes(_, Content::Data | Content::Message));
             let dumps = is_data
                 && !(self.options.read_dump.is_empty() && self.options.write_dump.is_empty());
             self.fetch(
@@ -207,7 +215,7 @@ impl<'a> Walker<'_, 'a> {
         let place = place.first(len);
         match ty.shape {
             Shape::Bytes(_, content) => {
-                if content == Content::Data {
+                if matches!(content, Content::Data | Content::Message) {
                     self.out.data(place.bytes, len, place.source == Source::Output);
                 }
                 let limit =

@@ -215,6 +215,9 @@ impl<'w, 'a> Walker<'w, 'a> {
                     abbreviated |= self.fields(group.fields, place, &scope);
                 }
                 _ if !self.is_present(ty, traits, place) => {}
+                Shape::Custom(..) if traits.contains(Traits::FLATTENED) => {
+                    self.show_resolved(ty, traits, place, &scope);
+                }
                 _ => {
                     let is_named = !are_args && !traits.contains(Traits::UNNAMED);
                     self.out.key(field.name, is_named || traits.contains(Traits::NAMED));

@@ -133,10 +133,14 @@ impl Compiler<'_> {
                     if site.is_output { options.whole_reads } else { options.whole_writes };
                 let limit = match content {
                     Content::Chars | Content::Blob => MAX_COPY.into(),
-                    Content::Data if dumped => MAX_COPY.into(),
+                    Content::Data | Content::Message if dumped => MAX_COPY.into(),
                     _ => self.string_limit,
                 };
-                self.value(&len, site) + step(op::MIN, free, limit) + site.copy(free)
+                let mut cut = step(op::MIN, free, limit);
+                if content == Content::Message {
+                    cut = self.unless_netlink(site.keeping(), cut);
+                }
+                self.value(&len, site) + cut + site.copy(free)
             }
             Shape::Array(element, count) => self.array(element, count, site),
             Shape::Structure(structure) => {
@@ -174,6 +178,21 @@ impl Compiler<'_> {
             Shape::Noted { value, note, .. } => self.walk(value, site) + self.walk(note, inside),
             Shape::Custom(layout, _) => self.walk(layout, site),
         }
+    }
+
+    /// Notes the protocol of a netlink message, and runs `otherwise` for any other data. Only data
+    /// that starts with a plausible length costs a look at the socket.
+    fn unless_netlink(&self, site: Site<'_>, otherwise: Code) -> Code {
+        const LENGTHS: std::ops::Range<u64> = 16..1 << 20;
+        let (address, word) = (site.address(), site.free);
+        let note = step(op::NOTE, address.0, word) + skip(otherwise.len());
+        let look = self.value(&Value::Of("sockfd"), site)
+            + step(op::NETLINK, word, 0)
+            + note.unless(op::JUMP_IF_EQUAL, word, 0);
+        load(word, address, 4)
+            + step(op::ADD, word, LENGTHS.start.wrapping_neg())
+            + look.unless(op::JUMP_IF_NOT_BELOW, word, LENGTHS.end - LENGTHS.start)
+            + otherwise
     }
 
     fn describe(&self, integer: Integer, site: Site<'_>) -> Code {

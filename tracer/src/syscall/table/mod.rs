@@ -28,6 +28,11 @@ mod notify;
 mod numa;
 mod obsolete;
 mod poll;
+mod netlink;
+mod netlink_route;
+mod bpf;
+mod keys;
+mod perf_event;
 mod prctl;
 mod process;
 mod protocols;
@@ -51,6 +56,7 @@ mod time;
 mod tracing;
 mod wait;
 
+pub use netlink::netlink_messages;
 pub use siginfo::SIGINFO;
 pub use signals::{known_signal, signal_name, signal_number};
 
@@ -60,6 +66,7 @@ const FAMILIES: &[&[Syscall]] = &[
     aio::ROWS,
     arch_prctl::ROWS,
     attributes::ROWS,
+    bpf::ROWS,
     credentials::ROWS,
     directories::ROWS,
     events::ROWS,
@@ -71,6 +78,7 @@ const FAMILIES: &[&[Syscall]] = &[
     io_uring::ROWS,
     ioctl::ROWS,
     ipc::ROWS,
+    keys::ROWS,
     limits::ROWS,
     memory::ROWS,
     mount::ROWS,
@@ -78,6 +86,7 @@ const FAMILIES: &[&[Syscall]] = &[
     notify::ROWS,
     numa::ROWS,
     obsolete::ROWS,
+    perf_event::ROWS,
     poll::ROWS,
     prctl::ROWS,
     process::ROWS,

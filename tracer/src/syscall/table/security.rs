@@ -1,5 +1,91 @@
-//! seccomp, Landlock, keys and security modules.
+//! seccomp, Landlock, and the attributes of security modules.
 
+use linux_raw_sys::landlock::*;
+use linux_raw_sys::ptrace::*;
+
+use super::filter::{SECCOMP_ACTIONS, SECCOMP_FILTER};
 use crate::syscall::vocabulary::*;
 
-pub const ROWS: &[Syscall] = syscalls! {};
+const SECCOMP_OPERATIONS: &[Case] = cases! {
+    SECCOMP_SET_MODE_STRICT => SECCOMP_UNKNOWN,
+    SECCOMP_SET_MODE_FILTER => group! {
+        flags: UINT.flags(flags!("SECCOMP_FILTER_FLAG_???":
+            SECCOMP_FILTER_FLAG_TSYNC, SECCOMP_FILTER_FLAG_LOG, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+            SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_TSYNC_ESRCH,
+            SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
+        )),
+        args: input(&SECCOMP_FILTER),
+    },
+    SECCOMP_GET_ACTION_AVAIL => group! { flags: UINT.hex(), args: input(&UINT.one_of(SECCOMP_ACTIONS)) },
+    SECCOMP_GET_NOTIF_SIZES => group! {
+        flags: UINT.hex(),
+        args: output(&structure! { seccomp_notif: U16, seccomp_notif_resp: U16, seccomp_data: U16 }),
+    },
+};
+const SECCOMP_UNKNOWN: Type = group! { flags: UINT.hex(), args: ADDRESS };
+
+const FILE_ACCESS: Type = U64.flags(flags!("LANDLOCK_ACCESS_FS_???":
+    LANDLOCK_ACCESS_FS_EXECUTE, LANDLOCK_ACCESS_FS_WRITE_FILE, LANDLOCK_ACCESS_FS_READ_FILE,
+    LANDLOCK_ACCESS_FS_READ_DIR, LANDLOCK_ACCESS_FS_REMOVE_DIR, LANDLOCK_ACCESS_FS_REMOVE_FILE,
+    LANDLOCK_ACCESS_FS_MAKE_CHAR, LANDLOCK_ACCESS_FS_MAKE_DIR, LANDLOCK_ACCESS_FS_MAKE_REG,
+    LANDLOCK_ACCESS_FS_MAKE_SOCK, LANDLOCK_ACCESS_FS_MAKE_FIFO, LANDLOCK_ACCESS_FS_MAKE_BLOCK,
+    LANDLOCK_ACCESS_FS_MAKE_SYM, LANDLOCK_ACCESS_FS_REFER, LANDLOCK_ACCESS_FS_TRUNCATE,
+    LANDLOCK_ACCESS_FS_IOCTL_DEV, LANDLOCK_ACCESS_FS_RESOLVE_UNIX = 1 << 16,
+));
+const NETWORK_ACCESS: Type = U64.flags(flags!("LANDLOCK_ACCESS_NET_???":
+    LANDLOCK_ACCESS_NET_BIND_TCP, LANDLOCK_ACCESS_NET_CONNECT_TCP, LANDLOCK_ACCESS_NET_BIND_UDP = 4,
+    LANDLOCK_ACCESS_NET_CONNECT_SEND_UDP = 8,
+));
+const SCOPES: Type = U64
+    .flags(flags!("LANDLOCK_SCOPE_???": LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET, LANDLOCK_SCOPE_SIGNAL));
+
+const RULESET: Type = structure! {
+    handled_access_fs: FILE_ACCESS, handled_access_net: NETWORK_ACCESS, scoped: SCOPES,
+    quiet_access_fs: FILE_ACCESS, quiet_access_net: NETWORK_ACCESS, quiet_scoped: SCOPES,
+};
+
+const LANDLOCK_RULE_PATH_BENEATH: u32 = 1;
+const LANDLOCK_RULE_NET_PORT: u32 = 2;
+const RULES: &[Case] = cases! {
+    LANDLOCK_RULE_PATH_BENEATH => structure! { allowed_access: FILE_ACCESS.packed(), parent_fd: FD },
+    LANDLOCK_RULE_NET_PORT => structure! { allowed_access: NETWORK_ACCESS, port: U64 },
+};
+
+const MODULE: Type = U64.hex().one_of(numbered!("" from 100:
+    LSM_ID_CAPABILITY, LSM_ID_SELINUX, LSM_ID_SMACK, LSM_ID_TOMOYO, LSM_ID_APPARMOR, LSM_ID_YAMA,
+    LSM_ID_LOADPIN, LSM_ID_SAFESETID, LSM_ID_LOCKDOWN, LSM_ID_BPF, LSM_ID_LANDLOCK, LSM_ID_IMA, LSM_ID_EVM,
+    LSM_ID_IPE,
+));
+const ATTRIBUTE: Type = UINT.one_of(numbered!("LSM_ATTR_???" from 100:
+    LSM_ATTR_CURRENT, LSM_ATTR_EXEC, LSM_ATTR_FSCREATE, LSM_ATTR_KEYCREATE, LSM_ATTR_PREV, LSM_ATTR_SOCKCREATE,
+));
+const CONTEXT: Type = structure! {
+    id: MODULE, flags: U64.hex(), len: U64, ctx_len: U64, ctx: hex_bytes(of("ctx_len").at_most(4096)),
+};
+/// The kernel says how much room it needs even where that is too much, or it has nothing to give.
+const ROOM: Type = in_out(&UINT).filled_if(&not(&fails_with(linux_raw_sys::errno::ENOSYS)));
+
+pub const ROWS: &[Syscall] = syscalls! {
+    [] seccomp(
+        operation: UINT.key_of(SECCOMP_OPERATIONS, "SECCOMP_???"),
+        arguments: switch(of("operation"), SECCOMP_OPERATIONS, &SECCOMP_UNKNOWN),
+    );
+    [DESC] landlock_create_ruleset(
+        attr: input(&sized(&RULESET, of("size"))), size: ULONG,
+        flags: UINT.flags(flags!("LANDLOCK_CREATE_RULESET_???":
+            LANDLOCK_CREATE_RULESET_VERSION, LANDLOCK_CREATE_RULESET_ERRATA,
+        )),
+    ) -> switch(of("flags"), cases! { 0 => FD }, &LONG);
+    [DESC] landlock_add_rule(
+        ruleset_fd: FD, rule_type: UINT.key_of(RULES, "LANDLOCK_RULE_???"),
+        rule_attr: input(&switch(of("rule_type"), RULES, &NOTHING)),
+        flags: UINT.flags(flags!("LANDLOCK_ADD_RULE_???": LANDLOCK_ADD_RULE_QUIET = 1)),
+    );
+    [DESC] landlock_restrict_self(ruleset_fd: FD, flags: UINT.hex());
+    [] lsm_list_modules(ids: output(&array(&MODULE, RESULT)), size: ROOM, flags: UINT.hex());
+    [] lsm_get_self_attr(
+        attr: ATTRIBUTE, ctx: output(&records(&CONTEXT, &of("size"), "len", Width::Bytes(1))), size: ROOM,
+        flags: UINT.flags(flags!("LSM_FLAG_???": LSM_FLAG_SINGLE = 1)),
+    );
+    [] lsm_set_self_attr(attr: ATTRIBUTE, ctx: input(&sized(&CONTEXT, of("size"))), size: UINT, flags: UINT.hex());
+};

@@ -56,7 +56,7 @@ const MSGHDR_IN: Type = structure! {
     msg_name: input(&sockaddr!("msg_namelen")),
     msg_namelen: INT,
     msg_iov: input(&array(
-        &structure! { iov_base: input(&data(of("iov_len"))), iov_len: ULONG },
+        &structure! { iov_base: input(&message(of("iov_len"))), iov_len: ULONG },
         of("msg_iovlen"),
     )),
     msg_iovlen: ULONG,
@@ -69,7 +69,7 @@ const MSGHDR_OUT: Type = structure! {
     msg_name: output(&sockaddr!("msg_namelen")),
     msg_namelen: INT.changes(),
     msg_iov: output(&array(
-        &structure! { iov_base: output(&data(share("iov_len"))), iov_len: ULONG },
+        &structure! { iov_base: output(&message(share("iov_len"))), iov_len: ULONG },
         of("msg_iovlen"),
     )),
     msg_iovlen: ULONG,
@@ -115,11 +115,11 @@ pub const ROWS: &[Syscall] = syscalls! {
     [NETWORK] getpeername(sockfd: FD, name: ADDRESS_OUT);
     [NETWORK] shutdown(sockfd: FD, how: INT.one_of(names!("SHUT_???": SHUT_RD, SHUT_WR, SHUT_RDWR)));
     [NETWORK] sendto(
-        sockfd: FD, buf: input(&data(of("len"))), len: ULONG, flags: MESSAGE_FLAGS, addr: ADDRESS_IN,
+        sockfd: FD, buf: input(&message(of("len"))), len: ULONG, flags: MESSAGE_FLAGS, addr: ADDRESS_IN,
         addrlen: INT,
     );
     [NETWORK] recvfrom(
-        sockfd: FD, buf: output(&data(RESULT.min(&of("len")))), len: ULONG, flags: MESSAGE_FLAGS,
+        sockfd: FD, buf: output(&message(RESULT.min(&of("len")))), len: ULONG, flags: MESSAGE_FLAGS,
         source: ADDRESS_OUT,
     );
     [NETWORK] sendmsg(sockfd: FD, msg: input(&MSGHDR_IN), flags: MESSAGE_FLAGS);

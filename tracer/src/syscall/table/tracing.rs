@@ -1,5 +1,63 @@
-//! `ptrace`, `bpf` and `perf_event_open`.
+//! `ptrace`.
 
+use linux_raw_sys::ptrace::*;
+
+use super::siginfo::SIGINFO;
+use super::signals::SIGSET;
 use crate::syscall::vocabulary::*;
 
-pub const ROWS: &[Syscall] = syscalls! {};
+const PTRACE_PEEKUSER: u32 = PTRACE_PEEKUSR;
+const PTRACE_POKEUSER: u32 = PTRACE_POKEUSR;
+// These are x86's own.
+const PTRACE_GETREGS: u32 = 12;
+const PTRACE_SETREGS: u32 = 13;
+const PTRACE_GETFPREGS: u32 = 14;
+const PTRACE_SETFPREGS: u32 = 15;
+const PTRACE_GETFPXREGS: u32 = 18;
+const PTRACE_SETFPXREGS: u32 = 19;
+const PTRACE_OLDSETOPTIONS: u32 = 21;
+const PTRACE_GET_THREAD_AREA: u32 = 25;
+const PTRACE_SET_THREAD_AREA: u32 = 26;
+const PTRACE_ARCH_PRCTL: u32 = 30;
+const PTRACE_SINGLEBLOCK: u32 = 33;
+
+const OPTIONS: Type = ULONG.flags(flags!("PTRACE_O_???":
+    PTRACE_O_TRACESYSGOOD, PTRACE_O_TRACEFORK, PTRACE_O_TRACEVFORK, PTRACE_O_TRACECLONE, PTRACE_O_TRACEEXEC,
+    PTRACE_O_TRACEVFORKDONE, PTRACE_O_TRACEEXIT, PTRACE_O_TRACESECCOMP, PTRACE_O_EXITKILL,
+    PTRACE_O_SUSPEND_SECCOMP,
+));
+
+const REGISTER_SET: Type = ULONG.one_of(names!("NT_???":
+    NT_PRSTATUS = 1, NT_FPREGSET = 2, NT_386_TLS = 0x200, NT_386_IOPERM = 0x201, NT_X86_XSTATE = 0x202,
+    NT_X86_SHSTK = 0x204, NT_ARM_TLS = 0x401, NT_ARM_HW_BREAK = 0x402, NT_ARM_HW_WATCH = 0x403,
+    NT_ARM_SYSTEM_CALL = 0x404, NT_ARM_SVE = 0x405, NT_PRXFPREG = 0x46e6_2b7f,
+));
+const REGISTERS: Type = structure! { iov_base: ADDRESS, iov_len: ULONG };
+const UNKNOWN: Type = group! { pid: PID, addr: ADDRESS, data: ADDRESS };
+
+const REQUESTS: &[Case] = cases! {
+    PTRACE_TRACEME => NOTHING,
+    PTRACE_KILL | PTRACE_ATTACH | PTRACE_INTERRUPT | PTRACE_LISTEN => group! { pid: PID },
+    PTRACE_PEEKTEXT | PTRACE_PEEKDATA | PTRACE_PEEKUSER | PTRACE_GETEVENTMSG =>
+        group! { pid: PID, addr: ADDRESS, data: output(&HEX_LONG) },
+    PTRACE_POKETEXT | PTRACE_POKEDATA | PTRACE_POKEUSER => group! { pid: PID, addr: ADDRESS, data: HEX_LONG },
+    PTRACE_CONT | PTRACE_SINGLESTEP | PTRACE_DETACH | PTRACE_SYSCALL | PTRACE_SYSEMU
+    | PTRACE_SYSEMU_SINGLESTEP | PTRACE_SINGLEBLOCK => group! { pid: PID, addr: ADDRESS, data: SIGNAL },
+    PTRACE_GETREGS | PTRACE_SETREGS | PTRACE_GETFPREGS | PTRACE_SETFPREGS =>
+        group! { pid: PID, _addr: ADDRESS, data: ADDRESS },
+    PTRACE_SETOPTIONS | PTRACE_OLDSETOPTIONS | PTRACE_SEIZE => group! { pid: PID, addr: ADDRESS, data: OPTIONS },
+    PTRACE_GETSIGINFO => group! { pid: PID, addr: ADDRESS, data: output(&SIGINFO) },
+    PTRACE_SETSIGINFO => group! { pid: PID, addr: ADDRESS, data: input(&SIGINFO) },
+    PTRACE_GETREGSET | PTRACE_SETREGSET => group! { pid: PID, addr: REGISTER_SET, data: input(&REGISTERS) },
+    PTRACE_GETSIGMASK => group! { pid: PID, addr: ULONG, data: output(&SIGSET) },
+    PTRACE_SETSIGMASK => group! { pid: PID, addr: ULONG, data: input(&SIGSET) },
+    PTRACE_SECCOMP_GET_FILTER | PTRACE_SECCOMP_GET_METADATA | PTRACE_GET_SYSCALL_INFO
+    | PTRACE_SET_SYSCALL_INFO => group! { pid: PID, addr: ULONG, data: ADDRESS },
+    PTRACE_GETFPXREGS | PTRACE_SETFPXREGS | PTRACE_GET_THREAD_AREA | PTRACE_SET_THREAD_AREA
+    | PTRACE_ARCH_PRCTL | PTRACE_PEEKSIGINFO | PTRACE_GET_RSEQ_CONFIGURATION
+    | PTRACE_SET_SYSCALL_USER_DISPATCH_CONFIG | PTRACE_GET_SYSCALL_USER_DISPATCH_CONFIG => UNKNOWN,
+};
+
+pub const ROWS: &[Syscall] = syscalls! {
+    [] ptrace(request: ULONG.key_of(REQUESTS, "PTRACE_???"), arguments: switch(of("request"), REQUESTS, &UNKNOWN));
+};

@@ -80,6 +80,7 @@ pub enum Direction {
 pub enum Content {
     Bytes,
     Data,
+    Message,
     Text,
     Hex,
     Chars,
@@ -162,6 +163,11 @@ pub const fn data(len: Value) -> Type {
 /// [`bytes`] that may end in a NUL, which a line then leaves out.
 pub const fn text(len: Value) -> Type {
     Type::new(Shape::Bytes(len, Content::Text))
+}
+
+/// [`data`] of the argument `sockfd`. If that is a netlink socket, it is copied whole and decoded.
+pub const fn message(len: Value) -> Type {
+    Type::new(Shape::Bytes(len, Content::Message))
 }
 
 /// [`bytes`] that are always written as `\x` escapes.
@@ -303,7 +309,7 @@ impl Type {
         self.with(Traits::PACKED)
     }
 
-    /// A structure whose fields join those around it.
+    /// A structure whose fields join those around it, or a custom function that gives its own keys.
     pub const fn flattened(self) -> Self {
         self.with(Traits::FLATTENED)
     }
