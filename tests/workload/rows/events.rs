@@ -61,7 +61,8 @@ fn epoll() {
 
 fn event_descriptors() {
     row!(SYS_eventfd, 5 => "eventfd(5)").ok();
-    row!(SYS_eventfd2, 0, EFD_SEMAPHORE | EFD_CLOEXEC => "eventfd2(0, EFD_SEMAPHORE|EFD_CLOEXEC)").ok();
+    row!(SYS_eventfd2, 0, EFD_SEMAPHORE | EFD_CLOEXEC => "eventfd2(0, EFD_SEMAPHORE|EFD_CLOEXEC)")
+        .ok();
     row!(SYS_signalfd, -1, interrupt(), 8 => "signalfd(-1, [INT], 8)").ok();
     row!(SYS_signalfd4, -1, interrupt(), 8, SFD_NONBLOCK => "signalfd4(-1, [INT], 8, SFD_NONBLOCK)").ok();
     let fd = row!(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC

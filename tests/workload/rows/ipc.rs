@@ -17,11 +17,11 @@ fn messages() {
         => "msgctl({id}, IPC_STAT, {{msg_perm={OWNER}, msg_stime=0, msg_rtime=0, msg_ctime={}, msg_qnum=0, \
             msg_qbytes={}, msg_lspid=0, msg_lrpid=0}})", state.get().msg_ctime, state.get().msg_qbytes)
     .ok();
-    let message = r#"{mtype=3, mtext="hello"}"#;
-    row!(SYS_msgsnd, id, place_slice(b"\x03\0\0\0\0\0\0\0hello"), 5, IPC_NOWAIT
-        => "msgsnd({id}, {message}, 5, IPC_NOWAIT)")
+    let message = r#"{mtype=3, mtext="hello 64"}"#;
+    row!(SYS_msgsnd, id, place_slice(b"\x03\0\0\0\0\0\0\0hello 64"), 8, IPC_NOWAIT
+        => "msgsnd({id}, {message}, 8, IPC_NOWAIT)")
     .ok();
-    row!(SYS_msgrcv, id, buffer(13), 5, -3, MSG_NOERROR => "msgrcv({id}, {message}, 5, -3, MSG_NOERROR)").ok();
+    row!(SYS_msgrcv, id, buffer(16), 8, -3, MSG_NOERROR => "msgrcv({id}, {message}, 8, -3, MSG_NOERROR)").ok();
 }
 
 fn semaphores() {

@@ -13,13 +13,16 @@ mod attributes;
 mod credentials;
 mod decorations;
 mod directories;
+mod events;
 mod example;
+mod facilities;
 mod fcntl;
 mod files;
 mod futex;
 mod i386;
 mod io;
 mod ioctl;
+mod ipc;
 mod limits;
 mod memory;
 mod mount;
@@ -28,6 +31,7 @@ mod prctl;
 mod process;
 mod scheduling;
 mod signals;
+mod sockets;
 mod stat;
 mod system;
 mod threads;
@@ -40,13 +44,16 @@ const FAMILIES: &[(&str, &[Case])] = &[
     ("credentials", credentials::CASES),
     ("decorations", decorations::CASES),
     ("directories", directories::CASES),
+    ("events", events::CASES),
     ("example", example::CASES),
+    ("facilities", facilities::CASES),
     ("fcntl", fcntl::CASES),
     ("files", files::CASES),
     ("futex", futex::CASES),
     ("i386", i386::CASES),
     ("io", io::CASES),
     ("ioctl", ioctl::CASES),
+    ("ipc", ipc::CASES),
     ("limits", limits::CASES),
     ("memory", memory::CASES),
     ("mount", mount::CASES),
@@ -55,6 +62,7 @@ const FAMILIES: &[(&str, &[Case])] = &[
     ("process", process::CASES),
     ("scheduling", scheduling::CASES),
     ("signals", signals::CASES),
+    ("sockets", sockets::CASES),
     ("stat", stat::CASES),
     ("system", system::CASES),
     ("threads", threads::CASES),

@@ -1,4 +1,4 @@
-//! Sockets, their addresses, messages and options. Each case has a network of its own, or none.
+//! Sockets, their addresses, messages and options.
 
 use libc::*;
 use tracer_tests::case::*;
@@ -39,11 +39,13 @@ fn connection() {
     row!(SYS_getsockname, server, buffer(64), place(64) => "getsockname({server}, {door}, [64 => 7])").ok();
     for client in [new(), new()] {
         row!(SYS_connect, client, address, 7 => "connect({client}, {door}, 7)").ok();
-        row!(SYS_getpeername, client, buffer(7), place(7) => "getpeername({client}, {door}, [7])").ok();
+        row!(SYS_getpeername, client, buffer(7), place(7) => "getpeername({client}, {door}, [7])")
+            .ok();
         row!(SYS_shutdown, client, SHUT_WR => "shutdown({client}, SHUT_WR)").ok();
     }
     row!(SYS_accept, server, buffer(16), place(16) => "accept({server}, {{sa_family=AF_UNIX}}, [16 => 2])").ok();
-    row!(SYS_accept4, server, 0, 0, SOCK_CLOEXEC => "accept4({server}, NULL, NULL, SOCK_CLOEXEC)").ok();
+    row!(SYS_accept4, server, 0, 0, SOCK_CLOEXEC => "accept4({server}, NULL, NULL, SOCK_CLOEXEC)")
+        .ok();
     let room = buffer(16);
     row!(SYS_accept, -1, room, place(16) => "accept(-1, {room}, [16])");
 }
@@ -137,27 +139,29 @@ fn options() {
     .ok();
 }
 
-/// `RTM_NEWADDR` with an acknowledgement, for 10.0.0.1/8 on the first interface.
-const NEW_ADDRESS: [u32; 8] = [32, 0x0405_0014, 7, 0, 0x0802, 1, 0x0002_0008, 0x0100_000a];
+/// `RTM_GETADDR` for 10.0.0.1/8 on the first interface. IPv4 answers only dumps, so it is refused.
+const REQUEST: [u32; 8] = [32, 0x0005_0016, 7, 0, 0x0802, 1, 0x0002_0008, 0x0100_000a];
 
 fn netlink() {
-    new_namespaces(CLONE_NEWNET);
-    let fd = row!(SYS_socket, AF_NETLINK, SOCK_RAW => "socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE)").fd();
-    let request = "{nlmsg_len=32, nlmsg_type=RTM_NEWADDR, nlmsg_flags=NLM_F_REQUEST|NLM_F_ACK|NLM_F_CREATE, \
-                   nlmsg_seq=7, nlmsg_pid=0}";
-    row!(SYS_sendto, fd, place(NEW_ADDRESS), 32
-        => "sendto({fd}, [{request}, {{ifa_family=AF_INET, ifa_prefixlen=8, ifa_flags=0, \
-            ifa_scope=RT_SCOPE_UNIVERSE, ifa_index=if_nametoindex(\"lo\")}}, \
-            [{{nla_len=8, nla_type=IFA_LOCAL}}, inet_addr(\"10.0.0.1\")]], 32, 0, NULL, 0)")
+    let fd =
+        row!(SYS_socket, AF_NETLINK, SOCK_RAW => "socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE)")
+            .fd();
+    row!(SYS_bind, fd, place([AF_NETLINK, 0, 0]), 12
+        => "bind({fd}, {{sa_family=AF_NETLINK, nl_pid=0, nl_groups=00000000}}, 12)")
     .ok();
+    let request = "[{nlmsg_len=32, nlmsg_type=RTM_GETADDR, nlmsg_flags=NLM_F_REQUEST|NLM_F_ACK, \
+                   nlmsg_seq=7, nlmsg_pid=0}, {ifa_family=AF_INET, ifa_prefixlen=8, ifa_flags=0, \
+                   ifa_scope=RT_SCOPE_UNIVERSE, ifa_index=if_nametoindex(\"lo\")}, \
+                   [{nla_len=8, nla_type=IFA_LOCAL}, inet_addr(\"10.0.0.1\")]]";
+    row!(SYS_sendto, fd, place(REQUEST), 32 => "sendto({fd}, {request}, 32, 0, NULL, 0)").ok();
     let reply = place([0_i32; 16]);
     row!(SYS_recvfrom, fd, reply, 64
-        => "recvfrom({fd}, [{{nlmsg_len=36, nlmsg_type=NLMSG_ERROR, nlmsg_flags=NLM_F_CAPPED, nlmsg_seq=7, \
-            nlmsg_pid={}}}, {{error=0, msg={request}}}], 64, 0, NULL, NULL)", reply.get()[3])
+        => "recvfrom({fd}, [{{nlmsg_len=52, nlmsg_type=NLMSG_ERROR, nlmsg_flags=0, nlmsg_seq=7, \
+            nlmsg_pid={}}}, {{error=-EOPNOTSUPP, msg={request}}}], 64, 0, NULL, NULL)", reply.get()[3])
     .ok();
 }
 
 fn data_that_looks_like_netlink() {
-    let ((fd, _), bytes) = (pair(), NEW_ADDRESS.map(u32::to_le_bytes).concat());
+    let ((fd, _), bytes) = (pair(), REQUEST.map(u32::to_le_bytes).concat());
     row!(SYS_sendto, fd, place_slice(&bytes), 32 => "sendto({fd}, {}, 32, 0, NULL, 0)", quoted(&bytes)).ok();
 }

@@ -92,7 +92,9 @@ impl<S: AddressSpace> Target for Copier<'_, S> {
     fn netlink(&mut self, descriptor: i32) -> u32 {
         let body = self.space.describe(descriptor).unwrap_or_default();
         match Descriptor::parse(&body).and_then(|file| file.socket()) {
-            Some(socket) if u32::from(socket.family) == AF_NETLINK => 1 + u32::from(socket.protocol),
+            Some(socket) if u32::from(socket.family) == AF_NETLINK => {
+                1 + u32::from(socket.protocol)
+            }
             _ => 0,
         }
     }

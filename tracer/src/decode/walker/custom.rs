@@ -2,10 +2,10 @@
 
 use super::Walker;
 use super::scope::{Place, Scope, Source};
+use crate::syscall::table::netlink_messages;
 use crate::syscall::vocabulary::{
     Abi, Custom, Decoder, Phase, Shape, Type, Value, Visitor, read_integer,
 };
-use crate::syscall::table::netlink_messages;
 
 struct Lent<'l, 'w, 'a> {
     walker: &'l mut Walker<'w, 'a>,

@@ -105,7 +105,8 @@ impl<'a> Walker<'_, 'a> {
             Shape::Bytes(_, Content::Message) => {
                 if let Some(protocol @ 1..) = self.call.memory.note(Phase::Exit, address) {
                     let len = self.length(ty, &[], scope)?;
-                    let place = self.fetch(direction, address, len.min(MAX_COPY.into()) as usize)?;
+                    let place =
+                        self.fetch(direction, address, len.min(MAX_COPY.into()) as usize)?;
                     self.netlink(protocol - 1, len, place.first(len), scope);
                     return Some(());
                 }

@@ -111,7 +111,10 @@ const OPERATIONS: Type = input(&array(&OPERATION, of("nsops")));
 /// As much of the text is copied as the kernel allows a message by default.
 macro_rules! typed_message {
     ($len:expr) => {
-        sized(&structure! { mtype: LONG, mtext: bytes($len), _room: blob(fixed(8192)) }, $len.plus(8))
+        sized(
+            &structure! { mtype: LONG, mtext: bytes($len), _room: blob(fixed(8192)) },
+            $len.plus(8),
+        )
     };
 }
 

@@ -133,7 +133,8 @@ const IFADDRMSG: Type = structure! {
     ifa_family: FAMILY, ifa_prefixlen: U8, ifa_flags: U8.flags(ADDRESS_FLAGS), ifa_scope: SCOPE,
     ifa_index: INTERFACE,
 };
-const LIFETIMES: Type = structure! { ifa_prefered: UINT, ifa_valid: UINT, cstamp: UINT, tstamp: UINT };
+const LIFETIMES: Type =
+    structure! { ifa_prefered: UINT, ifa_valid: UINT, cstamp: UINT, tstamp: UINT };
 
 const ADDRESS_ATTRIBUTES: &[Case] = cases! {
     IFA_ADDRESS | IFA_LOCAL | IFA_BROADCAST | IFA_ANYCAST | IFA_MULTICAST => FAMILY_ADDRESS,
