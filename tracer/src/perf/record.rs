@@ -6,7 +6,7 @@ use perf_event_open_sys::bindings as abi;
 use super::sample::Origin;
 use super::wire::{Cursor, Header};
 use super::{Attr, Body, Error, SampleType, StreamId, Streams};
-use crate::ids::{Pid, Time};
+use crate::ids::{Pid, Tid, Time};
 
 /// Types from here on are written by tools, not the kernel, and have no trailer.
 pub(super) const FIRST_TOOL_KIND: u32 = 64;
@@ -108,6 +108,30 @@ impl Record {
     /// `streams` must be the one that made the record.
     pub fn body(&self, streams: &Streams) -> Result<Body<'_>, Error> {
         Body::parse(self.header, self.split(streams)?.0, streams.attr(self.stream))
+    }
+
+    /// The thread and the `RAW` field of a sound sample, if its other fields all have a fixed size.
+    /// Tracepoints' samples are so, and are too many for [`Self::body`].
+    #[inline]
+    pub fn plain_sample(&self, streams: &Streams) -> Option<(Tid, &[u8])> {
+        const NEEDED: SampleType = SampleType::TID.union(SampleType::RAW);
+        const WORDS: SampleType = SampleType::TRAILER
+            .union(SampleType::IP)
+            .union(SampleType::ADDR)
+            .union(SampleType::PERIOD);
+        let fields = streams.attr(self.stream).sample_type;
+        if self.header.kind != abi::PERF_RECORD_SAMPLE
+            || !(fields.contains(NEEDED) && WORDS.union(NEEDED).contains(fields))
+        {
+            return None;
+        }
+        let after = |words| {
+            let rest = self.bytes.get(Header::SIZE + 8 * fields.count(words)..);
+            Cursor::new(rest.unwrap_or_default(), streams.order())
+        };
+        let (mut task, mut raw) = (after(SampleType::IDENTIFIER | SampleType::IP), after(WORDS));
+        let (_pid, tid, size) = (task.u32().ok()?, task.u32().ok()?, raw.u32().ok()?);
+        Some((Tid(tid), raw.bytes(size.into()).ok()?))
     }
 
     /// The `sample_id` trailer. It is empty for a sample, which has these fields in its body.

@@ -4,6 +4,7 @@
 //! In another tool's file, [`Translator`] first makes calls out of `raw_syscalls` events. Memory does
 //! not grow with the file.
 
+mod ahead;
 mod input;
 mod progress;
 mod tracepoints;
@@ -102,7 +103,7 @@ impl Recording {
     }
 
     /// Shows all that is sound. An error about the file comes after that.
-    pub fn play(mut self, mut options: trace::Options, mut output: Output) -> Result<()> {
+    pub fn play(self, mut options: trace::Options, mut output: Output) -> Result<()> {
         let streams = self.reader.streams().clone();
         let features = self.reader.features();
         if self.maker == Maker::Other {
@@ -115,73 +116,67 @@ impl Recording {
         });
         let is_interpreted = self.maker == Maker::Tracer || !output.is_dump();
         let has_bar = std::io::stderr().is_terminal() && !output.is_on_screen();
-        let mut progress = Progress::new(self.status.as_ref().map(Metadata::len), has_bar);
+        let progress = Progress::new(self.status.as_ref().map(Metadata::len), has_bar);
         let (mut unmarked, mut checkpoint) = (0, Time(0));
-        let mut prologue = std::mem::take(&mut self.prologue).into_iter();
-        let mut failure = None;
-        while !trace.is_over()
-            && let Some(next) = prologue.next().or_else(|| self.reader.next())
-        {
-            let Ok(record) = next.map_err(|error| failure = Some(error)) else { break };
-            output.record(&record, self.reader.streams())?;
-            progress.advance(self.reader.offset());
-            if !is_interpreted {
-                continue;
+        let (mut failure, mut out_of_order) = (None, 0);
+        'batches: for batch in ahead::read(self.prologue, self.reader)? {
+            progress.advance(batch.offset);
+            for record in batch.records {
+                output.record(&record, &batch.streams)?;
+                if !is_interpreted {
+                    continue;
+                }
+                if record.stream().index() >= streams.iter().len() {
+                    let problem = Problem::Damaged("the order of events and their records");
+                    failure = Some(ReadError { offset: batch.offset, problem });
+                    break 'batches;
+                }
+                unmarked += record.bytes().len();
+                if unmarked > MAX_UNMARKED_BYTES {
+                    trace.release(checkpoint, &mut output)?;
+                    (unmarked, checkpoint) = (0, record.time().unwrap_or(checkpoint));
+                }
+                match &mut translator {
+                    Some(translator) => translator.push(record, &mut trace, &mut output)?,
+                    None => trace.push(record, &mut output)?,
+                }
+                if trace.is_over() {
+                    break 'batches;
+                }
             }
-            if record.stream().index() >= streams.iter().len() {
-                let problem = Problem::Damaged("the order of events and their records");
-                failure = Some(ReadError { offset: self.reader.offset(), problem });
-                break;
-            }
-            unmarked += record.bytes().len();
-            if unmarked > MAX_UNMARKED_BYTES {
-                trace.release(checkpoint, &mut output)?;
-                (unmarked, checkpoint) = (0, record.time().unwrap_or(checkpoint));
-            }
-            match &mut translator {
-                Some(translator) => translator.push(record, &mut trace, &mut output)?,
-                None => trace.push(record, &mut output)?,
-            }
+            (failure, out_of_order) = (batch.error, batch.out_of_order);
         }
         drop(progress);
         if is_interpreted {
-            self.end(trace, translator, failure.as_ref(), &mut output)?;
+            let is_whole = failure.is_none();
+            let late =
+                format!("{out_of_order} records are out of order in the file, and shown late");
+            let unfinished = failure.take_if(|error| matches!(error.problem, Problem::Unfinished));
+            let unfinished = unfinished.map(|error| format!("{} {error}", self.name));
+            let warnings = (out_of_order != 0).then_some(late).into_iter().chain(unfinished);
+            end(trace, translator, is_whole, warnings.collect(), &mut output)?;
         }
         output.close()?;
-        match failure {
-            Some(error) if !(is_interpreted && is_unfinished(&error)) => {
-                Err(error).context(format!("cannot replay the rest of {}", self.name))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn end(
-        &self,
-        mut trace: Trace<'_>,
-        translator: Option<Translator<'_>>,
-        failure: Option<&ReadError>,
-        output: &mut Output,
-    ) -> Result<()> {
-        let mut warnings = Vec::new();
-        if let Some(translator) = translator {
-            warnings.extend(translator.finish(&mut trace, output)?);
-        }
-        if self.maker == Maker::Other || failure.is_some() {
-            trace.break_off(output)?;
-        }
-        if let late @ 1.. = self.reader.out_of_order() {
-            warnings.push(format!("{late} records are out of order in the file, and shown late"));
-        }
-        let unfinished = failure.filter(|error| is_unfinished(error));
-        warnings.extend(unfinished.map(|error| format!("{} {error}", self.name)));
-        warnings.iter().try_for_each(|text| output.observe(&Event::Warning(text)))?;
-        trace.finish(output)
+        failure.map_or(Ok(()), Err).context(format!("cannot replay the rest of {}", self.name))
     }
 }
 
-fn is_unfinished(error: &ReadError) -> bool {
-    matches!(error.problem, Problem::Unfinished)
+fn end(
+    mut trace: Trace<'_>,
+    translator: Option<Translator<'_>>,
+    is_whole: bool,
+    mut warnings: Vec<String>,
+    output: &mut Output,
+) -> Result<()> {
+    let knows_its_end = is_whole && translator.is_none();
+    if let Some(translator) = translator {
+        warnings.extend(translator.finish(&mut trace, output)?);
+    }
+    if !knows_its_end {
+        trace.break_off(output)?;
+    }
+    warnings.iter().try_for_each(|text| output.observe(&Event::Warning(text)))?;
+    trace.finish(output)
 }
 
 /// The start of the trace, if this record of ours has it.

@@ -5,19 +5,16 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 const PATIENCE: Duration = Duration::from_millis(500);
-/// The clock is read once for this many bytes.
-const STEP: u64 = 64 << 10;
 
 /// Clears its line when it is dropped.
 pub struct Progress {
     bar: ProgressBar,
     started: Instant,
-    /// The offset at which to draw next.
-    due: u64,
+    is_wanted: bool,
 }
 
 impl Progress {
-    pub fn new(size: Option<u64>, is_shown: bool) -> Self {
+    pub fn new(size: Option<u64>, is_wanted: bool) -> Self {
         let template = match size {
             Some(_) => "replaying {wide_bar} {bytes} of {total_bytes}, {eta} left",
             None => "replaying {spinner} {bytes}",
@@ -25,17 +22,13 @@ impl Progress {
         let bar = ProgressBar::with_draw_target(size, ProgressDrawTarget::hidden())
             .with_style(ProgressStyle::with_template(template).expect("a valid template"))
             .with_finish(ProgressFinish::AndClear);
-        Self { bar, started: Instant::now(), due: if is_shown { 0 } else { u64::MAX } }
+        Self { bar, started: Instant::now(), is_wanted }
     }
 
-    #[inline]
-    pub fn advance(&mut self, offset: u64) {
-        if offset > self.due {
-            self.due = offset.saturating_add(STEP);
-            if self.bar.is_hidden() && self.started.elapsed() > PATIENCE {
-                self.bar.set_draw_target(ProgressDrawTarget::stderr());
-            }
-            self.bar.set_position(offset);
+    pub fn advance(&self, offset: u64) {
+        if self.is_wanted && self.bar.is_hidden() && self.started.elapsed() > PATIENCE {
+            self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
+        self.bar.set_position(offset);
     }
 }

@@ -4,8 +4,9 @@ use memchr::memmem;
 use perf_event_open_sys::bindings::PERF_TYPE_TRACEPOINT;
 
 use crate::capture::Abi;
+use crate::ids::{Pid, Tid, Time};
 use crate::perf::file::Features;
-use crate::perf::{SampleType, StreamId, Streams};
+use crate::perf::{Body, Record, SampleType, StreamId, Streams};
 
 /// Formats are a few hundred bytes long.
 const MAX_FORMAT: usize = 4096;
@@ -19,7 +20,7 @@ pub struct Tracepoints {
 }
 
 pub struct Tracepoint {
-    /// A system-wide event may have been given twice: the first is taken.
+    /// The first, if the event was given twice.
     pub stream: StreamId,
     pub has_stacks: bool,
     id: Field,
@@ -27,10 +28,29 @@ pub struct Tracepoint {
     values: Field,
 }
 
+/// A sample of a tracepoint.
+pub struct Hit<'a> {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub time: Time,
+    pub raw: &'a [u8],
+}
+
 #[derive(Clone, Copy)]
 struct Field {
     offset: usize,
     size: usize,
+}
+
+impl<'a> Hit<'a> {
+    #[inline]
+    pub fn of(record: &'a Record, streams: &Streams) -> Option<Self> {
+        let (tid, raw) = record.plain_sample(streams).or_else(|| match record.body(streams) {
+            Ok(Body::Sample(sample)) => sample.origin.tid.zip(sample.raw),
+            _ => None,
+        })?;
+        Some(Self { pid: record.pid()?, tid, time: record.time()?, raw })
+    }
 }
 
 impl Tracepoints {

@@ -9,13 +9,13 @@ use rustc_hash::FxHashMap;
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX, kind};
 use zerocopy::{Immutable, IntoBytes};
 
-use super::tracepoints::Tracepoints;
+use super::tracepoints::{Hit, Tracepoint, Tracepoints};
 use crate::capture::Abi;
 use crate::decode;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Note, Run, Scope, call_flag};
 use crate::perf::file::WallClock;
-use crate::perf::{Body, Record, Sample, Streams};
+use crate::perf::{Body, Record, Streams};
 use crate::selection::{Announce, Selection, StackConditions, Statuses};
 use crate::syscall::{self, CaptureOptions, Set};
 use crate::trace::{Comm, Observer, Trace};
@@ -116,29 +116,27 @@ impl<'a> Translator<'a> {
         self.now =
             self.now.max(record.time().filter(|&time| time != Time::MAX).unwrap_or_default());
         self.round_bytes += record.bytes().len();
-        let stream = record.stream();
-        match record.body(self.streams)? {
-            Body::Sample(sample)
-                if let Some(abi) = self.tracepoints.abi
-                    && self.tracepoints.iter().any(|tracepoint| tracepoint.stream == stream) =>
-            {
-                let is_entry = self.tracepoints.enter.as_ref().is_some_and(|t| t.stream == stream);
-                let taken =
-                    if is_entry { self.enter(&sample, abi) } else { self.exit(&sample, abi) };
-                self.malformed += u64::from(taken.is_none());
-                if let Some(Some(stack)) = taken {
-                    // It must be with the tracker before its call, which may have the same time.
-                    trace.push_items(record, payload::single(&stack, &[]).into());
-                }
+        let is_of =
+            |it: &Option<Tracepoint>| it.as_ref().is_some_and(|it| it.stream == record.stream());
+        let is_entry = is_of(&self.tracepoints.enter);
+        if let Some(abi) = self.tracepoints.abi
+            && (is_entry || is_of(&self.tracepoints.exit))
+            && let Some(hit) = Hit::of(&record, self.streams)
+        {
+            let taken = if is_entry { self.enter(hit, abi) } else { self.exit(hit, abi) };
+            self.malformed += u64::from(taken.is_none());
+            if let Some(Some(stack)) = taken {
+                // It must be with the tracker before its call, which may have the same time.
+                trace.push_items(record, payload::single(&stack, &[]).into());
             }
-            body => {
-                self.side_band(&body, record.time());
-                self.send(trace);
-                // At its end, perf repeats its losses in records without a time.
-                let is_total = matches!(body, Body::LostSamples { .. }) && self.losses != 0;
-                if !(is_total && record.time() == Some(Time(0))) {
-                    trace.push(record, to)?;
-                }
+        } else {
+            let body = record.body(self.streams)?;
+            self.side_band(&body, record.time());
+            self.send(trace);
+            // At its end, perf repeats its losses in records without a time.
+            let is_total = matches!(body, Body::LostSamples { .. }) && self.losses != 0;
+            if !(is_total && record.time() == Some(Time(0))) {
+                trace.push(record, to)?;
             }
         }
         if self.round_bytes >= ROUND_BYTES {
@@ -167,11 +165,14 @@ impl<'a> Translator<'a> {
     }
 
     /// None if the sample is malformed; else the item that claims its stack, if it has one.
-    fn enter(&mut self, sample: &Sample<'_>, native: Abi) -> Option<Option<item::Stack>> {
-        let (tracepoint, raw) = (self.tracepoints.enter.as_ref()?, sample.raw?);
+    fn enter(
+        &mut self,
+        Hit { pid, tid, time, raw }: Hit<'_>,
+        native: Abi,
+    ) -> Option<Option<item::Stack>> {
+        let tracepoint = self.tracepoints.enter.as_ref()?;
         let (number, args) = (tracepoint.number(raw)? as u32, tracepoint.args(raw)?);
         let (has_stack, has_exits) = (tracepoint.has_stacks, self.tracepoints.exit.is_some());
-        let (pid, tid, time) = (sample.origin.pid?, sample.origin.tid?, sample.origin.time?);
         let thread = known(&mut self.threads, &mut self.batch, pid, tid, time);
         let Some(abi) = thread.abi(native) else { return Some(None) };
         self.batch.abandon(thread, tid);
@@ -189,10 +190,13 @@ impl<'a> Translator<'a> {
         Some(has_stack.then(|| stack_item(pid, tid, time, time)))
     }
 
-    fn exit(&mut self, sample: &Sample<'_>, native: Abi) -> Option<Option<item::Stack>> {
-        let (tracepoint, raw) = (self.tracepoints.exit.as_ref()?, sample.raw?);
+    fn exit(
+        &mut self,
+        Hit { pid, tid, time, raw }: Hit<'_>,
+        native: Abi,
+    ) -> Option<Option<item::Stack>> {
+        let tracepoint = self.tracepoints.exit.as_ref()?;
         let (number, result) = (tracepoint.number(raw)?, tracepoint.result(raw)?);
-        let (pid, tid, time) = (sample.origin.pid?, sample.origin.tid?, sample.origin.time?);
         let thread = known(&mut self.threads, &mut self.batch, pid, tid, time);
         let Some(abi) = thread.abi(native) else { return Some(None) };
         let is_exec = |abi, number| syscall::lookup(abi, number).is_some_and(|row| row.is_exec());

@@ -266,7 +266,9 @@ impl<R: Read> Reader<R> {
         if (abi::PERF_RECORD_MMAP..abi::PERF_RECORD_MAX).contains(&header.kind) {
             let record = self.streams.record(header, bytes)?;
             // Here a damaged body can still be given its offset.
-            record.body(&self.streams)?;
+            if record.plain_sample(&self.streams).is_none() {
+                record.body(&self.streams)?;
+            }
             if self.is_ours() {
                 self.merge.pass(record)
             } else {

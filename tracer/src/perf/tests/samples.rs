@@ -270,6 +270,16 @@ proptest! {
     }
 
     #[test]
+    fn plain_sample_is_read_as_any_other(mut attr in attrs(), shape in shapes(), order in orders()) {
+        attr.sample_type &= S::TRAILER | S::IP | S::ADDR | S::PERIOD;
+        attr.sample_type |= S::TID | S::RAW;
+        let bytes = shape.write(&attr, 7, order).record(9, 0);
+        let (streams, record) = parse(attr, order, bytes);
+        let sample = sample(&record, &streams);
+        assert_eq!(record.plain_sample(&streams), sample.origin.tid.zip(sample.raw));
+    }
+
+    #[test]
     fn sample_that_lacks_its_last_bytes_is_an_error(attr in attrs(), shape in shapes(), cut in 1..200usize) {
         let mut layout = shape.write(&attr, 1, Little);
         layout.body.truncate(layout.body.len().saturating_sub(cut));
