@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 mod basic;
 mod descriptors;
+mod incidents;
 mod memory;
 mod odd_calls;
 mod rows;
@@ -21,6 +22,7 @@ type Workload = (&'static str, fn(&[String]));
 const GROUPS: &[&[Workload]] = &[
     basic::WORKLOADS,
     descriptors::WORKLOADS,
+    incidents::WORKLOADS,
     memory::WORKLOADS,
     odd_calls::WORKLOADS,
     rows::WORKLOADS,

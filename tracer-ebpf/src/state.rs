@@ -74,6 +74,11 @@ pub struct Watch {
     pub since: u64,
     /// Up to the last time that the thread got a CPU.
     pub split: Split,
+    /// The scheduler's own accounts at the start of the span: the time that the thread had run, and
+    /// had waited for a CPU. Then the switches that it should have had by now.
+    pub ran: u64,
+    pub delayed: u64,
+    pub switches: u64,
     /// When it lost its CPU, or 0 while it has one.
     pub off_since: u64,
     /// When it was woken, or 0 if it has not been since it lost its CPU.
@@ -102,6 +107,8 @@ impl Watch {
     pub const SWITCHED: u32 = 1 << 0;
     /// A short sleep's end was reported, so the span is sent as a sample.
     pub const SAMPLED: u32 = 1 << 1;
+    /// A wake-up or a return to a CPU was not seen.
+    pub const UNSURE: u32 = 1 << 3;
     /// The thread's cgroup was out of quota as it began to wait for a CPU.
     pub const THROTTLED: u32 = 1 << 2;
 }

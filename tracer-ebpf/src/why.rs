@@ -140,6 +140,12 @@ pub struct Blocked {
     pub stack_pointer: u64,
     pub frame_pointer: u64,
     pub stack_len: u64,
+    /// Who has had the thread's CPU since it began to wait for it, if it is waiting.
+    pub rival: Party,
+    /// By the scheduler's account, how long the thread has run in this span.
+    pub ran_ns: u64,
+    /// One of [`off_cpu`], or [`off_cpu::COUNT`] if the thread is running.
+    pub waiting_for: u64,
     pub frames: KernelFrames,
 }
 

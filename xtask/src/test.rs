@@ -8,6 +8,8 @@ use xshell::{Cmd, Shell, cmd};
 
 use crate::{build, cache, ebpf, needs, sudo};
 
+/// The tests that judge what is slow, and so must not compete with others for the CPUs.
+const ALONE: &str = "incidents::";
 const NEWER_STRACE: &str = "7.2";
 /// Debian 12's Go has an older layout of its tables, and its Python no `-X perf`.
 const NEWER_GO: &str = "1.26.3";
@@ -38,9 +40,15 @@ pub fn main(sh: &Shell, options: Options) -> Result<()> {
     let suite = build::suite(sh, profile)?;
     let live_tests = count(cmd!(sh, "{suite} {filter...}"))?;
     let _inside = sh.push_dir("tests");
-    let settings = variables.iter().map(|(name, value)| format!("{name}={}", value.display()));
-    let suite_passed = live_tests == 0
-        || sudo::login_env(sh)?.args(settings).arg(&suite).args(filter).run().is_ok();
+    let passes = |arguments: &[&str]| -> Result<bool> {
+        let settings = variables.iter().map(|(name, value)| format!("{name}={}", value.display()));
+        Ok(sudo::login_env(sh)?.args(settings).arg(&suite).args(arguments).run().is_ok())
+    };
+    let suite_passed = match filter {
+        _ if live_tests == 0 => true,
+        Some(filter) => passes(&[filter, "--test-threads=1"])?,
+        None => passes(&["--skip", ALONE])? & passes(&[ALONE, "--test-threads=1"])?,
+    };
 
     ensure!(unit_tests + live_tests > 0, "no test's name contains {:?}", filter.unwrap_or(""));
     ensure!(units_passed || suite_passed, "the unit tests and the live suite failed");

@@ -43,7 +43,7 @@ fn sys_enter(context: BtfTracePointContext) -> i32 {
     let task = Task::current();
     if let Some(mut stop) = stop(&context, task) {
         stop.begin_call(task, 0);
-        stop.enter();
+        stop.enter(task);
     }
     0
 }
@@ -88,9 +88,9 @@ impl Stop<'_> {
     }
 
     #[inline(always)]
-    fn enter(&mut self) {
+    fn enter(&mut self, task: Task) {
         if let Some((rule, time)) = self.consider() {
-            self.start_clock(time);
+            self.start_clock(task, time);
             if self.selects(rule) {
                 if rule.flags & Rule::NEVER_RETURNS != 0 {
                     self.thread.call.flags = Call::NO_RETURN;
@@ -111,10 +111,10 @@ impl Stop<'_> {
     }
 
     #[inline(always)]
-    fn start_clock(&mut self, time: u64) {
+    fn start_clock(&mut self, task: Task, time: u64) {
         self.thread.call.entered = time;
         if switched_on(Settings::WHY) {
-            spans::end_gap(self.context, self.thread, time);
+            spans::end_gap(self.context, self.thread, task, time);
         }
     }
 
@@ -131,7 +131,10 @@ impl Stop<'_> {
     fn exit(&mut self, task: Task, result: i64) {
         let Some((rule, time)) = self.consider() else { return };
         if self.thread.call.flags & Call::NO_ENTRY != 0 {
-            self.start_clock(time);
+            self.start_clock(task, time);
+        }
+        if switched_on(Settings::WHY) {
+            spans::settle(&mut self.thread.watch, task, time);
         }
         let is_attempt =
             switched_on(Settings::WHY) && retries::follow(self.thread, rule, result, time);
@@ -140,7 +143,7 @@ impl Stop<'_> {
         }
         if switched_on(Settings::WHY) {
             conversations::follow(self.thread, rule, result, time);
-            spans::begin(&mut self.thread.watch, time);
+            spans::begin(&mut self.thread.watch, task, time);
         }
     }
 

@@ -39,7 +39,7 @@ fn key(serial: u64) -> [u64; 2] {
 #[inline(never)]
 pub fn keep(batch: &Batch, thread: &mut Thread) {
     let (key, start) = (key(thread.context_calls), batch.item.get());
-    let len = at_most((batch.len.get() - start) as usize, KEPT_BYTES);
+
     let Some(kept) = KEPT_CALLS.get_ptr_mut(&key).or_else(|| {
         // SAFETY: any bytes are a kept call.
         KEPT_CALLS.insert(&key, unsafe { BLANK.assume_init_ref() }, BPF_NOEXIST.into()).ok()?;
@@ -48,9 +48,11 @@ pub fn keep(batch: &Batch, thread: &mut Thread) {
         shared().map(|shared| atomic_add(&raw mut shared.context_missed, 1));
         return;
     };
+    let item = batch.at(start);
+    let len = at_most((batch.len.get() - start) as usize, KEPT_BYTES);
     // SAFETY: the entry is this thread's and has room, and an item starts with its header.
     unsafe {
-        bpf_probe_read_kernel(kept.cast(), len as u32, batch.at(start));
+        bpf_probe_read_kernel(kept.cast(), len as u32, item);
         let header = &mut *kept.cast::<Header>();
         (header.size, header.flags) = (len as u16, header.flags | Call::CONTEXT);
     }

@@ -145,7 +145,7 @@ fn sched_process_exit(context: RawTracePointContext) -> u32 {
     let flags = if process.get::<u32>(Field::SignalLive) == 0 { Exit::LAST_THREAD } else { 0 };
     let time = now();
     if switched_on(Settings::WHY) && thread.phase != phase::IN_CALL {
-        spans::end_gap(Context(context.as_ptr()), thread, time);
+        spans::end_gap(Context(context.as_ptr()), thread, Task::current(), time);
     }
     crate::context::forget();
     let header = header::<Exit>(kind::EXIT, flags, thread, time);
@@ -185,6 +185,7 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
     thread.call.number = registers.number() as u32;
     (thread.call.entered, thread.call.flags) = (time, Call::BEFORE_ATTACH);
     spans::begin_off_cpu(&mut thread.watch, waiting_for(task), time);
+    spans::open_accounts(&mut thread.watch, task);
     if address.get::<u8>(Field::TaskOnCpu) != 0 {
         thread.watch.off_since = 0;
     }

@@ -4,6 +4,7 @@
 //! still shows where it slept, and the running task is the one that it waited for.
 
 use aya_ebpf::EbpfContext;
+use aya_ebpf::helpers::generated::bpf_map_lookup_percpu_elem;
 use aya_ebpf::macros::{btf_tracepoint, map};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::BtfTracePointContext;
@@ -44,7 +45,7 @@ static CPUS: PerCpuArray<Cpu> = PerCpuArray::with_max_entries(1, 0);
 
 #[inline(always)]
 fn this_cpu() -> Option<&'static mut Cpu> {
-    // SAFETY: both programs run with interrupts off, so one at a time.
+    // SAFETY: the programs that use it run with interrupts off, so one at a time.
     CPUS.get_ptr_mut(0).map(|cpu| unsafe { &mut *cpu })
 }
 
@@ -53,6 +54,42 @@ fn identify(task: Kernel, party: &mut Party) {
     let Some(shared) = shared() else { return };
     (party.pid, party.tid) = (pid_of(task, shared), tid_of(task, shared));
     task.at(Field::TaskComm).read_into(&mut party.comm);
+}
+
+impl Cpu {
+    #[inline(always)]
+    fn note_slice(&mut self, running: Task, time: u64) {
+        if time - self.slice_start >= LONG_SLICE_NS && running.get::<u32>(Field::TaskGlobalId) != 0
+        {
+            identify(running.address(), &mut self.hog);
+            self.hog_until = time;
+        }
+    }
+}
+
+/// A task may keep its CPU for good, and then only a clock's tick finds it there.
+#[inline(always)]
+pub fn note_tick(time: u64) {
+    if let Some(cpu) = this_cpu() {
+        cpu.note_slice(Task::current(), time);
+    }
+}
+
+/// Who has had the CPU that a thread is still waiting for.
+#[inline(always)]
+pub fn rival_of(task: Task, thread: &Thread) -> Option<Party> {
+    let (map, key) = (core::ptr::from_ref(&CPUS).cast_mut().cast(), 0u32);
+    // SAFETY: the helper gives null or that CPU's value, of which plain integers are read.
+    let cpu = unsafe {
+        let cpu =
+            bpf_map_lookup_percpu_elem(map, (&raw const key).cast(), task.get(Field::TaskCpu));
+        cpu.cast::<Cpu>().as_ref()?
+    };
+    let watch = &thread.watch;
+    let is_waiting =
+        watch.off_since != 0 && (watch.woken != 0 || watch.off_kind == off_cpu::RUNQUEUE);
+    (is_waiting && cpu.hog_until > watch.woken.max(watch.off_since) && cpu.hog.tid != thread.tid)
+        .then_some(cpu.hog)
 }
 
 /// What a task that has no CPU is waiting for.
@@ -86,15 +123,15 @@ fn note_throttling(task: Task, watch: &mut Watch) {
 fn sched_switch(context: BtfTracePointContext) -> i32 {
     let (previous, next) = (Task(context.arg(1)), Task(context.arg(2)));
     let (Some(cpu), time) = (this_cpu(), now()) else { return 0 };
-    if time - cpu.slice_start >= LONG_SLICE_NS && previous.get::<u32>(Field::TaskGlobalId) != 0 {
-        identify(previous.address(), &mut cpu.hog);
-        cpu.hog_until = time;
-    }
+    cpu.note_slice(previous, time);
     cpu.slice_start = time;
     if let Some(Thread { watch, .. }) = thread_of(previous.key()) {
         let is_preempted = context.arg::<u8>(0) != 0;
         watch.off_kind = if is_preempted { off_cpu::RUNQUEUE } else { waiting_for(previous) };
-        (watch.off_since, watch.woken) = (time, 0);
+        if watch.off_since != 0 {
+            watch.flags |= Watch::UNSURE;
+        }
+        (watch.off_since, watch.woken, watch.switches) = (time, 0, watch.switches + 1);
         watch.flags = watch.flags & !Watch::THROTTLED | Watch::SWITCHED;
         if watch.off_kind == off_cpu::RUNQUEUE {
             note_throttling(previous, watch);
@@ -104,6 +141,12 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
         && watch.off_since != 0
     {
         // With no wake-up since it left, it was preempted, or woken as it was going to sleep.
+        if watch.woken == 0
+            && watch.off_kind != off_cpu::RUNQUEUE
+            && time - watch.off_since >= LONG_SLICE_NS
+        {
+            watch.flags |= Watch::UNSURE;
+        }
         let runnable = watch.woken.max(watch.off_since).min(time);
         let (asleep, waited) = (runnable - watch.off_since.min(runnable), time - runnable);
         watch.split.off_cpu[watch.off_kind as usize % off_cpu::COUNT] += asleep;

@@ -3,19 +3,60 @@
 use tracer_ebpf::item::kind;
 use tracer_ebpf::piece;
 use tracer_ebpf::state::{Thread, Watch};
-use tracer_ebpf::why::{Circumstances, Gap, Split, TotalKey};
+use tracer_ebpf::why::{Circumstances, Gap, Split, TotalKey, off_cpu};
 
 use crate::conversations::unanswered_request;
 use crate::copy::Pieces;
 use crate::descriptor::describe_file;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Task, at_most, present};
 use crate::maps::setting;
 use crate::output::{Context, Single, header};
 use crate::totals;
+use tracer_ebpf::layout::Field;
 
 #[inline(always)]
-pub fn begin(watch: &mut Watch, time: u64) {
+fn switches(task: Task) -> u64 {
+    task.get::<u64>(Field::TaskVoluntarySwitches) + task.get::<u64>(Field::TaskForcedSwitches)
+}
+
+#[inline(always)]
+fn delayed(task: Task) -> u64 {
+    if present(Field::TaskRunDelay) { task.get(Field::TaskRunDelay) } else { 0 }
+}
+
+#[inline(always)]
+pub fn open_accounts(watch: &mut Watch, task: Task) {
+    (watch.ran, watch.delayed, watch.switches) =
+        (task.get(Field::TaskRunTime), delayed(task), switches(task));
+}
+
+/// Makes the split of the running thread's span final. A kernel may skip the programs on some of the
+/// scheduler's events, and a sleep would then pass for work. The scheduler's own counts tell, and its
+/// accounts, which are right to within a tick, then take the place of ours.
+#[inline(always)]
+pub fn settle(watch: &mut Watch, task: Task, time: u64) {
+    if watch.switches == switches(task) && watch.off_since == 0 && watch.flags & Watch::UNSURE == 0
+    {
+        return;
+    }
+    let (duration, parts) = (time.saturating_sub(watch.since), &mut watch.split.off_cpu);
+    if present(Field::TaskRunDelay) {
+        parts[off_cpu::RUNQUEUE as usize] = delayed(task).wrapping_sub(watch.delayed).min(duration);
+    }
+    let ran = task.get::<u64>(Field::TaskRunTime).wrapping_sub(watch.ran);
+    let unexplained = duration.saturating_sub(ran + parts[0] + parts[1] + parts[2] + parts[3]);
+    let is_known = watch.flags & Watch::SWITCHED != 0 && watch.off_kind != off_cpu::RUNQUEUE;
+    parts[at_most(
+        if is_known { watch.off_kind } else { off_cpu::SLEEPING } as usize,
+        off_cpu::COUNT - 1,
+    )] += unexplained;
+    (watch.off_since, watch.flags) = (0, watch.flags | Watch::SWITCHED);
+}
+
+#[inline(always)]
+pub fn begin(watch: &mut Watch, task: Task, time: u64) {
     watch.since = time;
+    open_accounts(watch, task);
     if watch.flags != 0 {
         watch.split = Split::default();
         (watch.flags, watch.ready, watch.longest_wait, watch.longest_sleep) = (0, 0, 0, 0);
@@ -31,7 +72,8 @@ pub fn begin_off_cpu(watch: &mut Watch, kind: u32, time: u64) {
 
 /// Ends the gap that a thread is in, and begins a span.
 #[inline(always)]
-pub fn end_gap(context: Context, thread: &mut Thread, time: u64) {
+pub fn end_gap(context: Context, thread: &mut Thread, task: Task, time: u64) {
+    settle(&mut thread.watch, task, time);
     let duration = time.saturating_sub(thread.watch.since);
     // A short gap in which the thread kept its CPU is the program at work, and is not added up.
     if (duration >= setting!(slow_ns) || thread.watch.flags != 0)
@@ -39,7 +81,7 @@ pub fn end_gap(context: Context, thread: &mut Thread, time: u64) {
     {
         report_gap(context, thread, time, duration);
     }
-    begin(&mut thread.watch, time);
+    begin(&mut thread.watch, task, time);
 }
 
 #[inline(never)]

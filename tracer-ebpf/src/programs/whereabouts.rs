@@ -8,14 +8,16 @@ use aya_ebpf::macros::{map, perf_event};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::PerfEventContext;
 use tracer_ebpf::item::kind;
+use tracer_ebpf::layout::Field;
 use tracer_ebpf::state::Thread;
-use tracer_ebpf::why::{Blocked, Hot};
+use tracer_ebpf::why::{Blocked, Hot, off_cpu};
 
 use crate::arch::{frame_pointer, instruction, stack_pointer};
 use crate::kernel::{Kernel, Task, atomic_add, now, task_frames};
 use crate::lifecycle::TaskIteration;
 use crate::maps::{setting, shared, thread_of};
 use crate::output::{Context, Single, header};
+use crate::scheduler::{note_tick, rival_of, waiting_for};
 use crate::stacks::{depth, send_with_stack};
 
 #[map]
@@ -27,8 +29,10 @@ static BLOCKED: PerCpuArray<Blocked> = PerCpuArray::with_max_entries(1, 0);
 /// Runs on each tick of a `cpu-clock` event, which never samples by itself.
 #[perf_event]
 fn profile(context: PerfEventContext) -> u32 {
+    let time = now();
+    note_tick(time);
     let Some(thread) = thread_of(Kernel::current_task()) else { return 0 };
-    let (context, time, since) = (Context(context.as_ptr()), now(), thread.watch.since);
+    let (context, since) = (Context(context.as_ptr()), thread.watch.since);
     // From half the threshold on, so that a span which only just reaches it has a stack.
     if time.saturating_sub(since) < setting!(slow_ns) / 2 || thread.flags & Thread::LAUNCHING != 0 {
         return 0;
@@ -63,6 +67,10 @@ extern "C" fn inspect(iteration: *mut TaskIteration) -> i32 {
     (blocked.since, blocked.instruction) = (thread.call.entered, instruction(saved));
     (blocked.stack_pointer, blocked.frame_pointer) = (stack_pointer(saved), frame_pointer(saved));
     blocked.stack_len = depth(task.address(), blocked.stack_pointer);
+    blocked.rival = rival_of(task, thread).unwrap_or_default();
+    blocked.ran_ns = task.get::<u64>(Field::TaskRunTime).wrapping_sub(thread.watch.ran);
+    let is_running = task.address().get::<u8>(Field::TaskOnCpu) != 0;
+    blocked.waiting_for = if is_running { off_cpu::COUNT as u64 } else { waiting_for(task).into() };
     task_frames(task, &mut blocked.frames);
     // SAFETY: an iterator's metadata starts with its output, and the verifier checks the rest.
     unsafe {

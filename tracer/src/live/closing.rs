@@ -21,7 +21,11 @@ pub fn send_unfinished_gaps(probe: &Probe, queue: &Sender, cutoff: Time, now: Ti
         {
             let mut header = payload::header(kind::GAP, Pid(thread.pid), Tid(thread.tid), now);
             header.flags = Gap::UNFINISHED;
-            let gap = Gap { header, since, split: split_until(&thread.watch, now) };
+            let gap = Gap {
+                header,
+                since,
+                split: split_until(&thread.watch, probe.inspect(Tid(thread.tid)).as_ref(), now),
+            };
             queue.send_payload(now, &payload::single(&gap, &[]));
         }
     })

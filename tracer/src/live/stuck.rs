@@ -2,38 +2,52 @@
 
 use tracer_ebpf::piece::kind;
 use tracer_ebpf::state::{Thread, Watch};
-use tracer_ebpf::why::{Circumstances, Split, off_cpu};
+use tracer_ebpf::why::{Blocked, Circumstances, Split, off_cpu};
 use zerocopy::IntoBytes;
 
 use crate::capture::{Abi, AddressSpace, Phase, push_piece};
-use crate::ids::{Tid, Time};
+use crate::ids::Time;
 use crate::payload;
-use crate::probe::Probe;
 use crate::syscall::{Conduct, conduct};
 
 /// A mutex of glibc's: the word that is waited on, a count and the owner's id.
 const MUTEX_BYTES: usize = 12;
 
 /// The span's time, with the wait that the thread is still in.
-pub fn split_until(watch: &Watch, now: Time) -> Split {
+pub fn split_until(watch: &Watch, blocked: Option<&Blocked>, now: Time) -> Split {
     let mut split = watch.split;
     if watch.off_since != 0 {
-        let runnable = if watch.woken == 0 { now } else { Time(watch.woken) };
+        let is_asleep = watch.woken == 0 && watch.off_kind != off_cpu::RUNQUEUE;
+        let runnable = if is_asleep { now } else { Time(watch.woken.max(watch.off_since)) };
         split.off_cpu[watch.off_kind as usize % off_cpu::COUNT] +=
             runnable.since(Time(watch.off_since));
         split.off_cpu[off_cpu::RUNQUEUE as usize] += now.since(runnable);
+        if watch.flags & Watch::THROTTLED != 0 {
+            split.throttled += now.since(runnable);
+        } else if let Some(blocked) =
+            blocked.filter(|it| it.rival.comm[0] != 0 && now.since(runnable) > watch.longest_wait)
+        {
+            split.rival = blocked.rival;
+        }
+    } else if let Some(blocked) = blocked {
+        // The thread's leaving its CPU may not have been seen.
+        let explained =
+            split.off_cpu.iter().fold(blocked.ran_ns, |sum, part| sum.saturating_add(*part));
+        if let Some(part) = split.off_cpu.get_mut(blocked.waiting_for as usize) {
+            *part += now.since(Time(watch.since)).saturating_sub(explained);
+        }
     }
     split
 }
 
 pub fn add_pieces(
-    thread: &Thread,
+    (thread, blocked): (&Thread, Option<&Blocked>),
     abi: Abi,
     space: &impl AddressSpace,
     now: Time,
     pieces: &mut Vec<u8>,
 ) {
-    let (split, retry) = (split_until(&thread.watch, now), thread.watch.retry);
+    let (split, retry) = (split_until(&thread.watch, blocked, now), thread.watch.retry);
     let circumstances = Circumstances { split, retry, ready: -1, ..Circumstances::default() };
     push_piece(pieces, kind::CIRCUMSTANCES, Phase::Exit, 0, circumstances.as_bytes());
     let (address, mut mutex) = (thread.call.args[0], [0; MUTEX_BYTES]);
@@ -45,10 +59,9 @@ pub fn add_pieces(
 }
 
 /// The payload with a blocked thread's kernel stack, registers and user stack.
-pub fn stacks(probe: &Probe, tid: Tid, space: &impl AddressSpace, now: Time) -> Option<Vec<u8>> {
-    let mut blocked = probe.inspect(tid)?;
+pub fn stacks(mut blocked: Blocked, space: &impl AddressSpace, now: Time) -> Vec<u8> {
     blocked.header.time = now.0;
     let mut stack = vec![0; payload::MAX_TAIL.min(blocked.stack_len as usize)];
     let len = space.read(blocked.stack_pointer, &mut stack);
-    Some(payload::single(&blocked, &stack[..len - len % 8]))
+    payload::single(&blocked, &stack[..len - len % 8])
 }

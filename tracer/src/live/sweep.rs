@@ -117,8 +117,9 @@ fn capture(
     tail.extend(space.conversations.take());
     let mut payloads = Vec::new();
     if matches!(occasion, Occasion::Stuck | Occasion::End) {
-        stuck::add_pieces(thread, abi, &space, now, &mut tail);
-        payloads.extend(stuck::stacks(probe, space.tid, &space, now));
+        let blocked = probe.inspect(space.tid);
+        stuck::add_pieces((thread, blocked.as_ref()), abi, &space, now, &mut tail);
+        payloads.extend(blocked.map(|blocked| stuck::stacks(blocked, &space, now)));
     }
     probe.thread(task).filter(|later| {
         later.phase == phase::IN_CALL && later.call.as_bytes() == state.as_bytes()
