@@ -64,3 +64,12 @@ fn a_path_selects_a_descriptor_opened_before_the_attach() {
         [r#"read(50, "a", 8) = 1"#, r#"read(52, "c", 8) = 1"#]
     );
 }
+
+#[test]
+fn a_call_that_was_blocked_before_the_attach_has_its_file_named() {
+    let target = Process::ready("ready then wait");
+    target.wait_until_blocked_in(libc::SYS_read);
+    let tracing = tracer("-y").attach(&target);
+    let line = tracing.wait_for_line("read(0");
+    assert!(line.starts_with("read(0<pipe:["), "{line}");
+}

@@ -5,10 +5,8 @@
 
 use core::cell::{Cell, UnsafeCell};
 
-use aya_ebpf::EbpfContext;
-use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::item::PAYLOAD_PREFIX;
 use tracer_ebpf::piece::Piece;
 use tracer_ebpf::plan::{MAX_COPY, Machine};
@@ -134,9 +132,11 @@ impl Batch {
 }
 
 /// Attached to nothing: user space runs it on each CPU, to send what waits there.
-#[raw_tracepoint]
-fn flush(context: RawTracePointContext) -> u32 {
-    let (context, first) = (Context(context.as_ptr()), cpu() * BATCHES_PER_CPU);
+/// aya's attribute for such programs would discard the result.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+extern "C" fn flush(context: *mut core::ffi::c_void) -> u32 {
+    let (context, first) = (Context(context), cpu() * BATCHES_PER_CPU);
     if !(Batch::flush(first, context) && Batch::flush(first + 1, context)) {
         flushed::BUSY
     } else if output::report_loss(context) {

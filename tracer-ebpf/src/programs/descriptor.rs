@@ -6,7 +6,7 @@ use core::ffi::c_void;
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated as helpers;
-use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::layout::Field;
@@ -77,8 +77,11 @@ static DESCRIPTION: Array<Description> = Array::with_max_entries(1, 0);
 
 /// Attached to nothing: user space runs it with a task and a descriptor, for a call that is blocked.
 /// Returns the length of the pieces.
-#[raw_tracepoint]
-fn describe(context: RawTracePointContext) -> u32 {
+/// aya's attribute for such programs would discard the result.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+extern "C" fn describe(context: *mut c_void) -> u32 {
+    let context = RawTracePointContext::new(context);
     let Some(description) = DESCRIPTION.get_ptr_mut(0) else { return 0 };
     let Some(batch) = Batch::acquire() else { return 0 };
     let start = batch.len.get();
