@@ -26,6 +26,7 @@ pub const SYNTHETIC_ID: u64 = 1 << 62;
 /// # Panics
 /// If the payload is longer than [`MAX_PAYLOAD`].
 pub fn raw_sample(id: u64, pid: Pid, tid: Tid, time: Time, payload: &[u8]) -> Bytes {
+    assert!(payload.len() <= MAX_PAYLOAD, "a payload of {} bytes", payload.len());
     let padded = (payload.len() + 4).next_multiple_of(8) - 4;
     record(abi::PERF_RECORD_SAMPLE, 0, |out| {
         out.put_u64_ne(id);

@@ -43,10 +43,6 @@ impl<T> Sorter<T> {
         self.items.drain(..due)
     }
 
-    pub fn len(&self) -> usize {
-        self.items.len()
-    }
-
     pub fn is_empty(&self) -> bool {
         self.items.is_empty()
     }
@@ -67,7 +63,7 @@ mod tests {
         assert!(sorter.release(Time(10)).eq([(Time(10), "due")]));
         sorter.push(Time(5), "late");
         assert!(sorter.release(Time(0)).eq([(Time(5), "late")]));
-        assert_eq!(sorter.len(), 1);
+        assert_eq!(sorter.items.len(), 1);
     }
 
     proptest! {

@@ -5,10 +5,11 @@ use super::{Layout, parse};
 use crate::ids::{Pid, Tid, Time};
 use crate::perf::encode::SYNTHETIC_ID;
 use crate::perf::file::{Features, Reader, Writer};
+use crate::perf::sample::RegsAbi;
 use crate::perf::wire::ByteOrder::{self, Big, Little};
 use crate::perf::{
-    Attr, AttrFlags, Body, Branch, Error, ReadFormat, Record, Regs, RegsAbi, Sample,
-    SampleType as S, Streams, Weight,
+    Attr, AttrFlags, Body, Branch, Error, ReadFormat, Record, Regs, Sample, SampleType as S,
+    Streams, Weight,
 };
 
 const HW_INDEX: u64 = 1 << 17;
