@@ -11,6 +11,7 @@ mod samples;
 mod sink;
 mod summary;
 mod text;
+mod trail;
 mod view;
 mod why_json;
 mod why_text;

@@ -2,18 +2,18 @@
 
 use std::fmt::Write;
 
+use super::trail::trail;
 use crate::analysis::{Cause, Example, Finding, Report, Verdict};
-use crate::human::{Nanos, printable};
-use crate::stack::{Frame, Stack};
+use crate::human::Nanos;
+use crate::stack::Stack;
 use crate::trace::{Activity, Hot, Waker, Why};
 
 const WIDTH: usize = 100;
 /// The findings that are spelt out. `--json` has them all.
 const FINDINGS: usize = 5;
-const USER_FRAMES: usize = 8;
-const KERNEL_FRAMES: usize = 5;
-/// Longer names, as templates have them, are cut.
-const NAME_CHARS: usize = 60;
+/// The characters that a stack may take: two lines of the program's, one of the kernel's.
+const USER_ROOM: usize = 150;
+const KERNEL_ROOM: usize = 78;
 
 fn wrap(text: &str, first: &str, out: &mut String) {
     let rest = " ".repeat(first.len());
@@ -23,33 +23,9 @@ fn wrap(text: &str, first: &str, out: &mut String) {
     let _ = writeln!(out, "{}", textwrap::fill(text, options));
 }
 
-fn frame_name(frame: &Frame) -> String {
-    let Some(function) = &frame.function else {
-        let module =
-            frame.module.as_deref().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
-        return format!("{}+{:#x}", printable(module.unwrap_or_default()), frame.address);
-    };
-    let name = function.to_string();
-    match name.char_indices().nth(NAME_CHARS) {
-        Some((end, _)) => format!("{}...", &name[..end]),
-        None => name,
-    }
-}
-
-/// The innermost functions on one line. Of a run of frames without names, the first stands for all.
-fn trail(stack: &Stack, limit: usize) -> String {
-    let runs = stack.frames.chunk_by(|a, b| a.function == b.function && a.module == b.module);
-    let mut names: Vec<_> = runs.take(limit + 1).map(|run| frame_name(&run[0])).collect();
-    if names.len() > limit || !stack.complete {
-        names.truncate(limit);
-        names.push("...".to_owned());
-    }
-    names.join(" < ")
-}
-
-fn evidence(label: &str, stack: Option<&Stack>, limit: usize, out: &mut String) {
+fn evidence(label: &str, stack: Option<&Stack>, room: usize, out: &mut String) {
     if let Some(stack) = stack.filter(|stack| !stack.frames.is_empty()) {
-        wrap(&trail(stack, limit), &format!("   {label:>12}  "), out);
+        wrap(&trail(stack, room), &format!("   {label:>11} "), out);
     }
 }
 
@@ -92,13 +68,13 @@ pub fn explanation(why: &Why, verdict: &Verdict, is_stuck: bool) -> String {
     ];
     let mut out = String::new();
     wrap(&clauses.into_iter().flatten().collect::<Vec<_>>().join("; "), "   ", &mut out);
-    evidence("kernel:", why.kernel_stack().map(|stack| &**stack), KERNEL_FRAMES, &mut out);
+    evidence("kernel:", why.kernel_stack().map(|stack| &**stack), KERNEL_ROOM, &mut out);
     out
 }
 
 pub fn brief_stack(stack: &Stack) -> String {
     let mut out = String::new();
-    evidence("in:", Some(stack), USER_FRAMES, &mut out);
+    evidence("in:", Some(stack), USER_ROOM, &mut out);
     out
 }
 
@@ -108,20 +84,20 @@ fn write_finding(rank: usize, finding: &Finding, out: &mut String) {
     wrap(&finding.text(), &format!("{rank}. "), out);
     if finding.cause == Cause::Deadlock {
         for wait in &finding.cycle {
-            evidence(&format!("{} in:", wait.thread.tid), wait.stack.as_deref(), USER_FRAMES, out);
+            evidence(&format!("{} in:", wait.thread.tid), wait.stack.as_deref(), USER_ROOM, out);
         }
         return;
     }
     // Where a thread waits for a CPU, or between retries, says nothing of the kernel.
     if ![Cause::CpuWait, Cause::Throttled, Cause::Lock, Cause::RetryLoop].contains(&finding.cause) {
-        evidence("kernel:", why.kernel_stack().map(|stack| &**stack), KERNEL_FRAMES, out);
+        evidence("kernel:", why.kernel_stack().map(|stack| &**stack), KERNEL_ROOM, out);
     }
-    evidence("in:", stack.as_deref(), USER_FRAMES, out);
+    evidence("in:", stack.as_deref(), USER_ROOM, out);
     if let Some(Waker::Task(culprit)) = finding.culprit() {
         if let Some(Activity::Computing(Some(Hot { user, .. }))) = &culprit.meanwhile {
-            evidence("culprit ran:", user.as_deref(), USER_FRAMES, out);
+            evidence("culprit:", user.as_deref(), USER_ROOM, out);
         }
-        evidence("it woke from:", culprit.stack.as_deref(), USER_FRAMES, out);
+        evidence("woken from:", culprit.stack.as_deref(), USER_ROOM, out);
     }
 }
 
