@@ -21,11 +21,15 @@ const JOINT: &str = " < ";
 /// Stops at the name that would take it past `room` characters, and then ends in `...`.
 pub fn trail(stack: &Stack, room: usize) -> String {
     let is_plumbing = |frame: &Frame| {
-        frame.function.as_ref().is_some_and(|name| PLUMBING.iter().any(|part| name.to_string().contains(part)))
+        frame
+            .function
+            .as_ref()
+            .is_some_and(|name| PLUMBING.iter().any(|part| name.to_string().contains(part)))
     };
     let end = stack.frames.iter().skip(1).position(is_plumbing).map(|index| index + 1);
     // Of a run of frames without names, the first stands for all.
-    let runs = stack.frames[..end.unwrap_or(stack.frames.len())].chunk_by(|a, b| a.function == b.function && a.module == b.module);
+    let runs = stack.frames[..end.unwrap_or(stack.frames.len())]
+        .chunk_by(|a, b| a.function == b.function && a.module == b.module);
     let mut names: Vec<_> = runs.map(|run| frame_name(&run[0])).collect();
     names.dedup();
     let mut used = 0;
@@ -43,7 +47,8 @@ pub fn trail(stack: &Stack, room: usize) -> String {
 
 fn frame_name(frame: &Frame) -> String {
     let Some(function) = &frame.function else {
-        let module = frame.module.as_deref().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
+        let module =
+            frame.module.as_deref().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
         return format!("{}+{:#x}", printable(module.unwrap_or_default()), frame.address);
     };
     let name = short_name(&function.to_string());
@@ -56,7 +61,9 @@ fn frame_name(frame: &Frame) -> String {
 /// The last two parts of a C++ or Rust path, without types, parameters and closures. A runtime's name
 /// for generated code keeps only the last part of its file's path.
 fn short_name(name: &str) -> String {
-    if let Some((first, last)) = name.find('/').zip(name.rfind('/')).filter(|_| name.contains([':', ' '])) {
+    if let Some((first, last)) =
+        name.find('/').zip(name.rfind('/')).filter(|_| name.contains([':', ' ']))
+    {
         return [&name[..first], &name[last + 1..]].concat();
     }
     if !name.contains("::") || name.contains("operator") {
@@ -65,12 +72,18 @@ fn short_name(name: &str) -> String {
     let mut depth = 0u32;
     let mut is_outside = |c: &char| {
         let was_outside = depth == 0;
-        depth = depth.saturating_add_signed(i32::from("<({".contains(*c)) - i32::from(">)}".contains(*c)));
+        depth = depth
+            .saturating_add_signed(i32::from("<({".contains(*c)) - i32::from(">)}".contains(*c)));
         was_outside && depth == 0
     };
     let plain: String = name.chars().filter(|c| is_outside(c)).collect();
-    let parts: Vec<_> = plain.trim_end_matches(" const").split("::").filter(|part| !part.is_empty()).collect();
-    if parts.is_empty() { name.to_owned() } else { parts[parts.len().saturating_sub(2)..].join("::") }
+    let parts: Vec<_> =
+        plain.trim_end_matches(" const").split("::").filter(|part| !part.is_empty()).collect();
+    if parts.is_empty() {
+        name.to_owned()
+    } else {
+        parts[parts.len().saturating_sub(2)..].join("::")
+    }
 }
 
 #[cfg(test)]

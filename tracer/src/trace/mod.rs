@@ -8,9 +8,13 @@ mod evidence;
 mod exec;
 mod paths;
 mod samples;
+#[cfg(test)]
+pub mod script;
 mod sieve;
 mod spaces;
 mod spans;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod timeline;
 mod tracker;

@@ -1,0 +1,280 @@
+//! Writes the records that the kernel side would, for tests of all that comes after them.
+//!
+//! Times are in milliseconds. Thread `n` belongs to process `n / 100 * 100`.
+
+use anyhow::Result;
+use tracer_ebpf::item::{self, Header, kind};
+use tracer_ebpf::piece::{self, File};
+use tracer_ebpf::why::{self, Blocked, Circumstances, Conversation, Party, Split, Wake, off_cpu};
+use zerocopy::{FromZeros, Immutable, IntoBytes};
+
+use super::{Event, Observer, Options, Trace};
+use crate::capture::{Abi, Phase, push_piece};
+use crate::ids::{Pid, Tid, Time};
+use crate::payload::{self, Note};
+use crate::perf::{Attr, FileId, Mmap, Streams, encode};
+use crate::syscall;
+
+pub const MS: u64 = 1_000_000;
+const CODE: u64 = 0x10_0000;
+
+#[derive(Default)]
+pub struct Script {
+    records: Vec<u8>,
+    functions: u64,
+}
+
+/// A call that is being written. It sleeps throughout, unless its split says otherwise.
+pub struct Step {
+    pub call: item::Call,
+    pub circumstances: Circumstances,
+    args: [u64; 6],
+    pieces: Vec<u8>,
+}
+
+pub fn header(kind: u8, tid: u32, time: u64) -> Header {
+    payload::header(kind, Pid(tid / 100 * 100), Tid(tid), Time(time * MS))
+}
+
+pub fn party(tid: u32) -> Party {
+    let mut comm = [0; 16];
+    comm.iter_mut().zip(format!("t{tid}").bytes()).for_each(|(to, from)| *to = from);
+    Party { pid: tid / 100 * 100, tid, comm }
+}
+
+pub fn split(kind: u32, milliseconds: u64) -> Split {
+    let mut split = Split::default();
+    split.off_cpu[kind as usize] = milliseconds * MS;
+    split
+}
+
+pub fn number(name: &str) -> u32 {
+    syscall::all(Abi::X86_64).find(|(_, row)| row.name == name).unwrap().0
+}
+
+impl Step {
+    pub fn new(tid: u32, (from, to): (u64, u64), name: &str, args: &[u64], result: i64) -> Self {
+        let (header, number) = (header(kind::CALL, tid, to), number(name));
+        Self {
+            call: item::Call {
+                header,
+                entered: from * MS,
+                result,
+                number,
+                arg_count: 6,
+                ..Default::default()
+            },
+            circumstances: Circumstances {
+                split: split(off_cpu::SLEEPING, to - from),
+                ready: -1,
+                ..Default::default()
+            },
+            args: std::array::from_fn(|index| args.get(index).copied().unwrap_or(0)),
+            pieces: Vec::new(),
+        }
+    }
+
+    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    pub fn flags(self, flags: u32) -> Self {
+        self.with(|step| step.call.header.flags |= flags)
+    }
+
+    pub fn pending(self) -> Self {
+        self.with(|step| step.call.header.kind = kind::CALL_PENDING)
+    }
+
+    pub fn memory(self, address: u64, bytes: &[u8]) -> Self {
+        self.with(|step| {
+            push_piece(&mut step.pieces, piece::kind::MEMORY, Phase::Exit, address, bytes)
+        })
+    }
+
+    /// Descriptor 3 is this.
+    fn describe(self, file: File, tail: &[u8], conversation: Conversation) -> Self {
+        self.with(|Self { pieces, .. }| {
+            push_piece(
+                pieces,
+                piece::kind::DESCRIPTOR,
+                Phase::Exit,
+                3,
+                &[file.as_bytes(), tail].concat(),
+            );
+            push_piece(pieces, piece::kind::CONVERSATION, Phase::Exit, 3, conversation.as_bytes());
+        })
+    }
+
+    pub fn on_file(self, name: &str) -> Self {
+        let file = File { mode: libc::S_IFREG as u16, ..File::default() };
+        self.describe(file, format!("{name}\0").as_bytes(), Conversation::new_zeroed())
+    }
+
+    pub fn on_pipe(self, inode: u64, received_at: u64) -> Self {
+        let magic = linux_raw_sys::general::PIPEFS_MAGIC;
+        let file = File {
+            inode,
+            magic,
+            mode: libc::S_IFIFO as u16,
+            flags: File::PSEUDO,
+            ..File::default()
+        };
+        self.describe(
+            file,
+            b"\0",
+            Conversation { received_at: received_at * MS, ..Conversation::new_zeroed() },
+        )
+    }
+
+    /// A TCP socket to 10.0.0.1:80, or with no role a listener.
+    pub fn on_socket(self, role: u32, sent_at: u64, received_at: u64) -> Self {
+        let (family, state) = (libc::AF_INET as u16, if role == why::role::OTHER { 10 } else { 1 });
+        let mut socket = piece::Socket {
+            family,
+            state,
+            kind: 1,
+            protocol: 6,
+            remote_port: 80,
+            ..Default::default()
+        };
+        socket.remote_address[..4].copy_from_slice(&[10, 0, 0, 1]);
+        let (sent_at, received_at) = (sent_at * MS, received_at * MS);
+        let conversation =
+            Conversation { sent_at, received_at, role, request_len: 2, request: [b'?'; 64] };
+        let file = File { mode: libc::S_IFSOCK as u16, flags: File::SOCKET, ..File::default() };
+        self.describe(file, socket.as_bytes(), conversation)
+    }
+}
+
+impl Script {
+    pub fn with_threads(tids: &[u32]) -> Self {
+        let mut script = Self::default();
+        for &tid in tids {
+            script.item(
+                &item::Start {
+                    header: header(kind::START, tid, 0),
+                    comm: party(tid).comm,
+                    ..Default::default()
+                },
+                &[],
+            );
+        }
+        script
+    }
+
+    fn payload(&mut self, payload: &[u8]) -> &mut Self {
+        let time = payload::items(payload).next().unwrap().1.time();
+        self.records.extend(encode::raw_sample(
+            encode::SYNTHETIC_ID,
+            Pid(0),
+            Tid(0),
+            time,
+            payload,
+        ));
+        self
+    }
+
+    pub fn item(&mut self, fixed: &(impl IntoBytes + Immutable), tail: &[u8]) -> &mut Self {
+        self.payload(&payload::single(fixed, tail))
+    }
+
+    pub fn note(&mut self, tid: u32, time: u64, note: &Note) -> &mut Self {
+        self.payload(&note.about(Pid(tid / 100 * 100), Tid(tid), Time(time * MS)))
+    }
+
+    pub fn mark(&mut self, time: u64) -> &mut Self {
+        self.item(&header(kind::MARK, 0, time), &[])
+    }
+
+    pub fn call(&mut self, mut step: Step) -> &mut Self {
+        push_piece(
+            &mut step.pieces,
+            piece::kind::CIRCUMSTANCES,
+            Phase::Exit,
+            0,
+            step.circumstances.as_bytes(),
+        );
+        self.item(&step.call, &[step.args.as_bytes(), &step.pieces].concat())
+    }
+
+    pub fn gap(&mut self, tid: u32, (from, to): (u64, u64), split: Split) -> &mut Self {
+        self.item(&why::Gap { header: header(kind::GAP, tid, to), since: from * MS, split }, &[])
+    }
+
+    /// `waker` is a thread, or else an interrupt's work is done in the kernel function of that name.
+    pub fn wake(
+        &mut self,
+        tid: u32,
+        (from, to): (u64, u64),
+        waker: Option<u32>,
+        function: &str,
+    ) -> &mut Self {
+        let mut wake = Wake {
+            header: header(kind::WAKE, tid, to),
+            since: from * MS,
+            asleep_since: from * MS,
+            ..Wake::new_zeroed()
+        };
+        let start = self.new_function() | 0xffff << 48;
+        (wake.waker, wake.waker_frames[0]) = (waker.map(party).unwrap_or_default(), start + 8);
+        self.note(
+            0,
+            0,
+            &Note::KernelSymbol { start, len: 16, name: function.into(), module: String::new() },
+        );
+        self.item(&wake, &[])
+    }
+
+    /// The call that the thread enters at this time is made from a function of that name.
+    pub fn stack(&mut self, tid: u32, time: u64, function: &str) -> &mut Self {
+        let (start, pid) = (self.new_function(), Pid(tid / 100 * 100));
+        let (prot, path) = (libc::PROT_EXEC as u32, &b"//anon"[..]);
+        let mapping = Mmap {
+            pid,
+            tid: pid.leader(),
+            start,
+            len: 16,
+            offset: 0,
+            file: FileId::Unknown,
+            prot,
+            flags: 0,
+            path,
+        };
+        self.records.extend(encode::mmap2(encode::SYNTHETIC_ID, Time(0), &mapping));
+        self.item(
+            &header(payload::kind::JIT_NAMES, tid, 0),
+            format!("{start:x} 10 {function}\n").as_bytes(),
+        );
+        let header = header(kind::BLOCKED, tid, time);
+        self.item(
+            &Blocked { header, since: time * MS, instruction: start + 8, ..Blocked::new_zeroed() },
+            &[],
+        )
+    }
+
+    fn new_function(&mut self) -> u64 {
+        self.functions += 1;
+        CODE + self.functions * 16
+    }
+
+    pub fn play(&self, options: Options, observe: impl FnMut(&Event<'_>)) {
+        let mut streams = Streams::default();
+        streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
+        let (mut trace, mut observer) = (Trace::new(&streams, options), Closure(observe));
+        for record in streams.records(self.records.clone().into()) {
+            trace.push(record.unwrap(), &mut observer).unwrap();
+        }
+        trace.finish(&mut observer).unwrap();
+    }
+}
+
+struct Closure<F>(F);
+
+impl<F: FnMut(&Event<'_>)> Observer for Closure<F> {
+    fn observe(&mut self, event: &Event<'_>) -> Result<()> {
+        self.0(event);
+        Ok(())
+    }
+}

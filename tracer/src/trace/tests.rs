@@ -1,0 +1,74 @@
+use tracer_ebpf::item::{self, kind};
+
+use super::script::{Script, Step, header};
+use super::{Event, Options};
+use crate::capture::Phase;
+
+/// `>n` and `<n` are the entry and the end of a call of thread `n`.
+fn story(script: &Script) -> String {
+    let mut words = Vec::new();
+    script.play(Options { entries: true, ..Options::default() }, |event| match event {
+        Event::Entered(call) => words.push(format!(">{}", call.thread.tid)),
+        Event::Call(call) => words.push(format!("<{}", call.thread.tid)),
+        Event::Lost(lost) => words.push(format!("lost{}", lost.calls)),
+        Event::Tick(_) => words.push("|".into()),
+        _ => {}
+    });
+    words.join(" ")
+}
+
+fn getpid(tid: u32, from: u64, to: u64) -> Step {
+    Step::new(tid, (from, to), "getpid", &[], 0)
+}
+
+#[test]
+fn calls_from_several_batches_come_in_time_order_and_only_an_interrupted_one_has_an_entry() {
+    let mut script = Script::default();
+    script
+        .call(getpid(101, 2, 3))
+        .call(getpid(101, 7, 8))
+        .call(getpid(100, 1, 4))
+        .call(getpid(100, 5, 6));
+    assert_eq!(story(&script), ">100 <101 <100 <100 <101 |");
+}
+
+#[test]
+fn nothing_newer_than_a_mark_is_given_before_the_next() {
+    let mut script = Script::default();
+    script.call(getpid(100, 1, 2)).call(getpid(100, 8, 9)).mark(5).call(getpid(101, 6, 7));
+    assert_eq!(story(&script), "<100 | <101 <100 |");
+}
+
+#[test]
+fn a_call_that_was_reported_while_it_blocked_is_entered_once() {
+    let mut script = Script::default();
+    script
+        .call(getpid(100, 1, 5).pending())
+        .mark(5)
+        .call(getpid(101, 6, 7))
+        .call(getpid(100, 1, 9));
+    assert_eq!(story(&script), ">100 | <101 <100 |");
+}
+
+#[test]
+fn a_loss_stands_where_it_happened_however_late_it_is_reported() {
+    let mut script = Script::default();
+    script.call(getpid(100, 1, 2)).call(getpid(100, 8, 9));
+    script.item(&item::Lost { header: header(kind::LOST, 0, 3), calls: 7, others: 0 }, &[]);
+    assert_eq!(story(&script), "<100 lost7 <100 |");
+}
+
+#[test]
+fn a_part_joins_its_own_call_even_if_it_comes_later_and_never_another() {
+    let part = |from| {
+        getpid(100, from, from).memory(64, b"part").with(|it| it.call.header.kind = kind::CALL_PART)
+    };
+    let (mut script, mut found) = (Script::default(), Vec::new());
+    script.call(getpid(100, 1, 2)).call(part(1)).call(part(3)).call(getpid(100, 5, 6));
+    script.play(Options::default(), |event| {
+        if let Event::Call(call) = event {
+            found.push(call.invocation.memory.read(Phase::Exit, 64, 4).is_some());
+        }
+    });
+    assert_eq!(found, [true, false]);
+}
