@@ -127,3 +127,20 @@ fn what_needs_a_stopped_process_is_refused_with_that_reason() {
         assert_refused(saying(flags), WRONG_USAGE, &["stop"]);
     }
 }
+
+#[test]
+fn a_flag_that_only_strace_has_is_refused_with_what_to_do_instead() {
+    let flags = [
+        ("-fY", "-Y", "--json"),
+        ("--decode-pids=comm", "--decode-pids", "--json"),
+        ("-DDD", "-D", "-p PID"),
+        ("-b execve", "-b", "without -f"),
+        ("-I1", "-I", "leave it out"),
+        ("-c -U calls", "-U", "--json"),
+        ("--syscall-limit=5", "--syscall-limit", "--for"),
+        ("-e trace-fds=3", "--trace-fds", "-P PATH"),
+    ];
+    for (flags, flag, remedy) in flags {
+        assert_refused(saying(flags), WRONG_USAGE, &[&format!("strace's {flag} is not"), remedy]);
+    }
+}

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::process::{Child, ExitCode, ExitStatus};
 
 use anyhow::Result;
-use clap::Parser;
 
 use crate::cli::{Args, Config, Unrecorded, Usage};
 use crate::event::Misspelt;
@@ -18,7 +17,7 @@ use crate::trace::{self, Trace};
 
 /// Runs the tracer on this process's command line.
 pub fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = Args::of_process();
     if args.source.debug {
         env_logger::Builder::new().parse_filters("debug,aya::=info,aya_obj=info").init();
     }

@@ -8,7 +8,7 @@ use clap::{ArgAction, Parser, ValueEnum};
 use tracer_ebpf::state::MAX_CONTEXT;
 
 use super::qualifiers::{self, Pids, Qualifier, StackCondition, Timestamps, long};
-use super::replay;
+use super::{lacking, replay};
 use crate::event::{BranchKind, Spec};
 use crate::output::{FileView, HistogramBy, Precision, SortBy};
 
@@ -44,6 +44,13 @@ pub struct Args {
     pub lines: Lines,
     #[command(flatten, next_help_heading = "Arguments of calls")]
     pub decoding: Decoding,
+}
+
+impl Args {
+    /// Exits on a wrong command line, and after `--help` or `--version`.
+    pub fn of_process() -> Self {
+        Self::try_parse().unwrap_or_else(|error| lacking::explain(error).exit())
+    }
 }
 
 #[derive(Debug, clap::Args)]

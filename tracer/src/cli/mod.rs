@@ -1,6 +1,7 @@
 //! The command line goes in, and a [`Config`] whose parts agree with one another comes out.
 
 mod args;
+mod lacking;
 mod qualifiers;
 mod replay;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
+use super::lacking;
 use crate::decode::{self, DescriptorSet, Descriptors};
 use crate::output::{Clock, Precision};
 use crate::selection::Statuses;
@@ -79,6 +80,7 @@ fn named(name: &str, value: &str) -> Result<Qualifier> {
             "{name} needs a process that is stopped at each call, and the tracer never stops one: \
              use strace for that"
         ),
+        _ if let Some(advice) = lacking::advice(&format!("--{name}")) => bail!(advice),
         _ => bail!(
             "there is no qualifier {name:?}: use trace, signal, status, raw, verbose, abbrev, read, \
              write, quiet or decode-fds"

@@ -1,0 +1,37 @@
+//! The flags of strace that the tracer does not have, each with what to do instead.
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+/// A long flag stands for the qualifier of its name too.
+const ADVICE: &[(&[&str], &str)] = &[
+    (&["-b", "--detach-on"], "tracing goes on across execve; without -f, children are left out"),
+    (&["-d"], "--debug shows the log of the eBPF programs"),
+    (&["-D", "--daemonize"], "start the program yourself, and attach with -p PID"),
+    (&["-F"], "use -f"),
+    (&["-I", "--interruptible"], "leave it out: ending the tracer never leaves a process stopped"),
+    (&["-N", "--arg-names"], "--json has every argument by name"),
+    (&["-O", "--summary-syscall-overhead"], "leave it out: calls are timed in the kernel"),
+    (&["-U", "--summary-columns"], "-c --json has the totals, minima and maxima"),
+    (&["-Y", "--decode-pids", "--pidns-translation"], "--json has each thread's pid and name"),
+    (&["--always-show-pid"], "-f -o FILE starts every line with its thread's id"),
+    (&["--argv0"], "run the command as bash -c 'exec -a NAME COMMAND'"),
+    (&["--color"], "leave it out: lines are not coloured"),
+    (&["--kill-on-exit"], "a command outlives the trace; timeout(1) can end it"),
+    (&["--syscall-limit"], "--for DURATION ends a trace, and so does -o '|head -n LINES'"),
+    (&["--trace-fds", "--trace-fd"], "-P PATH selects the calls on a file's descriptors"),
+    (&["--kvm", "--namespace", "--tips"], "use strace for that"),
+];
+
+pub fn advice(flag: &str) -> Option<String> {
+    let (_, advice) = ADVICE.iter().find(|(spellings, _)| spellings.contains(&flag))?;
+    Some(format!("strace's {flag} is not supported: {advice}"))
+}
+
+/// Replaces the complaint about an unknown flag, if strace has that flag.
+pub fn explain(error: clap::Error) -> clap::Error {
+    match (error.kind(), error.get(ContextKind::InvalidArg)) {
+        (ErrorKind::UnknownArgument, Some(ContextValue::String(flag))) => advice(flag)
+            .map_or(error, |advice| clap::Error::raw(ErrorKind::UnknownArgument, advice + "\n")),
+        _ => error,
+    }
+}
