@@ -14,6 +14,8 @@ pub const CASES: &[Case] = cases![
     file_under_a_mount: "-y",
     odd_file_name: "-y",
     pipes_and_sockets: "-y",
+    members_of_a_set: "-y",
+    source_of_a_clone: "-y",
     devices: "-yy",
     unix_sockets: "-yy",
     internet_sockets: "-yy",
@@ -63,6 +65,24 @@ fn pipes_and_sockets() {
     shows(&socket, &format!("socket:[{}]", inode(&socket)));
     let epoll = call!(SYS_epoll_create1, 0);
     expect!(epoll, "epoll_create1(0) = {epoll}<anon_inode:[eventpoll]>");
+}
+
+/// The one that is not ready is gone from the set by the exit.
+fn members_of_a_set() {
+    let (reader, writer) = std::io::pipe().expect("a pipe");
+    let (idle, name) = (reader.as_raw_fd(), format!("pipe:[{}]", inode(&writer)));
+    let high = rustix::io::fcntl_dupfd_cloexec(&writer, 70).expect("dup");
+    let (readable, writable) = (place([1_u64 | 1 << idle, 0]), place([0, 1_u64 << (70 - 64)]));
+    let result = call!(SYS_select, high.as_raw_fd() + 1, readable, writable);
+    expect!(
+        result,
+        "select(71, [0</dev/null> {idle}<{name}>], [70<{name}>], NULL, NULL) = 2 (in [0], out [70])"
+    );
+}
+
+fn source_of_a_clone() {
+    row!(SYS_ioctl, 1, linux_raw_sys::ioctl::FICLONE, 0
+        => "ioctl(1</dev/null>, BTRFS_IOC_CLONE or FICLONE, 0)");
 }
 
 fn devices() {

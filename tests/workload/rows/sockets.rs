@@ -5,7 +5,8 @@ use tracer_tests::case::*;
 
 pub const CASES: &[Case] = cases![
     socket, connection, addresses, addresses_raw: "-X raw", datagrams, messages, batches, options,
-    netlink, data_that_looks_like_netlink,
+    netlink,
+    settings_of_a_link, data_that_looks_like_netlink,
 ];
 
 fn pair() -> (i32, i32) {
@@ -159,6 +160,29 @@ fn netlink() {
         => "recvfrom({fd}, [{{nlmsg_len=52, nlmsg_type=NLMSG_ERROR, nlmsg_flags=0, nlmsg_seq=7, \
             nlmsg_pid={}}}, {{error=-EOPNOTSUPP, msg={request}}}], 64, 0, NULL, NULL)", reply.get()[3])
     .ok();
+}
+
+/// Without `NLM_F_REQUEST`, the kernel does nothing with the message.
+fn settings_of_a_link() {
+    row!(SYS_socket, AF_NETLINK, SOCK_RAW => "socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE)").ok();
+    row!(SYS_bind, 3, place([AF_NETLINK, 0, 0]), 12
+        => "bind(3, {{sa_family=AF_NETLINK, nl_pid=0, nl_groups=00000000}}, 12)");
+    let attribute = |len: i32, kind: i32| kind << 16 | len;
+    let message: [&[i32]; 5] = [
+        &[72, RTM_NEWLINK.into(), 0, 0],
+        &[attribute(0, ARPHRD_LOOPBACK.into()), 0, 0, 0],
+        &[attribute(40, IFLA_AF_SPEC.into())],
+        &[attribute(12, AF_INET), attribute(8, 1), 1],
+        &[attribute(24, AF_INET6), attribute(12, 2), 0, -1, attribute(8, 1), 0x10],
+    ];
+    row!(SYS_sendto, 3, place_slice(&message.concat()), 72
+        => "sendto(3, [{{nlmsg_len=72, nlmsg_type=RTM_NEWLINK, nlmsg_flags=0, nlmsg_seq=0, nlmsg_pid=0}}, \
+            {{ifi_family=AF_UNSPEC, ifi_type=ARPHRD_LOOPBACK, ifi_index=0, ifi_flags=0, ifi_change=0}}, \
+            [{{nla_len=40, nla_type=IFLA_AF_SPEC}}, [[{{nla_len=12, nla_type=AF_INET}}, \
+            [{{nla_len=8, nla_type=IFLA_INET_CONF}}, [[IPV4_DEVCONF_FORWARDING-1]=1]]], \
+            [{{nla_len=24, nla_type=AF_INET6}}, [[{{nla_len=12, nla_type=IFLA_INET6_CONF}}, \
+            [[DEVCONF_FORWARDING]=0, [DEVCONF_HOPLIMIT]=-1]], \
+            [{{nla_len=8, nla_type=IFLA_INET6_FLAGS}}, IF_RS_SENT]]]]]], 72, 0, NULL, 0)");
 }
 
 fn data_that_looks_like_netlink() {

@@ -1,6 +1,7 @@
 //! Sets of syscalls, written as for strace's `-e trace=`.
 //!
-//! A name stands for that call in every ABI. A number stands for that number in the native one.
+//! A name stands for that call in every ABI, unless `@64` or `@32` follows. A number stands for that
+//! number in the native one.
 
 use std::str::FromStr;
 
@@ -100,6 +101,12 @@ impl Set {
         Self { bits: self.bits.map(|words| words.map(|word| !word)), beyond: !self.beyond }
     }
 
+    fn only_in(self, abi: Abi) -> Self {
+        let mut set = Self::none();
+        set.bits[abi as usize] = self.bits[abi as usize];
+        set
+    }
+
     fn insert(&mut self, abi: Abi, number: u32) {
         self.bits[abi as usize][number as usize / 64] |= 1 << (number % 64);
     }
@@ -115,6 +122,11 @@ impl Set {
     }
 
     fn term(term: &str) -> Result<Self, SetError> {
+        match term.rsplit_once('@') {
+            Some((calls, "64")) => return Ok(Self::term(calls)?.only_in(Abi::NATIVE)),
+            Some((calls, "32")) => return Ok(Self::term(calls)?.only_in(Abi::I386)),
+            _ => {}
+        }
         if let Some(pattern) = term.strip_prefix('/') {
             let regex = Regex::new(pattern).map_err(|error| SetError::Regex {
                 pattern: pattern.to_owned(),
@@ -210,6 +222,17 @@ mod tests {
         let set: Set = "getpid".parse().unwrap();
         assert!(set.contains(Abi::X86_64, 39) && set.contains(Abi::I386, 20));
         assert!(!set.contains(Abi::X86_64, 20));
+    }
+
+    #[test]
+    fn a_suffix_keeps_one_abi() {
+        let getpid = |text: &str| {
+            let set: Set = text.parse().unwrap();
+            (set.contains(Abi::X86_64, 39), set.contains(Abi::I386, 20))
+        };
+        assert_eq!(getpid("getpid@32"), (false, true));
+        assert_eq!(getpid("!/^getpid$@32"), (true, false));
+        assert!(!getpid("all@64").1);
     }
 
     #[test]

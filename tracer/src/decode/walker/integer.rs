@@ -116,6 +116,8 @@ impl Walker<'_, '_> {
             Source::Registers => {
                 at(Phase::Entry).or_else(|| at(Phase::Exit).filter(|_| exit_will_do))
             }
+            // The members of a set that the call writes over are known only at the entry.
+            Source::Input => at(Phase::Exit).or_else(|| at(Phase::Entry)),
             _ => at(Phase::Exit),
         };
         self.out.descriptor(number, is_cwd, file);

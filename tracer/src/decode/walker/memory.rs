@@ -195,7 +195,7 @@ impl<'a> Walker<'_, 'a> {
 
     fn most_shown(&self, layout: &Type) -> u64 {
         let most = match layout.shape {
-            Shape::Bytes(_, Content::Chars | Content::Blob) => usize::MAX,
+            Shape::Bytes(_, Content::Chars | Content::Blob | Content::DescriptorBits) => usize::MAX,
             Shape::Bytes(..) => self.string_limit(),
             Shape::Array(element, Count::Elements(_) | Count::Bytes(_)) => {
                 self.element_limit() * element.size(self.abi)

@@ -8,7 +8,7 @@ use super::code::{Code, Operand, jump, load, skip, step};
 use super::{CaptureOptions, DescriptorCapture};
 use crate::syscall::vocabulary::{
     Abi, Condition, Content, Count, Direction, Field, Integer, Meaning, Operation, PATH_LIMIT,
-    Phase, Pointer, SUCCEEDED, Shape, Syscall, Type, Value, Width, not,
+    Phase, Pointer, SUCCEEDED, Shape, Syscall, Type, Value, Width, blob, not,
 };
 
 /// What is left of the total that buffers share.
@@ -123,6 +123,9 @@ impl Compiler<'_> {
             Shape::Integer(integer) => whole() + self.describe(integer, site),
             Shape::Pointer(pointer) => whole() + self.follow(pointer, inside),
             Shape::String { .. } | Shape::Bytes(..) if !site.copy => Code::default(),
+            Shape::Bytes(len, Content::DescriptorBits) => {
+                self.shape(&blob(len), site) + self.describe_bits(&len, site)
+            }
             Shape::String { is_path } => {
                 let limit = if is_path { PATH_LIMIT as u64 } else { self.string_limit + 1 };
                 step(op::COPY_STRING, site.address().0, limit)
@@ -208,16 +211,43 @@ impl Compiler<'_> {
         let is_argument =
             matches!(site.place, Place::Register(index) if index != Register::RESULT.0);
         match (self.options.descriptors, self.phase, is_argument) {
-            (DescriptorCapture::AtCall, Phase::Entry, true) => describe(),
-            // The entry of a call that is still blocked may not have been seen.
-            (DescriptorCapture::AtCall, Phase::Exit, true) => describe().unless(
-                op::JUMP_IF_NOT_EQUAL,
-                Register::RESULT,
-                Machine::NO_RESULT as u64,
-            ),
+            (DescriptorCapture::AtCall, _, true) => self.at_call(describe()),
             (DescriptorCapture::AtCall | DescriptorCapture::AtExit, Phase::Exit, _) => describe(),
             _ => Code::default(),
         }
+    }
+
+    /// Runs at the entry, and again for a call that is still blocked, whose entry may not have been seen.
+    fn at_call(&self, code: Code) -> Code {
+        match self.phase {
+            Phase::Entry => code,
+            Phase::Exit => {
+                code.unless(op::JUMP_IF_NOT_EQUAL, Register::RESULT, Machine::NO_RESULT as u64)
+            }
+        }
+    }
+
+    fn describe_bits(&self, len: &Value, site: Site<'_>) -> Code {
+        const MOST_BYTES: u64 = libc::FD_SETSIZE as u64 / 8;
+        if !matches!(self.options.descriptors, DescriptorCapture::AtCall) {
+            return Code::default();
+        }
+        let [end, index, bits, number, lowest] = [0, 1, 2, 3, 4].map(|n| Register(site.free.0 + n));
+        let each_bit = step(op::SET, lowest, bits)
+            + step(op::AND, lowest, 1)
+            + step(op::DESCRIBE, number, 0).unless(op::JUMP_IF_EQUAL, lowest, 0)
+            + step(op::SHIFT_RIGHT, bits, 1)
+            + step(op::ADD, number, 1);
+        let each_byte = step(op::SET, bits, site.address())
+            + step(op::ADD, bits, index)
+            + load(bits, bits.into(), 1)
+            + step(op::SET, number, index)
+            + step(op::MULTIPLY, number, 8)
+            + each_bit.until(op::JUMP_IF_EQUAL, bits, 0)
+            + step(op::ADD, index, 1);
+        let start =
+            self.value(len, site) + step(op::MIN, end, MOST_BYTES) + step(op::SET, index, 0);
+        self.at_call(start + each_byte.until(op::JUMP_IF_NOT_BELOW, index, end))
     }
 
     fn follow(&self, pointer: Pointer, site: Site<'_>) -> Code {

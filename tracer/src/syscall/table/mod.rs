@@ -8,6 +8,8 @@ mod arch_prctl;
 mod attributes;
 mod bpf;
 mod cmsg;
+#[cfg(test)]
+mod coverage;
 mod credentials;
 mod directories;
 mod events;
@@ -26,6 +28,7 @@ mod memory;
 mod mount;
 mod namespaces;
 mod netlink;
+mod netlink_families;
 mod netlink_route;
 mod notation;
 mod notify;

@@ -1,6 +1,6 @@
 //! Netlink messages: their headers, and the attributes that follow a protocol's own header.
 
-use linux_raw_sys::net::{AF_INET, AF_INET6, AF_UNSPEC};
+use linux_raw_sys::net::{AF_BRIDGE, AF_INET, AF_INET6, AF_UNSPEC};
 use linux_raw_sys::netlink::*;
 
 use super::netlink_route;
@@ -226,6 +226,10 @@ fn attribute(decoder: &mut dyn Decoder<'_>, (cases, unknown): Table, family: u32
             (Shape::Nothing, AF_INET, 4) => ipv4(decoder, payload),
             (Shape::Nothing, AF_INET6, 16) => ipv6(decoder, payload),
             (Shape::Nothing, ..) => decoder.show(&OPAQUE, payload),
+            // A bridge's message has attributes of its own in this one.
+            (Shape::Custom(..), AF_BRIDGE, _) if number == IFLA_AF_SPEC as u32 => {
+                decoder.show(&OPAQUE, payload);
+            }
             (Shape::Integer(_), _, len) if len < ty.size(decoder.abi()) => {
                 decoder.show(&OPAQUE, payload);
             }

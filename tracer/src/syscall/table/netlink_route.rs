@@ -3,6 +3,7 @@
 use linux_raw_sys::netlink::{rt_class_t::*, rt_scope_t::*, rtattr_type_t::*, *};
 
 use super::netlink::{FAMILY_ADDRESS, OPAQUE, Table, nested};
+use super::netlink_families::BY_FAMILY;
 use super::protocols::{FAMILIES, HARDWARE};
 use super::sockaddr::hardware_address;
 use crate::syscall::vocabulary::*;
@@ -109,10 +110,11 @@ const LINK_ATTRIBUTES: &[Case] = cases! {
     IFLA_STATS64 => STATS64,
     IFLA_MAP => MAP,
     IFLA_EXT_MASK => DUMP_FILTER,
+    IFLA_AF_SPEC => BY_FAMILY,
     IFLA_XDP => nested!(XDP_ATTRIBUTES, "IFLA_XDP_???"),
     IFLA_LINKINFO => nested!(KIND_ATTRIBUTES, "IFLA_INFO_???"),
     IFLA_UNSPEC | IFLA_COST | IFLA_PRIORITY | IFLA_WIRELESS | IFLA_PROTINFO | IFLA_VFINFO_LIST
-    | IFLA_VF_PORTS | IFLA_PORT_SELF | IFLA_AF_SPEC | IFLA_PHYS_PORT_ID | IFLA_PHYS_SWITCH_ID
+    | IFLA_VF_PORTS | IFLA_PORT_SELF | IFLA_PHYS_PORT_ID | IFLA_PHYS_SWITCH_ID
     | IFLA_PAD | IFLA_EVENT | IFLA_TARGET_NETNSID | IFLA_PROP_LIST | IFLA_PROTO_DOWN_REASON
     | IFLA_DEVLINK_PORT | IFLA_DPLL_PIN | IFLA_MAX_PACING_OFFLOAD_HORIZON => OPAQUE,
     IFLA_HEADROOM | IFLA_TAILROOM => U16,

@@ -52,7 +52,7 @@ const PPOLL_RESULT: Type = count_of!(custom(&READY_POLLFDS, |decoder, _| {
 }));
 
 /// One bit for each descriptor below `nfds`, which is not negative.
-const BITS: Type = blob(of("nfds").plus(7).shifted_right(3));
+const BITS: Type = descriptor_bits(of("nfds").plus(7).shifted_right(3));
 const FD_SET: Type = overwritten(
     &custom(&BITS, |decoder, bits| descriptor_set(decoder, bits, &FD))
         .when(&of("nfds").at_least(1).and(&not(&of("nfds").has(1 << 31)))),

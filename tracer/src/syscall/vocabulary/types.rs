@@ -85,6 +85,7 @@ pub enum Content {
     Hex,
     Chars,
     Blob,
+    DescriptorBits,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -183,6 +184,11 @@ pub const fn chars(len: Value) -> Type {
 /// Bytes that are copied whatever `-s` says, for a [`custom`] function.
 pub const fn blob(len: Value) -> Type {
     Type::new(Shape::Bytes(len, Content::Blob))
+}
+
+/// A [`blob`] with a bit for each descriptor. `-y` and `-P` know the files of the first 1024.
+pub const fn descriptor_bits(len: Value) -> Type {
+    Type::new(Shape::Bytes(len, Content::DescriptorBits))
 }
 
 pub const fn array(element: &'static Type, count: Value) -> Type {
