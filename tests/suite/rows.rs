@@ -1,5 +1,6 @@
 //! Each row of the syscall table prints the line that its [case](tracer_tests::case) states.
 
+use regex_lite::Regex;
 use tracer_tests::rows;
 
 macro_rules! families {
@@ -53,7 +54,13 @@ fn every_family_of_the_workload_is_checked() {
 }
 
 #[test]
-fn the_covered_syscalls_are_those_with_a_stated_line() {
+fn every_row_has_a_case() {
+    // A unit test holds this page to the table.
+    let page = include_str!("../../docs/coverage.md");
+    let call = Regex::new(r"(?m)^\| \d+ \| `(\w+)`").unwrap();
+    let mut names: Vec<_> = call.captures_iter(page).map(|row| row[1].to_owned()).collect();
+    assert!(names.len() > 380, "the page lists only {names:?}");
     let covered = rows::covered_syscalls();
-    assert!(covered.contains("openat") && covered.contains("exit_group"), "{covered:?}");
+    names.retain(|name| !covered.contains(name));
+    assert!(names.is_empty(), "no case in tests/workload/rows states a line for {names:?}");
 }
