@@ -4,6 +4,7 @@ mod attach;
 mod capture;
 mod command;
 mod descriptors;
+mod differential;
 mod endings;
 mod errors;
 mod events;
