@@ -179,8 +179,10 @@ fn wait4() {
 /// The child is kept from strace, so that this process can be its tracer.
 fn traced_child() {
     let (status, child) = (zeroed::<i32>(), call!(SYS_clone, CLONE_UNTRACED | SIGCHLD));
-    while child.value == 0 {
-        thread::yield_now();
+    if child.value == 0 {
+        loop {
+            thread::yield_now();
+        }
     }
     expect!(child, "clone(child_stack=NULL, flags=CLONE_UNTRACED|SIGCHLD) = {child}");
     let request = |request: c_uint, data: c_int| {

@@ -257,7 +257,8 @@ fn is_shown(status: u32, duration: u64) -> bool {
 fn deserves_stack(rule: Rule, status: u32, duration: u64) -> bool {
     let (slow, every) = (setting!(stack_slow_ns), setting!(stack_every));
     let is_nth = every != 0
-        && shared().is_some_and(|shared| (atomic_add(&raw mut shared.shown, 1) + 1) % every == 0);
+        && shared()
+            .is_some_and(|shared| (atomic_add(&raw mut shared.shown, 1) + 1).is_multiple_of(every));
     is_nth
         || rule.flags & Rule::STACK != 0
         || (slow != 0 && duration >= slow)

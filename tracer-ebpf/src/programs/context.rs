@@ -40,10 +40,10 @@ fn key(serial: u64) -> [u64; 2] {
 pub fn keep(batch: &Batch, thread: &mut Thread) {
     let (key, start) = (key(thread.context_calls), batch.item.get());
 
-    let Some(kept) = KEPT_CALLS.get_ptr_mut(&key).or_else(|| {
+    let Some(kept) = KEPT_CALLS.get_ptr_mut(key).or_else(|| {
         // SAFETY: any bytes are a kept call.
-        KEPT_CALLS.insert(&key, unsafe { BLANK.assume_init_ref() }, BPF_NOEXIST.into()).ok()?;
-        KEPT_CALLS.get_ptr_mut(&key)
+        KEPT_CALLS.insert(key, unsafe { BLANK.assume_init_ref() }, BPF_NOEXIST.into()).ok()?;
+        KEPT_CALLS.get_ptr_mut(key)
     }) else {
         shared().map(|shared| atomic_add(&raw mut shared.context_missed, 1));
         return;

@@ -189,7 +189,8 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
     if address.get::<u8>(Field::TaskOnCpu) != 0 {
         thread.watch.off_since = 0;
     }
-    match THREADS.insert(address.0, &*thread, BPF_NOEXIST.into()) {
+    let thread = &*thread;
+    match THREADS.insert(address.0, thread, BPF_NOEXIST.into()) {
         // The thread may have passed its exit's tracepoint meanwhile, and its address will be reused.
         Ok(()) if is_exiting() => drop(THREADS.remove(address.0)),
         Ok(()) => {

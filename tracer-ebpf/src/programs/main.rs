@@ -38,6 +38,5 @@ static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     // The verifier refuses a program that can get here.
-    #[expect(clippy::empty_loop, reason = "it never runs")]
     loop {}
 }

@@ -33,7 +33,8 @@ static NOTHING: Total = Total {
 #[inline(always)]
 fn add(key: &TotalKey, duration: u64) -> Option<&'static mut Total> {
     let total = TOTALS.get_ptr_mut(key).or_else(|| {
-        TOTALS.insert(key, &NOTHING, BPF_NOEXIST.into()).ok()?;
+        let nothing = &NOTHING;
+        TOTALS.insert(key, nothing, BPF_NOEXIST.into()).ok()?;
         TOTALS.get_ptr_mut(key)
     })?;
     // SAFETY: an entry is never removed, and only one program on one CPU changes it.

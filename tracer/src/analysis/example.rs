@@ -102,7 +102,7 @@ pub fn file_name(call: &Invocation<'_>) -> Option<Vec<u8>> {
     let waits_for_several = [Conduct::Polls, Conduct::Selects, Conduct::Epolls]
         .contains(&conduct(call.abi, call.number));
     if name.is_none() && !waits_for_several {
-        decode::paths(call, |path| drop(name.get_or_insert_with(|| path.to_vec())));
+        decode::paths(call, |path| _ = name.get_or_insert_with(|| path.to_vec()));
     }
     name.filter(|name| !name.is_empty())
 }

@@ -20,7 +20,7 @@ const CONDITION: [u64; 3] = [0x6000, 137, 0];
 fn report(write: impl FnOnce(&mut Script) -> &mut Script) -> Report {
     let mut analysis = Analysis::new(Duration::from_millis(10));
     let options = Options { explains: true, ..Options::default() };
-    write(&mut Script::with_threads(&THREADS)).play(options, |event| drop(analysis.judge(event)));
+    write(&mut Script::with_threads(&THREADS)).play(options, |event| _ = analysis.judge(event));
     analysis.report(Time(2000 * MS))
 }
 
@@ -157,12 +157,13 @@ fn an_interrupt_has_no_task_even_when_a_thread_does_its_work() {
     let waker = |thread, function| {
         let (mut script, mut found) = (Script::default(), String::new());
         script.wake(101, LONG, thread, function).call(long("nanosleep", &[], 0));
-        script.play(Options { explains: true, ..Options::default() }, |event| match event {
-            Event::Call(call) => match call.why.as_ref().unwrap().waker.as_ref().unwrap() {
-                Waker::Task(task) => found = task.thread.tid.to_string(),
-                other => found = format!("{other:?}"),
-            },
-            _ => {}
+        script.play(Options { explains: true, ..Options::default() }, |event| {
+            if let Event::Call(call) = event {
+                found = match call.why.as_ref().unwrap().waker.as_ref().unwrap() {
+                    Waker::Task(task) => task.thread.tid.to_string(),
+                    other => format!("{other:?}"),
+                };
+            }
         });
         found
     };

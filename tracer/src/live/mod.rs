@@ -85,7 +85,7 @@ impl Session {
         let explains = config.probe.selection.explain.is_some();
         let attach =
             config.attach.iter().map(|&tid| tasks_of(tid, follow)).collect::<Result<_>>()?;
-        let (probe, rings, mut streams) = Probe::start(&config.probe)?;
+        let (probe, rings, mut streams) = Probe::start(&config.probe, !config.attach.is_empty())?;
         streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
         // The records that wait for the next mark can pin a whole drain of every ring.
         let capacity = QUEUE_BYTES.max(2 * config.probe.ring_bytes * probe.cpu_count());

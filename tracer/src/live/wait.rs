@@ -1,7 +1,7 @@
 //! The live loop: sleeps until a ring fills, a round is due or a signal comes, until the trace ends.
 
 use std::future::poll_fn;
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::Child;
 use std::task::Poll;
 use std::time::Duration;
@@ -9,11 +9,11 @@ use std::time::Duration;
 use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
 use super::rounds::Rounds;
+use crate::sys::readiness::watch;
 
 /// A blocked call is on the screen at most this long after it began, plus the time to print it.
 const ROUND_INTERVAL: Duration = Duration::from_millis(40);
@@ -72,10 +72,9 @@ pub fn until_over(
 ) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let watch = |fd: RawFd| AsyncFd::with_interest(fd, Interest::READABLE);
-        let rings = (0..rounds.probe.cpu_count()).map(|cpu| watch(rounds.rings.ring_fd(cpu).as_raw_fd()));
+        let rings = (0..rounds.probe.cpu_count()).map(|cpu| watch(rounds.rings.ring_fd(cpu)));
         let rings = rings.collect::<Result<Vec<_>, _>>()?;
-        let signal = [watch(signals.0.as_fd().as_raw_fd())?];
+        let signal = [watch(signals.0.as_fd())?];
         let mut deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
         let mut ticks = interval(ROUND_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -106,7 +105,7 @@ pub fn until_over(
     })
 }
 
-async fn any_readable(descriptors: &[AsyncFd<RawFd>]) {
+async fn any_readable(descriptors: &[AsyncFd<OwnedFd>]) {
     poll_fn(|context| {
         let mut poll = Poll::Pending;
         for descriptor in descriptors {

@@ -8,6 +8,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use tracer_ebpf::plan::BYTE_BUDGET;
 
 use super::leader::{self, Leader, Precision, Subject, write_seconds};
 use super::sink::{Destination, Sink};
@@ -231,6 +232,9 @@ impl Text {
         out.resize(out.len() + self.style.column.saturating_sub(width).max(1), b' ');
         out.extend(b"= ");
         decode::text::result(&call.invocation, &self.decoding, out);
+        if call.cut {
+            write!(out, " /* cut at {} KiB */", BYTE_BUDGET >> 10)?;
+        }
         if let Some(precision) = self.style.durations
             && call.invocation.outcome != Outcome::Never
         {

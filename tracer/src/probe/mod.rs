@@ -21,7 +21,7 @@ use crate::perf::{Attr, Rings, Streams};
 use crate::selection::Selection;
 pub use crate::sys::bpf::Tasks;
 use crate::sys::bpf::{self, Plain};
-use crate::syscall::{CaptureOptions, Plans};
+use crate::syscall::{CaptureOptions, DescriptorCapture, Plans};
 
 pub struct Config {
     pub selection: Selection,
@@ -60,37 +60,46 @@ pub struct Probe {
 
 impl Probe {
     /// Attaches the programs. No thread is traced until [`Self::enrol`] or [`Self::expect_command`].
-    pub fn start(config: &Config) -> Result<(Self, Rings, Streams)> {
+    pub fn start(config: &Config, attaches: bool) -> Result<(Self, Rings, Streams)> {
         preflight::check()?;
         let mut programs = Programs::open(&tables::settings(config), tables::map_sizes(config))?;
+        let threshold = config.selection.explain.and(config.selection.slow);
+        let has_signals = config.selection.signals != 0;
+        // The exit of a thread comes first, so that none is ever followed without it.
+        let hooks = wanted([
+            ("sched_process_exit", true),
+            ("sched_process_exec", true),
+            ("sched_process_fork", true),
+            ("signal_generate", has_signals),
+            ("signal_deliver", has_signals),
+            ("sched_switch", threshold.is_some()),
+            ("sched_waking", threshold.is_some()),
+            ("sys_exit", true),
+            ("sys_enter", true),
+        ]);
+        let others = wanted([
+            ("introduce", true),
+            ("flush", true),
+            ("describe", config.capture.descriptors != DescriptorCapture::None),
+            ("keep_targets", config.mappings),
+            ("enrol", attaches),
+            ("inspect", threshold.is_some()),
+            ("profile", threshold.is_some()),
+        ]);
+        programs.load(&[&["sys_exit"], &hooks[..], &others].concat())?;
+
         let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         let (rings, streams) = open_rings(config, &cpus, &programs)?;
-
         let plans = Plans::compile(&tables::ABIS, &config.selection.calls, &config.capture);
-        let mut tables: Array<_, _> = programs.take_map("TABLES")?;
-        tables.set(0, Plain(*tables::tables(config, &plans)?), 0)?;
-        for name in ["introduce", "flush", "describe", "enrol", "keep_targets"] {
-            programs.load(name)?;
-        }
-        // The exit comes first, so that no thread is ever followed without it.
-        for name in ["sched_process_exit", "sched_process_exec", "sched_process_fork"] {
-            programs.attach(name)?;
-        }
-        if config.selection.signals != 0 {
-            programs.attach("signal_generate")?;
-            programs.attach("signal_deliver")?;
-        }
-        let mut clocks = Vec::new();
-        if let Some(threshold) = config.selection.explain.and(config.selection.slow) {
-            programs.load("inspect")?;
-            programs.load("profile")?;
-            programs.attach("sched_switch")?;
-            programs.attach("sched_waking")?;
-            clocks = clocks::start(&cpus, threshold, programs.fd("profile")?)?;
-        }
-        programs.attach("sys_exit")?;
-        programs.attach("sys_enter")?;
-        programs.finish_loading();
+        programs.take_map::<Array<_, _>>("TABLES")?.set(
+            0,
+            Plain(*tables::tables(config, &plans)?),
+            0,
+        )?;
+        hooks.into_iter().try_for_each(|name| programs.attach(name))?;
+        let clocks =
+            threshold.map(|threshold| clocks::start(&cpus, threshold, programs.fd("profile")?));
+        let clocks = clocks.transpose()?.unwrap_or_default();
         programs.run("introduce", &[0], None)?;
         let probe = Self {
             threads: programs.take_map("THREADS")?,
@@ -198,6 +207,11 @@ impl Probe {
     pub fn cpu_count(&self) -> usize {
         self.cpus.len()
     }
+}
+
+/// Only the programs that the flags need are loaded.
+fn wanted<const N: usize>(programs: [(&'static str, bool); N]) -> Vec<&'static str> {
+    programs.into_iter().filter_map(|(name, is_needed)| is_needed.then_some(name)).collect()
 }
 
 fn is_offline(error: &anyhow::Error) -> bool {

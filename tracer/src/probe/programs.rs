@@ -3,11 +3,12 @@
 //! Everything here hangs on descriptors of this process. However it ends, nothing stays behind.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Map, MapError};
 use aya::programs::{Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
-use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
+use aya::{Btf, BtfError, Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use tracer_ebpf::settings::Settings;
 use tracer_ebpf::state::BATCHES_PER_CPU;
@@ -17,8 +18,6 @@ use crate::sys::bpf::{self, Plain};
 
 pub struct Programs {
     object: Ebpf,
-    /// Only until the programs are loaded: it takes megabytes.
-    kernel_types: Option<Btf>,
     log: Option<EbpfLogger<&'static dyn log::Log>>,
     attached: Vec<&'static str>,
 }
@@ -29,10 +28,7 @@ impl Programs {
         settings: &Settings,
         sizes: impl IntoIterator<Item = (&'static str, u32)>,
     ) -> Result<Self> {
-        let raw_types = preflight::read_btf()?;
-        let offsets = btf::offsets(&raw_types)?;
-        let kernel_types = Btf::parse(&raw_types, Endianness::default())?;
-        drop(raw_types);
+        let offsets = btf::offsets(&preflight::read_btf()?)?;
         let cpus = aya::util::nr_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         let is_debugging = log::log_enabled!(log::Level::Debug);
         let (mut loader, settings, level) =
@@ -50,30 +46,26 @@ impl Programs {
             .load(tracer_ebpf::OBJECT)
             .map_err(|error| refusal("the tracer's maps", error.into()))?;
         let log = is_debugging.then(|| EbpfLogger::init(&mut object)).transpose()?;
-        Ok(Self { object, kernel_types: Some(kernel_types), log, attached: Vec::new() })
+        Ok(Self { object, log, attached: Vec::new() })
     }
 
-    pub fn load(&mut self, name: &str) -> Result<()> {
-        let types = self.kernel_types.as_ref().context("a program is loaded too late")?;
-        let program = self.object.program_mut(name).with_context(|| missing(name))?;
-        match program {
-            Program::BtfTracePoint(program) => program.load(name, types),
-            Program::Iter(program) => program.load("task", types),
-            Program::RawTracePoint(program) => program.load(),
-            Program::PerfEvent(program) => program.load(),
-            _ => Err(ProgramError::UnexpectedProgramType),
-        }
-        .map_err(|error| refusal(name, error.into()))?;
-        if log::log_enabled!(log::Level::Debug) {
-            let checked = program.info()?.verified_instruction_count().unwrap_or(0);
-            log::debug!("the verifier accepted {name} after {checked} instructions");
-        }
-        Ok(())
+    /// Verifying is most of the tracer's start-up, so two threads share it, in the order given.
+    pub fn load(&mut self, names: &[&str]) -> Result<()> {
+        let mut programs: Vec<_> =
+            self.object.programs_mut().filter(|(name, _)| names.contains(name)).collect();
+        programs.sort_by_key(|(name, _)| names.iter().position(|wanted| wanted == name));
+        let (queue, types) = (Mutex::new(programs.into_iter()), OnceLock::new());
+        let next = || queue.lock().ok()?.next();
+        let work =
+            || std::iter::from_fn(next).try_for_each(|(name, program)| load(name, program, &types));
+        std::thread::scope(|scope| {
+            let helper = std::thread::Builder::new().spawn_scoped(scope, work)?;
+            work().and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
     }
 
-    /// Loads a program and attaches it to the tracepoint that it is named after.
+    /// Attaches a program to the tracepoint that it is named after.
     pub fn attach(&mut self, name: &'static str) -> Result<()> {
-        self.load(name)?;
         match self.object.program_mut(name) {
             Some(Program::BtfTracePoint(program)) => program.attach().map(drop),
             Some(Program::RawTracePoint(program)) => program.attach(name).map(drop),
@@ -82,10 +74,6 @@ impl Programs {
         .map_err(|error| refusal(name, error.into()))?;
         self.attached.push(name);
         Ok(())
-    }
-
-    pub fn finish_loading(&mut self) {
-        self.kernel_types = None;
     }
 
     /// Detaches all programs, and returns those that the kernel ever skipped, with the count.
@@ -116,7 +104,7 @@ impl Programs {
         Ok(self.object.program(name).with_context(|| missing(name))?.fd()?.as_fd())
     }
 
-    /// A map is taken only once the programs are loaded, or else must be kept until they are.
+    /// A map is taken only once the programs are loaded.
     pub fn take_map<M: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<M> {
         Ok(self.object.take_map(name).with_context(|| missing(name))?.try_into()?)
     }
@@ -134,6 +122,24 @@ impl Programs {
             log.flush();
         }
     }
+}
+
+/// The kernel's types take megabytes and milliseconds, and only some programs need them.
+fn load(name: &str, program: &mut Program, types: &OnceLock<Result<Btf, BtfError>>) -> Result<()> {
+    let types = || types.get_or_init(Btf::from_sys_fs).as_ref().map_err(|error| anyhow!("{error}"));
+    match program {
+        Program::BtfTracePoint(program) => program.load(name, types()?),
+        Program::Iter(program) => program.load("task", types()?),
+        Program::RawTracePoint(program) => program.load(),
+        Program::PerfEvent(program) => program.load(),
+        _ => Err(ProgramError::UnexpectedProgramType),
+    }
+    .map_err(|error| refusal(name, error.into()))?;
+    if log::log_enabled!(log::Level::Debug) {
+        let checked = program.info()?.verified_instruction_count().unwrap_or(0);
+        log::debug!("the verifier accepted {name} after {checked} instructions");
+    }
+    Ok(())
 }
 
 fn missing(name: &str) -> String {

@@ -34,7 +34,7 @@ pub use debuginfod::Debuginfod;
 pub use elf::Layout;
 pub use frame::{Cut, Frame, Name, Stack, StackId};
 pub use jit::{JIT_HINT, is_generated, is_jit_name};
-pub use kallsyms::{Kallsyms, KernelSymbol};
+pub use kallsyms::Kallsyms;
 pub use locate::open_regular;
 pub use registers::{Registers, Snapshot};
 pub use rule::Machine;

@@ -6,5 +6,6 @@ pub mod interfaces;
 pub mod own_registers;
 pub mod perf_event;
 pub mod process;
+pub mod readiness;
 pub mod ring;
 pub mod tsc;

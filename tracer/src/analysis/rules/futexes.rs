@@ -48,6 +48,8 @@ pub fn judge(wait: &Wait<'_>) -> Option<Judgement> {
         .why
         .busy_waker()
         .is_some_and(|task| matches!(task.meanwhile, Some(Activity::Computing(_))));
+    // Runtimes build both locks and queues on semaphores. It is a lock if its waker was busy.
+    let is_held_semaphore = has(&SEMAPHORES) && is_waker_at_work;
     Some(if has(&LOCKS) || has(&LOCKS_THAT_PARK) || LOCK_PI.contains(&(command & COMMAND_MASK)) {
         Judgement::Stall(Cause::Lock)
     } else if wait.call.invocation.outcome == Outcome::Returned(-i64::from(libc::ETIMEDOUT)) {
@@ -56,10 +58,9 @@ pub fn judge(wait: &Wait<'_>) -> Option<Judgement> {
         Judgement::Idle(Idle::Join)
     } else if has(&CONDITIONS) {
         Judgement::Idle(Idle::Condition)
-    // Runtimes build both locks and queues on semaphores. It is a lock if its waker was busy.
-    } else if has(&SEMAPHORES) && is_waker_at_work {
-        Judgement::Stall(Cause::Lock)
-    } else if (command & COMMAND_MASK, value as u32, timeout) == (WAIT, CONTENDED, 0) {
+    } else if is_held_semaphore
+        || (command & COMMAND_MASK, value as u32, timeout) == (WAIT, CONTENDED, 0)
+    {
         Judgement::Stall(Cause::Lock)
     } else {
         Judgement::Idle(Idle::Condition)

@@ -78,7 +78,7 @@ impl Inquiry {
                 }
             }
             kind::CALL | kind::CALL_PENDING if !item.has(item::Call::CONTEXT) => {
-                drop(self.find_other_end(item))
+                self.find_other_end(item);
             }
             _ => {}
         }
