@@ -81,7 +81,7 @@ impl Probe {
             ("introduce", true),
             ("flush", true),
             ("describe", config.capture.descriptors != DescriptorCapture::None),
-            ("keep_targets", config.mappings),
+            ("keep_targets", true),
             ("enrol", attaches),
             ("inspect", threshold.is_some()),
             ("profile", threshold.is_some()),
