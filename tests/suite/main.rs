@@ -26,4 +26,5 @@ mod signals;
 mod stack_selection;
 mod stacks;
 mod summary;
+mod views;
 mod why;

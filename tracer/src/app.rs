@@ -10,7 +10,7 @@ use anyhow::Result;
 use crate::cli::{Args, Config, Unrecorded, Usage};
 use crate::event::Misspelt;
 use crate::live::{Feed, Session};
-use crate::output::{Output, ReaderGone, Recorder};
+use crate::output::{Diversion, Output, ReaderGone, Recorder};
 use crate::replay::Recording;
 use crate::sys::process::{Inheritance, die_of};
 use crate::trace::{self, Trace};
@@ -37,15 +37,18 @@ fn run(args: &Args) -> Result<ExitCode> {
         return replay(args, path, inheritance);
     }
     let Config { live, trace, output } = Config::new(args, None)?;
-    let session = Session::prepare(live, inheritance)?;
+    let mut session = Session::prepare(live, inheritance)?;
     let opened = output.open(inheritance)?;
     let create = |path| Recorder::create(path, &output.opener);
     let recorder = args.views.record.as_deref().map(create).transpose()?;
+    let on_screen = session.command().filter(|_| output.top.is_some());
+    let diversion = on_screen.map(|command| Diversion::new(command, &output.opener)).transpose()?;
     let (traced, mut command) =
         session.run(|feed| show(&feed, trace, recorder, Output::new(output, opened)))?;
     // The command may run for a long time yet, so a failure is told before waiting for it.
     let failure = traced.err().filter(|error| !error.is::<ReaderGone>()).map(|error| fail(&error));
     let status = command.as_mut().map(Child::wait).transpose()?;
+    drop(diversion);
     Ok(failure.unwrap_or_else(|| status.map_or(ExitCode::SUCCESS, end_like)))
 }
 

@@ -43,6 +43,8 @@ enum Task {
     /// The program that the benchmarks trace
     #[command(hide = true)]
     Load(bench::load::Options),
+    /// Install the tools from PyPI, and print the directory of their executables
+    PythonTools,
     /// Rebuild the checked-in eBPF objects
     Ebpf(ebpf::Options),
 }
@@ -79,6 +81,7 @@ fn perform(task: Task) -> Result<()> {
         Task::Vm(options) => vm::main(&sh, options),
         Task::Bench(options) => bench::main(&sh, options),
         Task::Load(options) => bench::load::main(options),
+        Task::PythonTools => test::python_tools(&sh).map(|tools| println!("{}", tools.display())),
         Task::Ebpf(options) => ebpf::main(&sh, options),
     }
 }

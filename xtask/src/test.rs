@@ -14,9 +14,17 @@ const NEWER_STRACE: &str = "7.2";
 /// Debian 12's Go has an older layout of its tables, and its Python no `-X perf`.
 const NEWER_GO: &str = "1.26.3";
 const NEWER_PYTHON: &str = "3.12";
-/// Programs that read strace's output, and so must read ours; then what they depend on.
-const PYTHON_TOOLS: &[&str] =
-    &["strace-process-tree==1.5.3", "strace-parser==0.2.0", "lark-parser==0.12.0"];
+/// Programs that read strace's output, and so must read ours; then what they depend on;
+/// Perfetto's definitions; and the checkers of our own Python.
+const PYTHON_TOOLS: &[&str] = &[
+    "strace-process-tree==1.5.3",
+    "strace-parser==0.2.0",
+    "lark-parser==0.12.0",
+    "perfetto==0.59.1",
+    "protobuf==7.37.1",
+    "mypy==2.5.0",
+    "ruff==0.17.8",
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -78,7 +86,7 @@ pub fn suite_variables(sh: &Shell) -> Result<BTreeMap<String, PathBuf>> {
     Ok(variables)
 }
 
-fn python_tools(sh: &Shell) -> Result<PathBuf> {
+pub fn python_tools(sh: &Shell) -> Result<PathBuf> {
     let python = cmd!(sh, "python3 --version").read()?;
     let name = cache::name("python-tools", (python, PYTHON_TOOLS));
     let venv = cache::entry(&name, |venv| {

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Parser, ValueEnum};
+use clap::{ArgAction, ColorChoice, Parser, ValueEnum};
 use tracer_ebpf::state::MAX_CONTEXT;
 
 use super::qualifiers::{self, Pids, Qualifier, StackCondition, Timestamps, long};
 use super::{lacking, replay};
 use crate::event::{BranchKind, Spec};
-use crate::output::{FileView, HistogramBy, Precision, SortBy};
+use crate::output::{FileView, HistogramBy, Perfetto, Precision, SortBy};
 
 const EXAMPLES: &str = "\
 Traces a program's system calls with eBPF, without ever stopping it.
@@ -178,6 +178,17 @@ pub struct Views {
     /// implies -f
     #[arg(long, value_name = "FILE", value_parser = replay::file_to_record)]
     pub record: Option<PathBuf>,
+    /// A live view on the whole terminal: rates, latencies, calls in progress and slow calls;
+    /// implies -f
+    #[arg(long, conflicts_with = "dump")]
+    pub top: bool,
+    /// A timeline for Perfetto's viewer, in place of the lines unless -o or --json is given;
+    /// implies -f
+    #[arg(long, value_name = "FILE", conflicts_with = "dump")]
+    pub perfetto: Option<PathBuf>,
+    /// When to use colour; auto is on a terminal, unless NO_COLOR is set
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    pub color: ColorChoice,
     /// JSON Lines in place of the text
     #[arg(long)]
     pub json: bool,
@@ -208,13 +219,13 @@ pub struct Views {
 impl Views {
     /// The views that write a file of their own.
     pub fn files(&self) -> Vec<FileView> {
-        let asked: [Option<FileView>; 0] = [];
+        let asked = [self.perfetto.clone().map(|path| FileView { path, start: Perfetto::start })];
         asked.into_iter().flatten().collect()
     }
 
     /// Whether a view has a file or a screen of its own, and takes the calls one by one.
     pub fn has_own_view(&self) -> bool {
-        !self.files().is_empty()
+        self.top || !self.files().is_empty()
     }
 }
 

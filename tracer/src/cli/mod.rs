@@ -4,6 +4,7 @@ mod args;
 mod lacking;
 mod qualifiers;
 mod replay;
+mod terminal;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -88,6 +89,7 @@ impl Config {
                 "--context shows the calls before a slow or failed one: give --slow, --why or -Z too"
             )
         );
+        let top = terminal::top(args, replayed, has_lines, &mut selection)?;
         let format = match (views.dump, views.json) {
             (true, _) => Format::Dump,
             (_, true) => Format::Json,
@@ -113,11 +115,19 @@ impl Config {
             args.selection.stacks > 1 || args.selection.stack_trace == Some(StackDetail::Source);
         // A recording holds what the lines need, also if this run shows none.
         let is_kept = views.record.is_some();
-        let is_swept = is_kept && selection.is_decided_at_entry();
         let shows_calls = has_lines || is_kept || views.has_own_view();
+        let swept = match announce {
+            _ if !selection.is_decided_at_entry() => announce,
+            _ if is_kept || views.top => Announce::Always,
+            Announce::Never if views.perfetto.is_some() => Announce::AtEnds,
+            _ => announce,
+        };
         let mut config = Self {
             trace: trace::Options {
-                sieve: trace::Sieve { announce: Some(announce), ..Default::default() },
+                sieve: trace::Sieve {
+                    announce: Some(if views.has_own_view() { swept } else { announce }),
+                    ..Default::default()
+                },
                 build_ids: Default::default(),
                 end: None,
                 caveat: None,
@@ -131,7 +141,7 @@ impl Config {
                 attach,
                 events,
                 limit: source.limit,
-                announce: if is_swept { Announce::Always } else { announce },
+                announce: swept,
                 probe: probe_config(args, selection, &decoding, shows_calls),
             },
             output: output::Config {
@@ -145,6 +155,7 @@ impl Config {
                 shows_idle: args.selection.idle || !args.selection.why,
                 branches: views.branches,
                 file_views: views.files(),
+                top,
                 chatter,
                 decoding,
             },
@@ -295,7 +306,9 @@ fn probe_config(
     has_lines: bool,
 ) -> probe::Config {
     let mut capture = CaptureOptions::from(decoding);
-    if !selection.paths.is_empty() || args.views.hist == Some(HistogramBy::File) {
+    let is_by_file = args.views.hist == Some(HistogramBy::File)
+        || (args.views.top && args.source.replay.is_none());
+    if !selection.paths.is_empty() || is_by_file {
         capture.descriptors = DescriptorCapture::AtCall;
     } else if selection.explain.is_some() && capture.descriptors == DescriptorCapture::None {
         capture.descriptors = DescriptorCapture::AtExit;
@@ -379,6 +392,7 @@ fn text_style(
             .or((lines.durations || selection.slow.is_some()).then_some(Precision::Us)),
         exits: !quiet.contains(Quiet::EXIT) && selection.explain.is_none(),
         signals: if selection.explain.is_some() { u64::MAX } else { selection.signals },
+        colour_from: terminal::colours_lines(args, destination).then(|| terminal::slow(selection)),
         is_brief: args.selection.why && !args.selection.has_stacks(),
     }
 }

@@ -102,6 +102,10 @@ impl Session {
         })
     }
 
+    pub fn command(&mut self) -> Option<&mut std::process::Command> {
+        self.command.as_mut()
+    }
+
     /// Traces until the targets are gone, the time is up, a signal comes or `consume` gives up.
     /// Returns how that went, and the command, which may be running on untraced.
     pub fn run(

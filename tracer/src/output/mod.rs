@@ -1,16 +1,19 @@
 //! The views: records and events go in, bytes come out.
 
 mod branches;
+mod colour;
 pub mod dump;
 mod histogram;
 mod json;
 mod leader;
 mod notices;
+mod perfetto;
 mod record;
 mod samples;
 mod sink;
 mod summary;
 mod text;
+mod top;
 mod trail;
 mod view;
 mod why_json;
@@ -28,6 +31,7 @@ use json::{Json, Line};
 pub use leader::{Clock, Precision, Style as LeaderStyle, ThreadPrefix};
 pub use notices::Chatter;
 use notices::{Notice, Notices};
+pub use perfetto::Perfetto;
 pub use record::Recorder;
 use sink::Sink;
 pub use sink::{Destination, Opener, ReaderGone};
@@ -35,6 +39,8 @@ pub use summary::SortBy;
 use summary::Summary;
 pub use text::Style as TextStyle;
 use text::Text;
+pub use top::{Diversion, Options as TopOptions};
+use top::{Screen, Top};
 pub use view::FileView;
 use view::View;
 
@@ -60,6 +66,7 @@ pub struct Config {
     pub shows_idle: bool,
     pub branches: Option<BranchKind>,
     pub file_views: Vec<FileView>,
+    pub top: Option<TopOptions>,
     pub chatter: Chatter,
     pub decoding: decode::Options,
 }
@@ -90,6 +97,8 @@ pub struct Output {
     notices: Notices,
     views: Vec<Box<dyn View>>,
     report: Option<Report>,
+    /// While `--top` has the screen, what is to be said on standard error afterwards.
+    held: Option<Vec<u8>>,
 }
 
 /// All that the views write to.
@@ -97,21 +106,28 @@ pub struct Opened {
     sink: Sink,
     /// One for each of [`Config::file_views`].
     files: Vec<File>,
+    screen: Option<Screen>,
 }
 
 impl Config {
     pub fn open(&self, inheritance: Inheritance) -> Result<Opened> {
+        let screen = self.top.as_ref().map(|_| Screen::open()).transpose()?;
         let files = self.file_views.iter().map(|view| self.opener.open(&view.path, false));
         let files = files.collect::<Result<_>>()?;
         let sink = Sink::open(self.destination.clone(), self.opener.clone(), inheritance)?;
-        Ok(Opened { sink, files })
+        Ok(Opened { sink, files, screen })
     }
 }
 
 impl Output {
-    pub fn new(config: Config, Opened { sink, files }: Opened) -> Self {
+    pub fn new(config: Config, Opened { sink, files, screen }: Opened) -> Self {
         let views = config.file_views.iter().zip(files);
-        let views = views.map(|(view, file)| (view.start)(file, &config)).collect();
+        let mut views: Vec<_> = views.map(|(view, file)| (view.start)(file, &config)).collect();
+        let held = screen.is_some().then(Vec::new);
+        // Last, because it may wait for the user before it is finished.
+        if let Some((options, screen)) = config.top.zip(screen) {
+            views.push(Box::new(Top::new(options, config.decoding.clone(), screen)));
+        }
         let lines = match config.format {
             Format::Text(style) if config.has_lines => {
                 Lines::Text(Text::new(style, config.decoding).into())
@@ -133,6 +149,7 @@ impl Output {
             notices: Notices::new(config.chatter),
             views,
             report: None,
+            held,
         }
     }
 
@@ -151,14 +168,17 @@ impl Output {
     /// Whether lines may be running over the terminal.
     pub fn is_on_screen(&self) -> bool {
         use Destination::*;
-        !matches!(self.lines, Lines::None)
-            && matches!(self.sink.destination(), StandardError | Command(_))
+        let has_lines = !matches!(self.lines, Lines::None);
+        self.held.is_some()
+            || (has_lines && matches!(self.sink.destination(), StandardError | Command(_)))
     }
 
     pub fn close(self) -> Result<()> {
         // Each view is finished, also if another one fails.
         let finished = self.views.into_iter().map(|view| view.finish(self.report.as_ref()));
-        finished.fold(Ok(()), Result::and).and(self.sink.close())
+        let finished = finished.fold(Ok(()), Result::and);
+        say(&mut None, &self.held.unwrap_or_default());
+        finished.and(self.sink.close())
     }
 
     /// A notice goes to standard error, and must not break the lines if they go there too.
@@ -180,8 +200,7 @@ impl Output {
         if is_shared {
             self.sink.buffer.extend(line.as_bytes());
         } else {
-            // The trace goes on even if no one hears this.
-            let _ = std::io::stderr().write_all(line.as_bytes());
+            say(&mut self.held, line.as_bytes());
         }
         Ok(())
     }
@@ -239,8 +258,7 @@ impl Output {
             self.sink.buffer.extend(text.as_bytes());
         }
         if matches!(self.sink.destination(), Destination::File(_) | Destination::Command(_)) {
-            // The file has them even if no one hears this.
-            let _ = std::io::stderr().write_all(text.trim_start().as_bytes());
+            say(&mut self.held, text.trim_start().as_bytes());
         }
         Ok(())
     }
@@ -256,6 +274,14 @@ impl Output {
             _ => {}
         }
         Ok(())
+    }
+}
+
+/// To standard error, now or later. The trace goes on even if no one hears it.
+fn say(held: &mut Option<Vec<u8>>, text: &[u8]) {
+    match held {
+        Some(held) => held.extend(text),
+        None => _ = std::io::stderr().write_all(text),
     }
 }
 
@@ -288,6 +314,11 @@ impl Observer for Output {
         // After the warnings, because `end` is the last line.
         if let Lines::Json(json) = &mut self.lines {
             json.show(event, verdict.as_ref(), &mut self.sink)?;
+        }
+        if let Some(held) = &mut self.held
+            && self.sink.is_to_standard_error()
+        {
+            held.append(&mut self.sink.buffer);
         }
         if let Event::Tick(_) = event { self.sink.flush() } else { self.sink.flush_if_full() }
     }

@@ -96,6 +96,13 @@ impl Sink {
         &self.destination
     }
 
+    /// Whether that is where the buffer is bound.
+    pub fn is_to_standard_error(&self) -> bool {
+        let is_common =
+            matches!(self.destination, Destination::FilePerThread(_)) && self.current.is_none();
+        is_common || self.destination == Destination::StandardError
+    }
+
     /// What follows is about this thread, or about none.
     #[inline]
     pub fn select(&mut self, thread: Option<Tid>) -> Result<()> {

@@ -12,7 +12,7 @@ use tracer_ebpf::plan::BYTE_BUDGET;
 
 use super::leader::{self, Leader, Precision, Subject, write_seconds};
 use super::sink::{Destination, Sink};
-use super::why_text;
+use super::{colour, why_text};
 use crate::analysis::Verdict;
 use crate::capture::Outcome;
 use crate::decode::{self, text::Split};
@@ -20,7 +20,7 @@ use crate::human::Nanos;
 use crate::ids::{Tid, Time};
 use crate::stack::Stack;
 use crate::syscall;
-use crate::trace::{Call, Event, Exit, Lost, Signal, Why};
+use crate::trace::{Call, Event, Exit, Lost, Signal, Timing, Why};
 
 /// How long a signal waits for the call that it arrived in.
 const SIGNAL_PATIENCE_NS: u64 = 20_000_000;
@@ -37,6 +37,8 @@ pub struct Style {
     pub signals: u64,
     /// Of spans that are alike only the first is explained, and its stack takes one line.
     pub is_brief: bool,
+    /// In colour, the duration from which a call stands out as slow.
+    pub colour_from: Option<std::time::Duration>,
 }
 
 /// A call whose first half has been written.
@@ -92,6 +94,7 @@ impl Text {
                     " <stuck for at least {} ...>",
                     Nanos(call.exited.since(call.entered))
                 )?;
+                self.paint(colour::SLOW, split + 1, &mut sink.buffer);
                 self.explain(call.why.as_ref().zip(verdict), call.stack.as_deref(), true, sink);
             }
             Event::Gap(gap) => {
@@ -104,12 +107,14 @@ impl Text {
                     },
                     sink,
                 )?;
+                let start = sink.buffer.len();
                 let so_far = if gap.unfinished { " so far" } else { "" };
                 writeln!(
                     sink.buffer,
                     "--- gap of {} between calls{so_far} ---",
                     Nanos(gap.until.since(gap.since))
                 )?;
+                self.paint(colour::SLOW, start, &mut sink.buffer);
                 let stack = gap.why.hot.as_ref().and_then(|hot| hot.user.as_deref());
                 self.explain(Some(&gap.why).zip(verdict), stack, false, sink);
             }
@@ -140,7 +145,9 @@ impl Text {
             Event::LostSamples(lost) => {
                 sink.select(None)?;
                 self.interrupt(sink);
+                let start = sink.buffer.len();
                 writeln!(sink.buffer, "+++ lost {} samples of {} +++", lost.samples, lost.event)?;
+                self.paint(colour::LOSS, start, &mut sink.buffer);
             }
             Event::Exit(exit) => self.exit(&exit, sink)?,
             Event::Vanished(thread) => {
@@ -166,6 +173,13 @@ impl Text {
         if let Some(tid) = self.open.take() {
             sink.buffer.extend(b" <unfinished ...>\n");
             self.begun.entry(tid).and_modify(|begun| begun.open_line = None);
+        }
+    }
+
+    #[inline]
+    fn paint(&self, style: anstyle::Style, start: usize, out: &mut Vec<u8>) {
+        if self.style.colour_from.is_some() {
+            colour::paint(style, start, out);
         }
     }
 
@@ -231,7 +245,12 @@ impl Text {
         let out = &mut sink.buffer;
         out.resize(out.len() + self.style.column.saturating_sub(width).max(1), b' ');
         out.extend(b"= ");
+        let mut start = out.len();
         decode::text::result(&call.invocation, &self.decoding, out);
+        if self.style.colour_from.is_some() && call.invocation.outcome.errno().is_some() {
+            colour::paint(colour::ERROR, start, out);
+            start = out.len() + 1;
+        }
         if call.cut {
             write!(out, " /* cut at {} KiB */", BYTE_BUDGET >> 10)?;
         }
@@ -247,6 +266,13 @@ impl Text {
                 None => out.extend(b"unavailable"),
             }
             out.push(b'>');
+        }
+        if let Some(slow) = self.style.colour_from
+            && call.timing != Timing::Unknown
+            && u128::from(call.exited.since(call.entered)) >= slow.as_nanos()
+            && start < out.len()
+        {
+            colour::paint(colour::SLOW, start, out);
         }
         out.push(b'\n');
         decode::text::data_dump(&call.invocation, &self.decoding, out);
@@ -314,12 +340,16 @@ impl Text {
             Subject { tid: signal.thread.tid, time: signal.time, number: None, instruction: None };
         let name = decode::text::signal_name(signal.number());
         self.start_line(subject, sink)?;
+        let start = sink.buffer.len();
         write!(sink.buffer, "--- {name} ")?;
         decode::text::signal_info(&signal.info, &self.decoding, &mut sink.buffer);
         sink.buffer.extend(b" ---\n");
+        self.paint(colour::LIFE, start, &mut sink.buffer);
         if signal.stops {
             self.start_line(subject, sink)?;
+            let start = sink.buffer.len();
             writeln!(sink.buffer, "--- stopped by {name} ---")?;
+            self.paint(colour::LIFE, start, &mut sink.buffer);
         }
         Ok(())
     }
@@ -345,7 +375,9 @@ impl Text {
                 Subject { tid, time: exit.time, number: None, instruction: None },
                 sink,
             )?;
+            let start = sink.buffer.len();
             writeln!(sink.buffer, "+++ {what} +++")?;
+            self.paint(colour::LIFE, start, &mut sink.buffer);
         }
         self.threads = self.threads.saturating_sub(1);
         Ok(())
@@ -356,7 +388,9 @@ impl Text {
         self.interrupt(sink);
         for (count, what) in [(calls, "calls"), (others, "other events")] {
             if count != 0 {
+                let start = sink.buffer.len();
                 writeln!(sink.buffer, "+++ lost {count} {what} +++")?;
+                self.paint(colour::LOSS, start, &mut sink.buffer);
             }
         }
         Ok(())
@@ -364,7 +398,7 @@ impl Text {
 }
 
 /// Writes `name(arguments)`, and returns where in `out` its first half ends.
-fn write_call(call: &Call<'_>, decoding: &decode::Options, out: &mut Vec<u8>) -> usize {
+pub(super) fn write_call(call: &Call<'_>, decoding: &decode::Options, out: &mut Vec<u8>) -> usize {
     if !call.has_args {
         // Writing to a vector cannot fail.
         let _ = write!(out, "{}(...)", syscall::name(call.invocation.abi, call.invocation.number));

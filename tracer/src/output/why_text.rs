@@ -29,8 +29,8 @@ fn evidence(label: &str, stack: Option<&Stack>, room: usize, out: &mut String) {
     }
 }
 
-/// The lines under a slow call or a gap.
-pub fn explanation(why: &Why, verdict: &Verdict, is_stuck: bool) -> String {
+/// Where a span's time went, and who had a part in it.
+pub fn summary(why: &Why, verdict: &Verdict, is_stuck: bool) -> String {
     let times = &why.times;
     let parts = [
         (times.running, "running"),
@@ -66,8 +66,13 @@ pub fn explanation(why: &Why, verdict: &Verdict, is_stuck: bool) -> String {
         peer.map(|peer| format!("the other end is {peer}")),
         verdict.lock_holder.map(|holder| format!("the lock {held} by {holder}")),
     ];
+    clauses.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+/// The lines under a slow call or a gap.
+pub fn explanation(why: &Why, verdict: &Verdict, is_stuck: bool) -> String {
     let mut out = String::new();
-    wrap(&clauses.into_iter().flatten().collect::<Vec<_>>().join("; "), "   ", &mut out);
+    wrap(&summary(why, verdict, is_stuck), "   ", &mut out);
     evidence("kernel:", why.kernel_stack().map(|stack| &**stack), KERNEL_ROOM, &mut out);
     out
 }

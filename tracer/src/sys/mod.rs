@@ -8,4 +8,5 @@ pub mod perf_event;
 pub mod process;
 pub mod readiness;
 pub mod ring;
+pub mod terminal;
 pub mod tsc;

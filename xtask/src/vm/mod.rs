@@ -16,7 +16,8 @@ use crate::{
 use kernel::{KERNELS, Kernel};
 
 /// Modules of the suite that run large programs, and would take too long under emulation.
-const TOO_HEAVY: &[&str] = &["differential::", "incidents::", "replay::jit", "stacks::runtimes::"];
+const TOO_HEAVY: &[&str] =
+    &["differential::", "incidents::", "replay::jit", "stacks::runtimes::", "views::"];
 /// Where the guest has its copies of our binaries: in memory, and within every user's reach.
 const BIN: &str = "/run/bin";
 
