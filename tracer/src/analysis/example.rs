@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::rc::Rc;
 
+use super::rules;
 use crate::capture::{Abi, Endpoints, Invocation, Outcome};
 use crate::decode::{self, Awaited};
 use crate::stack::Stack;
@@ -19,6 +20,7 @@ pub struct Example {
     pub peer: Option<Peer>,
     /// The start of what was sent, for a wait for its reply.
     pub request: Option<Request>,
+    /// The address of the lock's word.
     pub futex: Option<u64>,
     pub lock_holder: Option<Thread>,
     pub stack: Option<Rc<Stack>>,
@@ -72,7 +74,7 @@ impl Example {
             file: file_name(invocation),
             peer: (process.is_some() || address.is_some()).then_some(Peer { address, process }),
             request: awaited.and_then(|awaited| request(&awaited)),
-            futex: (conduct == Conduct::Futex).then_some(invocation.args[0]),
+            futex: (conduct == Conduct::Futex).then(|| rules::lock_word(invocation)).flatten(),
             lock_holder: mutex_owner.or(waking_thread.filter(|_| has_locked)).or(why.lock_holder),
             stack: call.stack.clone(),
             why: why.clone(),

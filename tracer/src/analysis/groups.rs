@@ -6,6 +6,7 @@ use super::finding::culprit;
 use super::{Cause, Example, Finding};
 use crate::capture::Abi;
 use crate::ids::{Pid, Tid};
+use crate::stack::StackId;
 use crate::tally::Tally;
 use crate::trace::{Comm, Hot, Waker};
 
@@ -16,7 +17,8 @@ const MAX_THREADS: usize = 1024;
 /// What the spans of a group have in common, besides their cause.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Likeness {
-    Lock(Pid, Option<u64>),
+    Lock(Pid, u64),
+    Stack(Pid, Option<StackId>),
     File(Option<Vec<u8>>),
     Address(std::net::SocketAddr),
     Call(Comm, Option<(Abi, u32)>),
@@ -42,7 +44,8 @@ pub struct Groups {
 fn likeness(cause: Cause, example: &Example) -> Likeness {
     let (thread, peer) = (example.thread, example.peer.clone().unwrap_or_default());
     match cause {
-        Cause::Lock => Likeness::Lock(thread.pid, example.futex),
+        Cause::Lock if let Some(word) = example.futex => Likeness::Lock(thread.pid, word),
+        Cause::Lock => Likeness::Stack(thread.pid, example.stack.as_ref().map(|stack| stack.id)),
         Cause::Reply | Cause::Connect if let Some(address) = peer.address => {
             Likeness::Address(address)
         }

@@ -40,7 +40,7 @@ impl Finding {
                 format!("waited {total} for the disk between calls{times}")
             }
             Cause::Disk => {
-                format!("waited {total} in {call}{on_file} for the disk, or uninterruptibly{times}")
+                format!("spent {total} in disk wait in {call}{on_file}{times}")
             }
             Cause::InKernel => format!("spent {total} on a CPU inside {call}{on_file}{times}"),
             Cause::Computing if is_faulting(example) => {
@@ -143,7 +143,8 @@ impl Finding {
         let wait = |wait: &Example| {
             let lock = match (&wait.file, wait.futex) {
                 (Some(file), _) => format!("the lock on {}", printable(file)),
-                (_, address) => format!("the mutex at {:#x}", address.unwrap_or(0)),
+                (_, Some(address)) => format!("the mutex at {address:#x}"),
+                _ => "a mutex".to_owned(),
             };
             let holder = wait
                 .lock_holder

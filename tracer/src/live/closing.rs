@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use tracer_ebpf::item::kind;
-use tracer_ebpf::state::{MAX_KEPT_CALLS, MAX_THREADS, MAX_TOTALS, Shared, Thread, phase};
+use tracer_ebpf::state::{MAX_KEPT_CALLS, MAX_THREADS, MAX_TOTALS, Thread, phase};
 use tracer_ebpf::why::{Gap, Totals};
 
 use super::queue::Sender;
@@ -39,9 +39,16 @@ pub fn send_totals(probe: &Probe, queue: &Sender, are_short: bool, now: Time) ->
     })
 }
 
-pub fn warnings(shared: &Shared, skipped: &[(&str, u64)]) -> Vec<String> {
+pub fn warnings(probe: &Probe, skipped: &[(&str, u64)]) -> Result<Vec<String>> {
+    let shared = probe.shared()?;
+    let online = aya::util::online_cpus().unwrap_or_default();
+    let new_cpus = online.iter().filter(|cpu| !probe.cpus().contains(cpu)).count() as u64;
     let full = |limit: u32| format!("the kernel's table holds {limit}, memory permitting");
     let missed = [
+        (
+            new_cpus,
+            "CPUs came online during the trace: the calls made there are missing".to_owned(),
+        ),
         (shared.threads_missed, format!("threads were not traced: {}", full(MAX_THREADS))),
         (shared.totals_missed, format!("short calls are in no total: {}", full(MAX_TOTALS))),
         (
@@ -63,5 +70,5 @@ pub fn warnings(shared: &Shared, skipped: &[(&str, u64)]) -> Vec<String> {
         .iter()
         .filter(|(count, _)| *count != 0)
         .map(|(count, what)| format!("{count} {what}"));
-    skipped.chain(missed).collect()
+    Ok(skipped.chain(missed).collect())
 }

@@ -140,7 +140,7 @@ impl Rounds {
         }
         self.drain();
         closing::send_totals(&self.probe, &self.queue, self.selection.explain.is_some(), now())?;
-        for text in closing::warnings(&self.probe.shared()?, &skipped) {
+        for text in closing::warnings(&self.probe, &skipped)? {
             self.note(now(), &Note::Warning(text));
         }
         let end = now();

@@ -3,7 +3,7 @@
 
 use super::Wait;
 use crate::analysis::cause::{Cause, Idle, Judgement};
-use crate::capture::{Outcome, Phase};
+use crate::capture::{Invocation, Outcome, Phase};
 use crate::ids::Tid;
 use crate::syscall::Conduct;
 use crate::trace::{Activity, Call};
@@ -13,9 +13,10 @@ const DEPTH: usize = 8;
 
 /// Parts of function names, in lower case and without underscores.
 const LOCKS: [&str; 5] = ["mutexlock", "mutexcondlock", "llllock", "rwlock", "mutex::lock"];
-const LOCKS_THAT_PARK: [&str; 6] = [
+const LOCKS_THAT_PARK: [&str; 7] = [
     "monitor::enter",
     "takegil",
+    "pyevalrestorethread",
     "lockslow",
     "lockcontended",
     "reentrantlock.lock",
@@ -65,6 +66,12 @@ pub fn judge(wait: &Wait<'_>) -> Option<Judgement> {
     } else {
         Judgement::Idle(Idle::Condition)
     })
+}
+
+/// The address that a mutex waits on. A lock that parks its waiters has one for each of them instead.
+pub fn lock_word(call: &Invocation<'_>) -> Option<u64> {
+    let command = call.args[1] & COMMAND_MASK;
+    (command == WAIT || LOCK_PI.contains(&command)).then_some(call.args[0])
 }
 
 /// The thread that a stuck call's lock word names: in the word itself for a robust or

@@ -7,7 +7,7 @@ mod requests;
 mod sockets;
 
 pub use backoff::is_contended;
-pub use futexes::mutex_owner;
+pub use futexes::{lock_word, mutex_owner};
 
 use super::cause::{Cause, Idle, Judgement};
 use crate::capture::Outcome;
