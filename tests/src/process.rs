@@ -3,6 +3,8 @@
 //! Each child leads a process group of its own, and is reaped only on drop. Its id therefore stays
 //! its own, and killing the group can hit nothing but what the test started.
 
+#![expect(unsafe_code, reason = "resets signals between fork and exec")]
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -41,6 +43,15 @@ impl Process {
         };
         command.stdin(Stdio::piped()).stdout(output("stdout")).stderr(output("stderr"));
         let description = format!("{command:?}");
+        let reset_signals = || {
+            // SAFETY: no handler is installed.
+            _ = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT]
+                .map(|signal| unsafe { libc::signal(signal, libc::SIG_DFL) });
+            Ok(())
+        };
+        // A suite that is started in the background, or under nohup, has them ignored.
+        // SAFETY: `signal` may be called after a fork.
+        unsafe { command.pre_exec(reset_signals) };
         match command.process_group(0).spawn() {
             Ok(child) => Self { child, description, outputs },
             Err(error) => panic!("cannot start {description}: {error}"),

@@ -96,7 +96,8 @@ fn a_call_past_256_kib_is_marked_as_cut() {
             assert!(line.contains(&abridged(&string)), "{line}");
         }
         assert!(!line.contains("P*25600"), "{line}");
-        assert!(line.ends_with(&format!("{result} /* cut at 256 KiB */")), "{line}");
+        let line = line.strip_suffix(" /* cut at 256 KiB */").expect("the mark");
+        assert!(line.ends_with(result), "{line}");
         assert!(!line.contains(r#""""#), "{line}");
         assert_eq!(big_trace("--json", name, 16, 25_600).calls(name).pop().unwrap()["cut"], true);
         // A string that is shown in part must not pass for a whole one.

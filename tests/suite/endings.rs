@@ -91,3 +91,21 @@ fn the_command_outlives_a_killed_tracer() {
     tracing.release();
     wait_until("the command to go on", || tracing.stdout().contains("survived").then_some(()));
 }
+
+#[test]
+fn a_signal_that_the_command_sends_to_its_own_group_reaches_it_once_and_ends_nothing() {
+    let script = "trap 'echo got' TERM; kill -TERM 0; sleep 1; echo end";
+    let trace = tracer("-e trace=write").command(["sh", "-c", script]).run();
+    assert_eq!(trace.stdout, "got\nend\n");
+    trace.assert_line(r#"write(1, "end\n", 4) = 4"#);
+}
+
+#[test]
+fn under_nohup_a_hangup_does_not_end_the_trace() {
+    let mut tracing =
+        tracer("").under(["nohup"]).workload("on-cue sleep 1000 then close 700").start();
+    tracing.wait_for_stdout("ready");
+    tracing.signal(libc::SIGHUP);
+    tracing.release();
+    tracing.finish().assert_line("close(700) = -1 EBADF (Bad file descriptor)");
+}

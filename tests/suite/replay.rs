@@ -123,7 +123,7 @@ fn another_view_gives_what_it_would_have_live() {
 #[test]
 fn a_recording_of_why_has_the_totals_and_the_kernels_names_and_can_be_narrowed() {
     let tape = Tape::new();
-    let workload = "burn 30 then sleep 30 then getppid 1000 then sleep 400";
+    let workload = "compute 30 then sleep 30 then getppid 1000 then sleep 400";
     let live = tape.record("--why --stuck 100ms --context 3 --json").workload(workload).run();
     assert!(!live.of_type("gap").is_empty() && !live.of_type("stuck").is_empty(), "{live}");
     let asleep_in = live.calls("nanosleep")[1]["why"]["kernel_stack"].to_string();

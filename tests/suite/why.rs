@@ -189,3 +189,24 @@ fn a_thread_whose_cgroup_is_out_of_quota_is_found_throttled() {
     Process::output(Command::new("umount").arg(root.path()));
     assert_eq!(trace.of_type("finding")[0]["kind"], "throttled", "{trace}");
 }
+
+#[test]
+fn a_selection_is_not_said_to_be_everything() {
+    let trace = tracer("--why --slow 20s -e trace=openat").workload("close 700").run();
+    trace.assert_match("^Nothing that was selected was slow");
+}
+
+#[test]
+fn an_idle_wait_that_is_folded_is_context_and_does_not_hide_its_own() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let file = directory.path().join("lock").display().to_string();
+    let mut holder = Process::ready(&format!("hold-lock {file}"));
+    let workload = format!("close 700 then sleep 1000 then hold-lock {file}");
+    let mut tracing = tracer("--why --slow 900ms --context 3").workload(&workload).start();
+    tracing.wait_for_line("flock(");
+    holder.release();
+    tracing.release();
+    tracing
+        .finish()
+        .assert_match(r"close\(700\).*\n.* nanosleep\(.*\n.* openat\(.*\n.* flock\(.* = 0");
+}

@@ -119,6 +119,9 @@ impl Watch {
 pub struct Shared {
     /// The task whose next child is the command, or 0.
     pub launcher: u64,
+    /// The command's process, and when each signal below 16 was last sent to it.
+    pub command: u64,
+    pub signalled: [u64; 16],
     /// The tracer's pid namespace, and how deeply it is nested.
     pub namespace: u64,
     pub namespace_level: u64,

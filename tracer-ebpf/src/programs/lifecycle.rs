@@ -103,7 +103,7 @@ fn sched_process_fork(context: RawTracePointContext) -> u32 {
     thread.phase = phase::NEWBORN;
     spans::begin_off_cpu(&mut thread.watch, off_cpu::RUNQUEUE, time);
     if is_command {
-        (shared.launcher, thread.flags) = (0, Thread::LAUNCHING);
+        (shared.launcher, shared.command, thread.flags) = (0, thread.pid.into(), Thread::LAUNCHING);
     }
     debug!(&context, "following thread {} of process {}", thread.tid, thread.pid);
     announce(Context(context.as_ptr()), child, thread, creator.unwrap_or_default(), time);

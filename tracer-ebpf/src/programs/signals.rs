@@ -10,7 +10,7 @@ use tracer_ebpf::item::{Signal, kind};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::state::Thread;
 
-use crate::kernel::{Kernel, Task, now};
+use crate::kernel::{Kernel, Task, at_most, now};
 use crate::lifecycle::{SIGNAL_GROUP_EXIT, pid_of};
 use crate::maps::{setting, shared, thread_of};
 use crate::output::{Context, Single, header};
@@ -73,6 +73,11 @@ fn signal_deliver(context: RawTracePointContext) -> u32 {
 fn signal_generate(context: RawTracePointContext) -> u32 {
     let task = Kernel(context.arg(2));
     let Some(thread) = thread_of(task) else { return 0 };
+    if let Some(shared) = shared().filter(|shared| shared.command == u64::from(thread.pid))
+        && let signal @ ..16 = context.arg::<u32>(0) as usize
+    {
+        shared.signalled[at_most(signal, 15)] = now();
+    }
     let process = task.follow(Field::TaskSignal);
     let is_ending = process.get::<u32>(Field::SignalFlags) & SIGNAL_GROUP_EXIT != 0;
     let is_settled = match context.arg::<u32>(4) {

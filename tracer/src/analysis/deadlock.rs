@@ -1,32 +1,57 @@
-//! Looks for cycles among the threads that are still waiting for a lock as the trace ends.
+//! Looks for cycles among the threads that are still waiting for a lock as the trace ends, or as
+//! a signal ends them.
 
 use std::collections::BTreeMap;
 
-use super::cause::Judgement;
 use super::groups::Groups;
 use super::{Cause, Example, Finding};
-use crate::ids::Tid;
+use crate::ids::{Pid, Tid, Time};
+use crate::trace::Thread;
 
 #[derive(Default)]
 pub struct Waits {
     waits: BTreeMap<Tid, (Cause, Example)>,
+    /// Who held the lock when each thread's call was found stuck, and when that call was entered.
+    holders: BTreeMap<Tid, (Time, Thread)>,
 }
 
 impl Waits {
-    pub fn add(&mut self, judgement: Judgement, example: Example) {
-        if let Judgement::Stall(cause) = judgement {
-            self.waits.insert(example.thread.tid, (cause, example));
+    pub fn note_stuck(&mut self, entered: Time, example: &Example) {
+        self.holders
+            .extend(example.lock_holder.map(|holder| (example.thread.tid, (entered, holder))));
+    }
+
+    /// A wait that never got its lock: the trace ended, or a signal came, as when Ctrl-C ends a
+    /// command that is deadlocked.
+    pub fn add(&mut self, cause: Cause, entered: Time, mut example: Example) {
+        let stuck = self.holders.remove(&example.thread.tid).filter(|(since, _)| *since == entered);
+        example.lock_holder = example.lock_holder.or(stuck.map(|(_, holder)| holder));
+        self.waits.insert(example.thread.tid, (cause, example));
+    }
+
+    /// The thread has gone on to something else.
+    pub fn retire(&mut self, tid: Tid, groups: &mut Groups) {
+        if let Some((cause, wait)) = self.waits.remove(&tid) {
+            groups.add(cause, wait.why.times.duration(), 1, &wait);
         }
     }
 
     /// Each wait that is in no cycle goes to its group.
-    pub fn into_findings(mut self, groups: &mut Groups) -> Vec<Finding> {
+    pub fn into_findings(
+        mut self,
+        has_threads: impl Fn(Pid) -> bool,
+        groups: &mut Groups,
+    ) -> Vec<Finding> {
         let mut findings = Vec::new();
         while let Some(&first) = self.waits.keys().next() {
             // Each thread waits for one other, so a walk ends in a cycle or at a thread that is not here.
             let (mut path, mut next) = (Vec::new(), Some(first));
             while let Some((tid, wait)) = next.and_then(|tid| self.waits.remove_entry(&tid)) {
-                next = holder(&wait).filter(|&holder| holder != tid || wait.0 == Cause::Lock);
+                // A file lock's holder is a process, and another of its threads may yet release it.
+                let is_sure = |holder: &Thread| {
+                    wait.0 == Cause::Lock || (holder.tid != tid && !has_threads(holder.pid))
+                };
+                next = wait.1.lock_holder.filter(is_sure).map(|holder| holder.tid);
                 path.push(wait);
             }
             let start = path
@@ -41,11 +66,6 @@ impl Waits {
         }
         findings
     }
-}
-
-/// A file lock's holder is a process, and stands here as its leader.
-fn holder((_, wait): &(Cause, Example)) -> Option<Tid> {
-    wait.lock_holder.map(|holder| holder.tid)
 }
 
 fn finding(cycle: Vec<Example>) -> Option<Finding> {

@@ -55,7 +55,10 @@ impl Example {
     }
 
     pub fn of_call(call: &Call<'_>, why: &Why, mutex_owner: Option<Thread>) -> Self {
-        let invocation = &call.invocation;
+        let (invocation, mut why) = (&call.invocation, why.clone());
+        if why.is_signalled || is_interrupted(invocation) {
+            (why.waker, why.first_waker, why.releaser) = (None, None, None);
+        }
         let (awaited, conduct) =
             (decode::awaited(invocation), conduct(invocation.abi, invocation.number));
         let waking_thread = why.waking_task().map(|task| task.thread);
@@ -77,11 +80,16 @@ impl Example {
             futex: (conduct == Conduct::Futex).then(|| rules::lock_word(invocation)).flatten(),
             lock_holder: mutex_owner.or(waking_thread.filter(|_| has_locked)).or(why.lock_holder),
             stack: call.stack.clone(),
-            why: why.clone(),
+            why,
             before_attach: call.timing == Timing::BeforeAttach,
             unfinished: matches!(invocation.outcome, Outcome::Pending),
         }
     }
+}
+
+/// Whether a signal ended the call: with `EINTR`, with one of the kernel's codes for a restart, or for good.
+pub fn is_interrupted(call: &Invocation<'_>) -> bool {
+    call.outcome == Outcome::Never || matches!(call.outcome.errno(), Some(4 | 512..=516))
 }
 
 fn has_other_end(awaited: &Awaited<'_>) -> bool {

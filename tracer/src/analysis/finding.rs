@@ -12,6 +12,8 @@ pub struct Report {
     /// The time of slow spans that are in no finding, because there were too many kinds.
     pub ungrouped_ns: u64,
     pub idle: Vec<IdleWaits>,
+    /// Events were lost, and slow spans may be among them.
+    pub has_lost: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +65,9 @@ pub fn culprit(cause: Cause, example: &Example) -> Option<Waker> {
         // A disk's completion comes by way of a kernel thread, which is not to blame.
         Cause::Disk | Cause::ManyCalls => {
             why.busy_waker().filter(|task| task.stack.is_some()).cloned()
+        }
+        Cause::Lock | Cause::FileLock => {
+            why.lock_releaser().cloned().or(named(example.lock_holder))
         }
         Cause::RetryLoop => named(example.lock_holder.or(peer)),
         _ => why.busy_waker().cloned().or(named(example.lock_holder.or(peer))),

@@ -24,8 +24,11 @@ pub use example::{Example, Peer, file_name};
 pub use finding::{Finding, IdleWaits, Report};
 use groups::Groups;
 
-use crate::ids::Time;
+use crate::ids::{Pid, Time};
 use crate::trace::{Call, Event, Gap, Thread, Why};
+
+/// Past this many, every process is taken to have threads.
+const MAX_THREADED: usize = 1 << 16;
 
 /// What to make of one span.
 #[derive(Clone, Debug, Default)]
@@ -45,6 +48,9 @@ pub struct Analysis {
     retries: retries::Episodes,
     short: short::ShortSpans,
     waits: deadlock::Waits,
+    /// The processes that have had more than one thread.
+    threaded: rustc_hash::FxHashSet<Pid>,
+    has_lost: bool,
     /// The ids of the threads of the trace, by which a lock word's owner is checked.
     threads: rustc_hash::FxHashMap<crate::ids::Tid, Thread>,
 }
@@ -60,6 +66,8 @@ impl Analysis {
             short: short::ShortSpans::default(),
             waits: deadlock::Waits::default(),
             threads: Default::default(),
+            threaded: Default::default(),
+            has_lost: false,
         }
     }
 
@@ -78,7 +86,13 @@ impl Analysis {
             Event::ShortGap(gap) => self.short.sample_gap(Example::of_gap(gap)),
             Event::ShortTotal(total) => self.short.add(&total),
             Event::Begin(time, _) => self.start = time,
-            Event::Started(thread, _) => drop(self.threads.insert(thread.tid, thread)),
+            Event::Started(thread, _) | Event::Renamed(thread) => {
+                self.threads.insert(thread.tid, thread);
+                if thread.tid != thread.pid.leader() && self.threaded.len() < MAX_THREADED {
+                    self.threaded.insert(thread.pid);
+                }
+            }
+            Event::Lost(_) => self.has_lost = true,
             Event::Exit(crate::trace::Exit { thread, .. }) | Event::Vanished(thread) => {
                 self.threads.remove(&thread.tid);
                 self.retries.end(thread.tid, self.threshold, &mut self.groups);
@@ -91,13 +105,23 @@ impl Analysis {
     pub fn report(mut self, end: Time) -> Report {
         let duration_ns = end.since(self.start);
         self.retries.end_all(self.threshold, &mut self.groups);
-        let deadlocks = self.waits.into_findings(&mut self.groups);
+        let deadlocks = self.waits.into_findings(
+            |pid| self.threaded.len() == MAX_THREADED || self.threaded.contains(&pid),
+            &mut self.groups,
+        );
         self.short.add_findings(self.threshold, duration_ns, &mut self.groups);
         let mut idle: Vec<_> = self.idle.into_values().collect();
         idle.sort_by_key(|waits| std::cmp::Reverse(waits.total_ns));
         let (others, ungrouped_ns) = self.groups.into_findings();
         let findings = deadlocks.into_iter().chain(rank::rank(others)).collect();
-        Report { duration_ns, threshold_ns: self.threshold, findings, ungrouped_ns, idle }
+        Report {
+            duration_ns,
+            threshold_ns: self.threshold,
+            findings,
+            ungrouped_ns,
+            idle,
+            has_lost: self.has_lost,
+        }
     }
 
     /// A stuck call counts only if it never ends: otherwise its end counts.
@@ -116,13 +140,18 @@ impl Analysis {
             ..Verdict::default()
         };
         let parts = cause::parts(&why.times, self.threshold, Cause::InKernel, judgement);
-        if example.unfinished
-            && counts
-            && matches!(judgement, Judgement::Stall(Cause::Lock | Cause::FileLock))
-        {
-            self.waits.add(judgement, example);
-        } else {
-            self.count(&parts, example, counts, &mut verdict);
+        let is_unserved = example.unfinished || example::is_interrupted(&call.invocation);
+        self.waits.retire(call.thread.tid, &mut self.groups);
+        match judgement {
+            Judgement::Stall(cause @ (Cause::Lock | Cause::FileLock)) if is_unserved && counts => {
+                self.waits.add(cause, call.entered, example);
+            }
+            _ => {
+                if !counts {
+                    self.waits.note_stuck(call.entered, &example);
+                }
+                self.count(&parts, example, counts, &mut verdict);
+            }
         }
         Some(verdict)
     }

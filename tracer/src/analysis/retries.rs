@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::cause::Judgement;
 use super::groups::Groups;
 use super::{Cause, Example, rules};
 use crate::ids::{Tid, Time};
@@ -27,7 +28,14 @@ impl Episodes {
         threshold: u64,
         groups: &mut Groups,
     ) {
-        let Some(retry) = example.why.retry.filter(|retry| retry.is_attempt) else { return };
+        let Some(retry) = example.why.retry else { return };
+        let open =
+            self.open.get_mut(&call.thread.tid).filter(|episode| episode.since == retry.since);
+        if !retry.is_attempt {
+            let is_backoff = rules::judge(call, &example.why) == Judgement::Backoff;
+            open.into_iter().filter(|_| is_backoff).for_each(|episode| episode.until = call.exited);
+            return;
+        }
         if !rules::is_contended(call.invocation.abi, &retry) {
             return;
         }

@@ -2,7 +2,7 @@
 
 use super::{Cause, Example, Finding};
 use crate::human::{Nanos, printable};
-use crate::trace::{Activity, Task, Thread, Waker};
+use crate::trace::{Activity, Task, Waker};
 use crate::{decode, syscall};
 
 /// Below this share of a finding's time, its example's evidence is said to hold "mostly".
@@ -127,7 +127,13 @@ impl Finding {
             Cause::Lock | Cause::FileLock if self.example.unfinished => {
                 format!(" {name} holds it.")
             }
-            Cause::Lock | Cause::FileLock => format!(" {mostly}{name} held it{and_doing}."),
+            Cause::Lock | Cause::FileLock => {
+                let behind =
+                    self.example.why.first_waker.as_ref().filter(|first| first.thread != name);
+                let behind =
+                    behind.map_or(String::new(), |first| format!(", waiting for {}", first.thread));
+                format!(" {mostly}{name} held it{and_doing}{behind}.")
+            }
             Cause::RetryLoop => format!(" {name} held the lock."),
             _ if is_peer => doing.map_or(String::new(), |doing| {
                 format!(" {} {doing}.", printable(name.comm.as_bytes()))
@@ -140,18 +146,16 @@ impl Finding {
     }
 
     fn deadlock(&self) -> String {
-        let wait = |wait: &Example| {
+        let wait = |(wait, holder): (&Example, &Example)| {
             let lock = match (&wait.file, wait.futex) {
                 (Some(file), _) => format!("the lock on {}", printable(file)),
                 (_, Some(address)) => format!("the mutex at {address:#x}"),
                 _ => "a mutex".to_owned(),
             };
-            let holder = wait
-                .lock_holder
-                .map_or(String::new(), |holder: Thread| format!(", which {holder} holds"));
-            format!("{} waits for {lock}{holder}", wait.thread)
+            format!("{} waits for {lock}, which {} holds", wait.thread, holder.thread)
         };
-        let waits: Vec<_> = self.cycle.iter().map(wait).collect();
+        let waits: Vec<_> =
+            self.cycle.iter().zip(self.cycle.iter().cycle().skip(1)).map(wait).collect();
         let shortest = self.cycle.iter().map(|wait| wait.why.times.duration()).min().unwrap_or(0);
         format!("Deadlock, for at least {}: {}.", Nanos(shortest), waits.join("; "))
     }

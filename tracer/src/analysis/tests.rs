@@ -311,3 +311,74 @@ fn many_short_calls_are_a_finding_unless_they_are_idle_or_add_up_to_little() {
             .contains("runnable but not running for 1s")
     );
 }
+
+#[test]
+fn a_deadlock_is_still_found_after_a_signal_has_ended_its_threads() {
+    let report = report(|script| {
+        for (tid, mutex, owner) in [(101, 64, 102u32), (102, 128, 101)] {
+            let wait = |until| Step::new(tid, (1000, until), "futex", &[mutex, 128, 2], -512);
+            script.call(
+                wait(1100).memory(mutex, [2, 0, owner].as_bytes()).pending().flags(Call::STUCK),
+            );
+            script.wake(tid, LONG, Some(300), "complete_signal").call(wait(1200));
+        }
+        script
+    });
+    let [deadlock] = &report.findings[..] else { panic!("{:?}", report.findings) };
+    assert!(deadlock.text().starts_with("Deadlock") && !deadlock.text().contains("t300"));
+}
+
+#[test]
+fn the_sender_of_a_signal_is_not_the_other_end() {
+    let text = first_text(|script| {
+        script
+            .wake(101, LONG, Some(300), "complete_signal")
+            .call(long("write", &[3], 9).on_pipe(1, 0))
+    });
+    assert_eq!(text, "t101 (thread 101) waited 200ms to write to a pipe that was full.");
+}
+
+#[test]
+fn a_lock_is_held_by_its_holder_and_not_by_what_that_waits_for() {
+    let text = first_text(|script| {
+        script
+            .wake(102, LONG, Some(300), "pipe_write")
+            .call(Step::new(102, LONG, "read", &[3], 1).on_pipe(1, 0));
+        script.wake(101, (1000, 1201), Some(102), "futex_wake").call(Step::new(
+            101,
+            (1000, 1201),
+            "futex",
+            &MUTEX,
+            0,
+        ))
+    });
+    assert!(
+        text.ends_with(
+            "t102 (thread 102) held it, and was in read meanwhile, waiting for t300 (pid 300)."
+        ),
+        "{text}"
+    );
+}
+
+#[test]
+fn file_locks_make_a_deadlock_only_of_processes_that_have_no_other_thread() {
+    let first = |a: u32, b: u32| {
+        let report = report(|script| {
+            for (tid, holder) in [(a, b), (b, a)] {
+                script.note(
+                    tid,
+                    1199,
+                    &Note::LockHolder(Other { since: 1000 * MS, pid: holder, comm: Vec::new() }),
+                );
+                script.call(
+                    Step::new(tid, LONG, "flock", &[3], 0)
+                        .pending()
+                        .flags(Call::STUCK | call_flag::AT_END),
+                );
+            }
+            script
+        });
+        report.findings[0].cause
+    };
+    assert_eq!([first(200, 300), first(100, 300)], [Cause::Deadlock, Cause::FileLock]);
+}

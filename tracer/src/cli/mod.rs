@@ -109,6 +109,9 @@ impl Config {
             _ if announce == Announce::Always => Chatter::Threads,
             _ => Chatter::Processes,
         };
+        let is_narrowed = selection.calls != Set::all()
+            || !selection.statuses.is_all()
+            || !selection.paths.is_empty();
         let explain = selection.explain.zip(selection.slow);
         let invoker = User::behind_sudo()?;
         let source_lines =
@@ -152,6 +155,7 @@ impl Config {
                 summary: (views.summary_only || views.summary).then_some(views.summary_sort_by),
                 histogram: views.hist,
                 explain,
+                is_narrowed,
                 shows_idle: args.selection.idle || !args.selection.why,
                 branches: views.branches,
                 file_views: views.files(),
@@ -393,6 +397,7 @@ fn text_style(
         exits: !quiet.contains(Quiet::EXIT) && selection.explain.is_none(),
         signals: if selection.explain.is_some() { u64::MAX } else { selection.signals },
         colour_from: terminal::colours_lines(args, destination).then(|| terminal::slow(selection)),
+        context: selection.context as usize,
         is_brief: args.selection.why && !args.selection.has_stacks(),
     }
 }

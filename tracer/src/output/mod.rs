@@ -47,6 +47,7 @@ use view::View;
 use crate::analysis::{Analysis, Cause, Report};
 use crate::decode;
 use crate::event::BranchKind;
+use crate::human::Nanos;
 use crate::perf::{Record, Streams};
 use crate::selection::Explain;
 use crate::sys::process::Inheritance;
@@ -64,6 +65,8 @@ pub struct Config {
     pub explain: Option<(Explain, Duration)>,
     /// Idle waits have lines of text too.
     pub shows_idle: bool,
+    /// Calls are selected by more than their duration.
+    pub is_narrowed: bool,
     pub branches: Option<BranchKind>,
     pub file_views: Vec<FileView>,
     pub top: Option<TopOptions>,
@@ -93,6 +96,7 @@ pub struct Output {
     histograms: Option<Histograms>,
     analysis: Option<(Explain, Analysis)>,
     shows_idle: bool,
+    is_narrowed: bool,
     branches: Option<HotBranches>,
     notices: Notices,
     views: Vec<Box<dyn View>>,
@@ -145,6 +149,7 @@ impl Output {
                 .explain
                 .map(|(explain, threshold)| (explain, Analysis::new(threshold))),
             shows_idle: config.shows_idle,
+            is_narrowed: config.is_narrowed,
             branches: config.branches.map(HotBranches::new),
             notices: Notices::new(config.chatter),
             views,
@@ -240,7 +245,15 @@ impl Output {
     /// Findings always print: to standard error too, if the lines go elsewhere as text.
     fn conclude(&mut self, end: crate::ids::Time) -> Result<()> {
         let Some((explain, analysis)) = self.analysis.take() else { return Ok(()) };
-        let report = self.report.insert(analysis.report(end));
+        let report = analysis.report(end);
+        if self.summary.is_some() || self.histograms.is_some() {
+            let text = format!(
+                "the tables count only the calls that took {} or more",
+                Nanos(report.threshold_ns)
+            );
+            self.tell(&Notice::Warning(text))?;
+        }
+        let report = self.report.insert(report);
         if explain == Explain::Stuck {
             report.findings.retain(|finding| finding.cause == Cause::Deadlock);
             report.idle.clear();
@@ -253,8 +266,10 @@ impl Output {
             why_json::write_report(report, &mut self.sink.buffer);
             return Ok(());
         }
-        let text = why_text::report(report, self.shows_idle);
-        if !matches!(self.lines, Lines::Dump) {
+        let text = why_text::report(report, self.shows_idle, self.is_narrowed);
+        if !matches!(self.lines, Lines::Dump)
+            || *self.sink.destination() == Destination::StandardError
+        {
             self.sink.buffer.extend(text.as_bytes());
         }
         if matches!(self.sink.destination(), Destination::File(_) | Destination::Command(_)) {
@@ -297,10 +312,12 @@ impl Observer for Output {
         self.views.iter_mut().try_for_each(|view| view.observe(event, verdict.as_ref()))?;
         let is_folded =
             !self.shows_idle && verdict.as_ref().is_some_and(|verdict| verdict.idle.is_some());
-        if let Lines::Text(text) = &mut self.lines
-            && !is_folded
-        {
-            text.show(event, verdict.as_ref(), &mut self.sink)?;
+        match (&mut self.lines, event) {
+            (Lines::Text(text), _) if !is_folded => {
+                text.show(event, verdict.as_ref(), &mut self.sink)?
+            }
+            (Lines::Text(text), Event::Call(call)) => text.fold(call, &mut self.sink)?,
+            _ => {}
         }
         self.summarise(event)?;
         self.draw_histograms(event)?;

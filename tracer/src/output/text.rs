@@ -3,6 +3,7 @@
 //! A call that something else interrupts is written in two halves. Its line stays open after the
 //! first, and is closed with `<unfinished ...>` only if another line has to come between.
 
+use std::collections::VecDeque;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 
@@ -39,6 +40,8 @@ pub struct Style {
     pub is_brief: bool,
     /// In colour, the duration from which a call stands out as slow.
     pub colour_from: Option<std::time::Duration>,
+    /// How many of its thread's earlier calls stand before a call.
+    pub context: usize,
 }
 
 /// A call whose first half has been written.
@@ -60,13 +63,25 @@ pub struct Text {
     /// strace sees a signal when the call is over, and so these are shown then.
     waiting_signals: Vec<Signal>,
     scratch: Vec<u8>,
+    /// The lines of each thread's last calls that were not shown.
+    folded: FxHashMap<Tid, VecDeque<Vec<u8>>>,
 }
 
 impl Text {
     pub fn new(style: Style, decoding: decode::Options) -> Self {
         let leader = Leader::new(style.leader.clone(), decoding.time_zone.clone());
-        let (begun, waiting_signals, scratch) = Default::default();
-        Self { style, decoding, leader, threads: 0, begun, open: None, waiting_signals, scratch }
+        let (begun, waiting_signals, scratch, folded) = Default::default();
+        Self {
+            style,
+            decoding,
+            leader,
+            threads: 0,
+            begun,
+            open: None,
+            waiting_signals,
+            scratch,
+            folded,
+        }
     }
 
     pub fn show(
@@ -77,7 +92,7 @@ impl Text {
     ) -> Result<()> {
         match *event {
             Event::Call(call) => {
-                call.context.iter().try_for_each(|earlier| self.call(earlier, sink))?;
+                self.context(call, sink)?;
                 self.call(call, sink)?;
                 self.explain(call.why.as_ref().zip(verdict), call.stack.as_deref(), false, sink);
                 if !self.waiting_signals.is_empty() {
@@ -165,6 +180,36 @@ impl Text {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Takes an idle wait that is not shown. It is context for its thread's next call, as are its own.
+    pub fn fold(&mut self, call: &Call<'_>, sink: &mut Sink) -> Result<()> {
+        for hidden in call
+            .context
+            .iter()
+            .chain([call])
+            .filter(|_| self.style.context != 0)
+            .collect::<Vec<_>>()
+        {
+            sink.select(Some(call.thread.tid))?;
+            let start = sink.buffer.len();
+            self.call(hidden, sink)?;
+            let lines = self.folded.entry(call.thread.tid).or_default();
+            lines.push_back(sink.buffer.split_off(start));
+            lines.drain(..lines.len().saturating_sub(self.style.context));
+        }
+        Ok(())
+    }
+
+    fn context(&mut self, call: &Call<'_>, sink: &mut Sink) -> Result<()> {
+        if self.style.context != 0
+            && let Some(lines) = self.folded.remove(&call.thread.tid)
+        {
+            let excess = (lines.len() + call.context.len()).saturating_sub(self.style.context);
+            sink.select(Some(call.thread.tid))?;
+            sink.buffer.extend(lines.into_iter().skip(excess).flatten());
+        }
+        call.context.iter().try_for_each(|earlier| self.call(earlier, sink))
     }
 
     /// Ends the open line, because something else is to be written.
@@ -356,6 +401,7 @@ impl Text {
 
     fn exit(&mut self, exit: &Exit, sink: &mut Sink) -> Result<()> {
         let tid = exit.thread.tid;
+        self.folded.remove(&tid);
         self.release_signals(sink, |signal| signal.thread.tid == tid)?;
         self.abandon(tid, b" <unfinished ...>\n", sink)?;
         let what = match (exit.superseded_by, exit.status.signal()) {

@@ -106,12 +106,18 @@ fn write_finding(rank: usize, finding: &Finding, out: &mut String) {
     }
 }
 
-pub fn report(report: &Report, shows_idle: bool) -> String {
+/// `is_narrowed` says that the selection leaves some slow calls out.
+pub fn report(report: &Report, shows_idle: bool, is_narrowed: bool) -> String {
     let (duration, threshold) = (Nanos(report.duration_ns), Nanos(report.threshold_ns));
     let mut out = String::from("\n");
     let heading = if report.findings.is_empty() {
+        let (nothing, call) = match (report.has_lost, is_narrowed) {
+            (true, _) => ("Events were lost, and of the rest nothing", "call"),
+            (_, true) => ("Nothing that was selected", "such call"),
+            _ => ("Nothing", "call"),
+        };
         format!(
-            "Nothing was slow in {duration}: no call or gap took {threshold} or more, idle waits aside."
+            "{nothing} was slow in {duration}: no {call} or gap took {threshold} or more, idle waits aside."
         )
     } else {
         format!("Why it was slow, in {duration} of tracing:")

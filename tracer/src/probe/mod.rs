@@ -70,7 +70,7 @@ impl Probe {
             ("sched_process_exit", true),
             ("sched_process_exec", true),
             ("sched_process_fork", true),
-            ("signal_generate", has_signals),
+            ("signal_generate", true),
             ("signal_deliver", has_signals),
             ("sched_switch", threshold.is_some()),
             ("sched_waking", threshold.is_some()),
@@ -165,7 +165,8 @@ impl Probe {
     }
 
     pub fn has_threads(&self) -> bool {
-        self.threads.keys().next().is_some()
+        // A search can pass a child's place before the fork, and its parent's after the exit.
+        (0..3).any(|_| self.threads.keys().next().is_some())
     }
 
     pub fn for_each_total(&self, visit: impl FnMut(&TotalKey, &Total)) -> Result<()> {

@@ -15,6 +15,7 @@ pub enum Event<'a> {
     /// The first event.
     Begin(Time, &'a Run),
     Started(Thread, Origin),
+    Renamed(Thread),
     /// The threads that were attached to have all been announced.
     Attached,
     /// A call has begun, and something else happens before it ends. Its outcome may be known.

@@ -8,9 +8,10 @@ use tracer_ebpf::why::{self as wire, KernelFrames, Split};
 use super::event::Thread;
 use super::wakers;
 use super::why::{Activity, Hot, Task, Waker, Why, party};
-use crate::capture::Abi;
+use crate::capture::Invocation;
 use crate::ids::{Tid, Time};
 use crate::stack::{Stack, Unwinder};
+use crate::syscall::{Conduct, conduct};
 use crate::tally::Tally;
 
 #[derive(Default)]
@@ -21,8 +22,7 @@ pub struct Evidence {
 #[derive(Default)]
 struct History {
     span: Span,
-    /// The thread's last long sleep, and the task that it was really waiting for.
-    last_wait: Option<(Interval, Task)>,
+    last_wait: Option<Wait>,
     last_activity: Option<(Interval, Activity)>,
 }
 
@@ -32,9 +32,22 @@ pub struct Span {
     slept_in: Option<Rc<Stack>>,
     hot: Tally<u64, Hot>,
     waker: Option<Waker>,
-    first_waker: Option<Task>,
+    asleep: Interval,
+    is_signalled: bool,
+    /// The wait that the waker was in for most of this one.
+    wakers_wait: Option<Wait>,
     pub peer: Option<Thread>,
     pub lock_holder: Option<Thread>,
+}
+
+/// A long sleep that another task ended.
+#[derive(Clone)]
+struct Wait {
+    asleep: Interval,
+    /// What it was for: the call, and for a futex its address.
+    object: Option<(u32, u64)>,
+    first_waker: Task,
+    releaser: Task,
 }
 
 type Interval = (Time, Time);
@@ -77,24 +90,22 @@ impl Evidence {
             (Tid(item.header.tid), (Time(item.asleep_since), Time(item.header.time)));
         let history = self.threads.get(&Tid(item.waker.tid));
         let half = asleep.1.since(asleep.0) / 2;
-        let waited = history.and_then(|history| history.last_wait.as_ref());
-        let waited = waited.filter(|(interval, _)| overlap(*interval, asleep) > half);
+        let waited = history.and_then(|history| history.last_wait.clone());
+        let waited = waited.filter(|wait| {
+            overlap(wait.asleep, asleep) > half && wait.first_waker.thread.tid != tid
+        });
         let active = history.and_then(|history| history.last_activity.as_ref());
         let active = active.filter(|(interval, _)| overlap(*interval, asleep) > half / 2);
         let meanwhile = active.map(|(_, activity)| activity.clone());
-        let task = party(&item.waker).map(|thread| Task { thread, stack, meanwhile });
-        let waker = wakers::classify(task, kernel_stack(unwinder, &item.waker_frames).as_deref());
-        let waking_task = if let Some(Waker::Task(task)) = &waker { Some(task) } else { None };
         // A waker that has been computing since its own wait is the one to name.
-        let first_waker = waking_task
-            .filter(|task| !matches!(task.meanwhile, Some(Activity::Computing(_))))
-            .and(waited.map(|(_, first)| first.clone()))
-            .filter(|first| first.thread.tid != tid);
-        let last_wait = first_waker.as_ref().or(waking_task).map(|task| (asleep, task.clone()));
+        let waited = waited.filter(|_| !matches!(meanwhile, Some(Activity::Computing(_))));
+        let task = party(&item.waker).map(|thread| Task { thread, stack, meanwhile });
+        let waker_stack = kernel_stack(unwinder, &item.waker_frames);
         let span = self.span(tid, Time(item.since));
-        (span.waker, span.first_waker) = (waker, first_waker);
-        span.slept_in = kernel_stack(unwinder, &item.sleeper_frames);
-        self.threads.entry(tid).or_default().last_wait = last_wait;
+        span.waker = wakers::classify(task, waker_stack.as_deref());
+        span.is_signalled = wakers::is_signal(waker_stack.as_deref());
+        span.wakers_wait = waited.filter(|_| matches!(span.waker, Some(Waker::Task(_))));
+        (span.asleep, span.slept_in) = (asleep, kernel_stack(unwinder, &item.sleeper_frames));
     }
 
     /// `call` is None for a gap.
@@ -103,27 +114,41 @@ impl Evidence {
         tid: Tid,
         interval: Interval,
         split: &Split,
-        call: Option<(Abi, u32)>,
+        call: Option<&Invocation<'_>>,
     ) -> Why {
         let span = self.span(tid, interval.0);
+        let is_futex = |call: &Invocation<'_>| conduct(call.abi, call.number) == Conduct::Futex;
+        let object = call.map(|call| (call.number, if is_futex(call) { call.args[0] } else { 0 }));
+        let (asleep, wakers_wait) = (span.asleep, span.wakers_wait.as_ref());
         let why = Why {
             slept_in: span.slept_in.clone(),
             hot: span.hot.heaviest().map(|(hot, _)| hot.clone()),
             waker: span.waker.clone(),
-            first_waker: span.first_waker.clone(),
+            first_waker: wakers_wait.map(|wait| wait.first_waker.clone()),
+            releaser: wakers_wait
+                .filter(|wait| wait.object == object)
+                .map(|wait| wait.releaser.clone()),
+            is_signalled: span.is_signalled,
             peer: span.peer,
             lock_holder: span.lock_holder,
             ..Why::of_split(interval.1.since(interval.0), split)
         };
         let activity = match call {
-            Some((abi, number)) => Activity::Calling(abi, number),
+            Some(call) => Activity::Calling(call.abi, call.number),
             None if why.hot.is_some() || why.times.running >= why.times.duration() / 2 => {
                 Activity::Computing(why.hot.clone())
             }
             None => Activity::HeldUp,
         };
+        let history = self.threads.entry(tid).or_default();
+        if let Some((first_waker, releaser)) =
+            why.busy_waker().cloned().zip(why.lock_releaser().cloned())
+        {
+            history.last_wait =
+                (!why.is_signalled).then_some(Wait { asleep, object, first_waker, releaser });
+        }
         // A short span that is sent as a sample must not displace the long one just before it.
-        let last = &mut self.threads.entry(tid).or_default().last_activity;
+        let last = &mut history.last_activity;
         if last.as_ref().is_none_or(|(earlier, _)| {
             earlier.1.since(earlier.0) <= 4 * interval.1.since(earlier.1)
         }) {

@@ -27,12 +27,7 @@ pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Op
             sleeps,
             is_attempt,
         }),
-        ..evidence.explain(
-            call.thread.tid,
-            interval,
-            &split,
-            Some((invocation.abi, invocation.number)),
-        )
+        ..evidence.explain(call.thread.tid, interval, &split, Some(invocation))
     })
 }
 
@@ -78,7 +73,10 @@ impl Tracker {
             }
             kind::TOTALS if let Some((wire::Totals { key, total: sums, .. }, _)) = item.parse() => {
                 if item.has(wire::Totals::SHORT) {
-                    to.observe(&Event::ShortTotal(Total { key, sums }))?;
+                    // They are of all files, and their samples only of those asked for.
+                    if self.paths.is_empty() {
+                        to.observe(&Event::ShortTotal(Total { key, sums }))?;
+                    }
                 } else {
                     self.totals.calls = self.totals.calls.saturating_add(sums.calls);
                     to.observe(&Event::Total(Total { key, sums }))?;

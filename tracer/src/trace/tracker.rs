@@ -81,6 +81,9 @@ impl Tracker {
                             self.unwinder.exec(comm.pid);
                         }
                         self.threads.rename(comm.tid, Comm::new(comm.name));
+                        if let Some(thread) = self.threads.find(comm.tid) {
+                            to.observe(&Event::Renamed(thread))?;
+                        }
                     }
                     _ => {
                         let Self { threads, unwinder, totals, .. } = self;

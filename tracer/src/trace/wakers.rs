@@ -14,7 +14,22 @@ const TIMERS: [&[u8]; 5] = [
 const SOFT_INTERRUPTS: [&[u8]; 3] = [b"handle_softirqs", b"__do_softirq", b"net_rx_action"];
 const INTERRUPT_PREFIXES: [&[u8]; 4] =
     [b"__handle_irq_event", b"__sysvec_", b"__common_interrupt", b"asm_sysvec_"];
+const SIGNALS: [&[u8]; 5] = [
+    b"signal_wake_up_state",
+    b"complete_signal",
+    b"__send_signal_locked",
+    b"send_signal_locked",
+    b"zap_other_threads",
+];
 const FAULT: &[u8] = b"handle_mm_fault";
+
+pub fn is_signal(kernel_stack: Option<&Stack>) -> bool {
+    let names = kernel_stack
+        .into_iter()
+        .flat_map(|stack| &stack.frames)
+        .filter_map(|frame| frame.function.as_deref());
+    names.into_iter().any(|name| SIGNALS.contains(&name))
+}
 
 /// `task` is None if the kernel side saw that it was not in a task's call. On a real-time kernel, and
 /// under load on any, a thread does the work of timers and soft interrupts: only the stack tells.

@@ -32,6 +32,10 @@ pub struct Why {
     pub waker: Option<Waker>,
     /// If the waker had been waiting too, the task at the start of the chain.
     pub first_waker: Option<Task>,
+    /// The same, following only waits for the same lock: a holder may wait for something else.
+    pub releaser: Option<Task>,
+    /// The waker sent a signal, and so is not what the thread was waiting for.
+    pub is_signalled: bool,
     pub ran_instead: Option<Thread>,
     /// The process at the other end of the pipe or local socket.
     pub peer: Option<Thread>,
@@ -136,6 +140,11 @@ impl Why {
     /// The task that the thread was really waiting for.
     pub fn busy_waker(&self) -> Option<&Task> {
         self.first_waker.as_ref().or(self.waking_task())
+    }
+
+    /// The task that held the lock which the thread was waiting for.
+    pub fn lock_releaser(&self) -> Option<&Task> {
+        self.releaser.as_ref().or(self.waking_task())
     }
 
     pub fn waking_task(&self) -> Option<&Task> {

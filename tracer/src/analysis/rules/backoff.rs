@@ -22,5 +22,7 @@ pub fn is_contended(abi: Abi, retry: &Retry) -> bool {
 pub fn judge(wait: &Wait<'_>) -> Option<Judgement> {
     let retry =
         wait.why.retry.filter(|_| wait.conduct == Conduct::Sleeps || wait.is_bare_timeout())?;
-    is_contended(wait.call.invocation.abi, &retry).then_some(Judgement::Backoff)
+    // Until the second attempt, it is a sleep like any other.
+    (retry.sleeps > 1 && is_contended(wait.call.invocation.abi, &retry))
+        .then_some(Judgement::Backoff)
 }
