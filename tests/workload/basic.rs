@@ -17,6 +17,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("exec", exec),
     ("exit", |arguments| process::exit(argument(arguments, 0))),
     ("getppid", getppid),
+    ("named", named),
     ("noise", noise),
     ("on-cue", on_cue),
     ("pid", |_| println!("{}", process::id())),
@@ -54,6 +55,13 @@ fn getppid(arguments: &[String]) {
     for _ in 0..argument::<u64>(arguments, 0) {
         syscall!(SYS_getppid);
     }
+}
+
+/// `named NAME`: gives the thread that name, and tries to open a file of that name.
+fn named(arguments: &[String]) {
+    let name = std::ffi::CString::new(&*arguments[0]).expect("an argument has no NUL");
+    rustix::thread::set_name(&name).expect("prctl");
+    let _ = std::fs::File::open(&arguments[0]);
 }
 
 /// `noise`: gets ready, then calls `close(666)` until it is killed.

@@ -29,6 +29,14 @@ pub fn printable(bytes: &[u8]) -> String {
     crate::stack::Name::new(bytes).to_string()
 }
 
+/// At most `chars` characters, and `...` if there were more.
+pub fn shortened(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,6 +6,7 @@ use xshell::{Shell, cmd};
 use crate::apt;
 
 pub const TESTS: &[Need] = &[
+    program("chromium", "chromium"),
     program("curl", "curl"),
     program("gcc", "gcc"),
     program("git", "git"),
@@ -14,6 +15,7 @@ pub const TESTS: &[Need] = &[
     program("javac", "default-jdk-headless"),
     program("make", "make"),
     program("node", "nodejs"),
+    program("npx", "npm"),
     program("python3", "python3"),
     program("readelf", "binutils"),
     program("sqlite3", "sqlite3"),
@@ -22,6 +24,11 @@ pub const TESTS: &[Need] = &[
     program("xz", "xz-utils"),
     probed("Python's venv", "python3 -c 'import ensurepip'", "python3-venv"),
     probed("glibc's debug symbols", HAS_LIBC_SYMBOLS, "libc6-dbg"),
+    probed(
+        "flamegraph.pl",
+        "test -f /usr/share/perl5/Devel/NYTProf/flamegraph.pl",
+        "libdevel-nytprof-perl",
+    ),
     PERF,
     REDIS_SERVER,
     REDIS_TOOLS,

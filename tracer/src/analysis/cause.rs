@@ -58,6 +58,11 @@ pub struct Part {
 }
 
 impl Cause {
+    /// Where a thread waits for a CPU, or between retries, says nothing of the kernel.
+    pub fn lies_in_kernel(self) -> bool {
+        !matches!(self, Self::CpuWait | Self::Throttled | Self::Lock | Self::RetryLoop)
+    }
+
     /// As `kind` in JSON.
     pub fn name(self) -> &'static str {
         match self {

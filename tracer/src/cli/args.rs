@@ -10,7 +10,7 @@ use tracer_ebpf::state::MAX_CONTEXT;
 use super::qualifiers::{self, Pids, Qualifier, StackCondition, Timestamps, long};
 use super::{lacking, replay};
 use crate::event::{BranchKind, Spec};
-use crate::output::{FileView, HistogramBy, Perfetto, Precision, SortBy};
+use crate::output::{FileView, Flames, HistogramBy, Page, Perfetto, Precision, SortBy};
 
 const EXAMPLES: &str = "\
 Traces a program's system calls with eBPF, without ever stopping it.
@@ -189,6 +189,15 @@ pub struct Views {
     /// When to use colour; auto is on a terminal, unless NO_COLOR is set
     #[arg(long, value_name = "WHEN", default_value = "auto")]
     pub color: ColorChoice,
+    /// One page to attach to a ticket: findings, heat map, timeline, slowest calls, flame graph
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// A flame graph of the time in calls, as SVG. Implies -k, unless --stack-on chooses
+    #[arg(long, value_name = "FILE")]
+    pub flamegraph: Option<PathBuf>,
+    /// The same as folded stacks, in nanoseconds, for other flame graph tools
+    #[arg(long, value_name = "FILE")]
+    pub folded: Option<PathBuf>,
     /// JSON Lines in place of the text
     #[arg(long)]
     pub json: bool,
@@ -219,7 +228,12 @@ pub struct Views {
 impl Views {
     /// The views that write a file of their own.
     pub fn files(&self) -> Vec<FileView> {
-        let asked = [self.perfetto.clone().map(|path| FileView { path, start: Perfetto::start })];
+        let asked = [
+            self.html.clone().map(|path| FileView { path, start: Page::start }),
+            self.flamegraph.clone().map(|path| FileView { path, start: Flames::svg }),
+            self.folded.clone().map(|path| FileView { path, start: Flames::folded }),
+            self.perfetto.clone().map(|path| FileView { path, start: Perfetto::start }),
+        ];
         asked.into_iter().flatten().collect()
     }
 

@@ -145,7 +145,7 @@ impl Config {
                 events,
                 limit: source.limit,
                 announce: swept,
-                probe: probe_config(args, selection, &decoding, shows_calls),
+                probe: probe_config(args, selection.clone(), &decoding, shows_calls),
             },
             output: output::Config {
                 destination,
@@ -160,6 +160,7 @@ impl Config {
                 branches: views.branches,
                 file_views: views.files(),
                 top,
+                selection,
                 chatter,
                 decoding,
             },
@@ -186,7 +187,12 @@ fn qualify(args: &Args) -> Qualified {
     let explain =
         if chosen.why { Some(Explain::Why) } else { chosen.stuck.map(|_| Explain::Stuck) };
     let slow = chosen.slow.or(if chosen.why { Some(WHY_THRESHOLD) } else { chosen.stuck });
-    let needs_stacks = explain.is_some() || args.views.hist == Some(HistogramBy::Stack);
+    // With samples, a folded file has no calls.
+    let draws_calls = args.views.flamegraph.is_some()
+        || (args.views.folded.is_some() && args.source.event.is_empty());
+    let needs_stacks = explain.is_some()
+        || args.views.hist == Some(HistogramBy::Stack)
+        || (draws_calls && args.source.replay.is_none());
     let mut selection = Selection {
         calls: Set::all(),
         statuses: match (chosen.successful_only, chosen.failed_only) {

@@ -60,6 +60,13 @@ pub fn inherit(
             selection.slow = recorded.slow.max(chosen.stuck.filter(|_| !chosen.why));
         }
     }
+    let draws_stacks = args.views.flamegraph.is_some() || args.views.folded.is_some();
+    if !selection.stacks.any() && (draws_stacks || args.views.html.is_some()) {
+        selection.stacks = recorded.stacks.clone();
+        if draws_stacks && !recorded.stacks.any() && !run.scope.has_events {
+            selection.stacks.calls = Some(Set::all());
+        }
+    }
     if selection.signals == u64::MAX {
         selection.signals = recorded.signals;
     }

@@ -3,14 +3,17 @@
 mod branches;
 mod colour;
 pub mod dump;
+mod flames;
 mod histogram;
 mod json;
 mod leader;
 mod notices;
+mod page;
 mod perfetto;
 mod record;
 mod samples;
 mod sink;
+mod span;
 mod summary;
 mod text;
 mod top;
@@ -25,12 +28,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use branches::HotBranches;
+pub use flames::Flames;
 pub use histogram::HistogramBy;
 use histogram::Histograms;
 use json::{Json, Line};
 pub use leader::{Clock, Precision, Style as LeaderStyle, ThreadPrefix};
 pub use notices::Chatter;
 use notices::{Notice, Notices};
+pub use page::Page;
 pub use perfetto::Perfetto;
 pub use record::Recorder;
 use sink::Sink;
@@ -49,7 +54,7 @@ use crate::decode;
 use crate::event::BranchKind;
 use crate::human::Nanos;
 use crate::perf::{Record, Streams};
-use crate::selection::Explain;
+use crate::selection::{Explain, Selection};
 use crate::sys::process::Inheritance;
 use crate::trace::{Event, Observer};
 
@@ -70,6 +75,8 @@ pub struct Config {
     pub branches: Option<BranchKind>,
     pub file_views: Vec<FileView>,
     pub top: Option<TopOptions>,
+    /// For a view that says which calls it has.
+    pub selection: Selection,
     pub chatter: Chatter,
     pub decoding: decode::Options,
 }

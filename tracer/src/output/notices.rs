@@ -73,7 +73,7 @@ impl Notices {
     }
 }
 
-fn losses(totals: Totals) -> Option<String> {
+pub fn losses(totals: Totals) -> Option<String> {
     let counts = [
         (totals.lost_calls, "calls"),
         (totals.lost_stacks, "stacks"),

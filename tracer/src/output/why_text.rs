@@ -93,8 +93,7 @@ fn write_finding(rank: usize, finding: &Finding, out: &mut String) {
         }
         return;
     }
-    // Where a thread waits for a CPU, or between retries, says nothing of the kernel.
-    if ![Cause::CpuWait, Cause::Throttled, Cause::Lock, Cause::RetryLoop].contains(&finding.cause) {
+    if finding.cause.lies_in_kernel() {
         evidence("kernel:", why.kernel_stack().map(|stack| &**stack), KERNEL_ROOM, out);
     }
     evidence("in:", stack.as_deref(), USER_ROOM, out);

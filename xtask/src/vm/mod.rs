@@ -17,7 +17,7 @@ use kernel::{KERNELS, Kernel};
 
 /// Modules of the suite that run large programs, and would take too long under emulation.
 const TOO_HEAVY: &[&str] =
-    &["differential::", "incidents::", "replay::jit", "stacks::runtimes::", "views::"];
+    &["differential::", "incidents::", "pages::", "replay::jit", "stacks::runtimes::", "views::"];
 /// Where the guest has its copies of our binaries: in memory, and within every user's reach.
 const BIN: &str = "/run/bin";
 

@@ -1,0 +1,85 @@
+//! `--folded` and `--flamegraph`: stacks weighted by time, with the call as the leaf and the kernel's
+//! frames above it; samples by their count.
+
+mod folded;
+mod forest;
+mod svg;
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+
+use anyhow::{Context, Result};
+pub use forest::{Forest, NO_ROOM, NodeId, Role};
+
+use super::span::{Span, scope};
+use super::{Config, View, notices};
+use crate::analysis::{Report, Verdict};
+use crate::trace::{Event, Totals};
+
+const MAX_NODES: usize = 200_000;
+
+enum Format {
+    Folded,
+    Svg,
+}
+
+pub struct Flames {
+    file: File,
+    format: Format,
+    forest: Forest,
+    shows_idle: bool,
+    scope: Vec<String>,
+    totals: Totals,
+}
+
+impl Flames {
+    pub fn folded(file: File, config: &Config) -> Box<dyn View> {
+        Self::start(file, Format::Folded, config)
+    }
+
+    pub fn svg(file: File, config: &Config) -> Box<dyn View> {
+        Self::start(file, Format::Svg, config)
+    }
+
+    fn start(file: File, format: Format, config: &Config) -> Box<dyn View> {
+        let (forest, totals) = (Forest::new(MAX_NODES), Totals::default());
+        let (shows_idle, scope) = (config.shows_idle, scope(config));
+        Box::new(Self { file, format, forest, shows_idle, scope, totals })
+    }
+
+    fn write(self) -> std::io::Result<()> {
+        let mut out = BufWriter::new(self.file);
+        match self.format {
+            Format::Folded => {
+                if folded::write(&self.forest, &mut out)? {
+                    let text = "--folded has the samples and not the calls: --flamegraph has both";
+                    // The file is written even if no one hears this.
+                    let _ = writeln!(std::io::stderr(), "tracer: {text}");
+                }
+            }
+            Format::Svg => {
+                let notes = self.scope.into_iter().chain(notices::losses(self.totals));
+                svg::write(&self.forest, &Vec::from_iter(notes), &mut out)?;
+            }
+        }
+        out.flush()
+    }
+}
+
+impl View for Flames {
+    fn observe(&mut self, event: &Event<'_>, verdict: Option<&Verdict>) -> Result<()> {
+        match (Span::of(event, verdict), event) {
+            (Some(span), _) if self.shows_idle || !span.is_idle => {
+                self.forest.add_span(&span, |_, _| ());
+            }
+            (_, Event::Sample(sample)) => _ = self.forest.add_sample(sample),
+            (_, Event::End(totals)) => self.totals = *totals,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, _: Option<&Report>) -> Result<()> {
+        self.write().context("cannot write the stacks' file: name a place with room")
+    }
+}

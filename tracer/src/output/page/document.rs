@@ -1,0 +1,298 @@
+//! A digest as the data of the page, which `assets/data.js` describes from the other side.
+//!
+//! Text and stacks are kept once and referred to by index. Each has a budget, spent on the findings
+//! first; the page says so if it ran out.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::digest::{Digest, MAX_THREADS, bucket_starts};
+use super::slowest::{KEPT, Slow};
+use crate::analysis::{Finding, Report};
+use crate::human::{Nanos, printable, shortened};
+use crate::output::flames::{NO_ROOM, Role};
+use crate::output::{notices, why_text};
+use crate::stack::{Frame, Stack, StackId};
+use crate::trace::{Activity, Hot, Task, Waker, Why};
+
+const TEXT_BYTES: usize = 2_500_000;
+const STACK_FRAMES: usize = 60_000;
+const TEXT_CHARS: usize = 1000;
+const MAX_FINDINGS: usize = 30;
+/// Stands for the text that found no room.
+const OMITTED: usize = 0;
+
+#[derive(Serialize)]
+pub struct Document {
+    #[serde(flatten)]
+    run: Value,
+    latency: Table<7>,
+    timeline: Table<4>,
+    flames: Table<4>,
+    losses: Table<2>,
+    nodes: Vec<(usize, usize, Role)>,
+    #[serde(flatten)]
+    pool: Pool,
+}
+
+/// Each row starts with its column. An index that may be missing is 0 then, and else 1 more.
+#[derive(Serialize)]
+struct Table<const N: usize>
+where
+    [u64; N]: Serialize,
+{
+    width: u64,
+    rows: Vec<[u64; N]>,
+}
+
+#[derive(Default, Serialize)]
+struct Pool {
+    texts: Vec<String>,
+    /// For each frame its name and its place, innermost first.
+    stacks: Vec<Vec<[usize; 2]>>,
+    #[serde(skip)]
+    text_indices: FxHashMap<String, usize>,
+    #[serde(skip)]
+    stack_indices: FxHashMap<StackId, usize>,
+    #[serde(skip)]
+    spent_bytes: usize,
+    #[serde(skip)]
+    spent_frames: usize,
+    #[serde(skip)]
+    has_run_out: bool,
+}
+
+/// JSON that cannot end the element that it stands in.
+pub fn embed(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(serde_json::to_string(value)?.replace('<', r"\u003c"))
+}
+
+impl Pool {
+    fn text(&mut self, text: &str) -> usize {
+        let text = shortened(text, TEXT_CHARS);
+        if let Some(&index) = self.text_indices.get(&text) {
+            return index;
+        }
+        if self.spent_bytes > TEXT_BYTES {
+            self.has_run_out = true;
+            return OMITTED;
+        }
+        self.spent_bytes += embed(&text).map_or(0, |json| json.len() + 1);
+        self.text_indices.insert(text.clone(), self.texts.len());
+        self.texts.push(text);
+        self.texts.len() - 1
+    }
+
+    fn stack(&mut self, stack: &Stack) -> Option<usize> {
+        if let Some(&index) = self.stack_indices.get(&stack.id) {
+            return Some(index);
+        }
+        if self.spent_frames > STACK_FRAMES {
+            self.has_run_out = true;
+            return None;
+        }
+        let cut = stack.cut.map(|cut| ["[stack cut]".into(), cut.to_string()]);
+        let frames = stack.frames.iter().map(name_and_place).chain(cut);
+        let frames: Vec<_> = frames.map(|texts| texts.map(|text| self.text(&text))).collect();
+        self.spent_frames += frames.len();
+        self.stack_indices.insert(stack.id, self.stacks.len());
+        self.stacks.push(frames);
+        Some(self.stacks.len() - 1)
+    }
+
+    /// The stacks behind a span, each with its heading.
+    fn evidence(
+        &mut self,
+        own: Option<&Rc<Stack>>,
+        why: Option<&Why>,
+        other: Option<&Task>,
+    ) -> Value {
+        let mut all = vec![
+            ("Stack".to_owned(), own),
+            ("In the kernel".to_owned(), why.and_then(Why::kernel_stack)),
+        ];
+        if let Some(task) = other {
+            if let Some(Activity::Computing(Some(Hot { user, .. }))) = &task.meanwhile {
+                all.push((format!("Meanwhile {} ran", task.thread), user.as_ref()));
+            }
+            all.push((format!("Woken by {} from", task.thread), task.stack.as_ref()));
+        }
+        self.headed(all)
+    }
+
+    fn headed(&mut self, stacks: Vec<(String, Option<&Rc<Stack>>)>) -> Value {
+        let stacks = stacks.into_iter().filter_map(|(heading, stack)| {
+            let stack = self.stack(stack.filter(|stack| !stack.frames.is_empty())?)?;
+            Some(json!([self.text(&heading), stack]))
+        });
+        stacks.collect()
+    }
+
+    fn finding(&mut self, finding: &Finding) -> Value {
+        let example = &finding.example;
+        let evidence = if finding.cycle.is_empty() {
+            let culprit = finding.culprit();
+            let task = if let Some(Waker::Task(task)) = &culprit { Some(task) } else { None };
+            let why = finding.cause.lies_in_kernel().then_some(&example.why);
+            self.evidence(example.stack.as_ref(), why, task)
+        } else {
+            let waits = finding.cycle.iter().take(KEPT);
+            self.headed(
+                waits.map(|w| (format!("{} waits in", w.thread), w.stack.as_ref())).collect(),
+            )
+        };
+        json!({
+            "kind": finding.cause.name(),
+            "text": self.text(&finding.text()),
+            "total": finding.total_ns,
+            "evidence": evidence,
+        })
+    }
+
+    fn slow(&mut self, slow: &Slow) -> Value {
+        let why = slow.why.as_ref().map(|(why, _)| why);
+        let explanation = slow.why.as_ref().map(|(why, verdict)| {
+            // The page has the whole of the kernel's stack, in place of the text's excerpt.
+            let why = Why { slept_in: None, hot: None, ..why.clone() };
+            self.text(why_text::explanation(&why, verdict, !slow.is_whole).trim())
+        });
+        json!([
+            slow.end,
+            slow.duration,
+            slow.kind,
+            self.text(&slow.thread.to_string()),
+            self.text(&slow.line),
+            slow.is_whole,
+            slow.has_failed,
+            explanation,
+            self.evidence(slow.stack.as_ref(), why, why.and_then(Why::busy_waker)),
+        ])
+    }
+}
+
+fn name_and_place(frame: &Frame) -> [String; 2] {
+    let last = |path: &[u8]| printable(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
+    let address = || format!("{:#x}", frame.address);
+    let place = match (&frame.file, frame.line) {
+        (Some(file), Some(line)) => format!("{}:{line}", last(file)),
+        _ => frame.module.as_deref().map(last).unwrap_or_default(),
+    };
+    [frame.function.as_ref().map_or_else(address, ToString::to_string), place]
+}
+
+impl Document {
+    /// `scope` says which calls were selected.
+    pub fn new(digest: &Digest, report: Option<&Report>, scope: &[String]) -> Self {
+        let mut pool = Pool::default();
+        pool.text("[left out]");
+        let findings = report.map(|report| {
+            Vec::from_iter(report.findings.iter().take(MAX_FINDINGS).map(|f| pool.finding(f)))
+        });
+        let warnings = notices::losses(digest.totals).into_iter().chain(digest.warnings.clone());
+        let warnings: Vec<_> = warnings.map(|text| shortened(&text, TEXT_CHARS)).collect();
+        // The flame graph's names come between the spans that are shown at first and the others.
+        let slowest = digest.slowest.all();
+        let (first, others) = slowest.split_at(slowest.len().min(KEPT));
+        let mut slowest: Vec<_> = first.iter().map(|slow| pool.slow(slow)).collect();
+        let nodes = digest.forest.nodes.iter();
+        let nodes = nodes.map(|n| (n.parent, pool.text(&n.label.text), n.label.role)).collect();
+        slowest.extend(others.iter().map(|slow| pool.slow(slow)));
+
+        let threads = digest.threads.iter().map(|t| (printable(t.comm.as_bytes()), t.pid, t.tid));
+        let short = digest.short.iter().map(|(kind, sums)| (kind, sums.count, sums.total_ns));
+        let idle = report.iter().flat_map(|report| &report.idle);
+        let run = json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "began": digest.began.as_ref().map(|time| time.strftime("%F %T %Z").to_string()),
+            "duration": digest.duration,
+            "calls": digest.totals.calls,
+            "samples": digest.totals.samples,
+            "lostCalls": digest.totals.lost_calls,
+            "hasStacks": digest.has_stacks,
+            "threshold": report.map(|report| report.threshold_ns),
+            "scope": scope,
+            "warnings": warnings,
+            "notes": notes(digest, report, &pool),
+            "findings": findings,
+            "idle": Vec::from_iter(idle.map(|w| (w.reason.reason(), w.count, w.total_ns))),
+            "kinds": Vec::from_iter(digest.kinds.iter().map(|kind| kind.name())),
+            "threads": Vec::from_iter(threads),
+            "short": Vec::from_iter(short),
+            "buckets": bucket_starts(),
+            "kept": KEPT,
+            "slowest": slowest,
+        });
+
+        let Digest { latency, timeline, flames, losses, .. } = digest;
+        let optional = |index: Option<usize>| index.map_or(0, |index| index as u64 + 1);
+        let pair = |(column, (index, kind), &value): (u64, (usize, Option<usize>), &u64)| {
+            [column, index as u64, optional(kind), value]
+        };
+        let latencies = latency.cells().into_iter().map(|(column, (kind, bucket), sums)| {
+            [
+                column,
+                kind as u64,
+                bucket.into(),
+                sums.count,
+                sums.errors,
+                sums.total_ns,
+                sums.max_ns,
+            ]
+        });
+        let lost = losses.cells().into_iter().map(|(column, (), &count)| [column, count]);
+        Self {
+            run,
+            latency: Table { width: latency.width(), rows: latencies.collect() },
+            timeline: Table {
+                width: timeline.width(),
+                rows: timeline.cells().into_iter().map(pair).collect(),
+            },
+            flames: Table {
+                width: flames.width(),
+                rows: flames.cells().into_iter().map(pair).collect(),
+            },
+            losses: Table { width: losses.width(), rows: lost.collect() },
+            nodes,
+            pool,
+        }
+    }
+}
+
+/// What was summarised, and what was left out.
+fn notes(digest: &Digest, report: Option<&Report>, pool: &Pool) -> Vec<String> {
+    let (column, step) = (Nanos(digest.latency.width()), Nanos(digest.timeline.width()));
+    let more_findings = report.map_or(0, |r| r.findings.len().saturating_sub(MAX_FINDINGS));
+    let ungrouped = report.map_or(0, |report| report.ungrouped_ns);
+    let has_more_threads = digest.timeline.cells().iter().any(|cell| cell.1.0 == MAX_THREADS);
+    let always = [
+        format!(
+            "Calls are added up in columns of {column}, each in the column where it ended. The \
+             timeline has steps of {step}."
+        ),
+        "Counts, totals and maxima are exact. A percentile is at most 12.5% too high.".to_owned(),
+        format!("The {KEPT} slowest calls of each column and of each syscall are kept in full."),
+    ];
+    let sometimes = [
+        (digest.partial != 0).then(|| {
+            format!(
+                "Calls of which only one end was seen ({}) are not in the heat map or the \
+                 percentiles.",
+                digest.partial
+            )
+        }),
+        has_more_threads.then(|| format!("Threads after the first {MAX_THREADS} share one row.")),
+        digest.forest.has_overflowed.then(|| {
+            format!("Stacks that came after the flame graph was full are added up as {NO_ROOM}.")
+        }),
+        pool.has_run_out
+            .then(|| "Some stacks and some text are left out, to keep the page small.".to_owned()),
+        (more_findings != 0).then(|| format!("--json has {more_findings} smaller findings.")),
+        (ungrouped != 0).then(|| format!("{} of slow calls is in no finding.", Nanos(ungrouped))),
+        (digest.more_warnings != 0)
+            .then(|| format!("{} more warnings were printed.", digest.more_warnings)),
+    ];
+    always.into_iter().chain(sometimes.into_iter().flatten()).collect()
+}

@@ -1,0 +1,103 @@
+//! A stretch of one thread's time, as the reports weigh it: a call, or a long gap between two.
+
+use std::rc::Rc;
+
+use super::Config;
+use crate::analysis::Verdict;
+use crate::capture::{Abi, Outcome};
+use crate::ids::Time;
+use crate::stack::Stack;
+use crate::syscall::{self, Set};
+use crate::trace::{Call, Event, Thread, Timing, Why};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Call(Abi, u32),
+    /// One of the four billion numbers that have no name, or a call past a report's limit.
+    OtherCall,
+    Gap,
+}
+
+pub struct Span<'a> {
+    pub thread: Thread,
+    pub kind: Kind,
+    pub since: Time,
+    pub until: Time,
+    /// Both ends were seen. Otherwise it took at least this long.
+    pub is_whole: bool,
+    pub is_idle: bool,
+    /// None for a gap.
+    pub call: Option<&'a Call<'a>>,
+    pub stack: Option<&'a Rc<Stack>>,
+    pub why: Option<&'a Why>,
+}
+
+impl Kind {
+    pub fn of(abi: Abi, number: u32) -> Self {
+        syscall::lookup(abi, number).map_or(Self::OtherCall, |_| Self::Call(abi, number))
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            Self::Call(abi, number) => syscall::name(abi, number).to_string(),
+            Self::OtherCall => "[other calls]".into(),
+            Self::Gap => "[between calls]".into(),
+        }
+    }
+}
+
+impl<'a> Span<'a> {
+    /// Each stretch is given once: a stuck call only if it never ends.
+    pub fn of(event: &Event<'a>, verdict: Option<&Verdict>) -> Option<Self> {
+        let is_idle = verdict.is_some_and(|verdict| verdict.idle.is_some());
+        match *event {
+            Event::Call(call) | Event::Stuck { call, is_last: true, .. } => Some(Self {
+                thread: call.thread,
+                kind: Kind::of(call.invocation.abi, call.invocation.number),
+                since: if call.timing == Timing::Unknown { call.exited } else { call.entered },
+                until: call.exited,
+                is_whole: call.timing == Timing::Exact
+                    && matches!(call.invocation.outcome, Outcome::Returned(_)),
+                is_idle,
+                call: Some(call),
+                stack: call.stack.as_ref(),
+                why: call.why.as_ref(),
+            }),
+            Event::Gap(gap) => Some(Self {
+                thread: gap.thread,
+                kind: Kind::Gap,
+                since: gap.since,
+                until: gap.until,
+                is_whole: !gap.unfinished,
+                is_idle,
+                call: None,
+                stack: gap.why.hot.as_ref().and_then(|hot| hot.user.as_ref()),
+                why: Some(&gap.why),
+            }),
+            _ => None,
+        }
+    }
+
+    pub fn duration(&self) -> u64 {
+        self.until.since(self.since)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.call.is_some_and(|call| call.invocation.outcome.errno().is_some())
+    }
+}
+
+/// What a report must say of the calls that it lacks, as it is read far from its command line.
+pub fn scope(config: &Config) -> Vec<String> {
+    let selection = &config.selection;
+    let limits = [
+        selection.slow.map(|slow| format!("of {} or more", humantime::format_duration(slow))),
+        (selection.calls != Set::all()).then(|| "named by -e trace=".into()),
+        (!selection.statuses.is_all()).then(|| "with the chosen status".into()),
+        (!selection.paths.is_empty()).then(|| "on the paths of -P".into()),
+    ];
+    let limits = limits.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let calls = (!limits.is_empty()).then(|| format!("Only calls {limits}"));
+    let idle = (!config.shows_idle).then(|| "Idle waits are set aside".into());
+    calls.into_iter().chain(idle).collect()
+}
