@@ -30,3 +30,4 @@ mod stacks;
 mod summary;
 mod views;
 mod why;
+mod wide;

@@ -160,6 +160,8 @@ pub struct Exit {
 impl Exit {
     /// No thread of the process is left.
     pub const LAST_THREAD: u32 = 1 << 0;
+    /// The thread has only stopped being a target, and has no status.
+    pub const LIVES_ON: u32 = 1 << 4;
 }
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]

@@ -46,6 +46,9 @@ impl Settings {
     pub const COUNT: u32 = 1 << 9;
     /// They are added up by their duration too.
     pub const HISTOGRAM: u32 = 1 << 10;
+    /// Every thread is a target, or with the second switch every thread under a cgroup.
+    pub const WIDE: u32 = 1 << 16;
+    pub const CGROUP: u32 = 1 << 17;
 }
 
 /// How a call ended.

@@ -6,6 +6,8 @@ use crate::why::{Retry, Split};
 
 /// The threads that can be traced at a time.
 pub const MAX_THREADS: u32 = 1 << 16;
+/// The processes that a wide trace can leave out.
+pub const MAX_EXCLUDED: u32 = 1 << 12;
 /// The bytes of entry pieces that wait with their thread for the call's verdict. More are sent at
 /// once, as a part of the call.
 pub const STASH_BYTES: usize = 416;
@@ -49,6 +51,8 @@ impl Thread {
     pub const ENTRY_FAULTED: u32 = 1 << 1;
     /// The last exec loaded an interpreter in place of the file that it named.
     pub const INTERPRETED: u32 = 1 << 2;
+    /// It came into a wide trace with an image whose mappings were not seen being made.
+    pub const JOINED: u32 = 1 << 8;
 }
 
 /// The call that a thread is in, or made last.
@@ -132,6 +136,11 @@ pub struct Shared {
     pub shown: u64,
     /// Threads that an attach has enrolled.
     pub attached: u64,
+    /// In a wide trace: whether threads are let in yet, how many have come in by themselves, and the
+    /// calls of those for which the table had no room.
+    pub admits: u64,
+    pub joined: u64,
+    pub calls_missed: u64,
     /// Threads that should be traced and are not, because the table had no room.
     pub threads_missed: u64,
     /// Short spans that are in no total, and calls not kept as context, for the same reason.

@@ -21,7 +21,7 @@ use crate::maps::{rule_of, setting, shared, switched_on, thread_of};
 use crate::output::{Context, Single, count_loss, header};
 use crate::signals::was_killed;
 use crate::stacks::send_with_stack;
-use crate::{context, conversations, retries, spans, totals};
+use crate::{context, conversations, membership, retries, spans, totals};
 
 /// A traced thread at one of the two tracepoints.
 struct Stop<'a> {
@@ -41,6 +41,9 @@ fn stop<'a>(context: &BtfTracePointContext, task: Task) -> Option<Stop<'a>> {
 #[btf_tracepoint]
 fn sys_enter(context: BtfTracePointContext) -> i32 {
     let task = Task::current();
+    if switched_on(Settings::WIDE) {
+        membership::review(Context(context.as_ptr()), task);
+    }
     if let Some(mut stop) = stop(&context, task) {
         stop.begin_call(task, 0);
         stop.enter(task);

@@ -19,6 +19,7 @@ use tracer_ebpf::state::{Shared, Thread, phase};
 use crate::arch::{Registers, is_in_call};
 use crate::kernel::{Kernel, Task, atomic_add, now, offset, publish};
 use crate::maps::{THREADS, shared, switched_on, thread_of};
+use crate::membership::is_excluded;
 use crate::output::{Context, Single, header};
 use crate::scheduler::waiting_for;
 use crate::spans;
@@ -28,10 +29,11 @@ use tracer_ebpf::why::off_cpu;
 pub const SIGNAL_GROUP_EXIT: u32 = 4;
 /// In `task_struct.flags`.
 pub const PF_EXITING: u32 = 4;
+pub const PF_KTHREAD: u32 = 0x0020_0000;
 const EEXIST: i32 = 17;
 
 /// A thread's state is larger than the BPF stack, so it is made here and in [`STAGING`].
-static BLANK: MaybeUninit<Thread> = MaybeUninit::zeroed();
+pub static BLANK: MaybeUninit<Thread> = MaybeUninit::zeroed();
 
 #[map]
 static STAGING: Array<Thread> = Array::with_max_entries(1, 0);
@@ -57,7 +59,7 @@ pub fn pid_of(task: Kernel, shared: &Shared) -> u32 {
 }
 
 #[inline(always)]
-fn announce(context: Context, task: Kernel, thread: &Thread, parent: (u32, u32), time: u64) {
+pub fn announce(context: Context, task: Kernel, thread: &Thread, parent: (u32, u32), time: u64) {
     let flags = if thread.flags & Thread::LAUNCHING != 0 { Start::COMMAND } else { 0 };
     let (header, (parent_pid, parent_tid)) =
         (header::<Start>(kind::START, flags, thread, time), parent);
@@ -66,8 +68,8 @@ fn announce(context: Context, task: Kernel, thread: &Thread, parent: (u32, u32),
     start.send(context, time);
 }
 
-/// Attached to nothing: the tracer runs it to make its own point of view known. If the argument is
-/// not 0, the next child of the calling thread is the command.
+/// Attached to nothing: the tracer runs it to make its own point of view known. If the first
+/// argument is not 0, the next child of the calling thread is the command. The second opens a wide trace.
 #[raw_tracepoint]
 fn introduce(context: RawTracePointContext) -> u32 {
     let (Some(shared), task) = (shared(), Kernel::current_task()) else { return 0 };
@@ -77,6 +79,7 @@ fn introduce(context: RawTracePointContext) -> u32 {
     (shared.root_mount, shared.root_dentry) =
         (root.get(Field::PathMount), root.get(Field::PathDentry));
     shared.launcher = if context.arg::<u64>(0) != 0 { task.0 } else { 0 };
+    shared.admits = context.arg(1);
     debug!(&context, "the tracer's pid namespace is at level {}", shared.namespace_level);
     0
 }
@@ -118,7 +121,7 @@ fn sched_process_exec(context: RawTracePointContext) -> u32 {
     if image.follow(Field::BinprmInterpreter) != image.follow(Field::BinprmFilename) {
         thread.flags |= Thread::INTERPRETED;
     }
-    thread.flags &= !Thread::LAUNCHING;
+    thread.flags &= !(Thread::LAUNCHING | Thread::JOINED);
     let (old_tid, time) = (thread.tid, now());
     if old_tid != thread.pid {
         thread.tid = thread.pid;
@@ -179,6 +182,11 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
         return 0;
     }
     (thread.pid, thread.tid) = (pid_of(address, shared), tid_of(address, shared));
+    if switched_on(Settings::WIDE)
+        && (task.get::<u32>(Field::TaskFlags) & PF_KTHREAD != 0 || is_excluded(thread.pid))
+    {
+        return 0;
+    }
     thread.phase = if is_in_call(saved) { phase::IN_CALL } else { phase::BETWEEN_CALLS };
     let registers: Registers = saved.read();
     registers.read_call(task, &mut thread.call);

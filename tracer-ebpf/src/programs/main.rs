@@ -21,6 +21,7 @@ mod descriptor;
 mod kernel;
 mod lifecycle;
 mod maps;
+mod membership;
 mod output;
 mod retries;
 mod samples;

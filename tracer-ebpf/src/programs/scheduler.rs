@@ -17,7 +17,7 @@ use tracer_ebpf::why::{Party, Wake, off_cpu};
 use crate::arch::{entered_by_call, stack_pointer};
 use crate::descriptor::file_of;
 use crate::kernel::{Kernel, Task, now, offset, present, task_frames};
-use crate::lifecycle::{PF_EXITING, pid_of, tid_of};
+use crate::lifecycle::{PF_EXITING, PF_KTHREAD, pid_of, tid_of};
 use crate::maps::{rule_of, setting, shared, thread_of};
 use crate::output::{Context, Single, header};
 use crate::stacks::send_with_stack;
@@ -27,7 +27,6 @@ use crate::totals::THRESHOLDS_PER_SAMPLE;
 const UNINTERRUPTIBLE: u32 = 0x2;
 const STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
 const KILLABLE_OR_IDLE: u32 = 0x100 | 0x400;
-const PF_KTHREAD: u32 = 0x0020_0000;
 
 /// A task that keeps a CPU for this long is worth naming to those who wait for it.
 const LONG_SLICE_NS: u64 = 400_000;

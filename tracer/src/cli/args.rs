@@ -61,6 +61,12 @@ pub struct Source {
     /// Attach to running processes, which are never stopped or interrupted
     #[arg(short = 'p', long, value_name = "PID[,PID]", value_parser = qualifiers::pids)]
     pub attach: Vec<Pids>,
+    /// Trace all that runs in a cgroup v2 and under it, such as a container or a systemd unit
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["command", "attach", "replay", "all"])]
+    pub cgroup: Option<PathBuf>,
+    /// Trace the whole machine, but for the tracer and what carries its output
+    #[arg(long, conflicts_with_all = ["command", "attach", "replay"])]
+    pub all: bool,
     /// Read a recording, or any perf.data file; - is standard input. Needs no privilege
     #[arg(long, value_name = "FILE")]
     #[arg(conflicts_with_all = ["command", "record", "user", "env"])]

@@ -15,7 +15,6 @@ const ADVICE: &[(&[&str], &str)] = &[
     (&["-Y", "--decode-pids", "--pidns-translation"], "--json has each thread's pid and name"),
     (&["--always-show-pid"], "-f -o FILE starts every line with its thread's id"),
     (&["--argv0"], "run the command as bash -c 'exec -a NAME COMMAND'"),
-    (&["--color"], "leave it out: lines are not coloured"),
     (&["--kill-on-exit"], "a command outlives the trace; timeout(1) can end it"),
     (&["--syscall-limit"], "--for DURATION ends a trace, and so does -o '|head -n LINES'"),
     (&["--trace-fds", "--trace-fd"], "-P PATH selects the calls on a file's descriptors"),

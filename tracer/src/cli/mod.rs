@@ -20,11 +20,11 @@ pub use replay::Unrecorded;
 use crate::decode::{self, Constants, Descriptors, Hex};
 use crate::event::Request;
 use crate::ids::Tid;
-use crate::live::{self, Announce, Launch};
+use crate::live::{self, Announce, Launch, Outlet, Region};
 use crate::output::{
     self, Chatter, Clock, Destination, Format, HistogramBy, Precision, ThreadPrefix,
 };
-use crate::probe::Counting;
+use crate::probe::{Counting, Reach};
 use crate::replay::Recording;
 use crate::selection::{Explain, Selection, StackConditions, Statuses};
 use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
@@ -67,8 +67,13 @@ impl Config {
         let Args { source, views, .. } = args;
         let attach: Vec<_> =
             source.attach.iter().flat_map(|pids| &pids.0).map(|&pid| Tid(pid)).collect();
+        let region =
+            source.cgroup.clone().map(Region::Cgroup).or(source.all.then_some(Region::Machine));
         ensure!(
-            !source.command.is_empty() || !attach.is_empty() || replayed.is_some(),
+            !source.command.is_empty()
+                || !attach.is_empty()
+                || region.is_some()
+                || replayed.is_some(),
             Usage("give a command to run, or -p PID to attach to: `tracer --help` has examples")
         );
         let Qualified { mut selection, mut decoding, quiet } = qualify(args);
@@ -80,6 +85,13 @@ impl Config {
         ensure!(
             views.record.is_some() || !events.iter().any(Request::has_aux_area),
             Usage("a hardware trace is kept for perf to decode, and not shown: add --record FILE")
+        );
+        ensure!(
+            region.is_none() || !events.iter().any(Request::is_on_threads),
+            Usage(
+                "tracepoints, breakpoints and hardware traces are opened on each thread, which \
+                 --cgroup and --all cannot do: use -p"
+            )
         );
         let destination = destination(args)?;
         let has_lines = has_lines(args);
@@ -102,6 +114,7 @@ impl Config {
         };
         let is_to_standard_error = destination == Destination::StandardError;
         let chatter = match format {
+            _ if region.is_some() => Chatter::None,
             _ if quiet.contains(Quiet::ATTACH) || (!has_attached && !is_to_standard_error) => {
                 Chatter::None
             }
@@ -125,6 +138,12 @@ impl Config {
             Announce::Never if views.perfetto.is_some() => Announce::AtEnds,
             _ => announce,
         };
+        let outlet = match &destination {
+            _ if views.top => Outlet::Standard,
+            _ if !has_lines => Outlet::None,
+            Destination::StandardError => Outlet::Standard,
+            _ => Outlet::Own,
+        };
         let mut config = Self {
             trace: trace::Options {
                 sieve: trace::Sieve {
@@ -142,6 +161,8 @@ impl Config {
             live: live::Config {
                 command: launch(source, invoker.as_ref())?,
                 attach,
+                region,
+                outlet,
                 events,
                 limit: source.limit,
                 announce: swept,
@@ -169,6 +190,14 @@ impl Config {
             replay::fit(args, recording, &inherited, &mut config)?;
         }
         Ok(config)
+    }
+}
+
+fn reach(source: &args::Source) -> Reach {
+    match source {
+        args::Source { cgroup: Some(_), .. } => Reach::Cgroup,
+        args::Source { all: true, .. } => Reach::Machine,
+        _ => Reach::Named,
     }
 }
 
@@ -209,6 +238,7 @@ fn qualify(args: &Args) -> Qualified {
         follow: is_kept
             || args.views.has_own_view()
             || args.source.follow_forks > 0
+            || reach(&args.source) != Reach::Named
             || slow.is_some()
             || args.views.hist.is_some(),
         stacks: if needs_lines || needs_stacks {
@@ -342,6 +372,7 @@ fn probe_config(
         capture,
         instructions: args.lines.instruction_pointer,
         counting,
+        reach: reach(&args.source),
         mappings,
         ring_bytes,
     }

@@ -66,7 +66,7 @@ impl Request {
     /// A program on a tracepoint speaks for all perf sessions, and hides from them the hits that it
     /// rejects or is too busy for. A breakpoint would trap other processes that use its address. And
     /// no program sees what goes to an AUX area.
-    pub(super) fn is_on_threads(&self) -> bool {
+    pub fn is_on_threads(&self) -> bool {
         matches!(self.attr.kind, abi::PERF_TYPE_TRACEPOINT | abi::PERF_TYPE_BREAKPOINT)
             || self.has_aux_area()
     }

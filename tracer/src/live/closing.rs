@@ -50,6 +50,7 @@ pub fn warnings(probe: &Probe, skipped: &[(&str, u64)]) -> Result<Vec<String>> {
             "CPUs came online during the trace: the calls made there are missing".to_owned(),
         ),
         (shared.threads_missed, format!("threads were not traced: {}", full(MAX_THREADS))),
+        (shared.calls_missed, format!("calls of such threads are missing: {}", full(MAX_THREADS))),
         (shared.totals_missed, format!("short calls are in no total: {}", full(MAX_TOTALS))),
         (
             shared.context_missed,

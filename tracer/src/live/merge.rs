@@ -109,7 +109,10 @@ impl Traced {
                         self.tids.extend((!self.follow).then_some(item.tid()));
                     }
                     Some((_, item))
-                        if item.header.kind == kind::EXIT && item.has(Exit::LAST_THREAD) =>
+                        if item.header.kind == kind::EXIT
+                            && (item.has(Exit::LAST_THREAD)
+                                || (item.has(Exit::LIVES_ON)
+                                    && item.tid() == item.pid().leader())) =>
                     {
                         self.pids.remove(&item.pid());
                     }

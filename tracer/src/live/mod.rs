@@ -3,6 +3,7 @@
 //! The calling thread drains the rings and never waits for the thread that consumes the records.
 
 mod build_ids;
+mod carriers;
 mod closing;
 mod command;
 mod inquiry;
@@ -16,16 +17,20 @@ mod snapshot;
 mod stuck;
 mod sweep;
 mod wait;
+mod wide;
 
 use std::process::Child;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+pub use carriers::Outlet;
 pub use command::Launch;
 pub use merge::Feed;
 use rounds::Rounds;
 use rustix::time::{ClockId, clock_gettime};
 use wait::Signals;
+pub use wide::Region;
+use wide::Wide;
 
 use crate::event::{Events, Request};
 use crate::ids::{Tid, Time};
@@ -42,6 +47,9 @@ pub struct Config {
     pub probe: probe::Config,
     pub command: Option<Launch>,
     pub attach: Vec<Tid>,
+    /// In place of those two.
+    pub region: Option<Region>,
+    pub outlet: Outlet,
     pub events: Vec<Request>,
     /// Stop tracing after this long.
     pub limit: Option<Duration>,
@@ -85,14 +93,16 @@ impl Session {
         let explains = config.probe.selection.explain.is_some();
         let attach =
             config.attach.iter().map(|&tid| tasks_of(tid, follow)).collect::<Result<_>>()?;
-        let (probe, rings, mut streams) = Probe::start(&config.probe, !config.attach.is_empty())?;
+        let wide = config.region.as_ref().map(|it| Wide::open(it, config.outlet)).transpose()?;
+        let attaches = wide.is_some() || !config.attach.is_empty();
+        let (probe, rings, mut streams) = Probe::start(&config.probe, attaches)?;
         streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
         // The records that wait for the next mark can pin a whole drain of every ring.
         let capacity = QUEUE_BYTES.max(2 * config.probe.ring_bytes * probe.cpu_count());
         let (queue, messages) = queue::channel(capacity);
         let (ring_bytes, filter) = (config.probe.ring_bytes, probe.sample_filter()?);
         let events = Events::open(&config.events, probe.cpus(), &rings, ring_bytes, filter)?;
-        let rounds = Rounds::new(probe, rings, events, queue, &config);
+        let rounds = Rounds::new(probe, rings, events, queue, wide, &config);
         Ok(Self {
             config,
             rounds,

@@ -8,9 +8,11 @@ use std::time::Duration;
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 use tracer_ebpf::item::kind;
+use tracer_ebpf::state::Thread;
 
 use super::queue::Sender;
 use super::sweep::{Occasion, Sweep};
+use super::wide::Wide;
 use super::{Announce, closing, now, sampling, snapshot};
 use crate::event::Events;
 use crate::ids::{Pid, Tid, Time};
@@ -33,6 +35,9 @@ pub struct Rounds {
     pub events: Events,
     pub queue: Sender,
     sweep: Sweep,
+    wide: Option<Wide>,
+    /// How many threads had come into a wide trace by the last round.
+    joined: u64,
     selection: Selection,
     announce: Announce,
     with_mappings: bool,
@@ -48,6 +53,7 @@ impl Rounds {
         rings: Rings,
         events: Events,
         queue: Sender,
+        wide: Option<Wide>,
         config: &super::Config,
     ) -> Self {
         let selection = &config.probe.selection;
@@ -56,6 +62,8 @@ impl Rounds {
             rings,
             events,
             queue,
+            wide,
+            joined: 0,
             sweep: Sweep::new(selection.calls.clone()),
             selection: selection.clone(),
             announce: config.announce,
@@ -72,6 +80,9 @@ impl Rounds {
 
     /// Sends what the targets were before they were traced, and the calls that they are in.
     pub fn begin(&mut self, start: Time) -> Result<()> {
+        if let Some(text) = self.wide.as_mut().map_or(Ok(None), |it| it.begin(&mut self.probe))? {
+            self.note(start, &Note::Warning(text));
+        }
         if self.with_mappings {
             snapshot::vdso(&self.queue, start);
         }
@@ -80,6 +91,10 @@ impl Rounds {
             self.sweep.run(&self.probe, &self.queue, Occasion::Entry, now(), now())?;
         }
         Ok(())
+    }
+
+    pub fn has_targets(&self) -> bool {
+        self.wide.as_ref().map_or_else(|| self.probe.has_threads(), Wide::exists)
     }
 
     pub fn drain(&mut self) {
@@ -99,6 +114,7 @@ impl Rounds {
     pub fn run(&mut self) -> Result<bool> {
         let began = now();
         let mark = began.before(SETTLING);
+        self.review_wide(began)?;
         if self.announce == Announce::Always {
             self.sweep.run(&self.probe, &self.queue, Occasion::Entry, mark, began)?;
         }
@@ -154,6 +170,24 @@ impl Rounds {
         self.queue.send_payload(flushed, &payload::single(&header, &[]));
         self.drained_bytes = 0;
         self.queue.end_round(flushed)
+    }
+
+    /// Leaves out new carriers of the output, and sends the mappings of processes that have come in.
+    fn review_wide(&mut self, time: Time) -> Result<()> {
+        let Some(wide) = &mut self.wide else { return Ok(()) };
+        if let Some(text) = wide.update(&mut self.probe)? {
+            self.note(time, &Note::Warning(text));
+        }
+        let joined = self.probe.shared()?.joined;
+        if std::mem::replace(&mut self.joined, joined) == joined || !self.with_mappings {
+            return Ok(());
+        }
+        let mut processes = FxHashSet::default();
+        self.probe.for_each_thread(|_, thread| {
+            if thread.flags & Thread::JOINED != 0 && processes.insert(thread.pid) {
+                self.queue.send(snapshot::mappings(Pid(thread.pid), Tid(thread.tid), time));
+            }
+        })
     }
 
     fn census(&mut self, time: Time) -> Result<()> {

@@ -55,6 +55,7 @@ fn threads_of(targets: &[Tasks]) -> Vec<Tid> {
     for target in targets {
         match *target {
             Tasks::Thread(tid) => threads.push(tid),
+            Tasks::All => {}
             Tasks::Process(pid) => {
                 let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
                 let names = entries.flatten().map(|entry| entry.file_name());

@@ -103,7 +103,7 @@ pub fn until_over(
                         let grace = Instant::now() + command.map_or(Duration::ZERO, |_| GRACE);
                         deadline = Some(deadline.map_or(grace, |deadline| deadline.min(grace)));
                     }
-                    if !rounds.probe.has_threads() {
+                    if !rounds.has_targets() {
                         break;
                     }
                     false
@@ -114,7 +114,7 @@ pub fn until_over(
                     rounds.is_due()
                 }
             };
-            if wants_round && !(rounds.probe.has_threads() && (rounds.queue.is_full() || rounds.run()?)) {
+            if wants_round && !(rounds.has_targets() && (rounds.queue.is_full() || rounds.run()?)) {
                 break;
             }
         }

@@ -6,17 +6,18 @@ mod preflight;
 mod programs;
 mod tables;
 
+use std::fs::File;
 use std::io::Read;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result, anyhow};
-use aya::maps::{Array, HashMap, MapData};
+use aya::maps::{Array, CgroupArray, HashMap, MapData};
 use programs::Programs;
-use tracer_ebpf::state::{Description, Shared, Thread, flushed};
+use tracer_ebpf::state::{Description, MAX_EXCLUDED, Shared, Thread, flushed};
 use tracer_ebpf::why::{Blocked, Total, TotalKey};
 use zerocopy::{FromZeros, IntoBytes};
 
-use crate::ids::Tid;
+use crate::ids::{Pid, Tid};
 use crate::perf::{Attr, Rings, Streams};
 use crate::selection::Selection;
 pub use crate::sys::bpf::Tasks;
@@ -31,8 +32,19 @@ pub struct Config {
     /// The targets' mappings are followed, because addresses of code are to be named.
     pub mappings: bool,
     pub counting: Counting,
+    pub reach: Reach,
     /// For each CPU.
     pub ring_bytes: usize,
+}
+
+/// How threads become targets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// By an attach, or by descent.
+    Named,
+    /// By being under the cgroup given to [`Probe::admit`].
+    Cgroup,
+    Machine,
 }
 
 /// Whether the calls that are selected are only added up, which the kernel side can do.
@@ -53,6 +65,8 @@ pub struct Probe {
     plans: Plans,
     threads: HashMap<MapData, Plain<u64>, Plain<Thread>>,
     shared: Array<MapData, Plain<Shared>>,
+    excluded: HashMap<MapData, u32, u8>,
+    cgroup: CgroupArray<MapData>,
     description: Array<MapData, Description>,
     totals: HashMap<MapData, Plain<TotalKey>, Plain<Total>>,
     clocks: Vec<OwnedFd>,
@@ -104,6 +118,8 @@ impl Probe {
         let probe = Self {
             threads: programs.take_map("THREADS")?,
             shared: programs.take_map("SHARED")?,
+            excluded: programs.take_map("EXCLUDED")?,
+            cgroup: programs.take_map("CGROUP")?,
             description: programs.take_map("DESCRIPTION")?,
             totals: programs.take_map("TOTALS")?,
             clocks,
@@ -117,6 +133,20 @@ impl Probe {
     /// The next child of the calling thread is traced, from its exec on.
     pub fn expect_command(&self) -> Result<()> {
         self.programs.run("introduce", &[1], None).map(drop)
+    }
+
+    /// From now on a wide trace takes in each thread that makes a call.
+    pub fn admit(&mut self, cgroup: Option<&File>) -> Result<()> {
+        cgroup.map(|directory| self.cgroup.set(0, directory.as_raw_fd(), 0)).transpose()?;
+        self.programs.run("introduce", &[0, 1], None).map(drop)
+    }
+
+    /// Leaves a process out of a wide trace, or lets it in again.
+    pub fn exclude(&mut self, Pid(pid): Pid, is_excluded: bool) -> Result<()> {
+        if is_excluded { self.excluded.insert(pid, 0, 0) } else { self.excluded.remove(&pid) }
+            .with_context(|| {
+                format!("more than {MAX_EXCLUDED} processes carry the output: use -o FILE")
+            })
     }
 
     /// Starts to trace running threads, and returns how many were not traced before.

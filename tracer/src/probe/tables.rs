@@ -7,7 +7,7 @@ use tracer_ebpf::settings::{Rule, STACK_SIZES, Settings, Tables};
 use tracer_ebpf::state::{MAX_CONVERSATIONS, MAX_KEPT_CALLS, MAX_TOTALS};
 use zerocopy::FromZeros;
 
-use super::{Config, Counting};
+use super::{Config, Counting, Reach};
 use crate::capture::Abi;
 use crate::syscall::{self, Conduct, Data, DescriptorCapture, Plans};
 
@@ -42,6 +42,8 @@ pub fn settings(config: &Config) -> Settings {
         statuses: selection.statuses.bits(),
         switches: bits([
             (selection.follow, Settings::FOLLOW),
+            (config.reach != Reach::Named, Settings::WIDE),
+            (config.reach == Reach::Cgroup, Settings::CGROUP),
             (stacks.failed, Settings::STACK_ON_FAILURE),
             (config.instructions, Settings::INSTRUCTIONS),
             (config.capture.descriptors != DescriptorCapture::None, Settings::DESCRIPTORS),

@@ -92,6 +92,7 @@ where
 pub enum Tasks {
     Thread(Tid),
     Process(Pid),
+    All,
 }
 
 /// Starts a task iterator. Reading the file runs its program.
@@ -99,6 +100,7 @@ pub fn iterate_tasks(program: BorrowedFd<'_>, tasks: Tasks) -> io::Result<File> 
     let info: [u32; 4] = match tasks {
         Tasks::Thread(tid) => [tid.0, 0, 0, 0],
         Tasks::Process(pid) => [0, pid.0, 0, 0],
+        Tasks::All => [0; 4],
     };
     let (info_at, info_len) = (info.as_ptr() as u64, size_of_val(&info) as u64);
     let mut attr = [number(program).into(), TRACE_ITER.into(), info_at, info_len];

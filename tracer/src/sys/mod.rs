@@ -10,3 +10,4 @@ pub mod readiness;
 pub mod ring;
 pub mod terminal;
 pub mod tsc;
+pub mod unix_peer;

@@ -44,7 +44,7 @@ pub enum Event<'a> {
     Sample(&'a Sample<'a>),
     LostSamples(LostSamples<'a>),
     Exit(Exit),
-    /// A thread has ended, and the record of its exit was lost.
+    /// A thread has left the traced cgroup, or it has ended and the record of its exit was lost.
     Vanished(Thread),
     Lost(Lost),
     Warning(&'a str),

@@ -136,6 +136,9 @@ impl Tracker {
                     to.observe(&Event::Renumbered { old, thread })?;
                 }
             }
+            kind::EXIT if item.has(item::Exit::LIVES_ON) => {
+                self.threads.find(tid).map_or(Ok(()), |thread| self.lose(thread, to))?
+            }
             kind::EXIT if let Some((exit, _)) = item.parse::<item::Exit>() => {
                 let thread = self.threads.get(pid, tid).thread;
                 let status = ExitStatus::from_raw(exit.status as i32);

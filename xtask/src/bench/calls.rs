@@ -10,7 +10,7 @@ use super::{
 };
 
 const CALLS: u64 = 1_000_000;
-const UNIT: Figure = Figure::Added("ns a call");
+pub const UNIT: Figure = Figure::Added("ns a call");
 
 pub const PRINT: Scenario = Scenario {
     name: "print",
@@ -31,7 +31,7 @@ pub const PRINT: Scenario = Scenario {
         }),
         ("strace", |trial| printed(trial, CALLS / 100, tools::strace, "getppid()")),
     ],
-    goals: &[Goal::AtMost(0.7, "perf record")],
+    goals: &[Goal::AtMost(0.4, "perf record")],
 };
 
 pub const SLOW: Scenario = Scenario {
@@ -40,7 +40,7 @@ pub const SLOW: Scenario = Scenario {
                   and one sleep.",
     figure: UNIT,
     contenders: &[(UNTRACED, untraced), (TRACER, tracer_slow), ("bpftrace", bpftrace_slow)],
-    goals: &[Goal::AtMost(0.6, "bpftrace")],
+    goals: &[Goal::AtMost(0.35, "bpftrace")],
 };
 
 /// Runs the loop under `tool`, and gives the nanoseconds that a call took and what was printed.
@@ -49,7 +49,7 @@ fn run(trial: &Trial, calls: u64, tool: impl Fn(Target) -> Vec<String>) -> Resul
     Ok((trial.read(load::RESULT)?.parse()?, printed))
 }
 
-fn untraced(trial: &Trial) -> Result<Outcome> {
+pub fn untraced(trial: &Trial) -> Result<Outcome> {
     trial.run(&["./xtask", "load", &trial.size(CALLS).to_string()])?;
     Ok(Outcome::Figure(trial.read(load::RESULT)?.parse()?))
 }

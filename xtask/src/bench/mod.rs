@@ -4,6 +4,7 @@
 //! reaches all alike. A trial counts only if its output shows that nothing was lost. Every tool
 //! traces only a process that the benchmark started.
 
+mod bystander;
 mod calls;
 pub mod load;
 mod memory;
@@ -11,9 +12,11 @@ mod redis;
 mod replay;
 mod report;
 mod scenario;
+mod stacks;
 mod startup;
 mod tools;
 mod trial;
+mod volume;
 
 use std::{
     env,
@@ -33,12 +36,17 @@ use trial::Trial;
 const SCENARIOS: &[Scenario] = &[
     calls::PRINT,
     calls::SLOW,
+    bystander::COST,
+    volume::DD,
+    stacks::FIND,
+    stacks::PYTHON,
     startup::STARTUP,
     replay::SPEED,
     replay::MEMORY,
     memory::QUIET,
     memory::FLOOD,
     redis::WHY,
+    redis::PRINT,
 ];
 
 #[derive(clap::Args)]

@@ -26,9 +26,31 @@ pub const WHY: Scenario = Scenario {
         (TRACER, |trial| tracer(trial, "--why --idle")),
         ("tracer --slow -k", |trial| tracer(trial, "--slow 10ms -k")),
         ("bpftrace", bpftrace),
-        ("perf trace", perf_trace),
+        ("perf trace", |trial| perf_trace(trial, "--duration 10")),
     ],
-    goals: &[Goal::AtLeast(0.85, UNTRACED)],
+    goals: &[Goal::AtLeast(0.9, UNTRACED)],
+};
+
+pub const PRINT: Scenario = Scenario {
+    name: "redis-print",
+    description: "The same, with every call written to a file. `perf trace` gets a quarter of the \
+                  requests, and strace a tenth.",
+    figure: Figure::Measured("requests a second"),
+    contenders: &[
+        (UNTRACED, untraced),
+        (TRACER, |trial| tracer(trial, "")),
+        ("bpftrace", |trial| {
+            let sleep = tools::bpftrace_line(libc::SYS_clock_nanosleep);
+            peer(trial, REQUESTS, tools::bpftrace_print, &sleep)
+        }),
+        ("perf trace", |trial| perf_trace(trial, "")),
+        ("strace", |trial| peer(trial, REQUESTS / 10, tools::strace, "nanosleep")),
+    ],
+    goals: &[
+        Goal::AtLeast(1.0, "bpftrace"),
+        Goal::AtLeast(1.0, "perf trace"),
+        Goal::AtLeast(1.0, "strace"),
+    ],
 };
 
 fn untraced(trial: &Trial) -> Result<Outcome> {
@@ -43,15 +65,21 @@ fn tracer(trial: &Trial, flags: &str) -> Result<Outcome> {
 }
 
 fn bpftrace(trial: &Trial) -> Result<Outcome> {
-    let sleep = tools::bpftrace_line(libc::SYS_clock_nanosleep);
-    let (rate, printed) = watched(trial, REQUESTS, tools::bpftrace_slow, &sleep)?;
-    Ok(Outcome::unless_lost(rate, tools::peer_losses(trial, &printed)?))
+    peer(trial, REQUESTS, tools::bpftrace_slow, &tools::bpftrace_line(libc::SYS_clock_nanosleep))
 }
 
-fn perf_trace(trial: &Trial) -> Result<Outcome> {
-    let flags = format!("--duration 10 {}", tools::perf_large_buffer());
-    let tool = |target: Target| tools::perf_trace(&flags, target);
-    let (rate, printed) = watched(trial, REQUESTS / 4, tool, "nanosleep")?;
+fn perf_trace(trial: &Trial, flags: &str) -> Result<Outcome> {
+    let flags = format!("{flags} {}", tools::perf_large_buffer());
+    peer(trial, REQUESTS / 4, |target| tools::perf_trace(&flags, target), "nanosleep")
+}
+
+fn peer(
+    trial: &Trial,
+    requests: u64,
+    tool: impl Fn(Target) -> Vec<String>,
+    sleep: &str,
+) -> Result<Outcome> {
+    let (rate, printed) = watched(trial, requests, tool, sleep)?;
     Ok(Outcome::unless_lost(rate, tools::peer_losses(trial, &printed)?))
 }
 
@@ -76,14 +104,15 @@ fn watched(
 }
 
 /// Whether a tool has its perf events, and its main thread has gone from setting up to waiting.
-fn has_settled(id: u32) -> Result<bool> {
+pub fn has_settled(id: u32) -> Result<bool> {
     const INTERVAL: Duration = Duration::from_millis(250);
     let busy = || -> Result<Duration> {
         let statistics = fs::read_to_string(format!("/proc/{id}/schedstat"))?;
         let running_and_runnable = statistics.split(' ').take(2).map(str::parse::<u64>);
         Ok(Duration::from_nanos(running_and_runnable.sum::<Result<_, _>>()?))
     };
-    if !fs::read_to_string(format!("/proc/{id}/maps"))?.contains("[perf_event]") {
+    let is_strace = fs::read_to_string(format!("/proc/{id}/comm"))? == "strace\n";
+    if !is_strace && !fs::read_to_string(format!("/proc/{id}/maps"))?.contains("[perf_event]") {
         return Ok(false);
     }
     let before = busy()?;

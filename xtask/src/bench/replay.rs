@@ -24,7 +24,7 @@ pub const SPEED: Scenario = Scenario {
         ("perf trace", |trial| speed(trial, tools::perf_record, PERF_TRACE)),
         ("tracer, its own file", |trial| speed(trial, own_record, REPLAY)),
     ],
-    goals: &[Goal::AtLeast(2.0, "perf trace")],
+    goals: &[Goal::AtLeast(3.0, "perf trace")],
 };
 
 pub const MEMORY: Scenario = Scenario {

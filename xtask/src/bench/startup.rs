@@ -21,7 +21,7 @@ pub const STARTUP: Scenario = Scenario {
         ("perf trace", |trial| time(trial, &tools::perf_trace("", TRUE))),
         ("strace", |trial| time(trial, &tools::strace(TRUE))),
     ],
-    goals: &[Goal::AtMost(0.5, "perf trace")],
+    goals: &[Goal::AtMost(0.3, "perf trace")],
 };
 
 fn time(trial: &Trial, words: &[String]) -> Result<Outcome> {

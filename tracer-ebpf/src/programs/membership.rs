@@ -1,0 +1,75 @@
+//! Keeps the traced threads equal to those of a cgroup, or of the machine.
+//!
+//! Threads are moved between cgroups, and some are created by the kernel, so descent is not enough.
+//! Each thread is judged anew as it enters a call.
+
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{CgroupArray, HashMap};
+use tracer_ebpf::item::{Exit, kind};
+use tracer_ebpf::settings::Settings;
+use tracer_ebpf::state::{MAX_EXCLUDED, Thread};
+
+use crate::kernel::{Task, atomic_add, now};
+use crate::lifecycle::{BLANK, announce, pid_of, tid_of};
+use crate::maps::{THREADS, shared, switched_on, thread_of};
+use crate::output::{Context, Single, header};
+use crate::spans;
+
+#[map]
+static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);
+
+/// The tracer's own process, and those that carry its output.
+#[map]
+static EXCLUDED: HashMap<u32, u8> = HashMap::with_max_entries(MAX_EXCLUDED, BPF_F_NO_PREALLOC);
+
+/// A process outside the tracer's pid namespace has the id 0.
+#[inline(always)]
+pub fn is_excluded(pid: u32) -> bool {
+    pid == 0 || EXCLUDED.get_ptr(pid).is_some()
+}
+
+/// Begins or ends the tracing of the current thread, if it has come or gone since its last call.
+#[inline(always)]
+pub fn review(context: Context, task: Task) {
+    let is_inside =
+        !switched_on(Settings::CGROUP) || CGROUP.current_task_under_cgroup(0) == Ok(true);
+    match thread_of(task.key()) {
+        Some(thread) if !is_inside || is_excluded(thread.pid) => leave(context, task, thread),
+        None if is_inside => join(context, task),
+        _ => {}
+    }
+}
+
+#[inline(never)]
+fn join(context: Context, task: Task) {
+    let Some(shared) = shared().filter(|shared| shared.admits != 0) else { return };
+    let (address, time) = (task.address(), now());
+    let pid = pid_of(address, shared);
+    if is_excluded(pid) {
+        return;
+    }
+    // SAFETY: any bytes are a thread.
+    let blank = unsafe { BLANK.assume_init_ref() };
+    let is_new = THREADS.insert(address.0, blank, BPF_NOEXIST.into()).is_ok();
+    match thread_of(address) {
+        Some(thread) if is_new => {
+            (thread.pid, thread.tid, thread.flags) = (pid, tid_of(address, shared), Thread::JOINED);
+            spans::begin(&mut thread.watch, task, time);
+            atomic_add(&raw mut shared.joined, 1);
+            announce(context, address, thread, (0, 0), time);
+        }
+        // The attach has just enrolled it.
+        Some(_) => {}
+        None => drop(atomic_add(&raw mut shared.calls_missed, 1)),
+    }
+}
+
+#[inline(never)]
+fn leave(context: Context, task: Task, thread: &Thread) {
+    let time = now();
+    crate::context::forget();
+    let header = header::<Exit>(kind::EXIT, Exit::LIVES_ON, thread, time);
+    Single::new(Exit { header, status: 0, superseded_by: 0 }).send(context, time);
+    let _ = THREADS.remove(task.address().0);
+}
