@@ -12,12 +12,12 @@ use super::{
 
 const STRACE: &str = "strace -k";
 const GOALS: &[Goal] = &[Goal::AtMost(0.05, STRACE)];
-const FIND_LINE: &str = "find /usr/share /usr/include -name no-such-file";
+const FIND_LINE: &str = "find /usr/include -name no-such-file";
 const PYTHON_LINE: &str = "/usr/bin/python3 -c pass";
 
 pub const FIND: Scenario = Scenario {
     name: "stacks-find",
-    description: "The whole run of `-k` on `find /usr/share /usr/include`.",
+    description: "The whole run of `-k` on `find /usr/include`.",
     figure: Figure::Measured("ms"),
     contenders: &[
         (TRACER, |trial| tracer(trial, FIND_LINE)),
