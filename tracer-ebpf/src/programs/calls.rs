@@ -5,8 +5,8 @@
 //! are resident and the verdict is in.
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::macros::btf_tracepoint;
-use aya_ebpf::programs::BtfTracePointContext;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::item::{Call, Stack, kind};
 use tracer_ebpf::piece;
 use tracer_ebpf::plan::{BYTE_BUDGET, Machine};
@@ -24,49 +24,82 @@ use crate::stacks::send_with_stack;
 use crate::{context, conversations, membership, retries, spans, totals};
 
 /// A traced thread at one of the two tracepoints.
-struct Stop<'a> {
+///
+/// The verifier's time grows with a program's code, dead or not. So each program is built twice, and
+/// only the `FULL` one can explain, keep context and trace widely.
+struct Stop<'a, const FULL: bool> {
     context: Context,
     registers: &'a Registers,
     thread: &'a mut Thread,
 }
 
-#[inline(always)]
-fn stop<'a>(context: &BtfTracePointContext, task: Task) -> Option<Stop<'a>> {
-    let thread = thread_of(task.key())?;
-    // SAFETY: the first argument of both tracepoints is the thread's registers.
-    let registers = unsafe { &*context.arg::<*const Registers>(0) };
-    Some(Stop { context: Context(context.as_ptr()), registers, thread })
+#[raw_tracepoint]
+fn sys_enter(context: RawTracePointContext) -> u32 {
+    Stop::<false>::at_entry(&context)
 }
 
-#[btf_tracepoint]
-fn sys_enter(context: BtfTracePointContext) -> i32 {
-    let task = Task::current();
-    if switched_on(Settings::WIDE) {
-        membership::review(Context(context.as_ptr()), task);
-    }
-    if let Some(mut stop) = stop(&context, task) {
-        stop.begin_call(task, 0);
-        stop.enter(task);
-    }
-    0
+#[raw_tracepoint]
+fn sys_exit(context: RawTracePointContext) -> u32 {
+    Stop::<false>::at_exit(&context)
 }
 
-#[btf_tracepoint]
-fn sys_exit(context: BtfTracePointContext) -> i32 {
-    let task = Task::current();
-    let Some(mut stop) = stop(&context, task) else { return 0 };
-    if stop.thread.phase == phase::BETWEEN_CALLS && stop.registers.number() >= 0 {
-        stop.begin_call(task, Call::NO_ENTRY);
-        stop.exit(task, context.arg(1));
-    } else if stop.thread.phase == phase::IN_CALL {
-        stop.exit(task, context.arg(1));
-    }
-    // Only now: user space takes a call that is neither in progress nor in a batch to be over.
-    publish(&raw mut stop.thread.phase, phase::BETWEEN_CALLS);
-    0
+#[raw_tracepoint]
+fn full_sys_enter(context: RawTracePointContext) -> u32 {
+    Stop::<true>::at_entry(&context)
 }
 
-impl Stop<'_> {
+#[raw_tracepoint]
+fn full_sys_exit(context: RawTracePointContext) -> u32 {
+    Stop::<true>::at_exit(&context)
+}
+
+impl<const FULL: bool> Stop<'_, FULL> {
+    #[inline(always)]
+    fn of(context: &RawTracePointContext, task: Task) -> Option<Self> {
+        let thread = thread_of(task.key())?;
+        Some(Self { context: Context(context.as_ptr()), registers: task.own_registers(), thread })
+    }
+
+    #[inline(always)]
+    fn at_entry(context: &RawTracePointContext) -> u32 {
+        let task = Task::current();
+        if FULL && switched_on(Settings::WIDE) {
+            membership::review(Context(context.as_ptr()), task);
+        }
+        if let Some(mut stop) = Self::of(context, task) {
+            stop.begin_call(task, 0);
+            stop.enter(task);
+        }
+        0
+    }
+
+    #[inline(always)]
+    fn at_exit(context: &RawTracePointContext) -> u32 {
+        let task = Task::current();
+        let Some(mut stop) = Self::of(context, task) else { return 0 };
+        let has_no_entry =
+            stop.thread.phase == phase::BETWEEN_CALLS && stop.registers.number() >= 0;
+        if has_no_entry {
+            stop.begin_call(task, Call::NO_ENTRY);
+        }
+        if has_no_entry || stop.thread.phase == phase::IN_CALL {
+            stop.exit(task, context.arg(1));
+        }
+        // Only now: user space takes a call that is neither in progress nor in a batch to be over.
+        publish(&raw mut stop.thread.phase, phase::BETWEEN_CALLS);
+        0
+    }
+
+    #[inline(always)]
+    fn explains() -> bool {
+        FULL && switched_on(Settings::WHY)
+    }
+
+    #[inline(always)]
+    fn keeps_context() -> bool {
+        FULL && context::is_wanted()
+    }
+
     #[inline(always)]
     fn begin_call(&mut self, task: Task, flags: u32) {
         let call = &mut self.thread.call;
@@ -87,7 +120,7 @@ impl Stop<'_> {
     #[inline(always)]
     fn consider(&self) -> Option<(Rule, u64)> {
         let rule = rule_of(&self.thread.call)?;
-        (switched_on(Settings::WHY) || self.selects(rule)).then(|| (rule, now()))
+        (Self::explains() || self.selects(rule)).then(|| (rule, now()))
     }
 
     #[inline(always)]
@@ -116,7 +149,7 @@ impl Stop<'_> {
     #[inline(always)]
     fn start_clock(&mut self, task: Task, time: u64) {
         self.thread.call.entered = time;
-        if switched_on(Settings::WHY) {
+        if Self::explains() {
             spans::end_gap(self.context, self.thread, task, time);
         }
     }
@@ -136,15 +169,14 @@ impl Stop<'_> {
         if self.thread.call.flags & Call::NO_ENTRY != 0 {
             self.start_clock(task, time);
         }
-        if switched_on(Settings::WHY) {
+        if Self::explains() {
             spans::settle(&mut self.thread.watch, task, time);
         }
-        let is_attempt =
-            switched_on(Settings::WHY) && retries::follow(self.thread, rule, result, time);
+        let is_attempt = Self::explains() && retries::follow(self.thread, rule, result, time);
         if self.selects(rule) {
             self.judge(task, rule, result, (time, is_attempt));
         }
-        if switched_on(Settings::WHY) {
+        if Self::explains() {
             conversations::follow(self.thread, rule, result, time);
             spans::begin(&mut self.thread.watch, task, time);
         }
@@ -172,13 +204,13 @@ impl Stop<'_> {
             }
         } else {
             let call = (self.thread.call.number, self.thread.call.abi);
-            if switched_on(Settings::WHY)
+            if Self::explains()
                 && duration < setting!(slow_ns)
                 && totals::add_short(self.thread, call, duration)
             {
                 purpose |= Call::SAMPLED;
             }
-            if purpose == 0 && !context::is_wanted() {
+            if purpose == 0 && !Self::keeps_context() {
                 return;
             }
             purpose |= Call::UNSELECTED;
@@ -190,7 +222,7 @@ impl Stop<'_> {
     #[inline(always)]
     fn send(&mut self, rule: Rule, status: u32, result: i64, time: u64) {
         let is_selected = self.thread.call.flags & Call::UNSELECTED == 0;
-        let is_only_kept = context::is_wanted()
+        let is_only_kept = Self::keeps_context()
             && !is_selected
             && self.thread.call.flags & (Call::SAMPLED | Call::RETRY) == 0;
         let replaced_image = rule.flags & Rule::EXEC != 0 && result == 0;
@@ -201,7 +233,7 @@ impl Stop<'_> {
         let Some(batch) = Batch::acquire() else {
             return count_loss(is_selected.into(), (!is_selected).into(), time);
         };
-        if context::is_wanted() && is_selected {
+        if Self::keeps_context() && is_selected {
             context::send(batch, self.context, self.thread);
         }
         let writer = Writer::begin(batch, self.context, self.thread, rule);
@@ -210,7 +242,7 @@ impl Stop<'_> {
         if switched_on(Settings::INSTRUCTIONS) {
             writer.append_instruction(thread.call.instruction);
         }
-        if switched_on(Settings::WHY) && !is_only_kept {
+        if Self::explains() && !is_only_kept {
             spans::append_circumstances(Pieces(batch), thread);
         }
         if replaced_image {
@@ -226,7 +258,7 @@ impl Stop<'_> {
             }
         }
         writer.end_call(flags, result, time);
-        if context::is_wanted() && !is_selected {
+        if Self::keeps_context() && !is_selected {
             context::keep(batch, self.thread);
         }
         if is_only_kept {

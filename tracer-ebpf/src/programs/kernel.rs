@@ -9,6 +9,7 @@ use tracer_ebpf::layout::{ABSENT, Field, Offsets};
 use tracer_ebpf::why::KernelFrames;
 use zerocopy::FromBytes;
 
+use crate::arch::Registers;
 use crate::maps::constant;
 
 #[unsafe(no_mangle)]
@@ -113,6 +114,14 @@ impl Task {
     #[inline(always)]
     pub fn address(self) -> Kernel {
         Kernel(Kernel(&raw const self.0 as u64).read())
+    }
+
+    /// Those of the current task, with a type that the verifier knows. The tracepoints' own argument
+    /// has one only for a loader that has parsed all the kernel's types.
+    #[inline(always)]
+    pub fn own_registers<'a>(self) -> &'a Registers {
+        // SAFETY: the verifier checks that this is a task, whose registers last while it runs.
+        unsafe { &*(helpers::bpf_task_pt_regs(self.0.cast()) as *const Registers) }
     }
 
     /// The registers that the task had in user space.

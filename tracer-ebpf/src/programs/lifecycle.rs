@@ -10,7 +10,7 @@ use aya_ebpf::bindings::{BPF_ANY, BPF_NOEXIST};
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
-use aya_log_ebpf::{debug, warn};
+use aya_log_ebpf::debug;
 use tracer_ebpf::item::{Call, Exec, Exit, Start, kind};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::Settings;
@@ -94,10 +94,8 @@ fn sched_process_fork(context: RawTracePointContext) -> u32 {
         return 0;
     }
     // SAFETY: any bytes are a thread.
-    if let Err(error) = THREADS.insert(child.0, unsafe { BLANK.assume_init_ref() }, BPF_ANY.into())
-    {
+    if THREADS.insert(child.0, unsafe { BLANK.assume_init_ref() }, BPF_ANY.into()).is_err() {
         atomic_add(&raw mut shared.threads_missed, 1);
-        warn!(&context, "no room for thread {}: error {}", tid_of(child, shared), error);
         return 0;
     }
     let Some(thread) = thread_of(child) else { return 0 };

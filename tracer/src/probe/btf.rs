@@ -19,7 +19,7 @@ struct Types<'a> {
     words: &'a [[u8; 4]],
     strings: &'a [u8],
     /// Where each type starts among the words. The first has id 1.
-    starts: Vec<usize>,
+    starts: Vec<u32>,
 }
 
 pub fn offsets(btf: &[u8]) -> Result<Offsets> {
@@ -27,7 +27,8 @@ pub fn offsets(btf: &[u8]) -> Result<Offsets> {
         Types::parse(btf).context("the kernel's BTF is in a form that is not understood")?;
     let mut structures: FxHashMap<&[u8], Vec<usize>> =
         PLACES.iter().map(|place| (place.structure.as_bytes(), Vec::new())).collect();
-    for &start in types.starts.iter().filter(|&&start| types.kind(start) == STRUCT) {
+    let starts = types.starts.iter().map(|&start| start as usize);
+    for start in starts.filter(|&start| types.kind(start) == STRUCT) {
         if let Some(found) = structures.get_mut(types.string(types.word(start))) {
             found.push(start);
         }
@@ -55,7 +56,7 @@ impl<'a> Types<'a> {
             Self { words: section(2)?.as_chunks().0, strings: section(4)?, starts: vec![] };
         let mut start = 0;
         while start < types.words.len() {
-            types.starts.push(start);
+            types.starts.push(start as u32);
             let count = types.count(start);
             start += HEAD_WORDS
                 + match types.kind(start) {
@@ -89,7 +90,7 @@ impl<'a> Types<'a> {
 
     /// The start of the type with this id, or of the one that it stands for.
     fn resolve(&self, id: u32) -> Option<usize> {
-        let start = *self.starts.get((id as usize).checked_sub(1)?)?;
+        let start = *self.starts.get((id as usize).checked_sub(1)?)? as usize;
         if ALIASES.contains(&self.kind(start)) {
             self.resolve(self.word(start + 2))
         } else {

@@ -79,6 +79,10 @@ impl Probe {
         let mut programs = Programs::open(&tables::settings(config), tables::map_sizes(config))?;
         let threshold = config.selection.explain.and(config.selection.slow);
         let has_signals = config.selection.signals != 0;
+        let is_full =
+            threshold.is_some() || config.selection.context != 0 || config.reach != Reach::Named;
+        let [exit, enter] =
+            if is_full { ["full_sys_exit", "full_sys_enter"] } else { ["sys_exit", "sys_enter"] };
         // The exit of a thread comes first, so that none is ever followed without it.
         let hooks = wanted([
             ("sched_process_exit", true),
@@ -88,8 +92,8 @@ impl Probe {
             ("signal_deliver", has_signals),
             ("sched_switch", threshold.is_some()),
             ("sched_waking", threshold.is_some()),
-            ("sys_exit", true),
-            ("sys_enter", true),
+            (exit, true),
+            (enter, true),
         ]);
         let others = wanted([
             ("introduce", true),
@@ -100,11 +104,13 @@ impl Probe {
             ("inspect", threshold.is_some()),
             ("profile", threshold.is_some()),
         ]);
-        programs.load(&[&["sys_exit"], &hooks[..], &others].concat())?;
-
         let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
-        let (rings, streams) = open_rings(config, &cpus, &programs)?;
-        let plans = Plans::compile(&tables::ABIS, &config.selection.calls, &config.capture);
+        let (rings, plans) =
+            programs.load(&[&[exit, enter], &hooks[..], &others].concat(), || {
+                let rings = Rings::open(&cpus, config.ring_bytes, &attrs(config))?;
+                Ok((rings, Plans::compile(&tables::ABIS, &config.selection.calls, &config.capture)))
+            })?;
+        let streams = connect_rings(config, &cpus, &rings, &programs)?;
         programs.take_map::<Array<_, _>>("TABLES")?.set(
             0,
             Plain(*tables::tables(config, &plans)?),
@@ -250,22 +256,29 @@ fn is_offline(error: &anyhow::Error) -> bool {
     cause.and_then(std::io::Error::raw_os_error) == Some(libc::ENXIO)
 }
 
-/// Opens the lean stream, a stack stream for each size and the side-band, all in one ring a CPU.
-fn open_rings(config: &Config, cpus: &[u32], programs: &Programs) -> Result<(Rings, Streams)> {
-    let stack_sizes = tables::stack_sizes(config);
-    let stack_arrays = (0..stack_sizes.len()).map(|index| format!("STACKS_{index}"));
-    let mut attrs = vec![Attr::bpf_output(None)];
-    attrs.extend(stack_sizes.iter().map(|&size| Attr::bpf_output(Some(size))));
-    attrs.push(Attr::side_band(config.mappings));
-    let rings = Rings::open(cpus, config.ring_bytes, &attrs)?;
+/// The lean stream, a stack stream for each size and the side-band: all share one ring a CPU.
+fn attrs(config: &Config) -> Vec<Attr> {
+    let stacks = tables::stack_sizes(config).iter().map(|&size| Attr::bpf_output(Some(size)));
+    let outputs = std::iter::once(Attr::bpf_output(None)).chain(stacks);
+    outputs.chain([Attr::side_band(config.mappings)]).collect()
+}
+
+fn connect_rings(
+    config: &Config,
+    cpus: &[u32],
+    rings: &Rings,
+    programs: &Programs,
+) -> Result<Streams> {
+    let stack_arrays =
+        (0..tables::stack_sizes(config).len()).map(|index| format!("STACKS_{index}"));
     for (attr_index, array) in std::iter::once("LEAN".to_owned()).chain(stack_arrays).enumerate() {
         for (cpu_index, &cpu) in cpus.iter().enumerate() {
             programs.set_perf_event(&array, cpu, rings.fd(attr_index, cpu_index))?;
         }
     }
     let mut streams = Streams::default();
-    for (attr_index, attr) in attrs.into_iter().enumerate() {
+    for (attr_index, attr) in attrs(config).into_iter().enumerate() {
         streams.add(attr, rings.ids(attr_index));
     }
-    Ok((rings, streams))
+    Ok(streams)
 }

@@ -35,13 +35,16 @@ fn check_release(release: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn read_btf() -> Result<Vec<u8>> {
-    std::fs::read(BTF_PATH).ok().filter(|btf| !btf.is_empty()).with_context(|| {
-        format!(
-            "the kernel's BTF is not at {BTF_PATH}: boot a kernel built with \
+pub fn read_btf() -> Result<Box<dyn AsRef<[u8]>>> {
+    crate::sys::kernel_file::btf(BTF_PATH)
+        .ok()
+        .filter(|btf| !(**btf).as_ref().is_empty())
+        .with_context(|| {
+            format!(
+                "the kernel's BTF is not at {BTF_PATH}: boot a kernel built with \
              CONFIG_DEBUG_INFO_BTF=y or, in a container, mount /sys/kernel/btf"
-        )
-    })
+            )
+        })
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use aya::maps::{Map, MapError};
 use aya::programs::{Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Btf, BtfError, Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracer_ebpf::settings::Settings;
 use tracer_ebpf::state::BATCHES_PER_CPU;
 
@@ -28,11 +29,10 @@ impl Programs {
         settings: &Settings,
         sizes: impl IntoIterator<Item = (&'static str, u32)>,
     ) -> Result<Self> {
-        let offsets = btf::offsets(&preflight::read_btf()?)?;
+        let offsets = btf::offsets((*preflight::read_btf()?).as_ref())?;
         let cpus = aya::util::nr_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         let is_debugging = log::log_enabled!(log::Level::Debug);
-        let (mut loader, settings, level) =
-            (EbpfLoader::new(), Plain(*settings), log::max_level() as u8);
+        let (mut loader, settings, level) = (loader()?, Plain(*settings), log::max_level() as u8);
         for (map, entries) in sizes {
             loader.map_max_entries(map, entries);
         }
@@ -50,7 +50,8 @@ impl Programs {
     }
 
     /// Verifying is most of the tracer's start-up, so two threads share it, in the order given.
-    pub fn load(&mut self, names: &[&str]) -> Result<()> {
+    /// This one first does what else there is to do.
+    pub fn load<T>(&mut self, names: &[&str], meanwhile: impl FnOnce() -> Result<T>) -> Result<T> {
         let mut programs: Vec<_> =
             self.object.programs_mut().filter(|(name, _)| names.contains(name)).collect();
         programs.sort_by_key(|(name, _)| names.iter().position(|wanted| wanted == name));
@@ -60,7 +61,10 @@ impl Programs {
             || std::iter::from_fn(next).try_for_each(|(name, program)| load(name, program, &types));
         std::thread::scope(|scope| {
             let helper = std::thread::Builder::new().spawn_scoped(scope, work)?;
-            work().and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            let (other, loaded) = (meanwhile(), work());
+            loaded
+                .and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .and(other)
         })
     }
 
@@ -68,7 +72,9 @@ impl Programs {
     pub fn attach(&mut self, name: &'static str) -> Result<()> {
         match self.object.program_mut(name) {
             Some(Program::BtfTracePoint(program)) => program.attach().map(drop),
-            Some(Program::RawTracePoint(program)) => program.attach(name).map(drop),
+            Some(Program::RawTracePoint(program)) => {
+                program.attach(name.trim_start_matches("full_")).map(drop)
+            }
             _ => Err(ProgramError::UnexpectedProgramType),
         }
         .map_err(|error| refusal(name, error.into()))?;
@@ -122,6 +128,16 @@ impl Programs {
             log.flush();
         }
     }
+}
+
+/// aya's only constructor parses all the kernel's types, which would double the tracer's start, for
+/// relocations that Rust does not have. It does without if it cannot open their file.
+fn loader<'a>() -> Result<EbpfLoader<'a>> {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit })?;
+    let loader = EbpfLoader::new();
+    setrlimit(Resource::Nofile, limit)?;
+    Ok(loader)
 }
 
 /// The kernel's types take megabytes and milliseconds, and only some programs need them.

@@ -2,6 +2,7 @@
 
 pub mod bpf;
 pub mod interfaces;
+pub mod kernel_file;
 #[cfg(test)]
 pub mod own_registers;
 pub mod perf_event;
