@@ -13,7 +13,6 @@ use tracer_ebpf::plan::{BYTE_BUDGET, Machine};
 use tracer_ebpf::settings::{Rule, Settings, status};
 use tracer_ebpf::state::{Thread, phase};
 
-use crate::arch::Registers;
 use crate::batch::Batch;
 use crate::copy::{Pieces, Writer};
 use crate::kernel::{Task, atomic_add, now, publish};
@@ -29,7 +28,7 @@ use crate::{context, conversations, membership, retries, spans, totals};
 /// only the `FULL` one can explain, keep context and trace widely.
 struct Stop<'a, const FULL: bool> {
     context: Context,
-    registers: &'a Registers,
+    task: Task,
     thread: &'a mut Thread,
 }
 
@@ -57,7 +56,7 @@ impl<const FULL: bool> Stop<'_, FULL> {
     #[inline(always)]
     fn of(context: &RawTracePointContext, task: Task) -> Option<Self> {
         let thread = thread_of(task.key())?;
-        Some(Self { context: Context(context.as_ptr()), registers: task.own_registers(), thread })
+        Some(Self { context: Context(context.as_ptr()), task, thread })
     }
 
     #[inline(always)]
@@ -67,8 +66,8 @@ impl<const FULL: bool> Stop<'_, FULL> {
             membership::review(Context(context.as_ptr()), task);
         }
         if let Some(mut stop) = Self::of(context, task) {
-            stop.begin_call(task, 0);
-            stop.enter(task);
+            stop.begin_call(0);
+            stop.enter();
         }
         0
     }
@@ -78,12 +77,12 @@ impl<const FULL: bool> Stop<'_, FULL> {
         let task = Task::current();
         let Some(mut stop) = Self::of(context, task) else { return 0 };
         let has_no_entry =
-            stop.thread.phase == phase::BETWEEN_CALLS && stop.registers.number() >= 0;
+            stop.thread.phase == phase::BETWEEN_CALLS && task.own_registers().number() >= 0;
         if has_no_entry {
-            stop.begin_call(task, Call::NO_ENTRY);
+            stop.begin_call(Call::NO_ENTRY);
         }
         if has_no_entry || stop.thread.phase == phase::IN_CALL {
-            stop.exit(task, context.arg(1));
+            stop.exit(context.arg(1));
         }
         // Only now: user space takes a call that is neither in progress nor in a batch to be over.
         publish(&raw mut stop.thread.phase, phase::BETWEEN_CALLS);
@@ -101,10 +100,10 @@ impl<const FULL: bool> Stop<'_, FULL> {
     }
 
     #[inline(always)]
-    fn begin_call(&mut self, task: Task, flags: u32) {
-        let call = &mut self.thread.call;
-        self.registers.read_call(task, call);
-        call.number = self.registers.number() as u32;
+    fn begin_call(&mut self, flags: u32) {
+        let (call, registers) = (&mut self.thread.call, self.task.own_registers());
+        registers.read_call(self.task, call);
+        call.number = registers.number() as u32;
         (call.flags, call.stash_len) = (flags, 0);
     }
 
@@ -124,9 +123,9 @@ impl<const FULL: bool> Stop<'_, FULL> {
     }
 
     #[inline(always)]
-    fn enter(&mut self, task: Task) {
+    fn enter(&mut self) {
         if let Some((rule, time)) = self.consider() {
-            self.start_clock(task, time);
+            self.start_clock(time);
             if self.selects(rule) {
                 if rule.flags & Rule::NEVER_RETURNS != 0 {
                     self.thread.call.flags = Call::NO_RETURN;
@@ -139,7 +138,12 @@ impl<const FULL: bool> Stop<'_, FULL> {
                     self.take_stack_of_exec(rule);
                 }
                 if rule.entry_plan != 0 {
-                    capture_entry(self.context, self.thread, rule, self.registers.stack_pointer());
+                    capture_entry(
+                        self.context,
+                        self.thread,
+                        rule,
+                        self.task.own_registers().stack_pointer(),
+                    );
                 }
             }
         }
@@ -147,10 +151,10 @@ impl<const FULL: bool> Stop<'_, FULL> {
     }
 
     #[inline(always)]
-    fn start_clock(&mut self, task: Task, time: u64) {
+    fn start_clock(&mut self, time: u64) {
         self.thread.call.entered = time;
         if Self::explains() {
-            spans::end_gap(self.context, self.thread, task, time);
+            spans::end_gap(self.context, self.thread, self.task, time);
         }
     }
 
@@ -164,28 +168,28 @@ impl<const FULL: bool> Stop<'_, FULL> {
     }
 
     #[inline(always)]
-    fn exit(&mut self, task: Task, result: i64) {
+    fn exit(&mut self, result: i64) {
         let Some((rule, time)) = self.consider() else { return };
         if self.thread.call.flags & Call::NO_ENTRY != 0 {
-            self.start_clock(task, time);
+            self.start_clock(time);
         }
         if Self::explains() {
-            spans::settle(&mut self.thread.watch, task, time);
+            spans::settle(&mut self.thread.watch, self.task, time);
         }
         let is_attempt = Self::explains() && retries::follow(self.thread, rule, result, time);
         if self.selects(rule) {
-            self.judge(task, rule, result, (time, is_attempt));
+            self.judge(rule, result, (time, is_attempt));
         }
         if Self::explains() {
             conversations::follow(self.thread, rule, result, time);
-            spans::begin(&mut self.thread.watch, task, time);
+            spans::begin(&mut self.thread.watch, self.task, time);
         }
     }
 
     /// Sends the call, adds it up, keeps it as context, or drops it.
     #[inline(always)]
-    fn judge(&mut self, task: Task, rule: Rule, result: i64, (time, is_attempt): (u64, bool)) {
-        let status = if was_killed(task) {
+    fn judge(&mut self, rule: Rule, result: i64, (time, is_attempt): (u64, bool)) {
+        let status = if was_killed(self.task) {
             self.thread.call.flags |= Call::NO_RETURN;
             status::UNFINISHED
         } else if (-4095..0).contains(&result) {
@@ -278,7 +282,8 @@ impl<const FULL: bool> Stop<'_, FULL> {
         }
         let header = header::<Stack>(kind::STACK, 0, thread, time);
         let payload = Single::new(Stack { header, entered: thread.call.entered });
-        let sent = send_with_stack(self.context, self.registers.stack_pointer(), &payload);
+        let sent =
+            send_with_stack(self.context, self.task.own_registers().stack_pointer(), &payload);
         thread.call.flags |= if sent { Call::STACK_SENT } else { Call::STACK_LOST };
     }
 }

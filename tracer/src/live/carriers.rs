@@ -60,8 +60,7 @@ pub fn find(own: Pid, outlet: Outlet) -> BTreeSet<Pid> {
     }
     let mut writers = vec![own];
     while let Some(writer) = writers.pop() {
-        let is_used =
-            |it: &Descriptor| writer != own || it.number > 2 || outlet == Outlet::Standard;
+        let is_used = |it: &Descriptor| writer != own || it.is_outlet(outlet);
         let channels = descriptors(writer).filter(is_used).filter_map(|it| it.writes(own));
         let next = channels.flat_map(|channel| readers.remove(&channel).unwrap_or_default());
         writers.extend(next.filter(|&reader| reader != own && found.insert(reader)));
@@ -98,14 +97,23 @@ impl Descriptor {
         ))
     }
 
+    fn info(&self, key: &str, radix: u32) -> Option<u32> {
+        let info = fs::read_to_string(format!("/proc/{}/fdinfo/{}", self.pid, self.number)).ok()?;
+        u32::from_str_radix(info.lines().find_map(|line| line.strip_prefix(key))?.trim(), radix)
+            .ok()
+    }
+
+    /// What the tracer has opened closes on exec, unlike what it has inherited.
+    fn is_outlet(&self, outlet: Outlet) -> bool {
+        (self.number <= 2 && outlet == Outlet::Standard)
+            || self.info("flags:", 8).is_some_and(|flags| flags & libc::O_CLOEXEC as u32 != 0)
+    }
+
     fn reads(&self) -> Option<Channel> {
         let is_read_only = self.link.mode() & 0o600 == 0o400;
         match self.file()? {
             (FileType::CharacterDevice, _, PTMX) => {
-                let info = format!("/proc/{}/fdinfo/{}", self.pid, self.number);
-                let info = fs::read_to_string(info).ok()?;
-                let index = info.lines().find_map(|line| line.strip_prefix("tty-index:"))?;
-                index.trim().parse().ok().map(Channel::Terminal)
+                self.info("tty-index:", 10).map(Channel::Terminal)
             }
             (FileType::RegularFile, channel, _) if is_read_only => Some(channel),
             (FileType::Fifo, channel, _) if self.link.mode() & 0o400 != 0 => Some(channel),

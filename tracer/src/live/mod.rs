@@ -27,6 +27,8 @@ pub use carriers::Outlet;
 pub use command::Launch;
 pub use merge::Feed;
 use rounds::Rounds;
+use rustix::process::setpriority_process;
+use rustix::thread::gettid;
 use rustix::time::{ClockId, clock_gettime};
 use wait::Signals;
 pub use wide::Region;
@@ -42,6 +44,8 @@ use crate::sys::process::Inheritance;
 
 /// What the queue holds before the rings are left to overflow.
 const QUEUE_BYTES: usize = 96 << 20;
+/// A ring can fill with stacks in 15 ms, so the little work of draining should not wait for a CPU.
+const DRAINING_NICENESS: i32 = -10;
 
 pub struct Config {
     pub probe: probe::Config,
@@ -141,6 +145,9 @@ impl Session {
         let result = std::thread::scope(|scope| {
             let consumer = std::thread::Builder::new().name("show".into());
             let consumer = consumer.spawn_scoped(scope, move || consume(feed))?;
+            // Only now, so that neither the command nor the consumer inherits it. It takes a right
+            // that the tracer can do without.
+            let _ = setpriority_process(Some(gettid()), DRAINING_NICENESS);
             let traced = wait::until_over(&mut rounds, &signals, child.as_ref(), config.limit);
             let finished = rounds.finish();
             signals.unblock()?;

@@ -27,7 +27,7 @@ pub fn find(inode: u64) -> Option<u64> {
     let request = [libc::AF_UNIX as u32, any, inode, UDIAG_SHOW_PEER, any, any];
     socket.write_all([&header[..], &request].concat().as_bytes()).ok()?;
     let mut answer = [0u32; 32];
-    socket.read(answer.as_mut_bytes()).ok()?;
+    socket.read(answer.as_mut_bytes()).ok().filter(|&len| len >= 4 * (ANSWER_HEAD + 2))?;
     let is_peer =
         answer[1] & 0xffff == SOCK_DIAG_BY_FAMILY && answer[ANSWER_HEAD] >> 16 == UNIX_DIAG_PEER;
     is_peer.then_some(answer[ANSWER_HEAD + 1].into())

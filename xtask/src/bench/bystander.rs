@@ -18,7 +18,7 @@ use super::{
     trial::Trial,
 };
 
-const EMPTY: &str = "two empty programs";
+pub const EMPTY: &str = "two empty programs";
 const PROG_LOAD: i32 = 5;
 const RAW_TRACEPOINT_OPEN: i32 = 17;
 const RAW_TRACEPOINT: u64 = 17;
@@ -42,7 +42,7 @@ fn beside_tracer(trial: &Trial) -> Result<Outcome> {
     tracer.interrupt().and(outcome)
 }
 
-fn beside_empty_programs(trial: &Trial) -> Result<Outcome> {
+pub fn beside_empty_programs(trial: &Trial) -> Result<Outcome> {
     let _links = (attach_empty(c"sys_enter")?, attach_empty(c"sys_exit")?);
     untraced(trial)
 }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{
+    bystander::{EMPTY, beside_empty_programs},
     load,
     scenario::{Figure, Goal, Outcome, Scenario, TRACER, UNTRACED},
     tools::{self, Target},
@@ -39,7 +40,12 @@ pub const SLOW: Scenario = Scenario {
     description: "`--slow 10ms -k`, and the same job in bpftrace, on a loop of 1,000,000 `getppid` \
                   and one sleep.",
     figure: UNIT,
-    contenders: &[(UNTRACED, untraced), (TRACER, tracer_slow), ("bpftrace", bpftrace_slow)],
+    contenders: &[
+        (UNTRACED, untraced),
+        (TRACER, tracer_slow),
+        ("bpftrace", bpftrace_slow),
+        (EMPTY, beside_empty_programs),
+    ],
     goals: &[Goal::AtMost(0.35, "bpftrace")],
 };
 

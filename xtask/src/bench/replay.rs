@@ -17,11 +17,14 @@ const PERF_TRACE: &str = "perf trace -i input -o output";
 
 pub const SPEED: Scenario = Scenario {
     name: "replay",
-    description: "The lines of 500,000 `getppid`, from a file that `perf record` wrote.",
+    description: "The lines of 500,000 `getppid`, from a file that `perf trace record` wrote. Rings \
+                  of 64 MB give a file that must be held and sorted in far larger parts.",
     figure: Figure::Measured("thousand calls a second"),
     contenders: &[
-        (TRACER, |trial| speed(trial, tools::perf_record, REPLAY)),
-        ("perf trace", |trial| speed(trial, tools::perf_record, PERF_TRACE)),
+        (TRACER, |trial| speed(trial, trace_record, REPLAY)),
+        ("perf trace", |trial| speed(trial, trace_record, PERF_TRACE)),
+        ("tracer, rings of 64 MB", |trial| speed(trial, tools::perf_record, REPLAY)),
+        ("perf trace, rings of 64 MB", |trial| speed(trial, tools::perf_record, PERF_TRACE)),
         ("tracer, its own file", |trial| speed(trial, own_record, REPLAY)),
     ],
     goals: &[Goal::AtLeast(3.0, "perf trace")],
@@ -38,6 +41,10 @@ pub const MEMORY: Scenario = Scenario {
     ],
     goals: &[Goal::AtMost(1.5, "tracer, half the calls")],
 };
+
+fn trace_record(target: Target) -> Vec<String> {
+    tools::perf_trace("record --no-buildid --no-bpf-event", target)
+}
 
 fn own_record(target: Target) -> Vec<String> {
     let mut words = tools::tracer("", target);

@@ -10,6 +10,7 @@ mod draw;
 mod heat;
 mod listing;
 mod model;
+mod panes;
 mod screen;
 mod stats;
 #[cfg(test)]

@@ -3,9 +3,10 @@
 //! A call that something else interrupts is written in two halves. Its line stays open after the
 //! first, and is closed with `<unfinished ...>` only if another line has to come between.
 
+mod interludes;
+
 use std::collections::VecDeque;
 use std::io::Write;
-use std::os::unix::process::ExitStatusExt;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -21,7 +22,7 @@ use crate::human::Nanos;
 use crate::ids::{Tid, Time};
 use crate::stack::Stack;
 use crate::syscall;
-use crate::trace::{Call, Event, Exit, Lost, Signal, Timing, Why};
+use crate::trace::{Call, Event, Signal, Timing, Why};
 
 /// How long a signal waits for the call that it arrived in.
 const SIGNAL_PATIENCE_NS: u64 = 20_000_000;
@@ -373,73 +374,6 @@ impl Text {
         let split = write_call(call, &self.decoding, &mut self.scratch);
         sink.buffer.extend(&self.scratch[split..]);
         Ok(open_line.unwrap_or(0) + sink.buffer.len() - start)
-    }
-
-    fn release_signals(&mut self, sink: &mut Sink, is_due: impl Fn(&Signal) -> bool) -> Result<()> {
-        let due: Vec<_> = self.waiting_signals.extract_if(.., |signal| is_due(signal)).collect();
-        due.iter().try_for_each(|signal| self.signal(signal, sink))
-    }
-
-    fn signal(&mut self, signal: &Signal, sink: &mut Sink) -> Result<()> {
-        let subject =
-            Subject { tid: signal.thread.tid, time: signal.time, number: None, instruction: None };
-        let name = decode::text::signal_name(signal.number());
-        self.start_line(subject, sink)?;
-        let start = sink.buffer.len();
-        write!(sink.buffer, "--- {name} ")?;
-        decode::text::signal_info(&signal.info, &self.decoding, &mut sink.buffer);
-        sink.buffer.extend(b" ---\n");
-        self.paint(colour::LIFE, start, &mut sink.buffer);
-        if signal.stops {
-            self.start_line(subject, sink)?;
-            let start = sink.buffer.len();
-            writeln!(sink.buffer, "--- stopped by {name} ---")?;
-            self.paint(colour::LIFE, start, &mut sink.buffer);
-        }
-        Ok(())
-    }
-
-    fn exit(&mut self, exit: &Exit, sink: &mut Sink) -> Result<()> {
-        let tid = exit.thread.tid;
-        self.folded.remove(&tid);
-        self.release_signals(sink, |signal| signal.thread.tid == tid)?;
-        self.abandon(tid, b" <unfinished ...>\n", sink)?;
-        let what = match (exit.superseded_by, exit.status.signal()) {
-            (Some(successor), _) => Some(format!("superseded by execve in pid {successor}")),
-            (None, Some(signal)) => {
-                (self.style.signals >> ((signal - 1) % 64) & 1 != 0).then(|| {
-                    let core = if exit.status.core_dumped() { " (core dumped)" } else { "" };
-                    format!("killed by {}{core}", decode::text::signal_name(signal as u32))
-                })
-            }
-            (None, None) => {
-                self.style.exits.then(|| format!("exited with {}", exit.status.code().unwrap_or(0)))
-            }
-        };
-        if let Some(what) = what {
-            self.start_line(
-                Subject { tid, time: exit.time, number: None, instruction: None },
-                sink,
-            )?;
-            let start = sink.buffer.len();
-            writeln!(sink.buffer, "+++ {what} +++")?;
-            self.paint(colour::LIFE, start, &mut sink.buffer);
-        }
-        self.threads = self.threads.saturating_sub(1);
-        Ok(())
-    }
-
-    fn lost(&mut self, Lost { calls, others, .. }: Lost, sink: &mut Sink) -> Result<()> {
-        sink.select(None)?;
-        self.interrupt(sink);
-        for (count, what) in [(calls, "calls"), (others, "other events")] {
-            if count != 0 {
-                let start = sink.buffer.len();
-                writeln!(sink.buffer, "+++ lost {count} {what} +++")?;
-                self.paint(colour::LOSS, start, &mut sink.buffer);
-            }
-        }
-        Ok(())
     }
 }
 
