@@ -27,6 +27,7 @@
 //! | `TRACER_IN_VM` | `1` in a guest, which is slow and may be changed at will | |
 //! | `TRACER_ROWS_ORACLE` | `1` runs the [`case`]s under strace in place of the tracer | |
 
+pub mod arch;
 pub mod case;
 pub mod cue;
 pub mod environment;

@@ -1,5 +1,6 @@
 //! `-p`: the target is seen at once, and never notices.
 
+use tracer_tests::arch::{EPOLL_WAIT, number};
 use tracer_tests::text::{marker, whole_lines};
 use tracer_tests::{Process, Status, tracer};
 
@@ -17,11 +18,11 @@ fn the_trace_ends_with_the_target_and_our_status_is_our_own() {
 #[test]
 fn a_blocked_target_is_shown_in_its_call_and_is_not_interrupted() {
     let mut target = Process::ready("epoll-stdin");
-    target.wait_until_blocked_in(libc::SYS_epoll_wait);
+    target.wait_until_blocked_in(number::EPOLL_WAIT);
     let tracing = tracer("").attach(&target);
-    tracing.wait_for_line("epoll_wait(3");
+    tracing.wait_for_line(&format!("{EPOLL_WAIT}(3"));
     let trace = tracing.interrupt();
-    trace.assert_match(r"\Aepoll_wait\(3,? *<detached \.\.\.>\n\z");
+    trace.assert_match(&format!(r"\A{EPOLL_WAIT}\(3,? *<detached \.\.\.>\n\z"));
     assert!(
         trace.stderr.ends_with(&format!("tracer: Process {} detached\n", target.pid())),
         "{trace}"

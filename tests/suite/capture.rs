@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
+use tracer_tests::arch::{ACCESS, ACCESS_LINE};
 use tracer_tests::text::marker;
 use tracer_tests::{Trace, tracer};
 
@@ -35,11 +36,11 @@ fn a_path_that_not_even_the_kernel_read_is_whole_or_a_pointer() {
 
 #[test]
 fn a_string_is_whole_up_to_an_unreadable_page_and_a_pointer_beyond() {
-    let trace = tracer("-e trace=access").workload("page-edges").run();
-    trace.assert_line(&format!(r#"access("/ends/at/the/edge", F_OK) = {NO_FILE}"#));
+    let trace = tracer("--trace").arg(ACCESS).workload("page-edges").run();
+    trace.assert_line(&format!(r#"{ACCESS_LINE}"/ends/at/the/edge", F_OK) = {NO_FILE}"#));
     let (unterminated, unreadable) = trace.stdout.trim().split_once(' ').unwrap();
     for address in [unterminated, unreadable] {
-        trace.assert_line(&format!("access({address}, F_OK) = -1 EFAULT (Bad address)"));
+        trace.assert_line(&format!("{ACCESS_LINE}{address}, F_OK) = -1 EFAULT (Bad address)"));
     }
 }
 
@@ -131,11 +132,11 @@ fn hostile(flags: &str) -> Trace {
 
 #[test]
 fn hostile_bytes_stay_text() {
-    let trace = hostile("-e trace=access,write,prctl");
+    let trace = hostile(&format!("-e trace={ACCESS},write,prctl"));
     assert!(trace.text.bytes().all(|byte| matches!(byte, b'\n' | b' '..=b'~')), "{trace}");
     for bytes in HOSTILE {
         let (quoted, length) = (tracer_tests::case::quoted(bytes), bytes.len());
-        trace.assert_line(&format!("access({quoted}, F_OK) = {NO_FILE}"));
+        trace.assert_line(&format!("{ACCESS_LINE}{quoted}, F_OK) = {NO_FILE}"));
         trace.assert_line(&format!(
             "write(700, {quoted}, {length}) = -1 EBADF (Bad file descriptor)"
         ));
@@ -144,9 +145,9 @@ fn hostile_bytes_stay_text() {
 
 #[test]
 fn json_loses_no_hostile_byte() {
-    let trace = hostile("--json -e trace=access,write");
+    let trace = hostile(&format!("--json -e trace={ACCESS},write"));
     assert!(!trace.text.contains(['\x1b', '\x07']), "{trace}");
-    let (paths, writes) = (trace.calls("access"), trace.calls("write"));
+    let (paths, writes) = (trace.calls(ACCESS), trace.calls("write"));
     let paths = &paths[paths.len() - HOSTILE.len()..];
     for (index, bytes) in HOSTILE.iter().enumerate() {
         let expected = str::from_utf8(bytes).map_or(json!({"hex": hex(bytes)}), Value::from);

@@ -59,6 +59,16 @@ fn losses_while_the_reader_runs_are_counted_exactly() {
     assert_accounted(&tracer(SMALLEST).workload(MILLION).run(), 1_000_000);
 }
 
+/// On a real-time kernel, the target preempts the other processes in the middle of their calls.
+#[test]
+fn calls_are_counted_exactly_while_other_processes_are_busy_in_bpf() {
+    let _noise = [(); 2].map(|()| Process::ready("bpf-noise"));
+    let bursts = ["getppid 200 then sleep 1"; 100].join(" then ");
+    for flags in [SMALLEST, "--json -e trace=getppid"] {
+        assert_accounted(&tracer(flags).workload(&bursts).run(), 20_000);
+    }
+}
+
 #[test]
 fn a_loss_is_marked_where_it_happened() {
     let mut target = Process::ready("on-cue getppid 20000 then say done then wait then close 700");

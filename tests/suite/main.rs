@@ -1,5 +1,7 @@
 //! The live tests, a module for each topic. [`tracer_tests`] is their harness.
 
+#[cfg(target_arch = "aarch64")]
+mod arm32;
 mod attach;
 mod capture;
 mod command;

@@ -1,12 +1,14 @@
 //! Each row of the syscall table prints the line that its [case](tracer_tests::case) states.
 
 use regex_lite::Regex;
+use tracer_tests::arch::IS_ARM64;
 use tracer_tests::rows;
 
 macro_rules! families {
-    ($($family:ident,)*) => {
+    ($($(#[$only:meta])? $family:ident,)*) => {
         const FAMILIES: &[&str] = &[$(stringify!($family)),*];
         $(
+            $(#[$only])?
             #[test]
             fn $family() {
                 rows::check(stringify!($family));
@@ -27,6 +29,7 @@ families! {
     fcntl,
     files,
     futex,
+    #[cfg(target_arch = "x86_64")]
     i386,
     io,
     ioctl,
@@ -60,6 +63,15 @@ fn every_row_has_a_case() {
     let call = Regex::new(r"(?m)^\| \d+ \| `(\w+)`").unwrap();
     let mut names: Vec<_> = call.captures_iter(page).map(|row| row[1].to_owned()).collect();
     assert!(names.len() > 380, "the page lists only {names:?}");
+    if IS_ARM64 {
+        // The crate has another name for this call on arm64, and none for the newest calls.
+        let is_x86s_own = |name: &str| {
+            let is_on_arm64 =
+                name == "newfstatat" || name.parse::<syscalls::aarch64::Sysno>().is_ok();
+            name.parse::<syscalls::x86_64::Sysno>().is_ok() && !is_on_arm64
+        };
+        names.retain(|name| !is_x86s_own(name));
+    }
     let covered = rows::covered_syscalls();
     names.retain(|name| !covered.contains(name));
     assert!(names.is_empty(), "no case in tests/workload/rows states a line for {names:?}");

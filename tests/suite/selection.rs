@@ -30,7 +30,7 @@ fn by_name() {
         "-etrace=execve,exit_group",
         "--trace=close",
         "-e trace=!mmap,close",
-        "-e trace=?no_such_call,poll",
+        "-e trace=?no_such_call,lseek",
         "-e trace=/^(read|write)v?$",
         "-e trace=all",
         "-e trace=none",

@@ -8,6 +8,8 @@ use std::time::Duration;
 use std::{env, process, thread};
 
 use libc::*;
+use tracer_tests::arch::{IS_ARM64, number};
+use tracer_tests::case::Argument;
 use tracer_tests::cue;
 
 use crate::{Workload, argument, syscall};
@@ -34,6 +36,15 @@ pub fn raw_call(words: &[u64]) -> i64 {
     let [number, a, b, c, d, e, f] = all;
     // SAFETY: a workload is a throwaway process, and answers for its own calls.
     unsafe { syscall(number as i64, a, b, c, d, e, f) }
+}
+
+/// Calls [`ACCESS`](tracer_tests::arch::ACCESS).
+pub fn access(path: impl Argument, mode: c_int) {
+    if IS_ARM64 {
+        syscall!(number::ACCESS, AT_FDCWD, path, mode);
+    } else {
+        syscall!(number::ACCESS, path, mode);
+    }
 }
 
 /// `close FD…`: closes descriptors that are not open, which makes lines that are easy to find.

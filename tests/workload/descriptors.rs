@@ -13,9 +13,11 @@ use linux_raw_sys::io_uring::{
     IORING_ENTER_GETEVENTS, IORING_OFF_SQ_RING, IORING_OFF_SQES, io_uring_op, io_uring_params,
     io_uring_sqe,
 };
+use tracer_tests::arch::number;
 use tracer_tests::case::{buffer, place, place_slice, place_str, zeroed};
 use tracer_tests::cue;
 
+use crate::basic::access;
 use crate::{Workload, argument, syscall};
 
 pub const WORKLOADS: &[Workload] = &[
@@ -45,7 +47,7 @@ fn epoll_stdin(_: &[String]) {
     let event = place(epoll_event { events: EPOLLIN as u32, u64: 0 });
     assert_eq!(syscall!(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, 0, event), 0);
     cue::ready();
-    match syscall!(SYS_epoll_wait, epoll, event, 1, -1) {
+    match syscall!(number::EPOLL_WAIT, epoll, event, 1, -1) {
         -1 => println!("epoll_wait: {}", io::Error::last_os_error()),
         count => println!("epoll_wait: {count}"),
     }
@@ -72,10 +74,13 @@ fn sampler(_: &[String]) {
     syscall!(SYS_writev, fd, vector, 2);
     syscall!(SYS_lseek, fd, 0, SEEK_SET);
     syscall!(SYS_read, fd, input, 64);
+    #[cfg(target_arch = "x86_64")]
     syscall!(SYS_poll, descriptors, 1, 0);
+    #[cfg(target_arch = "aarch64")]
+    syscall!(SYS_ppoll, descriptors, 1, 0, 0, 8);
     syscall!(SYS_fcntl, fd, F_GETFL);
     syscall!(SYS_newfstatat, AT_FDCWD, other, status, 0);
-    syscall!(SYS_access, other, R_OK | W_OK);
+    access(other, R_OK | W_OK);
     syscall!(SYS_getuid);
     syscall!(SYS_close, fd);
     syscall!(SYS_close, 701);

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use libc::*;
 use rustix::fs::{FlockOperation, flock};
+use tracer_tests::arch::number;
 use tracer_tests::cue;
 
 use crate::{Workload, argument, syscall};
@@ -176,7 +177,7 @@ fn on_timer() {
 fn event_loop(_: &[String]) {
     let (set, mut event) = (syscall!(SYS_epoll_create1, 0), [0u64; 2]);
     for turn in 1..=20 {
-        syscall!(SYS_epoll_wait, set, event.as_mut_ptr(), 1, 50);
+        syscall!(number::EPOLL_WAIT, set, event.as_mut_ptr(), 1, 50);
         if turn % 5 == 0 {
             on_timer();
         }

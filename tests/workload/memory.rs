@@ -7,6 +7,7 @@ use std::{env, fs, iter};
 use libc::*;
 use tracer_tests::case::{place_slice, place_str, unreadable};
 
+use crate::basic::access;
 use crate::{Workload, argument, syscall};
 
 pub const WORKLOADS: &[Workload] = &[
@@ -31,7 +32,7 @@ fn untouched_path(arguments: &[String]) {
 fn page_edges(_: &[String]) {
     let (unterminated, bad) = (place_slice(b"/no/terminator"), unreadable());
     for path in [place_str("/ends/at/the/edge"), unterminated, bad] {
-        syscall!(SYS_access, path, F_OK);
+        access(path, F_OK);
     }
     println!("{unterminated} {bad}");
 }
@@ -70,6 +71,6 @@ fn hostile(arguments: &[String]) {
     let byte = |at| u8::from_str_radix(&digits[at..at + 2], 16).expect("hexadecimal digits");
     let bytes: Vec<u8> = (0..digits.len()).step_by(2).map(byte).collect();
     syscall!(SYS_prctl, PR_SET_NAME, place_str(&bytes));
-    syscall!(SYS_access, place_str(&bytes), F_OK);
+    access(place_str(&bytes), F_OK);
     syscall!(SYS_write, 700, place_slice(&bytes), bytes.len());
 }

@@ -1,11 +1,15 @@
-//! Calls that the kernel does not run, and a question about eBPF programs.
+//! Calls that the kernel does not run, and uses of `bpf`.
 
 use libc::*;
+use tracer_tests::arch::number;
 use tracer_tests::case::{place, place_slice, place_str};
+use tracer_tests::cue;
 
+use crate::basic::access;
 use crate::{Workload, argument, syscall};
 
 pub const WORKLOADS: &[Workload] = &[
+    ("bpf-noise", bpf_noise),
     ("denied", denied),
     ("loaded-programs", loaded_programs),
     ("unknown-call", |_| _ = syscall!(0xbad, 1, 2, 3, 4, 5, 6)),
@@ -16,14 +20,14 @@ fn denied(_: &[String]) {
     let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
     let filter = place_slice(&[
         step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, SYS_access as u32, 1),
+        step(BPF_JMP | BPF_JEQ | BPF_K, number::ACCESS as u32, 1),
         step(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM as u32, 0),
         step(BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0),
     ]);
     let program = place(sock_fprog { len: 4, filter: filter.ptr() });
     assert_eq!(syscall!(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1), 0);
     assert_eq!(syscall!(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, program), 0);
-    syscall!(SYS_access, place_str("/denied"), F_OK);
+    access(place_str("/denied"), F_OK);
 }
 
 /// `loaded-programs ID…`: prints those of the ids that still name an eBPF program.
@@ -35,5 +39,21 @@ fn loaded_programs(arguments: &[String]) {
         if syscall!(SYS_bpf, BPF_PROG_GET_NEXT_ID, attribute, 8) == 0 && attribute.at(1) == id {
             println!("{id}");
         }
+    }
+}
+
+/// `bpf-noise`: gets ready, then writes to a map of its own until it is killed. For as long as each
+/// write takes, the kernel holds back some kinds of eBPF program on that CPU.
+fn bpf_noise(_: &[String]) {
+    const BPF_MAP_CREATE: i32 = 0;
+    const BPF_MAP_UPDATE_ELEM: i32 = 2;
+    const VALUE_BYTES: usize = 64 << 10;
+    let hash_table = place([1, 4, VALUE_BYTES as u32, 1]);
+    let map = syscall!(SYS_bpf, BPF_MAP_CREATE, hash_table, 16);
+    let (key, value) = (place(0_u32), place_slice(&[1_u8; VALUE_BYTES]));
+    let update = place([map as u64, key.address(), value.address(), 0]);
+    cue::ready();
+    loop {
+        assert_eq!(syscall!(SYS_bpf, BPF_MAP_UPDATE_ELEM, update, 32), 0);
     }
 }

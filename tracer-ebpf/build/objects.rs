@@ -10,7 +10,7 @@ use std::{fs, hash::Hasher, io, path::PathBuf};
 use fnv::FnvHasher;
 use walkdir::WalkDir;
 
-pub const ARCHITECTURES: &[&str] = &["x86_64"];
+pub const ARCHITECTURES: &[&str] = &["x86_64", "aarch64"];
 
 /// The hash of the sources that the objects were built from, relative to the package.
 pub const HASH_FILE: &str = "objects/sources.hash";

@@ -67,6 +67,7 @@ pub mod abi {
     pub const X86_64: u8 = 0;
     pub const I386: u8 = 1;
     pub const AARCH64: u8 = 2;
+    pub const ARM: u8 = 3;
 }
 
 /// Followed by `arg_count` arguments of 8 bytes, then by [pieces](crate::piece) to the item's end.

@@ -18,7 +18,7 @@ pub struct Place {
 }
 
 macro_rules! fields {
-    ($($name:ident = $structure:literal $path:literal $($optional:ident)?,)*) => {
+    ($($name:ident = $structure:literal $path:tt $($optional:ident)?,)*) => {
         #[derive(Clone, Copy, Debug)]
         pub enum Field { $($name,)* }
 
@@ -33,8 +33,12 @@ macro_rules! fields {
 
 pub type Offsets = [u32; PLACES.len()];
 
+const THREAD_POINTER: &str =
+    if cfg!(target_arch = "aarch64") { "thread.uw.tp_value" } else { "thread.fsbase" };
+
 fields! {
-    TaskStatus = "task_struct" "thread_info.status",
+    // Only x86 has it.
+    TaskStatus = "task_struct" "thread_info.status" optional,
     TaskFlags = "task_struct" "flags",
     TaskPending = "task_struct" "pending.signal",
     TaskPid = "task_struct" "thread_pid",
@@ -45,7 +49,7 @@ fields! {
     TaskMemory = "task_struct" "mm",
     TaskFiles = "task_struct" "files",
     TaskFs = "task_struct" "fs",
-    TaskThreadPointer = "task_struct" "thread.fsbase",
+    TaskThreadPointer = "task_struct" THREAD_POINTER,
     TaskGlobalId = "task_struct" "pid",
     TaskState = "task_struct" "__state",
     TaskCpu = "task_struct" "thread_info.cpu",

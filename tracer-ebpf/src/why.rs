@@ -149,6 +149,19 @@ pub struct Blocked {
     pub frames: KernelFrames,
 }
 
+impl Blocked {
+    /// The thread is on arm64, and its link register comes before the bytes of its stack.
+    pub const ARM64: u32 = 1 << 0;
+}
+
+/// What the `inspect` program writes.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Inspection {
+    pub blocked: Blocked,
+    pub link_register: u64,
+}
+
 /// What the kernel side adds calls up by.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
-use crate::sudo;
+use crate::{cache, sudo};
 
 /// Whether this system is the distribution `id` of os-release(5), or derives from it.
 pub fn is_like(sh: &Shell, id: &str) -> bool {
@@ -40,26 +40,76 @@ pub fn disable_service(sh: &Shell, service: &str) -> Result<()> {
     Ok(sudo::env(sh)?.args(["update-rc.d", service, "disable"]).run()?)
 }
 
-/// The packages whose names start with `prefix`.
-pub fn names(sh: &Shell, prefix: &str) -> Result<Vec<String>> {
-    Ok(cmd!(sh, "apt-cache pkgnames {prefix}").read()?.lines().map(String::from).collect())
+/// The packages for one architecture.
+#[derive(Clone, Copy)]
+pub enum Archive {
+    Native,
+    /// From the machine's own sources. Its lists are in the cache, and none of it is installed.
+    Foreign(&'static str),
 }
 
-/// `package`, and those of its dependencies that are not installed.
-pub fn with_missing_dependencies(sh: &Shell, package: &str) -> Result<Vec<String>> {
-    let plan = cmd!(sh, "apt-get install --simulate --no-install-recommends {package}").read()?;
-    let installs = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
-    Ok(installs.map(String::from).collect())
-}
-
-/// Puts the files of `packages` under `directory`. Needs no privilege and runs no script.
-pub fn unpack(sh: &Shell, packages: &[String], directory: &Path) -> Result<()> {
-    ensure!(is_like(sh, "debian"), "{} can only be had from apt", packages.join(" "));
-    let downloads = sh.create_temp_dir()?;
-    let _inside = sh.push_dir(downloads.path());
-    cmd!(sh, "apt-get download -qq -oAPT::Sandbox::User=root {packages...}").quiet().run()?;
-    for archive in sh.read_dir(".")? {
-        cmd!(sh, "dpkg-deb --extract {archive} {directory}").quiet().run()?;
+impl Archive {
+    /// `name`, made distinct from that of any other architecture.
+    pub fn qualified(self, name: &str) -> String {
+        match self {
+            Self::Native => name.into(),
+            Self::Foreign(architecture) => format!("{name}-{architecture}"),
+        }
     }
-    Ok(())
+
+    pub fn update(self, sh: &Shell) -> Result<()> {
+        match self {
+            Self::Native => update(sh),
+            Self::Foreign(_) => Ok(self.tool(sh, "apt-get")?.args(["update", "-qq"]).run()?),
+        }
+    }
+
+    /// The packages whose names start with `prefix`.
+    pub fn names(self, sh: &Shell, prefix: &str) -> Result<Vec<String>> {
+        let names = self.tool(sh, "apt-cache")?.args(["pkgnames", prefix]).read()?;
+        Ok(names.lines().map(String::from).collect())
+    }
+
+    /// `packages`, and those of their dependencies that are not installed.
+    pub fn with_missing_dependencies(self, sh: &Shell, packages: &[&str]) -> Result<Vec<String>> {
+        let simulate = ["install", "--simulate", "--no-install-recommends"];
+        let plan = self.tool(sh, "apt-get")?.args(simulate).args(packages).read()?;
+        let installs =
+            plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+        Ok(installs.map(String::from).collect())
+    }
+
+    /// Puts the files of `packages` under `directory`. Needs no privilege and runs no script.
+    pub fn unpack(self, sh: &Shell, packages: &[String], directory: &Path) -> Result<()> {
+        ensure!(is_like(sh, "debian"), "{} can only be had from apt", packages.join(" "));
+        let downloads = sh.create_temp_dir()?;
+        let _inside = sh.push_dir(downloads.path());
+        self.tool(sh, "apt-get")?.args(["download", "-qq"]).args(packages).run()?;
+        sh.create_dir(directory)?;
+        for package in sh.read_dir(".")? {
+            let files = cmd!(sh, "dpkg-deb --fsys-tarfile {package}").output()?.stdout;
+            cmd!(sh, "tar -x --keep-directory-symlink -C {directory}")
+                .stdin(files)
+                .quiet()
+                .run()?;
+        }
+        Ok(())
+    }
+
+    fn tool<'a>(self, sh: &'a Shell, program: &str) -> Result<Cmd<'a>> {
+        let tool = sh.cmd(program).arg("-oAPT::Sandbox::User=root").quiet();
+        let Self::Foreign(architecture) = self else { return Ok(tool) };
+        let state = cache::entry(&self.qualified("apt"), |state| {
+            sh.create_dir(state.join("lists/partial"))?;
+            Ok(sh.write_file(state.join("status"), "")?)
+        })?;
+        let state = state.display();
+        Ok(tool.args([
+            format!("-oAPT::Architecture={architecture}"),
+            format!("-oAPT::Architectures={architecture}"),
+            format!("-oDir::Cache={state}"),
+            format!("-oDir::State={state}"),
+            format!("-oDir::State::Status={state}/status"),
+        ]))
+    }
 }

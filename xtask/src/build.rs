@@ -6,7 +6,10 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
-use crate::ebpf;
+use crate::{
+    ebpf::{self, Toolchain},
+    needs,
+};
 
 /// The test target that needs root.
 pub const SUITE: &str = "suite";
@@ -15,6 +18,18 @@ pub const SUITE: &str = "suite";
 pub enum Profile {
     Debug,
     Release,
+}
+
+#[derive(Clone, Copy)]
+pub enum Build {
+    Native(Profile),
+    Arm64(Profile),
+}
+
+impl From<Profile> for Build {
+    fn from(profile: Profile) -> Self {
+        Self::Native(profile)
+    }
 }
 
 #[derive(clap::Args)]
@@ -30,23 +45,31 @@ impl Choice {
     }
 }
 
-pub fn tracer(sh: &Shell, profile: Profile) -> Result<PathBuf> {
-    executable(sh, profile, &["build", "--bin"], "tracer")
+pub fn tracer(sh: &Shell, build: impl Into<Build>) -> Result<PathBuf> {
+    executable(sh, build.into(), &["build", "--bin"], "tracer")
 }
 
-pub fn workload(sh: &Shell, profile: Profile) -> Result<PathBuf> {
-    executable(sh, profile, &["build", "--bin"], "workload")
+pub fn workload(sh: &Shell, build: impl Into<Build>) -> Result<PathBuf> {
+    executable(sh, build.into(), &["build", "--bin"], "workload")
 }
 
-pub fn suite(sh: &Shell, profile: Profile) -> Result<PathBuf> {
-    executable(sh, profile, &["test", "--no-run", "--test"], SUITE)
+pub fn suite(sh: &Shell, build: impl Into<Build>) -> Result<PathBuf> {
+    executable(sh, build.into(), &["test", "--no-run", "--test"], SUITE)
 }
 
-fn executable(sh: &Shell, profile: Profile, how: &[&str], name: &str) -> Result<PathBuf> {
+fn executable(sh: &Shell, build: Build, how: &[&str], name: &str) -> Result<PathBuf> {
     ebpf::update_if_stale(sh)?;
-    let release = matches!(profile, Profile::Release).then_some("--release");
+    let (cargo, profile) = match build {
+        Build::Native(profile) => (cmd!(sh, "cargo {how...} {name} --workspace"), profile),
+        Build::Arm64(profile) => {
+            needs::meet(sh, needs::ARM64_BUILD)?;
+            let cargo = Toolchain::get(sh)?.cargo_for_arm64(sh, how[0]);
+            (cargo.args(&how[1..]).args([name, "--workspace", "--exclude=xtask"]), profile)
+        }
+    };
     // With `--workspace` every build has the same features, and so shares its dependencies.
-    let messages = cmd!(sh, "cargo {how...} {name} --workspace {release...}")
+    let messages = cargo
+        .args(matches!(profile, Profile::Release).then_some("--release"))
         .arg("--message-format=json-render-diagnostics")
         .read()?;
     messages

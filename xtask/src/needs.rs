@@ -35,6 +35,15 @@ pub const TESTS: &[Need] = &[
     STRACE,
 ];
 
+pub const ARM64_BUILD: &[Need] = &[
+    program("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
+    probed(
+        "glibc for arm64",
+        "test -f /usr/aarch64-linux-gnu/lib/libc.so",
+        "libc6-dev-arm64-cross",
+    ),
+];
+
 pub const BENCHMARKS: &[Need] =
     &[program("bpftrace", "bpftrace"), PERF, REDIS_SERVER, REDIS_TOOLS, STRACE];
 

@@ -86,6 +86,12 @@ pub fn suite_variables(sh: &Shell) -> Result<BTreeMap<String, PathBuf>> {
     Ok(variables)
 }
 
+/// The part of that environment which is of use on another architecture.
+pub fn corpus_variable() -> BTreeMap<String, PathBuf> {
+    let name = "TRACER_PERF_CORPUS";
+    BTreeMap::from_iter(env::var_os(name).map(|folder| (name.into(), folder.into())))
+}
+
 pub fn python_tools(sh: &Shell) -> Result<PathBuf> {
     let python = cmd!(sh, "python3 --version").read()?;
     let name = cache::name("python-tools", (python, PYTHON_TOOLS));
@@ -118,6 +124,6 @@ fn unit_test_command<'a>(sh: &'a Shell, filter: Option<&str>) -> Result<Cmd<'a>>
 }
 
 /// How many tests a command that ends in the test harness's arguments would run.
-pub fn count(tests: Cmd) -> Result<usize> {
+fn count(tests: Cmd) -> Result<usize> {
     Ok(tests.arg("--list").read()?.lines().filter(|line| line.ends_with(": test")).count())
 }

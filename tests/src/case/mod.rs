@@ -55,7 +55,8 @@
 //!
 //! A case must not change the machine: give such a call arguments that fail, and make the one that
 //! succeeds only [`in_vm`]. Cases also run on Linux 6.1, where a newer call fails with `ENOSYS` and
-//! fills no output.
+//! fills no output, and on arm64, with pages of any size. Put the calls that only x86-64 has in
+//! [`on_x86!`], or `#[cfg(…)]` before the whole case and before its name in the list.
 //!
 //! # Running
 //!
@@ -86,14 +87,15 @@ pub use surroundings::{
     wait_for,
 };
 
+pub use crate::arch::IS_ARM64;
 pub use crate::environment::{in_vm, is_oracle};
-pub use crate::{call, cases, expect, last_row, row};
+pub use crate::{call, cases, expect, last_row, on_x86, row};
 
 /// A family's list of [`Case`]s: `cases![stat, stat_in_full: "-v"]`.
 #[macro_export]
 macro_rules! cases {
-    ($($case:ident $(: $flags:literal)?),* $(,)?) => {
-        &[$($crate::case::Case {
+    ($($(#[$only:meta])? $case:ident $(: $flags:literal)?),* $(,)?) => {
+        &[$($(#[$only])? $crate::case::Case {
             name: stringify!($case),
             flags: concat!("" $(, $flags)?),
             run: $case,

@@ -96,6 +96,14 @@ fn stacks_pass_through_signal_handlers_realigned_frames_and_threads() {
 }
 
 #[test]
+#[cfg(target_arch = "aarch64")]
+fn signed_return_addresses_are_followed() {
+    let program = Program::build("-mbranch-protection=pac-ret+leaf");
+    assert_whole(&program.marked_call("-k", ""), &["close", "inner", "outer", "main"]);
+    assert_whole(&program.marked_call("-k", "signal"), &["close", "inner", "outer", "handler"]);
+}
+
+#[test]
 fn stack_passes_through_the_vdso() {
     let program = Program::build("");
     let run = tracer("--json -k -e trace=clock_gettime");

@@ -19,7 +19,9 @@ fn umask() {
 
 fn chmod() {
     let fd = file("data", b"");
-    row!(SYS_chmod, c"data", 0o4750 => r#"chmod("data", 04750)"#).ok();
+    on_x86! {
+        row!(SYS_chmod, c"data", 0o4750 => r#"chmod("data", 04750)"#).ok();
+    }
     row!(SYS_fchmod, fd, 0 => "fchmod({fd}, 000)").ok();
     row!(SYS_fchmodat, AT_FDCWD, c"no", 0o644 => r#"fchmodat(AT_FDCWD, "no", 0644)"#);
     row!(__NR_fchmodat2, fd, c"", 0o600, AT_EMPTY_PATH => r#"fchmodat2({fd}, "", 0600, AT_EMPTY_PATH)"#);
@@ -27,8 +29,10 @@ fn chmod() {
 
 fn chown() {
     let fd = file("data", b"");
-    row!(SYS_chown, c"data", 1000, -1 => r#"chown("data", 1000, -1)"#).ok();
-    row!(SYS_lchown, c"no", -1, -2 => r#"lchown("no", -1, 4294967294)"#);
+    on_x86! {
+        row!(SYS_chown, c"data", 1000, -1 => r#"chown("data", 1000, -1)"#).ok();
+        row!(SYS_lchown, c"no", -1, -2 => r#"lchown("no", -1, 4294967294)"#);
+    }
     row!(SYS_fchown, fd, 0, 70000 => "fchown({fd}, 0, 70000)").ok();
     row!(SYS_fchownat, AT_FDCWD, c"data", 1, 2, AT_SYMLINK_NOFOLLOW
         => r#"fchownat(AT_FDCWD, "data", 1, 2, AT_SYMLINK_NOFOLLOW)"#)
@@ -37,14 +41,17 @@ fn chown() {
 
 fn times() {
     const T: i64 = 1_700_000_000;
-    let (fd, whole) = (file("data", b""), date(T, 0, 0));
-    row!(SYS_utime, c"data", place([0, T]) => r#"utime("data", {{actime=0, modtime={T} {whole}}})"#).ok();
+    let fd = file("data", b"");
+    on_x86! {
+        let whole = date(T, 0, 0);
+        row!(SYS_utime, c"data", place([0, T]) => r#"utime("data", {{actime=0, modtime={T} {whole}}})"#).ok();
 
-    let times = place([T, 2, T, 0]);
-    let shown =
-        format!("[{{tv_sec={T}, tv_usec=2}} {}, {{tv_sec={T}, tv_usec=0}} {whole}]", date(T, 2, 6));
-    row!(SYS_utimes, c"data", times => r#"utimes("data", {shown})"#).ok();
-    row!(SYS_futimesat, AT_FDCWD, c"no", times => r#"futimesat(AT_FDCWD, "no", {shown})"#);
+        let times = place([T, 2, T, 0]);
+        let shown =
+            format!("[{{tv_sec={T}, tv_usec=2}} {}, {{tv_sec={T}, tv_usec=0}} {whole}]", date(T, 2, 6));
+        row!(SYS_utimes, c"data", times => r#"utimes("data", {shown})"#).ok();
+        row!(SYS_futimesat, AT_FDCWD, c"no", times => r#"futimesat(AT_FDCWD, "no", {shown})"#);
+    }
 
     row!(SYS_utimensat, fd, 0, 0, 0 => "utimensat({fd}, NULL, NULL, 0)").ok();
     row!(SYS_utimensat, fd, 0, place([T, 2, T, UTIME_OMIT]), 0

@@ -37,8 +37,8 @@ fn files() {
     let directory = path.trim_end_matches("/data");
     let opened = call!(SYS_openat, AT_FDCWD, c"data", O_RDWR | O_CREAT, 0o600);
     expect!(opened, r#"openat(AT_FDCWD<{directory}>, "data", O_RDWR|O_CREAT, 0600) = 3<{path}>"#);
-    let copy = call!(SYS_dup2, 3, 0);
-    expect!(copy, "dup2(3<{path}>, 0</dev/null>) = 0<{path}>");
+    let copy = call!(SYS_dup3, 3, 0, 0);
+    expect!(copy, "dup3(3<{path}>, 0</dev/null>, 0) = 0<{path}>");
     row!(SYS_close, 3 => "close(3<{path}>)").ok();
     row!(SYS_close, 3 => "close(3)");
     shows(&File::open("/").unwrap(), "/");
@@ -73,10 +73,10 @@ fn members_of_a_set() {
     let (idle, name) = (reader.as_raw_fd(), format!("pipe:[{}]", inode(&writer)));
     let high = rustix::io::fcntl_dupfd_cloexec(&writer, 70).expect("dup");
     let (readable, writable) = (place([1_u64 | 1 << idle, 0]), place([0, 1_u64 << (70 - 64)]));
-    let result = call!(SYS_select, high.as_raw_fd() + 1, readable, writable);
+    let result = call!(SYS_pselect6, high.as_raw_fd() + 1, readable, writable);
     expect!(
         result,
-        "select(71, [0</dev/null> {idle}<{name}>], [70<{name}>], NULL, NULL) = 2 (in [0], out [70])"
+        "pselect6(71, [0</dev/null> {idle}<{name}>], [70<{name}>], NULL, NULL, NULL) = 2 (in [0], out [70])"
     );
 }
 

@@ -8,15 +8,23 @@ use tracer_tests::case::*;
 
 pub const CASES: &[Case] = cases![mkdir, chdir, getdents, full_buffer, getdents_in_full: "-v"];
 
+const GETDENTS: &[(c_long, &str)] = &[
+    #[cfg(target_arch = "x86_64")]
+    (SYS_getdents, "getdents"),
+    (SYS_getdents64, "getdents64"),
+];
+
 fn current_directory() -> i32 {
     File::open(".").unwrap().into_raw_fd()
 }
 
 fn mkdir() {
-    row!(SYS_mkdir, c"a", 0o1777 => r#"mkdir("a", 01777)"#).ok();
-    row!(SYS_mkdirat, AT_FDCWD, c"a/b", 0o700 => r#"mkdirat(AT_FDCWD, "a/b", 0700)"#).ok();
-    row!(SYS_rmdir, c"a" => r#"rmdir("a")"#);
-    row!(SYS_rmdir, c"a/b" => r#"rmdir("a/b")"#).ok();
+    row!(SYS_mkdirat, AT_FDCWD, c"a", 0o700 => r#"mkdirat(AT_FDCWD, "a", 0700)"#).ok();
+    on_x86! {
+        row!(SYS_mkdir, c"a/b", 0o1777 => r#"mkdir("a/b", 01777)"#).ok();
+        row!(SYS_rmdir, c"a" => r#"rmdir("a")"#);
+        row!(SYS_rmdir, c"a/b" => r#"rmdir("a/b")"#).ok();
+    }
 }
 
 fn chdir() {
@@ -32,7 +40,7 @@ fn chdir() {
 
 fn getdents() {
     file("data", b"");
-    for (number, name) in [(SYS_getdents, "getdents"), (SYS_getdents64, "getdents64")] {
+    for &(number, name) in GETDENTS {
         let (fd, room) = (current_directory(), buffer(512));
         row!(number, fd, room, 8 => "{name}({fd}, {room}, 8)");
         row!(number, fd, room, 512 => "{name}({fd}, {room} /* 3 entries */, 512)").ok();
@@ -51,12 +59,12 @@ fn full_buffer() {
 
 fn getdents_in_full() {
     file("a\n", b"");
-    for (number, call) in [(SYS_getdents, "getdents"), (SYS_getdents64, "getdents64")] {
+    for &(number, call) in GETDENTS {
         let (fd, room) = (current_directory(), place_slice(&[[0_u64; 3]; 3]));
         let result = call!(number, fd, room, 72);
         let entries = room.to_vec().into_iter().map(|[inode, offset, rest]| {
             let rest = rest.to_ne_bytes();
-            let name = &rest[if number == SYS_getdents { 2 } else { 3 }..];
+            let name = &rest[if call == "getdents" { 2 } else { 3 }..];
             let name = name.split(|&byte| byte == 0).next().unwrap();
             let kind = if name[0] == b'.' { "d_type=DT_DIR" } else { "d_type=DT_REG" };
             let (head, name) =

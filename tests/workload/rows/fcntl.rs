@@ -17,7 +17,8 @@ fn flags() {
     row!(SYS_fcntl, fd, F_SETFL, O_NONBLOCK => "fcntl({fd}, F_SETFL, O_RDONLY|O_NONBLOCK)").ok();
     expect!(
         call!(SYS_fcntl, fd, F_GETFL),
-        "fcntl({fd}, F_GETFL) = 0x8802 (flags O_RDWR|O_NONBLOCK|O_LARGEFILE)"
+        "fcntl({fd}, F_GETFL) = {} (flags O_RDWR|O_NONBLOCK|O_LARGEFILE)",
+        if IS_ARM64 { "0x20802" } else { "0x8802" }
     );
     row!(SYS_fcntl, -1, F_GETFL => "fcntl(-1, F_GETFL)");
     row!(SYS_fcntl, fd, F_DUPFD, 10 => "fcntl({fd}, F_DUPFD, 10)").ok();

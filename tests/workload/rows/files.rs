@@ -3,6 +3,7 @@
 use std::fs;
 
 use libc::*;
+use linux_raw_sys::general::__NR_renameat;
 use tracer_tests::case::*;
 
 pub const CASES: &[Case] = cases![
@@ -24,11 +25,18 @@ pub const CASES: &[Case] = cases![
 ];
 
 fn open() {
-    row!(SYS_creat, c"new", 0o640 => r#"creat("new", 0640)"#).ok();
-    row!(SYS_open, place_str("new"), O_RDWR | O_APPEND | O_CLOEXEC, 0o777
-        => r#"open("new", O_RDWR|O_APPEND|O_CLOEXEC)"#)
-    .ok();
-    row!(SYS_open, c"new", O_WRONLY | O_CREAT | O_EXCL, 0 => r#"open("new", O_WRONLY|O_CREAT|O_EXCL, 000)"#);
+    on_x86! {
+        row!(SYS_creat, c"new", 0o640 => r#"creat("new", 0640)"#).ok();
+        row!(SYS_open, place_str("new"), O_RDWR | O_APPEND | O_CLOEXEC, 0o777
+            => r#"open("new", O_RDWR|O_APPEND|O_CLOEXEC)"#)
+        .ok();
+        row!(SYS_open, c"new", O_WRONLY | O_CREAT | O_EXCL, 0 => r#"open("new", O_WRONLY|O_CREAT|O_EXCL, 000)"#);
+    }
+    for (flag, name) in
+        [(O_DIRECT, "O_DIRECT"), (O_DIRECTORY, "O_DIRECTORY"), (O_NOFOLLOW, "O_NOFOLLOW")]
+    {
+        row!(SYS_openat, AT_FDCWD, c"no", flag => r#"openat(AT_FDCWD, "no", O_RDONLY|{name})"#);
+    }
     row!(SYS_openat, AT_FDCWD, c".", O_RDWR | O_TMPFILE, 0o600 => r#"openat(AT_FDCWD, ".", O_RDWR|O_TMPFILE, 0600)"#);
     row!(SYS_openat, -1, c"no", -1, -1 => "openat(-1, \"no\", O_ACCMODE|O_CREAT|O_EXCL|O_NOCTTY|O_TRUNC|O_APPEND|\
         O_NONBLOCK|O_SYNC|O_DIRECT|O_LARGEFILE|O_NOFOLLOW|O_NOATIME|O_CLOEXEC|O_PATH|O_TMPFILE|O_EMPTYPATH|FASYNC|\
@@ -58,15 +66,19 @@ fn close() {
 
 fn dup() {
     row!(SYS_dup, 0 => "dup(0)").ok();
-    row!(SYS_dup2, 0, 9 => "dup2(0, 9)").ok();
+    on_x86! {
+        row!(SYS_dup2, 0, 9 => "dup2(0, 9)").ok();
+    }
     row!(SYS_dup3, 0, 9, O_CLOEXEC => "dup3(0, 9, O_CLOEXEC)").ok();
     row!(SYS_dup3, 9, 9, 0 => "dup3(9, 9, 0)");
 }
 
 fn pipe() {
     let ends = zeroed::<[i32; 2]>();
-    row!(SYS_pipe, ends => "pipe([3, 4])").ok();
-    row!(SYS_pipe2, ends, O_NONBLOCK | O_CLOEXEC => "pipe2([5, 6], O_NONBLOCK|O_CLOEXEC)").ok();
+    row!(SYS_pipe2, ends, O_NONBLOCK | O_CLOEXEC => "pipe2([3, 4], O_NONBLOCK|O_CLOEXEC)").ok();
+    on_x86! {
+        row!(SYS_pipe, ends => "pipe([5, 6])").ok();
+    }
     row!(SYS_pipe2, ends, 1 => "pipe2({ends}, 0x1 /* O_??? */)");
 }
 
@@ -87,8 +99,10 @@ fn memfd_create() {
 
 fn access() {
     file("data", b"");
-    row!(SYS_access, c"data", F_OK => r#"access("data", F_OK)"#).ok();
-    row!(SYS_access, c"data", 8 => r#"access("data", 0x8 /* ?_OK */)"#);
+    on_x86! {
+        row!(SYS_access, c"data", F_OK => r#"access("data", F_OK)"#).ok();
+        row!(SYS_access, c"data", 8 => r#"access("data", 0x8 /* ?_OK */)"#);
+    }
     row!(SYS_faccessat, AT_FDCWD, c"data", X_OK => r#"faccessat(AT_FDCWD, "data", X_OK)"#);
     row!(SYS_faccessat2, AT_FDCWD, c"data", R_OK | W_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW
         => r#"faccessat2(AT_FDCWD, "data", R_OK|W_OK, AT_SYMLINK_NOFOLLOW|AT_EACCESS)"#)
@@ -96,36 +110,48 @@ fn access() {
 }
 
 fn mknod() {
-    row!(SYS_mknod, c"fifo", S_IFIFO | 0o600, 7 => r#"mknod("fifo", S_IFIFO|0600)"#).ok();
-    row!(SYS_mknod, c"no/file", S_ISUID | 0o644 => r#"mknod("no/file", S_ISUID|0644)"#);
+    on_x86! {
+        row!(SYS_mknod, c"fifo", S_IFIFO | 0o600, 7 => r#"mknod("fifo", S_IFIFO|0600)"#).ok();
+        row!(SYS_mknod, c"no/file", S_ISUID | 0o644 => r#"mknod("no/file", S_ISUID|0644)"#);
+    }
     row!(SYS_mknodat, AT_FDCWD, c"null", S_IFCHR | 0o600, 0x103
         => r#"mknodat(AT_FDCWD, "null", S_IFCHR|0600, makedev(0x1, 0x3))"#);
 }
 
 fn link() {
     file("a", b"");
-    row!(SYS_link, c"a", c"b" => r#"link("a", "b")"#).ok();
+    on_x86! {
+        row!(SYS_link, c"a", c"b" => r#"link("a", "b")"#).ok();
+    }
     row!(SYS_linkat, AT_FDCWD, c"a", AT_FDCWD, c"c", AT_SYMLINK_FOLLOW
         => r#"linkat(AT_FDCWD, "a", AT_FDCWD, "c", AT_SYMLINK_FOLLOW)"#)
     .ok();
-    row!(SYS_unlink, c"b" => r#"unlink("b")"#).ok();
+    on_x86! {
+        row!(SYS_unlink, c"b" => r#"unlink("b")"#).ok();
+    }
     row!(SYS_unlinkat, AT_FDCWD, c"c", AT_REMOVEDIR => r#"unlinkat(AT_FDCWD, "c", AT_REMOVEDIR)"#);
     row!(SYS_unlinkat, AT_FDCWD, c"c", 0 => r#"unlinkat(AT_FDCWD, "c", 0)"#).ok();
 }
 
 fn symlink() {
     let (long, room) = ("x".repeat(40), buffer(64));
-    row!(SYS_symlink, c"target", c"a" => r#"symlink("target", "a")"#).ok();
+    on_x86! {
+        row!(SYS_symlink, c"target", c"a" => r#"symlink("target", "a")"#).ok();
+    }
     row!(SYS_symlinkat, place_str(&long), AT_FDCWD, c"b" => r#"symlinkat("{long}", AT_FDCWD, "b")"#).ok();
-    row!(SYS_readlink, c"a", room, 64 => r#"readlink("a", "target", 64)"#).ok();
-    row!(SYS_readlink, c".", room, 64 => r#"readlink(".", {room}, 64)"#);
+    on_x86! {
+        row!(SYS_readlink, c"a", room, 64 => r#"readlink("a", "target", 64)"#).ok();
+        row!(SYS_readlink, c".", room, 64 => r#"readlink(".", {room}, 64)"#);
+    }
     row!(SYS_readlinkat, AT_FDCWD, c"b", room, 64 => r#"readlinkat(AT_FDCWD, "b", "{}"..., 64)"#, &long[..32]).ok();
 }
 
 fn rename() {
     file("a", b"");
-    row!(SYS_rename, c"a", c"b" => r#"rename("a", "b")"#).ok();
-    row!(SYS_renameat, AT_FDCWD, c"b", AT_FDCWD, c"c" => r#"renameat(AT_FDCWD, "b", AT_FDCWD, "c")"#).ok();
+    row!(__NR_renameat, AT_FDCWD, c"a", AT_FDCWD, c"b" => r#"renameat(AT_FDCWD, "a", AT_FDCWD, "b")"#).ok();
+    on_x86! {
+        row!(SYS_rename, c"b", c"c" => r#"rename("b", "c")"#).ok();
+    }
     row!(SYS_renameat2, AT_FDCWD, c"c", AT_FDCWD, c"c", RENAME_NOREPLACE
         => r#"renameat2(AT_FDCWD, "c", AT_FDCWD, "c", RENAME_NOREPLACE)"#);
 }
@@ -153,11 +179,11 @@ fn handles() {
 
 fn numbers_alone() {
     row!(SYS_mknodat, AT_FDCWD, c"no/null", S_IFCHR | 0o600, 0x103 => r#"mknodat(-100, "no/null", 020600, 0x103)"#);
-    row!(SYS_open, c"no", O_RDWR | O_CLOEXEC => r#"open("no", 0x80002)"#);
+    row!(SYS_openat, 0, c"no", O_RDWR | O_CLOEXEC => r#"openat(0, "no", 0x80002)"#);
 }
 
 fn numbers_and_names() {
-    row!(SYS_access, c"no", F_OK => r#"access("no", 0 /* F_OK */)"#);
-    row!(SYS_mknod, c"no/null", S_IFCHR | 0o600, 0x103
-        => r#"mknod("no/null", 020600 /* S_IFCHR|0600 */, 0x103 /* makedev(0x1, 0x3) */)"#);
+    row!(SYS_faccessat, 0, c"no", F_OK => r#"faccessat(0, "no", 0 /* F_OK */)"#);
+    row!(SYS_mknodat, 0, c"no/null", S_IFCHR | 0o600, 0x103
+        => r#"mknodat(0, "no/null", 020600 /* S_IFCHR|0600 */, 0x103 /* makedev(0x1, 0x3) */)"#);
 }

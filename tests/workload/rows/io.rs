@@ -3,7 +3,7 @@
 #![expect(unsafe_code, reason = "installs a seccomp filter")]
 
 use libc::*;
-use linux_raw_sys::general::__NR_cachestat;
+use linux_raw_sys::general::{__NR_cachestat, __NR_sync_file_range};
 use tracer_tests::case::*;
 
 pub const CASES: &[Case] = cases![
@@ -92,7 +92,7 @@ fn sync() {
     row!(SYS_fsync, reader => "fsync({reader})");
     row!(SYS_fdatasync, fd => "fdatasync({fd})").ok();
     row!(SYS_syncfs, reader => "syncfs({reader})").ok();
-    row!(SYS_sync_file_range, fd, 1, 2, SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER
+    row!(__NR_sync_file_range, fd, 1, 2, SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER
         => "sync_file_range({fd}, 1, 2, SYNC_FILE_RANGE_WRITE|SYNC_FILE_RANGE_WAIT_AFTER)")
     .ok();
     // It has no argument to fail on, and writes out all that the machine has cached.

@@ -1,6 +1,7 @@
 //! Resource limits and usage.
 
 use libc::*;
+use linux_raw_sys::general::{__NR_getrlimit, __NR_setrlimit};
 use tracer_tests::case::*;
 
 pub const CASES: &[Case] =
@@ -8,11 +9,11 @@ pub const CASES: &[Case] =
 
 fn limits() {
     let (room, bad) = (zeroed::<[u64; 2]>(), unreadable());
-    row!(SYS_setrlimit, RLIMIT_RSS, place([8_u64 << 20, u64::MAX])
+    row!(__NR_setrlimit, RLIMIT_RSS, place([8_u64 << 20, u64::MAX])
         => "setrlimit(RLIMIT_RSS, {{rlim_cur=8192*1024, rlim_max=RLIM64_INFINITY}})")
     .ok();
-    row!(SYS_getrlimit, RLIMIT_RSS, room => "getrlimit(RLIMIT_RSS, {{rlim_cur=8192*1024, rlim_max=RLIM64_INFINITY}})").ok();
-    row!(SYS_getrlimit, 99, room => "getrlimit(0x63 /* RLIMIT_??? */, {room})");
+    row!(__NR_getrlimit, RLIMIT_RSS, room => "getrlimit(RLIMIT_RSS, {{rlim_cur=8192*1024, rlim_max=RLIM64_INFINITY}})").ok();
+    row!(__NR_getrlimit, 99, room => "getrlimit(0x63 /* RLIMIT_??? */, {room})");
     row!(SYS_prlimit64, 0, RLIMIT_RSS, untouched(&[1024, 4097]), 0
         => "prlimit64(0, RLIMIT_RSS, {{rlim_cur=1024, rlim_max=4097}}, NULL)")
     .ok();
@@ -22,11 +23,11 @@ fn limits() {
     .ok();
     row!(SYS_prlimit64, 0, RLIMIT_NOFILE, place([2_u64, 1]), room
         => "prlimit64(0, RLIMIT_NOFILE, {{rlim_cur=2, rlim_max=1}}, {room})");
-    row!(SYS_setrlimit, RLIMIT_CORE, bad => "setrlimit(RLIMIT_CORE, {bad})");
+    row!(__NR_setrlimit, RLIMIT_CORE, bad => "setrlimit(RLIMIT_CORE, {bad})");
 }
 
 fn limit_and_number() {
-    row!(SYS_setrlimit, RLIMIT_RSS, place([2048, u64::MAX])
+    row!(__NR_setrlimit, RLIMIT_RSS, place([2048, u64::MAX])
         => "setrlimit(0x5 /* RLIMIT_RSS */, {{rlim_cur=2048 /* 2*1024 */, rlim_max={} /* RLIM64_INFINITY */}})", u64::MAX);
 }
 

@@ -4,6 +4,7 @@ use std::process;
 
 use libc::*;
 use linux_raw_sys::general::{__NR_map_shadow_stack, __NR_mseal};
+use rustix::param::page_size;
 use tracer_tests::case::*;
 
 pub const CASES: &[Case] = cases![
@@ -23,7 +24,7 @@ pub const CASES: &[Case] = cases![
 
 /// Maps anonymous pages that can be read and written.
 fn pages(count: usize) -> i64 {
-    let length = count * 4096;
+    let length = count * page_size();
     let map =
         call!(SYS_mmap, 0, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     expect!(
@@ -34,16 +35,17 @@ fn pages(count: usize) -> i64 {
 }
 
 fn mappings() {
-    let at = pages(2);
+    let (at, page) = (pages(2), page_size() as i64);
+    let high = if IS_ARM64 { "PROT_BTI" } else { "0x10" };
     row!(SYS_mprotect, at, 4096, PROT_NONE => "mprotect({at:#x}, 4096, PROT_NONE)").ok();
-    row!(SYS_mprotect, at, 4096, PROT_EXEC | 0x10 => "mprotect({at:#x}, 4096, PROT_EXEC|0x10)");
+    row!(SYS_mprotect, at, 4096, PROT_EXEC | 0x10 => "mprotect({at:#x}, 4096, PROT_EXEC|{high})");
     row!(SYS_msync, at, 4096, MS_SYNC | MS_INVALIDATE => "msync({at:#x}, 4096, MS_SYNC|MS_INVALIDATE)").ok();
     row!(SYS_madvise, at, 8192, MADV_DONTNEED => "madvise({at:#x}, 8192, MADV_DONTNEED)").ok();
     row!(SYS_madvise, at, 8192, 99 => "madvise({at:#x}, 8192, 0x63 /* MADV_??? */)");
     row!(SYS_mmap, at, 0, PROT_READ, MAP_SHARED | MAP_FIXED | MAP_HUGETLB | MAP_HUGE_2MB, -1, 0x1000
         => "mmap({at:#x}, 0, PROT_READ, MAP_SHARED|MAP_FIXED|MAP_HUGETLB|21<<MAP_HUGE_SHIFT, -1, 0x1000)");
     row!(SYS_munmap, at, 4096 => "munmap({at:#x}, 4096)").ok();
-    row!(__NR_mseal, at + 4096, 4096, 0 => "mseal({:#x}, 4096, 0)", at + 4096);
+    row!(__NR_mseal, at + page, 4096, 0 => "mseal({:#x}, 4096, 0)", at + page);
     row!(SYS_munmap, 1, 4096 => "munmap(0x1, 4096)");
     let stack = call!(__NR_map_shadow_stack, 0, 4096, 1);
     expect!(stack, "map_shadow_stack(NULL, 4096, SHADOW_STACK_SET_TOKEN) = {stack:#x}");
@@ -73,9 +75,11 @@ fn remapping() {
 
 fn residency() {
     let (at, vector) = (pages(3), buffer(3));
+    let (page, shown) =
+        (page_size() as i64, if IS_ARM64 { vector.to_string() } else { "[0, 1, 0]".into() });
     row!(SYS_madvise, at, 12288, MADV_RANDOM => "madvise({at:#x}, 12288, MADV_RANDOM)").ok();
-    row!(SYS_mlock, at + 4096, 1 => "mlock({:#x}, 1)", at + 4096).ok();
-    row!(SYS_mincore, at, 8193, vector => "mincore({at:#x}, 8193, [0, 1, 0])").ok();
+    row!(SYS_mlock, at + page, 1 => "mlock({:#x}, 1)", at + page).ok();
+    row!(SYS_mincore, at, 8193, vector => "mincore({at:#x}, 8193, {shown})").ok();
     row!(SYS_mincore, 1, 4096, vector => "mincore(0x1, 4096, {vector})");
 }
 

@@ -19,6 +19,7 @@ mod facilities;
 mod fcntl;
 mod files;
 mod futex;
+#[cfg(target_arch = "x86_64")]
 mod i386;
 mod io;
 mod ioctl;
@@ -50,6 +51,7 @@ const FAMILIES: &[(&str, &[Case])] = &[
     ("fcntl", fcntl::CASES),
     ("files", files::CASES),
     ("futex", futex::CASES),
+    #[cfg(target_arch = "x86_64")]
     ("i386", i386::CASES),
     ("io", io::CASES),
     ("ioctl", ioctl::CASES),

@@ -191,7 +191,8 @@ fn quotas_of_tmpfs() {
     new_namespaces(CLONE_NEWNS);
     fs::create_dir("m").unwrap();
     row!(SYS_mount, c"none", c"m", c"tmpfs", 0, c"usrquota" => r#"mount("none", "m", "tmpfs", 0, "usrquota")"#);
-    let fd = row!(SYS_open, c"m", O_RDONLY => r#"open("m", O_RDONLY)"#).fd();
+    let fd =
+        row!(SYS_openat, AT_FDCWD, c"m", O_RDONLY => r#"openat(AT_FDCWD, "m", O_RDONLY)"#).fd();
     let (format, limits) = (zeroed::<u32>(), zeroed::<[u64; 9]>());
     let result = call!(SYS_quotactl_fd, fd, 0x8000_0400_u32, 0, format);
     expect!(

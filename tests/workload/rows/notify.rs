@@ -6,7 +6,9 @@ use tracer_tests::case::*;
 pub const CASES: &[Case] = cases![inotify, fanotify];
 
 fn inotify() {
-    row!(SYS_inotify_init => "inotify_init()").ok();
+    on_x86! {
+        row!(SYS_inotify_init => "inotify_init()").ok();
+    }
     let fd = row!(SYS_inotify_init1, IN_CLOEXEC | IN_NONBLOCK => "inotify_init1(IN_NONBLOCK|IN_CLOEXEC)").fd();
     row!(SYS_inotify_add_watch, fd, c".", IN_CLOSE | IN_ONLYDIR
         => r#"inotify_add_watch({fd}, ".", IN_CLOSE_WRITE|IN_CLOSE_NOWRITE|IN_ONLYDIR)"#)

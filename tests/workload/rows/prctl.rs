@@ -1,11 +1,23 @@
 //! `prctl` and `arch_prctl`.
 
-use libc::{SIGTERM, SYS_arch_prctl, SYS_prctl};
+#[cfg(target_arch = "x86_64")]
+use libc::SYS_arch_prctl;
+use libc::{SIGTERM, SYS_prctl};
 use linux_raw_sys::prctl::*;
 use tracer_tests::case::*;
 
-pub const CASES: &[Case] =
-    cases![names, settings, privileges, memory, seccomp, hardware, segment_bases, extended_state];
+pub const CASES: &[Case] = cases![
+    names,
+    settings,
+    privileges,
+    memory,
+    seccomp,
+    hardware,
+    #[cfg(target_arch = "x86_64")]
+    segment_bases,
+    #[cfg(target_arch = "x86_64")]
+    extended_state
+];
 
 fn names() {
     let room = buffer(16);
@@ -72,8 +84,10 @@ fn seccomp() {
 
 fn hardware() {
     const STATES: [&str; 5] = ["PRCTL", "ENABLE", "DISABLE", "FORCE_DISABLE", "DISABLE_NOEXEC"];
-    row!(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE => "prctl(PR_SET_TSC, PR_TSC_ENABLE)").ok();
-    row!(SYS_prctl, PR_GET_TSC, zeroed::<i32>() => "prctl(PR_GET_TSC, [PR_TSC_ENABLE])").ok();
+    on_x86! {
+        row!(SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE => "prctl(PR_SET_TSC, PR_TSC_ENABLE)").ok();
+        row!(SYS_prctl, PR_GET_TSC, zeroed::<i32>() => "prctl(PR_GET_TSC, [PR_TSC_ENABLE])").ok();
+    }
     row!(SYS_prctl, PR_SET_SPECULATION_CTRL, PR_SPEC_STORE_BYPASS, PR_SPEC_DISABLE
         => "prctl(PR_SET_SPECULATION_CTRL, PR_SPEC_STORE_BYPASS, PR_SPEC_DISABLE)");
     let state = call!(SYS_prctl, PR_GET_SPECULATION_CTRL, PR_SPEC_STORE_BYPASS);
@@ -88,6 +102,7 @@ fn hardware() {
         => "prctl(PR_SET_TAGGED_ADDR_CTRL, PR_TAGGED_ADDR_ENABLE|PR_MTE_TCF_SYNC, 0, 0, 0)");
 }
 
+#[cfg(target_arch = "x86_64")]
 fn segment_bases() {
     let room = zeroed::<u64>();
     row!(SYS_arch_prctl, 0x1004, room => "arch_prctl(ARCH_GET_GS, [NULL])").ok();
@@ -97,6 +112,7 @@ fn segment_bases() {
     row!(SYS_arch_prctl, 0x3001, room => "arch_prctl(0x3001 /* ARCH_??? */, {room})");
 }
 
+#[cfg(target_arch = "x86_64")]
 fn extended_state() {
     const MASKS: [(u64, &str); 9] = [
         (3, "FPSSE"),

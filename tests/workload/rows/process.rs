@@ -1,8 +1,7 @@
 //! Creating, replacing, ending, identifying and waiting for processes.
 
-#![expect(unsafe_code, reason = "a child of `vfork` must not touch the stack")]
+#![expect(unsafe_code, reason = "traces a child, and a child of `vfork` must not touch the stack")]
 
-use std::arch::asm;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -17,6 +16,7 @@ pub const CASES: &[Case] = cases![
     exec,
     exec_in_full: "-v",
     exits,
+    #[cfg(target_arch = "x86_64")]
     forks,
     clone,
     with_numbers: "-X verbose",
@@ -80,6 +80,7 @@ fn in_parent(result: Returned) -> Returned {
     result
 }
 
+#[cfg(target_arch = "x86_64")]
 fn forks() {
     let child = in_parent(call!(SYS_fork));
     expect!(child, "fork() = {child}");
@@ -87,7 +88,7 @@ fn forks() {
     let (pid, mut child) = (call!(SYS_getpid), SYS_vfork);
     // SAFETY: the child exits at once, and writes to no memory.
     unsafe {
-        asm!(
+        std::arch::asm!(
             "syscall", "test rax, rax", "jnz 2f", "mov eax, {exit}", "syscall", "2:",
             exit = const SYS_exit, inout("rax") child, in("rdi") 0, out("rcx") _, out("r11") _,
         );
@@ -97,13 +98,10 @@ fn forks() {
 
 fn clone() {
     let (parent_tid, child_tid) = (zeroed::<i32>(), zeroed::<i32>());
-    let child = in_parent(call!(
-        SYS_clone,
-        CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | SIGCHLD,
-        0,
-        parent_tid,
-        child_tid
-    ));
+    let in_order = |child_tid: u64, tls| if IS_ARM64 { (tls, child_tid) } else { (child_tid, tls) };
+    let (flags, (fourth, fifth)) =
+        (CLONE_PARENT_SETTID | CLONE_CHILD_SETTID, in_order(child_tid.address(), 0));
+    let child = in_parent(call!(SYS_clone, flags | SIGCHLD, 0, parent_tid, fourth, fifth));
     expect!(
         child,
         "clone(child_stack=NULL, flags=CLONE_PARENT_SETTID|CLONE_CHILD_SETTID|SIGCHLD, parent_tid=[{child}], \
@@ -115,7 +113,8 @@ fn clone() {
         "clone(child_stack=NULL, flags=CLONE_PIDFD, parent_tid=[{}]) = {child}",
         parent_tid.get()
     );
-    row!(SYS_clone, CLONE_THREAD | CLONE_SETTLS, 0x1000, 0, 0, 0x2000
+    let (fourth, fifth) = in_order(0, 0x2000);
+    row!(SYS_clone, CLONE_THREAD | CLONE_SETTLS, 0x1000, 0, fourth, fifth
         => "clone(child_stack=0x1000, flags=CLONE_THREAD|CLONE_SETTLS, tls=0x2000)");
 }
 
@@ -213,7 +212,9 @@ fn waitid() {
 fn identity() {
     row!(SYS_getpid => "getpid()");
     row!(SYS_getppid => "getppid()");
-    row!(SYS_getpgrp => "getpgrp()");
+    on_x86! {
+        row!(SYS_getpgrp => "getpgrp()");
+    }
     row!(SYS_getpgid, 0 => "getpgid(0)").ok();
     row!(SYS_getsid, -1 => "getsid(-1)");
     row!(SYS_setsid => "setsid()").ok();

@@ -88,10 +88,12 @@ fn suspensions() {
         "rt_sigsuspend([INT], 8) = {interrupted}\nrt_sigreturn({{mask=[USR1]}}) = -1 {}",
         error_text(EINTR)
     );
-    block(&[], "");
-    let child = signal_in(SYS_pause, SIGUSR1);
-    expect!(call!(SYS_pause), "pause() = {interrupted}");
-    wait_for(child);
+    on_x86! {
+        block(&[], "");
+        let child = signal_in(SYS_pause, SIGUSR1);
+        expect!(call!(SYS_pause), "pause() = {interrupted}");
+        wait_for(child);
+    }
 }
 
 fn sending() {

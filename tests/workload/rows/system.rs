@@ -110,18 +110,21 @@ fn devices() {
     row!(SYS_setsid => "setsid()").ok();
     become_nobody();
     row!(SYS_vhangup => "vhangup()");
-    row!(SYS_iopl, 4 => "iopl(4)");
-    row!(SYS_ioperm, 0x1_0000, 16, 1 => "ioperm(0x10000, 0x10, 1)");
+    on_x86! {
+        row!(SYS_iopl, 4 => "iopl(4)");
+        row!(SYS_ioperm, 0x1_0000, 16, 1 => "ioperm(0x10000, 0x10, 1)");
+    }
     row!(SYS_acct, place_str("missing/file") => r#"acct("missing/file")"#);
 }
 
 fn obsolete() {
     become_nobody();
+    row!(uapi::__NR_nfsservctl, 1, 2, 3, 4 => "nfsservctl(0x1, 0x2, 0x3)");
+    #[cfg(target_arch = "x86_64")]
     for (number, name, count) in [
         (uapi::__NR_create_module, "create_module", 2),
         (uapi::__NR_get_kernel_syms, "get_kernel_syms", 1),
         (uapi::__NR_query_module, "query_module", 5),
-        (uapi::__NR_nfsservctl, "nfsservctl", 3),
         (uapi::__NR_getpmsg, "getpmsg", 5),
         (uapi::__NR_putpmsg, "putpmsg", 5),
         (uapi::__NR_afs_syscall, "afs_syscall", 5),
@@ -134,8 +137,12 @@ fn obsolete() {
         row!(number, 1, 2, 3, 4, 5, 6 => "{name}({})", ["0x1", "0x2", "0x3", "0x4", "0x5"][..count].join(", "));
     }
     let room = buffer(8);
-    row!(SYS_uselib, place_str("missing") => r#"uselib("missing")"#);
+    on_x86! {
+        row!(SYS_uselib, place_str("missing") => r#"uselib("missing")"#);
+    }
     row!(SYS_lookup_dcookie, 7, room, 8 => "lookup_dcookie(7, {room}, 8)");
-    row!(SYS__sysctl, place([0x1000_u64, 2, 0, 0, 0x2000, 4, 0, 0, 0, 0])
-        => "_sysctl({{name=0x1000, nlen=2, oldval=NULL, oldlenp=NULL, newval=0x2000, newlen=4}})");
+    on_x86! {
+        row!(SYS__sysctl, place([0x1000_u64, 2, 0, 0, 0x2000, 4, 0, 0, 0, 0])
+            => "_sysctl({{name=0x1000, nlen=2, oldval=NULL, oldlenp=NULL, newval=0x2000, newlen=4}})");
+    }
 }

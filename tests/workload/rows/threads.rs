@@ -3,7 +3,14 @@
 use libc::*;
 use tracer_tests::case::*;
 
-pub const CASES: &[Case] = cases![ids, restartable_sequences, segments, probes];
+pub const CASES: &[Case] = cases![
+    ids,
+    restartable_sequences,
+    #[cfg(target_arch = "x86_64")]
+    segments,
+    #[cfg(target_arch = "x86_64")]
+    probes
+];
 
 fn ids() {
     let word = zeroed::<i32>();
@@ -28,6 +35,7 @@ fn restartable_sequences() {
 }
 
 /// Only 32-bit programs have thread areas.
+#[cfg(target_arch = "x86_64")]
 fn segments() {
     let segment = place([1_u32, 0x1000, 0xfffff, 0x51]);
     let shown = "{entry_number=1, base_addr=0x001000, limit=0x0fffff, seg_32bit=1, contents=0, read_exec_only=0, \
@@ -39,6 +47,7 @@ fn segments() {
 }
 
 /// Outside the kernel's trampolines these calls fail, the first with a signal.
+#[cfg(target_arch = "x86_64")]
 fn probes() {
     const URETPROBE: i64 = 335;
     const UPROBE: i64 = 336;

@@ -1,12 +1,13 @@
 //! Clocks, sleeps and timers.
 
-use std::process::{self, Command};
+use std::process;
 
 use libc::*;
 use tracer_tests::case::*;
 
 pub const CASES: &[Case] = cases![
     clocks,
+    #[cfg(target_arch = "x86_64")]
     seconds,
     adjustments,
     refused_changes,
@@ -35,11 +36,13 @@ fn clocks() {
     .ok();
 }
 
+#[cfg(target_arch = "x86_64")]
 fn seconds() {
     let (room, bad) = (zeroed::<i64>(), unreadable());
     let now = call!(SYS_time, room);
-    let date =
-        Command::new("date").args(["-d", &format!("@{now}"), "+%Y-%m-%dT%H:%M:%S%z"]).output();
+    let date = process::Command::new("date")
+        .args(["-d", &format!("@{now}"), "+%Y-%m-%dT%H:%M:%S%z"])
+        .output();
     let date = String::from_utf8(date.expect("running date").stdout).unwrap();
     expect!(now, "time([{now} /* {date} */]) = {now} ({date})", date = date.trim());
     row!(SYS_time, bad => "time({bad})");
@@ -143,7 +146,9 @@ fn interval_timers() {
     row!(SYS_setitimer, ITIMER_REAL, both, both => "setitimer(ITIMER_REAL, {}, {})", shown(setting), shown([[0; 2]; 2])).ok();
     row!(SYS_getitimer, ITIMER_REAL, both => "getitimer(ITIMER_REAL, {})", shown(both.get())).ok();
     row!(SYS_getitimer, 9, both => "getitimer(0x9 /* ITIMER_??? */, {both})");
-    row!(SYS_alarm, 8000 => "alarm(8000)");
+    on_x86! {
+        row!(SYS_alarm, 8000 => "alarm(8000)");
+    }
 }
 
 fn timers() {

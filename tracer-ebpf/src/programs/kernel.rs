@@ -171,10 +171,10 @@ pub fn atomic_swap(place: *mut u64, value: u64) -> u64 {
     unsafe { intrinsics::atomic_xchg::<_, { AtomicOrdering::SeqCst }>(place, value) }
 }
 
-/// A store that the compiler keeps after all earlier ones, for a reader on another CPU.
+/// A store that comes after all earlier ones, for a reader on another CPU.
 #[inline(always)]
 pub fn publish<T>(place: *mut T, value: T) {
-    core::hint::black_box(());
+    crate::arch::order_stores();
     // SAFETY: the verifier checks the place.
     unsafe { place.write_volatile(value) }
 }

@@ -16,7 +16,7 @@ use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::Settings;
 use tracer_ebpf::state::{Shared, Thread, phase};
 
-use crate::arch::{Registers, is_in_call};
+use crate::arch::{FIRST_PHASE, Registers, is_in_call};
 use crate::kernel::{Kernel, Task, atomic_add, now, offset, publish};
 use crate::maps::{THREADS, shared, switched_on, thread_of};
 use crate::membership::is_excluded;
@@ -101,7 +101,7 @@ fn sched_process_fork(context: RawTracePointContext) -> u32 {
     let Some(thread) = thread_of(child) else { return 0 };
     (thread.pid, thread.tid) = (pid_of(child, shared), tid_of(child, shared));
     let time = now();
-    thread.phase = phase::NEWBORN;
+    thread.phase = FIRST_PHASE;
     spans::begin_off_cpu(&mut thread.watch, off_cpu::RUNQUEUE, time);
     if is_command {
         (shared.launcher, shared.command, thread.flags) = (0, thread.pid.into(), Thread::LAUNCHING);
@@ -185,7 +185,7 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
     {
         return 0;
     }
-    thread.phase = if is_in_call(saved) { phase::IN_CALL } else { phase::BETWEEN_CALLS };
+    thread.phase = if is_in_call(task, saved) { phase::IN_CALL } else { phase::BETWEEN_CALLS };
     let registers: Registers = saved.read();
     registers.read_call(task, &mut thread.call);
     thread.call.number = registers.number() as u32;
@@ -204,7 +204,7 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
             announce(Context(iteration.cast()), address, thread, (0, 0), time);
             // Likewise, its call may have ended.
             if let Some(live) = thread_of(address)
-                && !is_in_call(saved)
+                && !is_in_call(task, saved)
                 && live.call.flags & Call::BEFORE_ATTACH != 0
             {
                 publish(&raw mut live.phase, phase::BETWEEN_CALLS);

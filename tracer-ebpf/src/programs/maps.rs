@@ -5,7 +5,6 @@ use core::mem::MaybeUninit;
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
-use tracer_ebpf::item::abi;
 use tracer_ebpf::settings::{RULES_PER_ABI, Rule, Settings, Tables};
 use tracer_ebpf::state::{CallState, MAX_THREADS, Shared, Thread};
 
@@ -51,7 +50,7 @@ pub fn tables() -> Option<&'static Tables> {
 
 #[inline(always)]
 pub fn rule_of(call: &CallState) -> Option<Rule> {
-    let rules = tables()?.rules.get(usize::from(call.abi == u32::from(abi::I386)))?;
+    let rules = tables()?.rules.get(usize::from(call.abi == u32::from(crate::arch::ABI_32)))?;
     rules.get(at_most(call.number as usize, RULES_PER_ABI - 1)).copied()
 }
 

@@ -10,9 +10,9 @@ use aya_ebpf::programs::PerfEventContext;
 use tracer_ebpf::item::kind;
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::state::Thread;
-use tracer_ebpf::why::{Blocked, Hot, off_cpu};
+use tracer_ebpf::why::{Blocked, Hot, Inspection, off_cpu};
 
-use crate::arch::{frame_pointer, instruction, stack_pointer};
+use crate::arch::{frame_pointer, instruction, link_register, stack_pointer};
 use crate::kernel::{Kernel, Task, atomic_add, now, task_frames};
 use crate::lifecycle::TaskIteration;
 use crate::maps::{setting, shared, thread_of};
@@ -24,7 +24,7 @@ use crate::stacks::{depth, send_with_stack};
 static HOT: PerCpuArray<Single<Hot>> = PerCpuArray::with_max_entries(1, 0);
 
 #[map]
-static BLOCKED: PerCpuArray<Blocked> = PerCpuArray::with_max_entries(1, 0);
+static BLOCKED: PerCpuArray<Inspection> = PerCpuArray::with_max_entries(1, 0);
 
 /// Runs on each tick of a `cpu-clock` event, which never samples by itself.
 #[perf_event]
@@ -49,7 +49,7 @@ fn profile(context: PerfEventContext) -> u32 {
     0
 }
 
-/// Runs for a thread that user space asks about, without waking it, and writes a [`Blocked`].
+/// Runs for a thread that user space asks about, without waking it, and writes an [`Inspection`].
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 extern "C" fn inspect(iteration: *mut TaskIteration) -> i32 {
@@ -58,11 +58,13 @@ extern "C" fn inspect(iteration: *mut TaskIteration) -> i32 {
     if task.0.is_null() {
         return 0;
     }
-    let (Some(thread), Some(blocked)) = (thread_of(task.key()), BLOCKED.get_ptr_mut(0)) else {
+    let (Some(thread), Some(inspection)) = (thread_of(task.key()), BLOCKED.get_ptr_mut(0)) else {
         return 0;
     };
     // SAFETY: one thread of the tracer runs the iterator.
-    let (blocked, saved) = (unsafe { &mut *blocked }, task.registers());
+    let (inspection, saved) = (unsafe { &mut *inspection }, task.registers());
+    inspection.link_register = link_register(saved);
+    let blocked = &mut inspection.blocked;
     blocked.header = header::<Blocked>(kind::BLOCKED, 0, thread, now());
     (blocked.since, blocked.instruction) = (thread.call.entered, instruction(saved));
     (blocked.stack_pointer, blocked.frame_pointer) = (stack_pointer(saved), frame_pointer(saved));
@@ -77,8 +79,8 @@ extern "C" fn inspect(iteration: *mut TaskIteration) -> i32 {
         let output = (*iteration).meta.cast::<*mut c_void>().read();
         bpf_seq_write(
             output.cast(),
-            core::ptr::from_ref(blocked).cast(),
-            size_of::<Blocked>() as u32,
+            core::ptr::from_ref(inspection).cast(),
+            size_of::<Inspection>() as u32,
         );
     }
     0

@@ -17,17 +17,32 @@ pub enum Abi {
     X86_64,
     I386,
     Aarch64,
+    /// 32-bit Arm, whose calls are named but not decoded.
+    Arm,
 }
 
 impl Abi {
     pub const NATIVE: Self =
         if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
 
+    /// That of the 32-bit calls which this machine takes.
+    pub const COMPAT: Self = if cfg!(target_arch = "aarch64") { Self::Arm } else { Self::I386 };
+
+    /// The name that marks the calls of a 32-bit convention.
+    pub fn compat_name(self) -> Option<&'static str> {
+        match self {
+            Self::I386 => Some("i386"),
+            Self::Arm => Some("arm"),
+            Self::X86_64 | Self::Aarch64 => None,
+        }
+    }
+
     pub fn to_wire(self) -> u8 {
         match self {
             Self::X86_64 => item::abi::X86_64,
             Self::I386 => item::abi::I386,
             Self::Aarch64 => item::abi::AARCH64,
+            Self::Arm => item::abi::ARM,
         }
     }
 
@@ -36,6 +51,7 @@ impl Abi {
             item::abi::X86_64 => Some(Self::X86_64),
             item::abi::I386 => Some(Self::I386),
             item::abi::AARCH64 => Some(Self::Aarch64),
+            item::abi::ARM => Some(Self::Arm),
             _ => None,
         }
     }

@@ -304,7 +304,7 @@ fn stack_conditions(chosen: &args::Selection, are_needed: bool) -> StackConditio
             StackCondition::Every(nth) => stacks.every = Some(stacks.every.unwrap_or(nth).min(nth)),
             StackCondition::Calls(calls) => {
                 stacks.calls =
-                    Some(stacks.calls.iter().fold(calls, |all, earlier| all.union(earlier)));
+                    Some(stacks.calls.iter().fold(*calls, |all, earlier| all.union(earlier)));
             }
         }
     }

@@ -42,7 +42,7 @@ bitflags::bitflags! {
 pub enum StackCondition {
     Slow(Duration),
     Failed,
-    Calls(Set),
+    Calls(Box<Set>),
     Every(NonZeroU64),
 }
 
@@ -138,7 +138,7 @@ pub fn stack_condition(text: &str) -> Result<StackCondition> {
     Ok(match text.split_once('=') {
         None if text == "failed" => StackCondition::Failed,
         Some(("slow", value)) => StackCondition::Slow(duration(value)?),
-        Some(("trace", value)) => StackCondition::Calls(value.parse()?),
+        Some(("trace", value)) => StackCondition::Calls(Box::new(value.parse()?)),
         Some(("every", value)) => {
             StackCondition::Every(value.parse().ok().context("every= takes a number from 1 up")?)
         }

@@ -24,7 +24,11 @@ pub fn send_unfinished_gaps(probe: &Probe, queue: &Sender, cutoff: Time, now: Ti
             let gap = Gap {
                 header,
                 since,
-                split: split_until(&thread.watch, probe.inspect(Tid(thread.tid)).as_ref(), now),
+                split: split_until(
+                    &thread.watch,
+                    probe.inspect(Tid(thread.tid)).map(|it| it.blocked).as_ref(),
+                    now,
+                ),
             };
             queue.send_payload(now, &payload::single(&gap, &[]));
         }

@@ -2,7 +2,7 @@
 
 use tracer_ebpf::piece::kind;
 use tracer_ebpf::state::{Thread, Watch};
-use tracer_ebpf::why::{Blocked, Circumstances, Split, off_cpu};
+use tracer_ebpf::why::{Blocked, Circumstances, Inspection, Split, off_cpu};
 use zerocopy::IntoBytes;
 
 use crate::capture::{Abi, AddressSpace, Phase, push_piece};
@@ -59,9 +59,16 @@ pub fn add_pieces(
 }
 
 /// The payload with a blocked thread's kernel stack, registers and user stack.
-pub fn stacks(mut blocked: Blocked, space: &impl AddressSpace, now: Time) -> Vec<u8> {
+pub fn stacks(inspection: Inspection, space: &impl AddressSpace, now: Time) -> Vec<u8> {
+    let Inspection { mut blocked, link_register } = inspection;
     blocked.header.time = now.0;
-    let mut stack = vec![0; payload::MAX_TAIL.min(blocked.stack_len as usize)];
-    let len = space.read(blocked.stack_pointer, &mut stack);
-    payload::single(&blocked, &stack[..len - len % 8])
+    let mut tail = Vec::new();
+    if Abi::NATIVE == Abi::Aarch64 {
+        blocked.header.flags |= Blocked::ARM64;
+        tail.extend(link_register.as_bytes());
+    }
+    let start = tail.len();
+    tail.resize(payload::MAX_TAIL.min(start.saturating_add(blocked.stack_len as usize)), 0);
+    let len = start + space.read(blocked.stack_pointer, &mut tail[start..]);
+    payload::single(&blocked, &tail[..len - len % 8])
 }

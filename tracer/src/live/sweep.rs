@@ -117,9 +117,10 @@ fn capture(
     tail.extend(space.conversations.take());
     let mut payloads = Vec::new();
     if matches!(occasion, Occasion::Stuck | Occasion::End) {
-        let blocked = probe.inspect(space.tid);
+        let inspection = probe.inspect(space.tid);
+        let blocked = inspection.map(|it| it.blocked);
         stuck::add_pieces((thread, blocked.as_ref()), abi, &space, now, &mut tail);
-        payloads.extend(blocked.map(|blocked| stuck::stacks(blocked, &space, now)));
+        payloads.extend(inspection.map(|it| stuck::stacks(it, &space, now)));
     }
     probe.thread(task).filter(|later| {
         later.phase == phase::IN_CALL && later.call.as_bytes() == state.as_bytes()

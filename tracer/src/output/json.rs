@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::sink::Sink;
 use super::why_json;
 use crate::analysis::Verdict;
-use crate::capture::{Abi, Outcome};
+use crate::capture::Outcome;
 use crate::ids::Time;
 use crate::trace::{Call, Event, Exit, Gap, Signal, Thread, Timing};
 use crate::{decode, syscall};
@@ -178,8 +178,8 @@ impl Json {
         let invocation = &call.invocation;
         let mut line = self.line(kind, call.entered, out);
         line.thread(&call.thread).word("name", syscall::name(invocation.abi, invocation.number));
-        if invocation.abi == Abi::I386 {
-            line.word("abi", "i386");
+        if let Some(abi) = invocation.abi.compat_name() {
+            line.word("abi", abi);
         }
         if call.has_args {
             decode::json::args(invocation, &self.decoding, line.key("args"));

@@ -122,7 +122,7 @@ impl Summary {
         for table in self.sorted().chunk_by(|a, b| a.0 == b.0) {
             let mut total = Row::default();
             table.iter().for_each(|(_, _, row)| total.add(*row));
-            if table[0].0 == Abi::I386 {
+            if table[0].0.compat_name().is_some() {
                 writeln!(out, "System call usage summary for 32 bit mode:")?;
             }
             writeln!(out, "% time     seconds  usecs/call     calls    errors syscall\n{RULE}")?;
@@ -141,8 +141,8 @@ impl Summary {
             if let Some(min_ns) = row.min_ns {
                 line.number("min_ns", min_ns).number("max_ns", row.max_ns);
             }
-            if abi == Abi::I386 {
-                line.word("abi", "i386");
+            if let Some(abi) = abi.compat_name() {
+                line.word("abi", abi);
             }
             line.end();
         }

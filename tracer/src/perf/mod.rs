@@ -25,7 +25,7 @@ pub use branch::Branch;
 pub use error::Error;
 pub use record::Record;
 pub use rings::{OpenError, Rings};
-pub use sample::{Counts, Origin, Regs, Sample, Weight};
+pub use sample::{Counts, Origin, Regs, RegsAbi, Sample, Weight};
 pub use sorter::Sorter;
 pub use streams::{StreamId, Streams};
 pub use wire::Words;

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow};
 use aya::maps::{Array, CgroupArray, HashMap, MapData};
 use programs::Programs;
 use tracer_ebpf::state::{Description, MAX_EXCLUDED, Shared, Thread, flushed};
-use tracer_ebpf::why::{Blocked, Total, TotalKey};
+use tracer_ebpf::why::{Inspection, Total, TotalKey};
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::ids::{Pid, Tid};
@@ -210,11 +210,11 @@ impl Probe {
     }
 
     /// Where a traced thread is. It is neither stopped nor woken.
-    pub fn inspect(&self, tid: Tid) -> Option<Blocked> {
+    pub fn inspect(&self, tid: Tid) -> Option<Inspection> {
         let mut iterator =
             bpf::iterate_tasks(self.programs.fd("inspect").ok()?, Tasks::Thread(tid)).ok()?;
-        let mut blocked = Blocked::new_zeroed();
-        iterator.read_exact(blocked.as_mut_bytes()).ok().map(|()| blocked)
+        let mut inspection = Inspection::new_zeroed();
+        iterator.read_exact(inspection.as_mut_bytes()).ok().map(|()| inspection)
     }
 
     /// The pieces for a descriptor of a thread, as it is now.

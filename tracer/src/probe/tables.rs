@@ -12,7 +12,7 @@ use crate::capture::Abi;
 use crate::syscall::{self, Conduct, Data, DescriptorCapture, Plans};
 
 /// In the order of [`Tables::rules`].
-pub const ABIS: [Abi; 2] = [Abi::NATIVE, Abi::I386];
+pub const ABIS: [Abi; 2] = [Abi::NATIVE, Abi::COMPAT];
 
 /// More calls to a sample save next to nothing, and the batch would leave the first-level cache.
 const MAX_BATCH_BYTES: usize = 8 << 10;

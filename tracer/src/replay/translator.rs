@@ -174,7 +174,7 @@ impl<'a> Translator<'a> {
         let (number, args) = (tracepoint.number(raw)? as u32, tracepoint.args(raw)?);
         let (has_stack, has_exits) = (tracepoint.has_stacks, self.tracepoints.exit.is_some());
         let thread = known(&mut self.threads, &mut self.batch, pid, tid, time);
-        let Some(abi) = thread.abi(native) else { return Some(None) };
+        let abi = thread.abi(native);
         self.batch.abandon(thread, tid);
         thread.is_newborn = false;
         let flags = if has_stack { item::Call::STACK_SENT } else { 0 };
@@ -198,7 +198,7 @@ impl<'a> Translator<'a> {
         let tracepoint = self.tracepoints.exit.as_ref()?;
         let (number, result) = (tracepoint.number(raw)?, tracepoint.result(raw)?);
         let thread = known(&mut self.threads, &mut self.batch, pid, tid, time);
-        let Some(abi) = thread.abi(native) else { return Some(None) };
+        let abi = thread.abi(native);
         let is_exec = |abi, number| syscall::lookup(abi, number).is_some_and(|row| row.is_exec());
         // `rt_sigreturn` exits with no number, and an exec with that of its new image's `execve`.
         let is_its_exit = |entry: &Entry| {
@@ -314,12 +314,11 @@ fn stack_item(pid: Pid, tid: Tid, entered: Time, time: Time) -> item::Stack {
 }
 
 impl Thread {
-    /// None for 32-bit Arm, whose calls are not known.
-    fn abi(&self, native: Abi) -> Option<Abi> {
+    fn abi(&self, native: Abi) -> Abi {
         match (self.is_compat, native) {
-            (false, _) => Some(native),
-            (true, Abi::Aarch64) => None,
-            (true, _) => Some(Abi::I386),
+            (false, _) => native,
+            (true, Abi::Aarch64) => Abi::Arm,
+            (true, _) => Abi::I386,
         }
     }
 }

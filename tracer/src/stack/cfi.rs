@@ -86,6 +86,7 @@ impl Cfi {
             },
             return_address: saved(return_register),
             fp: tracked(Base::Fp),
+            lr: Value::Unknown,
             bx: tracked(Base::Bx),
             signal: entry.is_signal_trampoline(),
         }))

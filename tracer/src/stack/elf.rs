@@ -4,6 +4,7 @@
 //! size that the file states is believed past a limit.
 
 use std::io::{BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{CompressedData, CompressionFormat, LittleEndian as LE, ReadCache, elf, pod};
@@ -73,6 +74,11 @@ impl Segment {
     pub fn code_address(&self, offset: u64) -> Option<u64> {
         let within = offset.checked_sub(self.offset).filter(|&within| within < self.size)?;
         (self.kind == elf::PT_LOAD && self.executable).then(|| self.address.wrapping_add(within))
+    }
+
+    /// Where it is in the file, if it is code.
+    pub fn code_offsets(&self) -> Option<Range<u64>> {
+        self.code_address(self.offset).map(|_| self.offset..self.offset.saturating_add(self.size))
     }
 }
 
@@ -184,6 +190,10 @@ impl Elf {
 
     pub fn has_section(&self, name: &str) -> bool {
         self.section(name).is_some()
+    }
+
+    pub fn section_offsets(&self, name: &str) -> Option<Range<u64>> {
+        self.section(name).map(|it| it.offset..it.offset.saturating_add(it.size))
     }
 
     /// A section's address and its bytes, decompressed.

@@ -2,6 +2,7 @@
 //!
 //! It is a copy. The file is closed, so that the tracer keeps no file system busy.
 
+use super::arm64::Stubs;
 use super::cfi::Cfi;
 use super::elf::{Elf, Segment};
 use super::go::GoTable;
@@ -21,6 +22,7 @@ pub struct Image {
     entry: u64,
     segments: Vec<Segment>,
     cfi: Option<Cfi>,
+    stubs: Stubs,
     symbols: Symbols,
     go: Option<GoTable>,
     /// Whether lines are wanted.
@@ -55,6 +57,7 @@ impl Image {
             machine: elf.machine,
             entry: elf.entry,
             cfi: Cfi::load(&mut elf),
+            stubs: Stubs::load(&mut elf),
             go: GoTable::load(&mut elf, source_lines),
             segments: elf.segments,
             source_lines,
@@ -72,6 +75,9 @@ impl Image {
     }
 
     pub fn rule(&self, offset: Pc) -> Rule {
+        if let Some(rule) = self.stubs.rule(offset) {
+            return rule;
+        }
         let Some(address) = self.address(offset.within()) else { return Rule::Missing };
         if address == self.entry && !offset.is_return {
             return Rule::Outermost;

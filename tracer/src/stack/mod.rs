@@ -5,6 +5,7 @@
 //! was mapped, a name is given only to an address inside its symbol, and a stack whose outermost
 //! frame was not reached says why.
 
+mod arm64;
 mod catalog;
 mod cfi;
 mod debuginfod;

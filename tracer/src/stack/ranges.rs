@@ -31,6 +31,11 @@ impl<T: Clone> Ranges<T> {
         (address < *end).then_some(value)
     }
 
+    /// The end of the last range.
+    pub fn end(&self) -> Option<u64> {
+        self.entries.last_key_value().map(|(_, (end, _))| *end)
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }

@@ -1,7 +1,11 @@
 //! What a walk starts from: a thread's registers and the top of its stack.
 
+use super::Machine;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Registers {
+    /// What the code is taken to be for, until a file says better.
+    pub machine: Machine,
     pub ip: u64,
     pub sp: u64,
     pub fp: u64,
@@ -33,7 +37,9 @@ impl Registers {
     ///
     /// The mask tells the architecture, so that a recording replays on another.
     pub fn from_perf(mask: u64, values: impl IntoIterator<Item = u64>) -> Option<Self> {
-        let bits = if mask & 1 << ARM64.sp != 0 { ARM64 } else { X86 };
+        let is_arm64 = mask & 1 << ARM64.sp != 0;
+        let (machine, bits) =
+            if is_arm64 { (Machine::Arm64, ARM64) } else { (Machine::X86_64, X86) };
         let mut all = [None; u64::BITS as usize];
         let mut rest = mask;
         for value in values.into_iter().take(mask.count_ones() as usize) {
@@ -42,6 +48,7 @@ impl Registers {
         }
         let get = |bit: u32| all[bit as usize];
         Some(Self {
+            machine,
             ip: get(bits.ip)?,
             sp: get(bits.sp)?,
             fp: get(bits.fp).unwrap_or(0),
@@ -57,9 +64,12 @@ mod tests {
     #[test]
     fn the_mask_tells_the_architecture() {
         let x86 = Registers::from_perf(0xff0fff, 100..120);
-        assert_eq!(x86, Some(Registers { ip: 108, sp: 107, fp: 106, lr: 105 }));
+        assert_eq!(
+            x86,
+            Some(Registers { machine: Machine::X86_64, ip: 108, sp: 107, fp: 106, lr: 105 })
+        );
         let arm64 = Registers::from_perf(0xf << 29, 1..=4);
-        assert_eq!(arm64, Some(Registers { ip: 4, sp: 3, fp: 1, lr: 2 }));
+        assert_eq!(arm64, Some(Registers { machine: Machine::Arm64, ip: 4, sp: 3, fp: 1, lr: 2 }));
     }
 
     #[test]

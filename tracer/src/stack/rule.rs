@@ -23,6 +23,8 @@ pub enum Rule {
     NearEntry,
     /// There is no rule, so the frame pointer is all that there is to go by.
     Missing,
+    /// As `Missing`, but arm64's link register is known to hold the return address.
+    Linked,
     /// As `Missing`, for want of the file.
     NoFile,
     /// As `Missing`, because the function may have moved to another stack.
@@ -36,6 +38,8 @@ pub struct Recipe {
     pub cfa: Value,
     pub return_address: Value,
     pub fp: Value,
+    /// Known only across a signal, since a call overwrites it.
+    pub lr: Value,
     pub bx: Value,
     /// The "caller" was interrupted by a signal, perhaps on another stack.
     pub signal: bool,
@@ -67,9 +71,15 @@ impl Recipe {
             cfa: Value::Sum(Base::Sp, size),
             return_address: Value::Load(Base::Cfa, -i32::from(machine.word_size()), 0),
             fp: Value::Sum(Base::Fp, 0),
+            lr: Value::Unknown,
             bx: Value::Unknown,
             signal: false,
         }
+    }
+
+    /// An arm64 function that has not touched the stack.
+    pub fn leaf() -> Self {
+        Self { return_address: Value::Sum(Base::Lr, 0), ..Self::plain(Machine::Arm64, 0) }
     }
 
     /// A frame whose frame pointer points at the caller's, with the return address above that.

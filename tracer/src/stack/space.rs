@@ -69,6 +69,13 @@ impl Space {
         Rc::make_mut(&mut self.routines).insert(start, len, routine);
     }
 
+    /// The bits that an address of code can have. The vDSO lies near the top of user space, so
+    /// this leaves out those in which arm64 signs a return address, whatever the kernel's layout.
+    pub fn address_mask(&self) -> u64 {
+        let last = self.regions.end().map_or(0, |end| end - 1);
+        u64::MAX >> (last | u64::from(u32::MAX)).leading_zeros()
+    }
+
     pub fn routine(&self, pc: Pc) -> Option<&Routine> {
         self.routines.get(pc.within())
     }
@@ -85,6 +92,17 @@ impl Space {
 }
 
 impl Code<'_> {
+    /// Whether both are known, and no one function can hold both.
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File { module, .. }, Self::File { module: other, .. }) => module.id != other.id,
+            (Self::File { .. }, Self::Generated(_)) | (Self::Generated(_), Self::File { .. }) => {
+                true
+            }
+            _ => false,
+        }
+    }
+
     pub fn place(&self, pc: Pc) -> Place {
         match *self {
             Self::File { module, offset } => Place { code: module.id, pc: offset },

@@ -57,7 +57,7 @@ fn own_unwinder(options: Options) -> Unwinder {
 #[inline(never)]
 fn take_snapshot() -> (Registers, Vec<u8>) {
     let [ip, sp, fp] = own_registers();
-    (Registers { ip, sp, fp, lr: 0 }, own_memory(sp, own_map_at(sp).address.1))
+    (Registers { ip, sp, fp, ..Registers::default() }, own_memory(sp, own_map_at(sp).address.1))
 }
 
 fn names(stack: &Stack) -> Vec<String> {
@@ -67,8 +67,13 @@ fn names(stack: &Stack) -> Vec<String> {
 
 fn unwind_words(unwinder: &mut Unwinder, ip: u64, fp: u64, words: &[u64]) -> Rc<Stack> {
     let stack: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-    unwinder
-        .unwind(PID, &Snapshot { registers: Registers { ip, sp: SP, fp, lr: 0 }, stack: &stack })
+    unwinder.unwind(
+        PID,
+        &Snapshot {
+            registers: Registers { ip, sp: SP, fp, ..Registers::default() },
+            stack: &stack,
+        },
+    )
 }
 
 /// The C library's mapping, its path, and the address of a function in it.
@@ -199,6 +204,33 @@ fn a_null_frame_pointer_does_not_prove_that_a_stack_is_whole() {
     let mut unwinder = Unwinder::new(Options::default());
     unwinder.map(PID, JIT);
     assert_eq!(unwind_words(&mut unwinder, 0x1010, SP, &[0, 0x1020]).cut, Some(Cut::NoRule));
+}
+
+#[test]
+fn arm64s_signatures_are_stripped_however_wide_its_addresses_are() {
+    for bits in [39, 42, 47, 48] {
+        let (mut unwinder, start) = (Unwinder::new(Options::default()), (1 << bits) - 0x2000);
+        unwinder.map(PID, Mapping { start, ..JIT });
+        let signature = (1 << 55) - (1 << bits);
+        let stack = [0, (start + 0x20) | signature].map(u64::to_le_bytes).concat();
+        let registers = Registers { machine: Machine::Arm64, ip: start, sp: SP, fp: SP, lr: 0 };
+        let frames = &unwinder.unwind(PID, &Snapshot { registers, stack: &stack }).frames;
+        assert_eq!(Vec::from_iter(frames.iter().map(|it| it.address)), [start, start + 0x20]);
+    }
+}
+
+#[test]
+fn arm64_code_without_rules_has_its_caller_once_with_or_without_a_frame() {
+    let mut unwinder = Unwinder::new(Options::default());
+    unwinder.map(PID, JIT);
+    unwinder.map(PID, Mapping { start: 0x4000, path: b"/no/such/file", ..JIT });
+    let stack = [SP + 16, 0x1010, 0, 0x1020].map(u64::to_le_bytes).concat();
+    // It has no frame; it has one; it has one, and has since made a call.
+    for (fp, lr) in [(SP + 16, 0x1010), (SP, 0x1010), (SP, 0x4004)] {
+        let registers = Registers { machine: Machine::Arm64, ip: 0x4008, sp: SP, fp, lr };
+        let frames = &unwinder.unwind(PID, &Snapshot { registers, stack: &stack }).frames;
+        assert_eq!(Vec::from_iter(frames.iter().map(|it| it.address)), [8, 0x1010, 0x1020]);
+    }
 }
 
 #[test]

@@ -148,14 +148,21 @@ impl Unwinder {
         let space = self.processes.get(&pid).unwrap_or(&self.empty);
         self.key.places.clear();
         self.pcs.clear();
-        let mut walk = Walk::new(snapshot);
-        let mut machine = Machine::default();
+        let mut walk = Walk::new(snapshot, space.address_mask());
+        let mut machine = snapshot.registers.machine;
         let mut pc = Pc { address: snapshot.registers.ip, is_return: false };
         let mut code = space.code(pc);
         while self.pcs.len() < MAX_DEPTH {
             self.key.places.push(code.place(pc));
             self.pcs.push(pc);
-            let rule = rule(&mut self.catalog, &code, pc, &mut machine)?;
+            let mut rule = rule(&mut self.catalog, &code, pc, &mut machine)?;
+            // A call that the function had made would have left the register pointing into it.
+            if machine == Machine::Arm64
+                && matches!(rule, Rule::Missing | Rule::NoFile)
+                && walk.link().is_some_and(|link| space.code(link).is_apart_from(&code))
+            {
+                rule = Rule::Linked;
+            }
             let Some(Caller { pc: caller, doubt }) = walk.step(rule, machine)? else {
                 return Ok(());
             };
@@ -226,7 +233,7 @@ fn rule(
             Ok(rule)
         }
         Code::Generated(routine) => Ok(jit::rule(routine, pc.address, *machine)),
-        Code::CompatVdso { .. } if pc.is_return => Err(Cut::NoRule),
+        Code::CompatVdso { .. } if pc.is_return || *machine == Machine::Arm64 => Err(Cut::NoRule),
         Code::CompatVdso { .. } => {
             // `__kernel_vsyscall` enters the kernel with `ecx`, `edx` and `ebp` pushed.
             *machine = Machine::X86;

@@ -5,8 +5,6 @@ use super::{Cut, Snapshot};
 
 /// A frame pointer that is further than this above the stack pointer is not one.
 const MAX_FRAME_SIZE: u64 = 1 << 20;
-/// Above these, arm64 keeps a return address's authentication code.
-const ARM64_ADDRESS_MASK: u64 = (1 << 48) - 1;
 
 /// Where a frame is executing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +23,8 @@ impl Pc {
 
 pub struct Walk<'a> {
     snapshot: &'a Snapshot<'a>,
+    /// What is left of a return address on arm64 without its signature.
+    address_mask: u64,
     sp: u64,
     /// False after following a frame pointer on arm64, where it may point anywhere in the frame.
     sp_is_exact: bool,
@@ -40,16 +40,22 @@ pub struct Caller {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(snapshot: &'a Snapshot<'a>) -> Self {
+    pub fn new(snapshot: &'a Snapshot<'a>, address_mask: u64) -> Self {
         let registers = snapshot.registers;
         Self {
             snapshot,
+            address_mask,
             sp: registers.sp,
             sp_is_exact: true,
             fp: Ok(registers.fp),
             lr: if registers.lr == 0 { Err(Cut::NoRule) } else { Ok(registers.lr) },
             bx: Err(Cut::NoRule),
         }
+    }
+
+    /// Where arm64's link register leads, if it is known.
+    pub fn link(&self) -> Option<Pc> {
+        Some(Pc { address: self.lr.ok()? & self.address_mask, is_return: true })
     }
 
     /// Moves to the caller; `None` from the outermost frame.
@@ -59,6 +65,7 @@ impl<'a> Walk<'a> {
             // The ABI has a program's entry code mark its frame by a null frame pointer.
             Rule::NearEntry if self.fp == Ok(0) => Ok(None),
             Rule::NearEntry | Rule::Missing => self.guess(machine, Cut::NoRule).map(Some),
+            Rule::Linked => self.follow_link(machine).map(Some),
             Rule::NoFile => self.guess(machine, Cut::NoFile).map(Some),
             Rule::MaySwitchStacks => self.guess(machine, Cut::CopyEnded).map(Some),
             Rule::Exact(recipe) => {
@@ -68,6 +75,17 @@ impl<'a> Walk<'a> {
                 Ok((!ends).then_some(Caller { pc, doubt: Cut::UnknownCode }))
             }
         }
+    }
+
+    fn follow_link(&mut self, machine: Machine) -> Result<Caller, Cut> {
+        let saved = self.evaluate(Value::Load(Base::Fp, 8, 0), Err(Cut::NoRule), machine);
+        let pc = self.link().ok_or(Cut::NoRule)?;
+        if saved.is_ok_and(|address| address & self.address_mask == pc.address) {
+            return self.guess(machine, Cut::NoRule);
+        }
+        // The frame pointer is still the caller's, though the stack pointer may have moved.
+        (self.sp_is_exact, self.lr) = (false, Err(Cut::NoRule));
+        Ok(Caller { pc, doubt: Cut::NoRule })
     }
 
     fn guess(&mut self, machine: Machine, doubt: Cut) -> Result<Caller, Cut> {
@@ -94,7 +112,7 @@ impl<'a> Walk<'a> {
         }
         let mut address = self.evaluate(recipe.return_address, Ok(cfa), machine)?;
         if machine == Machine::Arm64 {
-            address &= ARM64_ADDRESS_MASK;
+            address &= self.address_mask;
         }
         let restore = |value, current| match (value, self.evaluate(value, Ok(cfa), machine)) {
             // In an epilogue the rule still names the slot of a register that has been popped.
@@ -105,8 +123,9 @@ impl<'a> Walk<'a> {
             }
             (_, restored) => restored,
         };
+        let lr = self.evaluate(recipe.lr, Ok(cfa), machine);
         (self.fp, self.bx) = (restore(recipe.fp, self.fp), restore(recipe.bx, self.bx));
-        (self.sp, self.sp_is_exact, self.lr) = (cfa, true, Err(Cut::NoRule));
+        (self.sp, self.sp_is_exact, self.lr) = (cfa, true, lr);
         Ok(Pc { address, is_return: !recipe.signal })
     }
 

@@ -42,7 +42,7 @@ pub enum Data {
 }
 
 pub fn conduct(abi: Abi, number: u32) -> Conduct {
-    match lookup(abi, number).map_or("", |row| row.name) {
+    match lookup(abi, number).filter(|_| abi != Abi::Arm).map_or("", |row| row.name) {
         "read" | "readv" | "recvfrom" | "recvmsg" | "recvmmsg" => Conduct::Receives,
         "write" | "sendto" => Conduct::Sends(Data::Buffer),
         "writev" => Conduct::Sends(Data::Iovecs),

@@ -20,7 +20,16 @@ use vocabulary::Type;
 use crate::capture::Abi;
 
 /// Every ABI, in the order of `abi as usize`.
-const ABIS: [Abi; 3] = [Abi::X86_64, Abi::I386, Abi::Aarch64];
+const ABIS: [Abi; 4] = [Abi::X86_64, Abi::I386, Abi::Aarch64, Abi::Arm];
+/// Those that the rows describe, in the order of [`Abi::column`].
+const DESCRIBED: [Abi; 3] = [Abi::X86_64, Abi::I386, Abi::Aarch64];
+
+impl Abi {
+    /// Its place among the layouts of a type. Arm's calls have only plain words, laid out as i386's.
+    pub(crate) const fn column(self) -> usize {
+        (if matches!(self, Self::Arm) { Self::I386 } else { self }) as usize
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Syscall {

@@ -49,7 +49,7 @@ fn by_number(abi: Abi) -> &'static [Option<Syscall>] {
     TABLES[abi as usize].get_or_init(|| {
         let own = match abi {
             Abi::X86_64 => Marks::empty(),
-            Abi::I386 => Marks::I386,
+            Abi::I386 | Abi::Arm => Marks::I386,
             Abi::Aarch64 => Marks::AARCH64,
         };
         let marked = |marks| {
@@ -57,8 +57,15 @@ fn by_number(abi: Abi) -> &'static [Option<Syscall>] {
         };
         let rows: FxHashMap<_, _> =
             marked(Marks::empty()).chain(marked(own)).map(|row| (row.name, *row)).collect();
-        let row =
-            |name| rows.get(name).copied().unwrap_or(Syscall { name, ..Syscall::UNDESCRIBED });
+        let row = |name| match rows.get(name) {
+            // Arm orders and aligns arguments in ways of its own, so only the classes hold there.
+            Some(row) if abi == Abi::Arm => {
+                let marks = row.marks | Marks::UNDESCRIBED;
+                Syscall { name, marks, args: &SIX_REGISTERS, result: &HEX_LONG }
+            }
+            Some(row) => *row,
+            None => Syscall { name, ..Syscall::UNDESCRIBED },
+        };
         (0..NUMBERS as usize).map(|number| kernel_name(abi, number).map(row)).collect()
     })
 }
@@ -75,5 +82,6 @@ fn kernel_name(abi: Abi, number: usize) -> Option<&'static str> {
         (Abi::Aarch64, 79) => Some("newfstatat"),
         (Abi::Aarch64, 403..=423) => None,
         (Abi::Aarch64, _) => Some(syscalls::aarch64::Sysno::new(number)?.name()),
+        (Abi::Arm, _) => Some(syscalls::arm::Sysno::new(number)?.name()),
     }
 }

@@ -1,11 +1,12 @@
 //! Sets of syscalls, written as for strace's `-e trace=`.
 //!
 //! A name stands for that call in every ABI, unless `@64` or `@32` follows. A number stands for that
-//! number in the native one.
+//! number in each 64-bit one, so that it suits a recording from either architecture.
 
 use std::str::FromStr;
 
 use regex_lite::Regex;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::numbers::NUMBERS;
@@ -42,6 +43,9 @@ pub enum SetError {
     #[error("invalid regular expression '{pattern}': {reason}")]
     Regex { pattern: String, reason: String },
 }
+
+const ABIS_64: [Abi; 2] = [Abi::X86_64, Abi::Aarch64];
+const ABIS_32: [Abi; 2] = [Abi::I386, Abi::Arm];
 
 const CLASSES: &[(&str, Marks)] = &[
     ("%file", Marks::FILE),
@@ -101,9 +105,11 @@ impl Set {
         Self { bits: self.bits.map(|words| words.map(|word| !word)), beyond: !self.beyond }
     }
 
-    fn only_in(self, abi: Abi) -> Self {
+    fn only_in(self, abis: [Abi; 2]) -> Self {
         let mut set = Self::none();
-        set.bits[abi as usize] = self.bits[abi as usize];
+        for abi in abis {
+            set.bits[abi as usize] = self.bits[abi as usize];
+        }
         set
     }
 
@@ -123,8 +129,8 @@ impl Set {
 
     fn term(term: &str) -> Result<Self, SetError> {
         match term.rsplit_once('@') {
-            Some((calls, "64")) => return Ok(Self::term(calls)?.only_in(Abi::NATIVE)),
-            Some((calls, "32")) => return Ok(Self::term(calls)?.only_in(Abi::I386)),
+            Some((calls, "64")) => return Ok(Self::term(calls)?.only_in(ABIS_64)),
+            Some((calls, "32")) => return Ok(Self::term(calls)?.only_in(ABIS_32)),
             _ => {}
         }
         if let Some(pattern) = term.strip_prefix('/') {
@@ -145,7 +151,7 @@ impl Set {
             _ => Self::matching(|call| call.name == term),
         };
         if let Ok(number @ ..NUMBERS) = term.parse() {
-            set.insert(Abi::NATIVE, number);
+            ABIS_64.into_iter().for_each(|abi| set.insert(abi, number));
         }
         if set != Self::none() {
             return Ok(set);
@@ -166,9 +172,19 @@ impl From<Set> for Listed {
 
 impl From<Listed> for Set {
     fn from(Listed { negated, numbers }: Listed) -> Self {
-        let mut set = Self::none();
-        for (abi, numbers) in ABIS.into_iter().zip(numbers) {
+        let (mut set, (known, newer)) =
+            (Self::none(), ABIS.split_at(numbers.len().min(ABIS.len())));
+        for (&abi, numbers) in known.iter().zip(numbers) {
             numbers.into_iter().filter(|&n| n < NUMBERS).for_each(|n| set.insert(abi, n));
+        }
+        // An ABI that the recording's tracer did not know gets the calls of the same names.
+        let calls = known.iter().flat_map(|&abi| all(abi).map(move |call| (abi, call)));
+        let listed = calls.filter(|&(abi, (number, _))| set.contains(abi, number));
+        let names = FxHashSet::from_iter(listed.map(|(_, (_, call))| call.name));
+        for &abi in newer {
+            all(abi)
+                .filter(|(_, call)| names.contains(call.name))
+                .for_each(|(n, _)| set.insert(abi, n));
         }
         if negated { set.complement() } else { set }
     }
@@ -233,6 +249,27 @@ mod tests {
         assert_eq!(getpid("getpid@32"), (false, true));
         assert_eq!(getpid("!/^getpid$@32"), (true, false));
         assert!(!getpid("all@64").1);
+    }
+
+    #[test]
+    fn numbers_and_suffixes_suit_either_architecture() {
+        let abis = |text: &str, numbers: [u32; 4]| {
+            let set: Set = text.parse().unwrap();
+            std::array::from_fn(|index| set.contains(ABIS[index], numbers[index]))
+        };
+        assert_eq!(abis("getpid@64", [39, 20, 172, 20]), [true, false, true, false]);
+        assert_eq!(abis("getpid@32", [39, 20, 172, 20]), [false, true, false, true]);
+        assert_eq!(abis("63", [63; 4]), [true, false, true, false]);
+    }
+
+    #[test]
+    fn a_set_recorded_before_an_abi_was_known_has_its_calls_by_name() {
+        for text in ["chdir", "!%file,accept", "all", "none"] {
+            let set: Set = text.parse().unwrap();
+            let mut listed = Listed::from(set.clone());
+            listed.numbers.pop();
+            assert_eq!(Set::from(listed), set, "{text}");
+        }
     }
 
     #[test]

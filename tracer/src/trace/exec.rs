@@ -20,7 +20,7 @@ pub fn restore_inputs(abi: Abi, number: u32, args: [u64; 6], pieces: &mut Vec<u8
     if !(is_relative && path.starts_with(b"/dev/fd/")) {
         push_piece(&mut restored, kind::MEMORY, Phase::Exit, path_at, path);
     }
-    let width = if abi == Abi::I386 { 4 } else { 8 };
+    let width = if abi.compat_name().is_some() { 4 } else { 8 };
     for (key, array) in [(image::ARGUMENTS, arguments_at), (image::ENVIRONMENT, environment_at)] {
         let strings = memory.image(key).unwrap_or_default().split_inclusive(|&byte| byte == 0);
         for (string, index) in strings.filter(|string| string.ends_with(&[0])).zip(0..) {

@@ -12,7 +12,7 @@ use super::tracker::Tracker;
 use super::{Gap, Observer, Retry, Total, Why};
 use crate::ids::{Pid, Time};
 use crate::payload::{Item, Note, Other};
-use crate::stack::{Registers, Snapshot, Stack};
+use crate::stack::{Machine, Registers, Snapshot, Stack};
 
 pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Option<Why> {
     let (invocation, interval) = (&call.invocation, (call.entered, call.exited));
@@ -52,9 +52,14 @@ impl Tracker {
             kind::BLOCKED if let Some((blocked, stack)) = item.parse::<wire::Blocked>() => {
                 let (ip, sp, fp) =
                     (blocked.instruction, blocked.stack_pointer, blocked.frame_pointer);
-                let stack = self
-                    .unwinder
-                    .unwind(pid, &Snapshot { registers: Registers { ip, sp, fp, lr: 0 }, stack });
+                let (machine, lr, stack) = match stack.split_first_chunk() {
+                    Some((lr, stack)) if item.has(wire::Blocked::ARM64) => {
+                        (Machine::Arm64, u64::from_le_bytes(*lr), stack)
+                    }
+                    _ => (Machine::X86_64, 0, stack),
+                };
+                let registers = Registers { machine, ip, sp, fp, lr };
+                let stack = self.unwinder.unwind(pid, &Snapshot { registers, stack });
                 self.warn_about(Some(&stack), to)?;
                 self.threads.get(pid, tid).attachments(Time(blocked.since)).stack = Some(stack);
                 self.evidence.blocked(&blocked, &mut self.unwinder);

@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use xshell::Shell;
 
 use objects::{ARCHITECTURES, HASH_FILE, Objects};
-use toolchain::Toolchain;
+pub use toolchain::Toolchain;
 
 #[derive(clap::Args)]
 pub struct Options {

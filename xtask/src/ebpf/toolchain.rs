@@ -40,7 +40,9 @@ impl Toolchain {
     /// `cargo SUBCOMMAND` for the eBPF programs that run on `architecture`.
     pub fn cargo<'a>(&self, sh: &'a Shell, subcommand: &str, architecture: &str) -> Cmd<'a> {
         let rustflags = [
-            &format!("--cfg=bpf_target_arch=\"{architecture}\""),
+            // aya wants one, for the layout of registers, which the programs do not take from it.
+            // Their own comes as a feature, so that both builds share all their dependencies.
+            "--cfg=bpf_target_arch=\"x86_64\"",
             &format!("-Clinker={}", self.linker.display()),
             "-Clink-arg=--btf",
             // The first instruction set with atomic fetch operations.
@@ -50,7 +52,8 @@ impl Toolchain {
         let program = if subcommand == "clippy" { "bin/cargo-clippy" } else { "bin/cargo" };
         pinned(sh, &self.sysroot, program)
             .arg(subcommand)
-            .args(["--package=tracer-ebpf", "--bin=programs", "--features=programs"])
+            .args(["--package=tracer-ebpf", "--bin=programs"])
+            .arg(format!("--features=programs,{architecture}"))
             .args(["--profile=ebpf", "--target=bpfel-unknown-none"])
             .args(["-Zbuild-std=core", "-Ztrim-paths"])
             .env("CARGO_PROFILE_EBPF_TRIM_PATHS", "all")
@@ -59,6 +62,15 @@ impl Toolchain {
             .env("RUSTC_BOOTSTRAP", "1")
             // For clippy, which does not go by the path of rustc.
             .env("SYSROOT", &self.sysroot)
+    }
+
+    /// `cargo SUBCOMMAND` for arm64 Linux, with a standard library built from its sources.
+    pub fn cargo_for_arm64<'a>(&self, sh: &'a Shell, subcommand: &str) -> Cmd<'a> {
+        pinned(sh, &self.sysroot, "bin/cargo")
+            .args([subcommand, "--target=aarch64-unknown-linux-gnu", "-Zbuild-std"])
+            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
+            .env("CARGO_TARGET_DIR", crate::target().join("cross"))
+            .env("RUSTC_BOOTSTRAP", "1")
     }
 
     /// The object at `path` without its DWARF. Its BTF stays.

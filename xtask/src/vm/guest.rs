@@ -7,7 +7,7 @@ use std::{
     fs::{self, Permissions},
     io::{self, Write},
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Stdio},
     time::Duration,
 };
@@ -15,36 +15,42 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use xshell::{Shell, cmd};
 
-use super::kernel::Kernel;
-use crate::{apt, cache, needs};
+use super::{kernel::Kernel, machine::Machine, system};
+use crate::{
+    apt::{self, Archive},
+    cache,
+};
 
-const QEMU: &str = "qemu-system-x86_64";
 const KERNEL_ARGUMENTS: &str =
-    "console=ttyS0 quiet panic=-1 oops=panic tsc=reliable mitigations=off rdinit=/init";
+    "quiet panic=-1 oops=panic mitigations=off init_on_alloc=0 audit=0 rdinit=/init";
 /// The status of timeout(1) when the time ran out.
 const TIMED_OUT: i32 = 124;
 
 pub fn run(sh: &Shell, kernel: Kernel, script: &str, timeout: Duration) -> Result<u8> {
     ensure!(apt::is_like(sh, "debian"), "the guest is made of Debian's packages, and needs apt");
-    if apt::names(sh, "linux-image-")?.is_empty() {
-        apt::update(sh)?;
+    let machine = kernel.machine;
+    for archive in [Archive::Native, machine.archive()] {
+        if archive.names(sh, "linux-image-")?.is_empty() {
+            archive.update(sh)?;
+        }
     }
-    let busybox = busybox(sh)?;
-    let kernel = kernel.get(sh, &busybox)?;
-    let qemu = qemu(sh)?;
+    let kernel = kernel.get(sh)?;
+    let qemu = machine.qemu(sh)?;
+    let arguments = format!("{KERNEL_ARGUMENTS} {}", machine.kernel_arguments());
 
     let scratch = sh.create_temp_dir()?;
     let _inside = sh.push_dir(scratch.path());
-    write_initramfs(sh, &busybox, &kernel, script)?;
+    write_initramfs(sh, machine, &kernel, script)?;
     let seconds = timeout.as_secs_f64().to_string();
     let command = cmd!(sh, "timeout --foreground --kill-after=10 {seconds} {qemu...}")
         .args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"])
-        .args(["-accel", "tcg,thread=single", "-cpu", "Nehalem", "-smp", "2", "-m", "3G"])
-        .args(["-initrd", "initramfs", "-append", KERNEL_ARGUMENTS, "-kernel"])
+        .args(["-accel", "tcg,thread=single", "-smp", "2", "-m", "3G"])
+        .args(["-initrd", "initramfs", "-append", &arguments, "-kernel"])
         .arg(kernel.join("vmlinuz"))
-        .args(["-serial", "file:console", "-serial", "file:status"])
+        .args(["-serial", "file:console", "-chardev", "file,id=status,path=status"])
         .args(["-device", "virtio-serial-pci", "-chardev", "file,id=output,path=/dev/stdout"])
-        .args(["-device", "virtserialport,chardev=output", "-virtfs"])
+        .args(["-device", "virtserialport,nr=1,chardev=output"])
+        .args(["-device", "virtserialport,nr=2,chardev=status", "-virtfs"])
         .arg("local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap");
 
     // QEMU opens /dev/stdout anew, which would empty a file that our output is redirected to.
@@ -70,49 +76,22 @@ pub fn run(sh: &Shell, kernel: Kernel, script: &str, timeout: Duration) -> Resul
     }
 }
 
-fn write_initramfs(sh: &Shell, busybox: &Path, kernel: &Path, script: &str) -> Result<()> {
+fn write_initramfs(sh: &Shell, machine: Machine, kernel: &Path, script: &str) -> Result<()> {
     let archive = sh.current_dir().join("initramfs");
     let _inside = sh.push_dir(sh.create_dir("root")?);
-    sh.copy_file(busybox, "busybox")?;
+    sh.copy_file(machine.busybox(sh)?, "busybox")?;
     cmd!(sh, "cp -r {kernel}/modules modules").quiet().run()?;
     sh.write_file("init", include_str!("init.sh"))?;
     fs::set_permissions(sh.current_dir().join("init"), Permissions::from_mode(0o755))?;
     sh.write_file("job/run", script)?;
     let directories = [crate::root().into(), crate::target(), cache::directory()?];
     sh.write_file("job/directories", directories.map(|d| format!("{}\n", d.display())).concat())?;
+    if let archive @ Archive::Foreign(_) = machine.archive() {
+        sh.write_file("job/system", system::get(sh, archive)?.as_os_str().as_encoded_bytes())?;
+    }
 
+    let busybox = Machine::X86_64.busybox(sh)?;
     let files = cmd!(sh, "find .").read()?;
     let cpio = cmd!(sh, "{busybox} cpio -o -H newc -R 0:0").stdin(files).output()?;
     Ok(sh.write_file(archive, cpio.stdout)?)
-}
-
-fn busybox(sh: &Shell) -> Result<PathBuf> {
-    let package = "busybox-static";
-    let root = cache::entry(package, |directory| apt::unpack(sh, &[package.into()], directory))?;
-    let paths = ["bin/busybox", "usr/bin/busybox"].map(|path| root.join(path));
-    paths.into_iter().find(|path| path.exists()).context("busybox-static has no busybox")
-}
-
-/// The words that start QEMU. If the machine has none it is unpacked, not installed: installing it
-/// removes a `qemu-utils` of any other version.
-fn qemu(sh: &Shell) -> Result<Vec<String>> {
-    if needs::on_path(sh, QEMU) {
-        return Ok(vec![QEMU.into()]);
-    }
-    let package = "qemu-system-x86";
-    let root = cache::entry(package, |directory| {
-        apt::unpack(sh, &apt::with_missing_dependencies(sh, package)?, directory)
-    })?;
-    let root = root.display();
-    let libraries = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
-    Ok(vec![
-        "env".into(),
-        format!("LD_LIBRARY_PATH={root}/usr/{libraries}:{root}/{libraries}"),
-        format!("QEMU_MODULE_DIR={root}/usr/{libraries}/qemu"),
-        format!("{root}/usr/bin/{QEMU}"),
-        "-L".into(),
-        format!("{root}/usr/share/qemu"),
-        "-L".into(),
-        format!("{root}/usr/share/seabios"),
-    ])
 }

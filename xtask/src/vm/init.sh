@@ -1,8 +1,9 @@
 #!/busybox sh
 # shellcheck shell=dash
 # The guest's first process. Makes the host's root its own, read-only, and runs /job/run there.
-# The job's output goes to a virtio port and its status to the second serial port. A failure here
-# ends in a kernel panic, which the host reports with the console's last lines.
+# If /job/system names a directory of the host, the programs come from there instead.
+# The job's output goes to one virtio port and its status to another. A failure here ends in a
+# kernel panic, which the host reports with the console's last lines.
 set -eu
 
 if [ $# -eq 0 ]; then
@@ -15,7 +16,23 @@ if [ $# -eq 0 ]; then
     depmod
     for module in /modules/*; do modprobe "$(basename "$module" .ko)"; done
     mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 host /host
-    mount -o bind /host /new
+    if [ -e /job/system ]; then
+        system=/host$(cat /job/system)
+        mount -t tmpfs -o mode=755 tmpfs /new
+        (cd /new && mkdir -p dev etc proc root run sys tmp usr var/tmp)
+        cp -P "$system/bin" "$system/lib" "$system/sbin" /new
+        mount -o bind "$system/usr" /new/usr
+        # sudo wants its files to be root's, and the host's may be a user's.
+        cp -R "$system/etc" /new
+        for path in usr/bin/sudo usr/libexec/sudo; do
+            copy=$(mktemp -d -p /new/var)/sudo
+            cp -R "$system/$path" "$copy"
+            mount -o bind "$copy" "/new/$path"
+        done
+        chmod u+s /new/usr/bin/sudo
+    else
+        mount -o bind /host /new
+    fi
 
     mount -o move /proc /new/proc
     mount -t sysfs sysfs /new/sys
@@ -49,7 +66,7 @@ fi
 
 cd /run
 ./busybox mkfifo -m 666 output
-until set -- /dev/vport*; [ -e "$1" ]; do ./busybox sleep 0.1; done
+until set -- /dev/vport*; [ $# -eq 2 ]; do ./busybox sleep 0.1; done
 ./busybox cat output >"$1" &
 relay=$!
 status=0
@@ -59,5 +76,5 @@ for process in /proc/[0-9]*; do
     case ${process#/proc/} in 1 | "$relay") ;; *) kill -9 "${process#/proc/}" 2>/dev/null || true ;; esac
 done
 wait "$relay"
-echo "$status" >/dev/ttyS1
+echo "$status" >"$2"
 ./busybox poweroff -f

@@ -1,16 +1,18 @@
 //! The guest's kernels: Debian 12's packages, cut down to the image and a few modules.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 use xshell::{Shell, cmd};
 
-use crate::{apt, cache};
+use super::machine::Machine::{self, Arm64, X86_64};
+use crate::cache;
 
 #[derive(Clone, Copy)]
 pub struct Kernel {
     pub name: &'static str,
+    pub machine: Machine,
     /// Its packages are named `linux-image-{series}{a number}{flavour}`. The cloud flavours, which
     /// are smaller, lack 9p.
     series: &'static str,
@@ -19,9 +21,11 @@ pub struct Kernel {
 
 /// The first is the default: the oldest kernel supported has the strictest verifier.
 pub const KERNELS: &[Kernel] = &[
-    Kernel { name: "6.1", series: "6.1.0-", flavour: "-amd64" },
-    Kernel { name: "6.12", series: "6.12.", flavour: "+deb12-amd64" },
-    Kernel { name: "6.12-rt", series: "6.12.", flavour: "+deb12-rt-amd64" },
+    Kernel { name: "6.1", machine: X86_64, series: "6.1.0-", flavour: "-amd64" },
+    Kernel { name: "6.12", machine: X86_64, series: "6.12.", flavour: "+deb12-amd64" },
+    Kernel { name: "6.12-rt", machine: X86_64, series: "6.12.", flavour: "+deb12-rt-amd64" },
+    Kernel { name: "6.12-arm64", machine: Arm64, series: "6.12.", flavour: "+deb12-arm64" },
+    Kernel { name: "6.12-arm64-16k", machine: Arm64, series: "6.12.", flavour: "+deb12-arm64-16k" },
 ];
 
 /// The guest loads those that are not built in, and can load no other.
@@ -46,11 +50,12 @@ const MODULES: &[&str] = &[
 
 impl Kernel {
     /// A directory with `vmlinuz` and `modules`.
-    pub fn get(self, sh: &Shell, busybox: &Path) -> Result<PathBuf> {
+    pub fn get(self, sh: &Shell) -> Result<PathBuf> {
         let package = self.newest_package(sh)?;
         cache::entry(&cache::name(&package, MODULES), |directory| {
             let unpacked = sh.create_temp_dir()?;
-            apt::unpack(sh, std::slice::from_ref(&package), unpacked.path())?;
+            let busybox = X86_64.busybox(sh)?;
+            self.machine.archive().unpack(sh, std::slice::from_ref(&package), unpacked.path())?;
             sh.create_dir(directory.join("modules"))?;
             for file in WalkDir::new(unpacked.path()) {
                 let file = file?;
@@ -73,7 +78,10 @@ impl Kernel {
         let prefix = format!("linux-image-{}", self.series);
         let number =
             |name: &String| name.strip_prefix(&prefix)?.strip_suffix(self.flavour)?.parse().ok();
-        let newest = apt::names(sh, &prefix)?
+        let newest = self
+            .machine
+            .archive()
+            .names(sh, &prefix)?
             .into_iter()
             .filter_map(|name| Some((number(&name)?, name)))
             .max_by_key(|(number, _): &(u32, _)| *number);

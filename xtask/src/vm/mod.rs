@@ -2,31 +2,39 @@
 
 mod guest;
 mod kernel;
+mod machine;
+mod system;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
 use crate::{
-    build::{self, Profile},
+    build::{self, Build},
     test,
 };
 use kernel::{KERNELS, Kernel};
+use machine::Machine;
 
 /// Modules of the suite that run large programs, and would take too long under emulation.
 const TOO_HEAVY: &[&str] =
     &["differential::", "incidents::", "pages::", "replay::jit", "stacks::runtimes::", "views::"];
+/// Modules that run tools which were installed for the host's architecture.
+const HOST_TOOLS: &[&str] = &["readers::"];
 /// Where the guest has its copies of our binaries: in memory, and within every user's reach.
 const BIN: &str = "/run/bin";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Run only the tests whose names contain this
-    filter: Option<String>,
+    /// Run only the tests whose names contain one of these
+    filters: Vec<String>,
+    /// Leave out the tests whose names contain one of these
+    #[arg(long, value_delimiter = ',', value_name = "FILTER", conflicts_with = "exec")]
+    skip: Vec<String>,
     /// Run this shell command in place of the suite, in the checkout, with tracer on the PATH
-    #[arg(long, value_name = "COMMAND", conflicts_with = "filter")]
+    #[arg(long, value_name = "COMMAND", conflicts_with = "filters")]
     exec: Option<String>,
     /// The kernel to boot; several are booted in turn
     #[arg(long, value_delimiter = ',', default_value = KERNELS[0].name, value_parser = kernels())]
@@ -45,50 +53,57 @@ fn kernels() -> impl TypedValueParser<Value = Kernel> {
 }
 
 pub fn main(sh: &Shell, options: Options) -> Result<()> {
-    let profile = options.build.profile();
-    let script = match &options.exec {
-        Some(command) => format!("{}{command}\n", prologue(sh, profile, BTreeMap::new())?),
-        None => suite_script(sh, profile, options.filter.as_deref())?,
-    };
-    for kernel in options.kernel {
+    let mut failed = Vec::new();
+    for &kernel in &options.kernel {
+        let build = match kernel.machine {
+            Machine::X86_64 => Build::Native(options.build.profile()),
+            Machine::Arm64 => Build::Arm64(options.build.profile()),
+        };
+        let script = match &options.exec {
+            Some(command) => format!("{}{command}\n", prologue(sh, build, BTreeMap::new())?),
+            None => suite_script(sh, build, &options)?,
+        };
         eprintln!("xtask: booting Linux {}", kernel.name);
         let status = guest::run(sh, kernel, &script, options.timeout)?;
-        ensure!(status == 0, "failed on Linux {}, with status {status}", kernel.name);
+        if status != 0 {
+            failed.push(format!("Linux {}, with status {status}", kernel.name));
+        }
     }
+    ensure!(failed.is_empty(), "failed on {}", failed.join(", and on "));
     Ok(())
 }
 
-fn suite_script(sh: &Shell, profile: Profile, filter: Option<&str>) -> Result<String> {
-    let prologue = prologue(sh, profile, test::suite_variables(sh)?)?;
-    let suite = build::suite(sh, profile)?;
-    let mut arguments: Vec<_> = TOO_HEAVY.iter().map(|module| format!("--skip={module}")).collect();
+fn suite_script(sh: &Shell, build: Build, options: &Options) -> Result<String> {
+    let mut skipped = TOO_HEAVY.to_vec();
+    eprintln!("xtask: skipping {}, too heavy for emulation", TOO_HEAVY.join(", "));
+    let variables = match build {
+        Build::Native(_) => test::suite_variables(sh)?,
+        Build::Arm64(_) => {
+            eprintln!("xtask: skipping {}, for want of arm64 tools", HOST_TOOLS.join(", "));
+            skipped.extend(HOST_TOOLS);
+            test::corpus_variable()
+        }
+    };
+    skipped.extend(options.skip.iter().map(String::as_str));
+    let prologue = prologue(sh, build, variables)?;
+
     // What would trace or change more than its own processes is ignored anywhere but here.
-    arguments.push("--include-ignored".into());
-    arguments.extend(filter.map(String::from));
-
-    let matching = test::count(cmd!(sh, "{suite} {filter...}"))?;
-    let selected = test::count(sh.cmd(&suite).args(&arguments))?;
-    let (skipped, modules) = (matching - selected, TOO_HEAVY.join(", "));
-    if skipped > 0 {
-        eprintln!("xtask: skipping {skipped} tests in {modules}, too heavy for emulation");
-    }
-    ensure!(selected > 0, "no test would run in the guest");
-
-    arguments.insert(0, suite.display().to_string());
-    let command = shlex::try_join(arguments.iter().map(String::as_str))?;
-    Ok(format!("{prologue}cd tests && exec {command}\n"))
+    let mut words =
+        vec![build::suite(sh, build)?.display().to_string(), "--include-ignored".into()];
+    words.extend(skipped.iter().map(|filter| format!("--skip={filter}")));
+    words.extend(options.filters.iter().cloned());
+    let suite = shlex::try_join(words.iter().map(String::as_str))?;
+    let check =
+        format!("{suite} --list | grep -q ': test$' || {{ echo no test matches; exit 1; }}");
+    Ok(format!("{prologue}{check}\ncd tests && exec {suite}\n"))
 }
 
 /// Shell lines that set up our binaries and the environment, and enter the checkout.
-fn prologue(
-    sh: &Shell,
-    profile: Profile,
-    mut variables: BTreeMap<String, PathBuf>,
-) -> Result<String> {
+fn prologue(sh: &Shell, build: Build, mut variables: BTreeMap<String, PathBuf>) -> Result<String> {
     let quote =
         |path: &std::path::Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
-    let tracer = quote(&build::tracer(sh, profile)?)?;
-    let workload = quote(&build::workload(sh, profile)?)?;
+    let tracer = quote(&build::tracer(sh, build)?)?;
+    let workload = quote(&build::workload(sh, build)?)?;
     // The system's own programs come first: a version manager's shims take seconds here.
     let path = format!("{BIN}:/usr/bin:/usr/sbin:{}", sh.var("PATH")?);
     let own = [

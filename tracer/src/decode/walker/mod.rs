@@ -119,7 +119,7 @@ impl<'w, 'a> Walker<'w, 'a> {
             traits |= ty.traits;
             ty = match ty.shape {
                 Shape::Nothing => return None,
-                Shape::PerAbi(types) => types[self.abi as usize],
+                Shape::PerAbi(types) => types[self.abi.column()],
                 Shape::Switch(selector, cases, otherwise) => {
                     let key = self.value(&selector, &[], scope).map(|key| key as u32);
                     cases

@@ -241,7 +241,7 @@ impl Model {
         };
         let (abi, number) = (invocation.abi, invocation.number);
         let name = |_: &_| match syscall::name(abi, number) {
-            name if abi == Abi::I386 => format!("{name} (32-bit)"),
+            name if abi.compat_name().is_some() => format!("{name} (32-bit)"),
             name => name.to_string(),
         };
         self.by_syscall.count((abi, number), name, &counted);

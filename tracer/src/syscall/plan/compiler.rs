@@ -166,7 +166,7 @@ impl Compiler<'_> {
                     self.value(&selector, site) + step(op::AND, free, u64::from(u32::MAX))
                 })
             }
-            Shape::PerAbi(types) => self.walk(types[self.abi as usize], site),
+            Shape::PerAbi(types) => self.walk(types[self.abi.column()], site),
             Shape::Again(name, ty) => {
                 self.walk(ty, Site { place: self.find(name, site).1, ..inside })
             }

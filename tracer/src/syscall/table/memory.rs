@@ -36,7 +36,10 @@ const ADVICE: Type = INT.one_of(names!("MADV_???":
 ));
 
 /// A byte for each page of 4 KiB, of which only the lowest bit means anything.
-const RESIDENCY: Type = array(&U8.bits(0, 1), of("length").plus(4095).shifted_right(12));
+const X86_RESIDENCY: Type =
+    output(&array(&U8.bits(0, 1), of("length").plus(4095).shifted_right(12)));
+/// On arm64 the call does not tell the size of a page, and so not that of the array.
+const RESIDENCY: Type = per_abi(&X86_RESIDENCY, &X86_RESIDENCY, &ADDRESS);
 
 /// A stretch of another process's memory.
 const REMOTE_IOVEC: Type = structure! { iov_base: ADDRESS, iov_len: ULONG };
@@ -84,7 +87,7 @@ pub const ROWS: &[Syscall] = syscalls! {
     ) -> HEX_ADDRESS;
     [MEMORY] remap_file_pages(addr: ADDRESS, size: ULONG, prot: PROTECTION, pgoff: ULONG, flags: MAP_FLAGS);
     [MEMORY] msync(addr: ADDRESS, length: ULONG, flags: UINT.flags(flags!("MS_???": MS_SYNC, MS_ASYNC, MS_INVALIDATE)));
-    [MEMORY] mincore(addr: ADDRESS, length: ULONG, vec: output(&RESIDENCY));
+    [MEMORY] mincore(addr: ADDRESS, length: ULONG, vec: RESIDENCY);
     [MEMORY] madvise(addr: ADDRESS, length: ULONG, advice: ADVICE);
     [MEMORY] mseal(addr: ADDRESS, length: ULONG, flags: HEX_LONG);
     [MEMORY] map_shadow_stack(

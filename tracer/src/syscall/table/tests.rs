@@ -32,6 +32,12 @@ fn numbers_are_named_in_their_own_abi() {
 }
 
 #[test]
+fn every_call_of_arm64_has_a_row() {
+    let rowless = all(Abi::Aarch64).filter(|(_, call)| call.marks.contains(Marks::UNDESCRIBED));
+    assert_eq!(Vec::from_iter(rowless.map(|(_, call)| call.name)), [""; 0]);
+}
+
+#[test]
 fn arguments_fit_the_registers() {
     for abi in ABIS {
         all(abi).for_each(|(_, call)| {
@@ -49,7 +55,7 @@ fn the_largest_plans_fit_the_kernel() {
         descriptors: DescriptorCapture::AtCall,
         ..CaptureOptions::NOTHING
     };
-    for abis in [&[Abi::X86_64, Abi::I386][..], &[Abi::Aarch64]] {
+    for abis in [&[Abi::X86_64, Abi::I386][..], &[Abi::Aarch64, Abi::Arm]] {
         let steps = Plans::compile(abis, &Set::all(), &options).steps().len();
         assert!(steps <= MAX_STEPS, "{steps} steps");
     }

@@ -22,7 +22,7 @@ impl Width {
     pub const fn bytes(self, abi: Abi) -> usize {
         match (self, abi) {
             (Self::Bytes(bytes), _) => bytes as usize,
-            (Self::Word, Abi::I386) => 4,
+            (Self::Word, Abi::I386 | Abi::Arm) => 4,
             (Self::Word, Abi::X86_64 | Abi::Aarch64) => 8,
         }
     }

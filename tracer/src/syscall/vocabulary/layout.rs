@@ -3,22 +3,22 @@
 //! All of it is worked out at compile time.
 
 use super::{Abi, Count, Integer, Shape, Traits, Type};
-use crate::syscall::ABIS;
+use crate::syscall::DESCRIBED;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
     pub name: &'static str,
     pub ty: Type,
     hidden: bool,
-    offsets: [u16; ABIS.len()],
-    registers: [u8; ABIS.len()],
+    offsets: [u16; DESCRIBED.len()],
+    registers: [u8; DESCRIBED.len()],
 }
 
 /// The fields are in the order in which they are shown.
 #[derive(Clone, Copy, Debug)]
 pub struct Structure {
     pub fields: &'static [Field],
-    extents: [Extent; ABIS.len()],
+    extents: [Extent; DESCRIBED.len()],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,21 +60,21 @@ impl Field {
     }
 
     pub fn offset(&self, abi: Abi) -> usize {
-        self.offsets[abi as usize].into()
+        self.offsets[abi.column()].into()
     }
 
     /// As an argument, the index of its register among those of its group.
     pub fn register(&self, abi: Abi) -> usize {
-        self.registers[abi as usize].into()
+        self.registers[abi.column()].into()
     }
 
     /// The room that it takes, as the end of a structure whose last field it is.
     const fn end(&self, abi: Abi) -> Extent {
         let extent = self.ty.extent(abi);
         Extent {
-            size: self.offsets[abi as usize] + extent.size,
+            size: self.offsets[abi.column()] + extent.size,
             align: if self.ty.is(Traits::PACKED) { 1 } else { extent.align },
-            registers: self.registers[abi as usize] + extent.registers,
+            registers: self.registers[abi.column()] + extent.registers,
         }
     }
 }
@@ -82,17 +82,17 @@ impl Field {
 /// Gives each field its offsets. If `shown` names any, they come first and the rest are hidden.
 pub const fn lay_out<const N: usize>(mut fields: [Field; N], shown: &[&str]) -> [Field; N] {
     let mut abi = 0;
-    while abi < ABIS.len() {
+    while abi < DESCRIBED.len() {
         let (mut end, mut index) = (Extent::EMPTY, 0);
         while index < N {
-            let align = fields[index].end(ABIS[abi]).align as u16;
+            let align = fields[index].end(DESCRIBED[abi]).align as u16;
             (fields[index].offsets[abi], fields[index].registers[abi]) =
                 if fields[index].ty.is(Traits::OVERLAID) {
                     (fields[index - 1].offsets[abi], fields[index - 1].registers[abi])
                 } else {
                     (end.size.next_multiple_of(align), end.registers)
                 };
-            end = end.max(fields[index].end(ABIS[abi]));
+            end = end.max(fields[index].end(DESCRIBED[abi]));
             index += 1;
         }
         abi += 1;
@@ -115,12 +115,12 @@ pub const fn lay_out<const N: usize>(mut fields: [Field; N], shown: &[&str]) -> 
 
 impl Structure {
     pub(super) const fn new(fields: &'static [Field]) -> Self {
-        let mut extents = [Extent::EMPTY; ABIS.len()];
+        let mut extents = [Extent::EMPTY; DESCRIBED.len()];
         let mut abi = 0;
-        while abi < ABIS.len() {
+        while abi < DESCRIBED.len() {
             let mut index = 0;
             while index < fields.len() {
-                extents[abi] = extents[abi].max(fields[index].end(ABIS[abi]));
+                extents[abi] = extents[abi].max(fields[index].end(DESCRIBED[abi]));
                 index += 1;
             }
             extents[abi].size = extents[abi].size.next_multiple_of(extents[abi].align as u16);
@@ -143,7 +143,7 @@ impl Type {
     /// The type without the wrappers that leave its bytes as they are.
     pub fn layout(&self, abi: Abi) -> &Self {
         match self.shape {
-            Shape::PerAbi(types) => types[abi as usize].layout(abi),
+            Shape::PerAbi(types) => types[abi.column()].layout(abi),
             Shape::Custom(ty, _) | Shape::Sized(ty, _) => ty.layout(abi),
             _ => self,
         }
@@ -181,11 +181,11 @@ impl Type {
                 };
                 Extent { size: size as u16, ..element }
             }
-            Shape::Structure(structure) => structure.extents[abi as usize],
+            Shape::Structure(structure) => structure.extents[abi.column()],
             Shape::Sized(ty, _) | Shape::Custom(ty, _) | Shape::Noted { value: ty, .. } => {
                 ty.extent(abi)
             }
-            Shape::PerAbi(types) => types[abi as usize].extent(abi),
+            Shape::PerAbi(types) => types[abi.column()].extent(abi),
             Shape::Switch(_, cases, otherwise) => {
                 let (mut extent, mut index) = (otherwise.extent(abi), 0);
                 while index < cases.len() {

@@ -42,7 +42,7 @@ pub enum Shape {
     Structure(Structure),
     Sized(&'static Type, Value),
     Switch(Value, &'static [Case], &'static Type),
-    /// In the order of `abi as usize`.
+    /// In the order of [`Abi::column`].
     PerAbi([&'static Type; 3]),
     Again(&'static str, &'static Type),
     AboveStackPointer(u32, &'static Type),

@@ -1,10 +1,11 @@
-//! Where x86-64 keeps a call's number, arguments and result.
+//! x86-64, and the 32-bit calls that it takes.
 
 use tracer_ebpf::item::abi;
 use tracer_ebpf::layout::Field;
-use tracer_ebpf::state::CallState;
+use tracer_ebpf::state::{CallState, phase};
 use zerocopy::FromBytes;
 
+use super::load;
 use crate::kernel::{Kernel, Task};
 
 /// `struct pt_regs`, which is a part of the kernel's ABI.
@@ -30,17 +31,12 @@ pub struct Registers {
     sp: u64,
 }
 
+pub const ABI_32: u8 = abi::I386;
+pub const FIRST_PHASE: u32 = phase::NEWBORN;
+
 /// In `thread_info.status`: the call in progress follows the 32-bit convention.
 const TS_COMPAT: u32 = 2;
 const ENOSYS: i64 = 38;
-
-/// The verifier allows a load from the kernel's registers only at a constant offset, and the
-/// compiler would merge the loads of two branches into one at a variable offset.
-#[inline(always)]
-fn load(register: &u64) -> u64 {
-    // SAFETY: a reference is valid to read.
-    unsafe { core::ptr::read_volatile(register) }
-}
 
 impl Registers {
     /// Negative if the kernel was not entered for a call, and after a return from a signal handler.
@@ -64,17 +60,10 @@ impl Registers {
         if task.get::<u32>(Field::TaskStatus) & TS_COMPAT != 0 {
             let low = |register: u64| register & 0xffff_ffff;
             let (bx, cx, bp) = (load(&self.bx), load(&self.cx), load(&self.bp));
-            call.abi = abi::I386.into();
+            call.abi = ABI_32.into();
             call.args = [low(bx), low(cx), low(dx), low(si), low(di), low(bp)];
         }
     }
-}
-
-/// A field of the registers that a task saved on entering the kernel.
-macro_rules! saved {
-    ($registers:expr, $field:ident) => {
-        $registers.plus(core::mem::offset_of!(Registers, $field) as u64).read::<u64>()
-    };
 }
 
 #[inline(always)]
@@ -92,6 +81,11 @@ pub fn frame_pointer(registers: Kernel) -> u64 {
     saved!(registers, bp)
 }
 
+#[inline(always)]
+pub fn link_register(_: Kernel) -> u64 {
+    0
+}
+
 /// Whether the task entered the kernel by a call, and not by an interrupt or a fault.
 #[inline(always)]
 pub fn entered_by_call(registers: Kernel) -> bool {
@@ -100,6 +94,12 @@ pub fn entered_by_call(registers: Kernel) -> bool {
 
 /// Whether the call has no result yet. The kernel puts `-ENOSYS` in its place on entry.
 #[inline(always)]
-pub fn is_in_call(registers: Kernel) -> bool {
+pub fn is_in_call(_: Task, registers: Kernel) -> bool {
     entered_by_call(registers) && saved!(registers, ax) as i64 == -ENOSYS
+}
+
+/// The CPU keeps stores in order, so only the compiler needs telling.
+#[inline(always)]
+pub fn order_stores() {
+    core::hint::black_box(());
 }
