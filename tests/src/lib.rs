@@ -27,6 +27,7 @@
 //! | `TRACER_IN_VM` | `1` in a guest, which is slow and may be changed at will | |
 //! | `TRACER_ROWS_ORACLE` | `1` runs the [`case`]s under strace in place of the tracer | |
 
+mod alone;
 pub mod arch;
 pub mod case;
 pub mod cue;
@@ -36,7 +37,9 @@ pub mod rows;
 mod run;
 pub mod text;
 mod trace;
+pub mod usage;
 
+pub use alone::Alone;
 pub use process::{Process, Status, wait_until};
 pub use run::{Run, Tracing, strace, tracer};
 pub use trace::Trace;

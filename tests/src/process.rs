@@ -36,6 +36,7 @@ impl Process {
     /// Starts `command` with a pipe for standard input.
     #[track_caller]
     pub fn start(command: &mut Command) -> Self {
+        crate::alone::share_machine();
         let outputs = TempDir::new().expect("a temporary directory");
         let output = |name| {
             let file = File::options().create(true).append(true).open(outputs.path().join(name));

@@ -1,11 +1,7 @@
 //! However the tracer ends, it says what it must and leaves nothing behind.
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::process::Command;
-
-use tracer_tests::environment::workload_path;
 use tracer_tests::text::{marker, summary_rows};
+use tracer_tests::usage::BpfObjects;
 use tracer_tests::{Process, Status, tracer, wait_until};
 
 /// Far more lines than a pipe holds.
@@ -60,24 +56,23 @@ fn ctrl_c_ends_the_command_and_the_trace_shows_it() {
     assert!(summary_rows(&trace.text).iter().any(|(name, ..)| name == "total"), "{trace}");
 }
 
-fn programs_of(process: &Process) -> BTreeSet<String> {
-    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", process.pid())).unwrap();
-    let info: String = descriptors.flat_map(|it| fs::read_to_string(it?.path())).collect();
-    info.lines().filter_map(|line| Some(line.strip_prefix("prog_id:")?.trim().into())).collect()
-}
-
 #[test]
-fn a_killed_tracer_leaves_no_program_loaded_and_the_target_running() {
+fn tracers_that_detach_or_are_killed_leave_no_program_or_map_and_the_target_running() {
     let mut target = Process::ready("on-cue exit 9");
-    let tracing = tracer("-k").attach(&target);
-    let programs = programs_of(&tracing);
-    let loaded =
-        || Process::output(Command::new(workload_path()).arg("loaded-programs").args(&programs));
-    assert!(loaded().lines().count() >= 2, "{programs:?}");
-
-    tracing.signal(libc::SIGKILL);
-    assert_eq!(tracing.wait(), Status::Killed(libc::SIGKILL));
-    wait_until("the tracer's programs to be unloaded", || loaded().is_empty().then_some(()));
+    let mut objects = BpfObjects::default();
+    for (flags, signal) in [
+        ("-k", libc::SIGKILL),
+        ("-f", libc::SIGINT),
+        ("--why", libc::SIGKILL),
+        ("--why --context 2 --event cpu-clock", libc::SIGTERM),
+    ] {
+        let tracing = tracer(flags).attach(&target);
+        objects.add_those_of(&tracing);
+        assert!(objects.loaded().iter().all(|&count| count >= 2), "{objects:?}");
+        tracing.signal(signal);
+        assert_eq!(tracing.wait() == Status::Killed(libc::SIGKILL), signal == libc::SIGKILL);
+    }
+    wait_until("the programs and maps to go", || (objects.loaded() == [0, 0]).then_some(()));
     target.release();
     assert_eq!(target.wait(), Status::Exited(9));
 }

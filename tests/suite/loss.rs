@@ -13,7 +13,7 @@ fn while_stopped(tracing: &Tracing, target: &mut Process, done: impl FnOnce(&Pro
 }
 
 /// Traces a workload that runs to its end while nothing reads the rings.
-fn unread(flags: &str, workload: &str) -> Trace {
+pub fn unread(flags: &str, workload: &str) -> Trace {
     let mut target = Process::ready(&format!("on-cue {workload}"));
     let tracing = tracer(flags).attach(&target);
     while_stopped(&tracing, &mut target, |target| _ = target.wait());
@@ -26,7 +26,7 @@ fn number(value: &Value) -> u64 {
 
 /// How many calls were lost, after checking that the lines and the end agree and add up to `made`.
 #[track_caller]
-fn assert_accounted(trace: &Trace, made: u64) -> u64 {
+pub fn assert_accounted(trace: &Trace, made: u64) -> u64 {
     let (lines, end) = (trace.json(), trace.end());
     let calls = || lines.iter().filter(|line| line["type"] == "call");
     let losses = lines.iter().filter(|line| line["type"] == "lost");

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::str::FromStr;
 
 mod basic;
+mod crowds;
 mod descriptors;
 mod incidents;
 mod memory;
@@ -21,6 +22,7 @@ type Workload = (&'static str, fn(&[String]));
 #[rustfmt::skip]
 const GROUPS: &[&[Workload]] = &[
     basic::WORKLOADS,
+    crowds::WORKLOADS,
     descriptors::WORKLOADS,
     incidents::WORKLOADS,
     memory::WORKLOADS,

@@ -11,7 +11,8 @@ use crate::{Workload, argument, syscall};
 pub const WORKLOADS: &[Workload] = &[
     ("bpf-noise", bpf_noise),
     ("denied", denied),
-    ("loaded-programs", loaded_programs),
+    ("loaded-maps", |ids| loaded(BPF_MAP_GET_NEXT_ID, ids)),
+    ("loaded-programs", |ids| loaded(BPF_PROG_GET_NEXT_ID, ids)),
     ("unknown-call", |_| _ = syscall!(0xbad, 1, 2, 3, 4, 5, 6)),
 ];
 
@@ -30,13 +31,15 @@ fn denied(_: &[String]) {
     access(place_str("/denied"), F_OK);
 }
 
-/// `loaded-programs ID…`: prints those of the ids that still name an eBPF program.
-fn loaded_programs(arguments: &[String]) {
-    const BPF_PROG_GET_NEXT_ID: i32 = 11;
+const BPF_PROG_GET_NEXT_ID: i32 = 11;
+const BPF_MAP_GET_NEXT_ID: i32 = 12;
+
+/// `loaded-programs ID…`, `loaded-maps ID…`: prints those of the ids that still name one.
+fn loaded(get_next_id: i32, arguments: &[String]) {
     for index in 0..arguments.len() {
         let id: u32 = argument(arguments, index);
         let attribute = place_slice(&[id - 1, 0]);
-        if syscall!(SYS_bpf, BPF_PROG_GET_NEXT_ID, attribute, 8) == 0 && attribute.at(1) == id {
+        if syscall!(SYS_bpf, get_next_id, attribute, 8) == 0 && attribute.at(1) == id {
             println!("{id}");
         }
     }

@@ -12,6 +12,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("hop", hop),
     ("in-child", in_child),
     ("in-threads", in_threads),
+    ("move-to", |arguments| move_to(argument(arguments, 0))),
     ("on-cue-in-thread", on_cue_in_thread),
 ];
 
@@ -40,6 +41,13 @@ fn on_cue_in_thread(arguments: &[String]) {
     });
 }
 
+/// `move-to CPU`: runs there alone from now on.
+fn move_to(cpu: usize) {
+    let mut only = CpuSet::new();
+    only.set(cpu);
+    sched_setaffinity(None, &only).expect("sched_setaffinity");
+}
+
 /// `hop COUNT`: closes descriptors 1000, 1001 and so on, moving to the next CPU after every fifth.
 fn hop(arguments: &[String]) {
     let allowed = sched_getaffinity(None).expect("sched_getaffinity");
@@ -47,9 +55,7 @@ fn hop(arguments: &[String]) {
     assert!(cpus.len() > 1, "this workload needs two CPUs");
     for index in 0..argument(arguments, 0) {
         if index % 5 == 0 {
-            let mut next = CpuSet::new();
-            next.set(cpus[index / 5 % cpus.len()]);
-            sched_setaffinity(None, &next).expect("sched_setaffinity");
+            move_to(cpus[index / 5 % cpus.len()]);
         }
         syscall!(SYS_close, 1000 + index);
     }

@@ -6,6 +6,7 @@ mod build;
 mod cache;
 mod ebpf;
 mod needs;
+mod soak;
 mod sudo;
 mod test;
 mod vm;
@@ -40,6 +41,11 @@ enum Task {
     Vm(vm::Options),
     /// Measure tracer beside perf, bpftrace and strace, and print Markdown tables
     Bench(bench::Options),
+    /// Look for leaks, over one long trace and over many short ones
+    Soak(soak::Options),
+    /// The programs of many threads or processes that the benchmarks trace
+    #[command(hide = true)]
+    Crowd(bench::crowd::Options),
     /// The program that the benchmarks trace
     #[command(hide = true)]
     Load(bench::load::Options),
@@ -80,6 +86,8 @@ fn perform(task: Task) -> Result<()> {
         Task::Test(options) => test::main(&sh, options),
         Task::Vm(options) => vm::main(&sh, options),
         Task::Bench(options) => bench::main(&sh, options),
+        Task::Soak(options) => soak::main(&sh, options),
+        Task::Crowd(options) => bench::crowd::main(options),
         Task::Load(options) => bench::load::main(options),
         Task::PythonTools => test::python_tools(&sh).map(|tools| println!("{}", tools.display())),
         Task::Ebpf(options) => ebpf::main(&sh, options),

@@ -7,6 +7,7 @@ use core::cell::{Cell, UnsafeCell};
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
+use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::item::PAYLOAD_PREFIX;
 use tracer_ebpf::piece::Piece;
 use tracer_ebpf::plan::{MAX_COPY, Machine};
@@ -131,17 +132,42 @@ impl Batch {
     }
 }
 
-/// Attached to nothing: user space runs it on each CPU, to send what waits there.
+/// Attached to nothing. Sends what waits on the CPU in its argument, to the ring of the CPU that it
+/// runs on. That is the same one, unless it has gone offline or has no ring.
 /// aya's attribute for such programs would discard the result.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "raw_tp")]
 extern "C" fn flush(context: *mut core::ffi::c_void) -> u32 {
-    let (context, first) = (Context(context), cpu() * BATCHES_PER_CPU);
+    let owner = RawTracePointContext::new(context).arg::<u64>(0) as u32;
+    let (context, first) = (Context(context), owner * BATCHES_PER_CPU);
     if !(Batch::flush(first, context) && Batch::flush(first + 1, context)) {
-        flushed::BUSY
-    } else if output::report_loss(context) {
-        flushed::DONE
-    } else {
-        flushed::RING_FULL
+        return flushed::BUSY;
     }
+    if owner != cpu() {
+        output::take_over_loss(owner);
+    }
+    if output::report_loss(context) { flushed::DONE } else { flushed::RING_FULL }
+}
+
+/// Attached to nothing. Returns a bit for each CPU from its argument on that has something to flush,
+/// so that the others are not interrupted.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+extern "C" fn survey(context: *mut core::ffi::c_void) -> u32 {
+    let first = RawTracePointContext::new(context).arg::<u64>(0) as u32;
+    (0..u32::BITS).fold(0, |bits, bit| bits | (needs_flush(first + bit) as u32 & 1) << bit)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn needs_flush(cpu: u32) -> i32 {
+    let is_in_use = |index| {
+        // SAFETY: these are plain integers, and an answer that is out of date only delays a flush.
+        Batch::get(index).is_some_and(|batch| unsafe {
+            batch.busy.get().read_volatile() != 0 || batch.len.as_ptr().read_volatile() != 0
+        })
+    };
+    // In this order, since a batch that its ring refuses becomes a loss.
+    let first = cpu * BATCHES_PER_CPU;
+    i32::from(is_in_use(first) || is_in_use(first + 1) || output::has_loss(cpu))
 }

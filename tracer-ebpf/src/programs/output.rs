@@ -6,7 +6,9 @@
 use core::ffi::c_void;
 
 use aya_ebpf::bindings::BPF_F_CURRENT_CPU;
-use aya_ebpf::helpers::generated::{bpf_get_stack, bpf_perf_event_output};
+use aya_ebpf::helpers::generated::{
+    bpf_get_stack, bpf_map_lookup_percpu_elem, bpf_perf_event_output,
+};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{PerCpuArray, PerfEventByteArray};
 use tracer_ebpf::item::{Header, Lost, PAYLOAD_PREFIX, kind};
@@ -113,6 +115,32 @@ pub fn write(
 fn loss() -> Option<&'static mut Loss> {
     // SAFETY: the value lives as long as the program, and its counts change only atomically.
     LOSSES.get_ptr_mut(0).map(|loss| unsafe { &mut *loss })
+}
+
+/// What any CPU has yet to report.
+#[inline(always)]
+fn loss_on(cpu: u32) -> Option<&'static mut Loss> {
+    let (losses, key) = (core::ptr::from_ref(&LOSSES).cast_mut(), 0u32);
+    // SAFETY: as above. The helper checks the CPU.
+    let loss = unsafe {
+        bpf_map_lookup_percpu_elem(losses.cast(), (&raw const key).cast(), cpu)
+            .cast::<Loss>()
+            .as_mut()
+    };
+    loss.filter(|loss| loss.since != 0)
+}
+
+#[inline(always)]
+pub fn has_loss(cpu: u32) -> bool {
+    loss_on(cpu).is_some()
+}
+
+/// Makes another CPU's loss this one's to report.
+#[inline(always)]
+pub fn take_over_loss(cpu: u32) {
+    let Some(loss) = loss_on(cpu) else { return };
+    let time = atomic_swap(&raw mut loss.since, 0);
+    count_loss(atomic_swap(&raw mut loss.calls, 0), atomic_swap(&raw mut loss.others, 0), time);
 }
 
 #[inline(always)]

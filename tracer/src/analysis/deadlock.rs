@@ -1,15 +1,19 @@
 //! Looks for cycles among the threads that are still waiting for a lock as the trace ends, or as
 //! a signal ends them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::groups::Groups;
 use super::{Cause, Example, Finding};
 use crate::ids::{Pid, Tid, Time};
 use crate::trace::Thread;
 
+/// Only so many of the threads that ended in their waits, the latest, can be found in a cycle.
+const MAX_ENDED: usize = 4096;
+
 #[derive(Default)]
 pub struct Waits {
+    ended: VecDeque<Tid>,
     waits: BTreeMap<Tid, (Cause, Example)>,
     /// Who held the lock when each thread's call was found stuck, and when that call was entered.
     holders: BTreeMap<Tid, (Time, Thread)>,
@@ -33,6 +37,16 @@ impl Waits {
     pub fn retire(&mut self, tid: Tid, groups: &mut Groups) {
         if let Some((cause, wait)) = self.waits.remove(&tid) {
             groups.add(cause, wait.why.times.duration(), 1, &wait);
+        }
+    }
+
+    pub fn note_exit(&mut self, tid: Tid, groups: &mut Groups) {
+        self.holders.remove(&tid);
+        self.ended.extend(self.waits.contains_key(&tid).then_some(tid));
+        if self.ended.len() > MAX_ENDED
+            && let Some(oldest) = self.ended.pop_front()
+        {
+            self.retire(oldest, groups);
         }
     }
 

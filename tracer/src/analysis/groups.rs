@@ -66,7 +66,7 @@ impl Groups {
         let key = (cause, likeness(cause, example));
         let is_first = !self.groups.contains_key(&key);
         if is_first && self.groups.len() == MAX_GROUPS {
-            self.ungrouped_ns = self.ungrouped_ns.saturating_add(nanoseconds);
+            self.add_ungrouped(nanoseconds);
             return true;
         }
         let group = self.groups.entry(key).or_default();
@@ -87,6 +87,11 @@ impl Groups {
             example.clone(),
         );
         is_first
+    }
+
+    /// Time that would be a finding, had a table had room for it.
+    pub fn add_ungrouped(&mut self, nanoseconds: u64) {
+        self.ungrouped_ns = self.ungrouped_ns.saturating_add(nanoseconds);
     }
 
     pub fn into_findings(self) -> (Vec<Finding>, u64) {

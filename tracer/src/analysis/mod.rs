@@ -43,6 +43,8 @@ pub struct Verdict {
 pub struct Analysis {
     threshold: u64,
     start: Time,
+    /// The trace has lasted at least this long.
+    elapsed: u64,
     groups: Groups,
     idle: BTreeMap<Idle, IdleWaits>,
     retries: retries::Episodes,
@@ -60,6 +62,7 @@ impl Analysis {
         Self {
             threshold: u64::try_from(threshold.as_nanos()).unwrap_or(u64::MAX),
             start: Time(0),
+            elapsed: 0,
             groups: Groups::default(),
             idle: BTreeMap::new(),
             retries: retries::Episodes::default(),
@@ -85,6 +88,9 @@ impl Analysis {
             }
             Event::ShortGap(gap) => self.short.sample_gap(Example::of_gap(gap)),
             Event::ShortTotal(total) => self.short.add(&total),
+            Event::Settled(pid) => self.short.settle(pid, self.threshold, self.elapsed),
+            Event::Tick(time) => self.elapsed = time.since(self.start),
+            Event::Renumbered { old, .. } => self.forget(old),
             Event::Begin(time, _) => self.start = time,
             Event::Started(thread, _) | Event::Renamed(thread) => {
                 self.threads.insert(thread.tid, thread);
@@ -94,12 +100,17 @@ impl Analysis {
             }
             Event::Lost(_) => self.has_lost = true,
             Event::Exit(crate::trace::Exit { thread, .. }) | Event::Vanished(thread) => {
-                self.threads.remove(&thread.tid);
-                self.retries.end(thread.tid, self.threshold, &mut self.groups);
+                self.forget(thread.tid);
             }
             _ => {}
         }
         None
+    }
+
+    fn forget(&mut self, tid: crate::ids::Tid) {
+        self.threads.remove(&tid);
+        self.retries.end(tid, self.threshold, &mut self.groups);
+        self.waits.note_exit(tid, &mut self.groups);
     }
 
     pub fn report(mut self, end: Time) -> Report {

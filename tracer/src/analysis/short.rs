@@ -27,6 +27,8 @@ pub struct ShortSpans {
     /// By process, and by call or else for its gaps.
     kinds: BTreeMap<(Pid, Option<(Abi, u32)>), Kind>,
     waits_for_cpu: BTreeMap<Pid, Tally<Option<u32>, Example>>,
+    /// A sample has found no room.
+    has_refused: bool,
 }
 
 #[derive(Default)]
@@ -38,6 +40,18 @@ struct Kind {
     stalled: u64,
     /// By file.
     examples: Tally<Option<Vec<u8>>, Example>,
+}
+
+impl Kind {
+    /// Sleeps count if most of those that were sampled were stalls.
+    fn blamed(&self) -> Times {
+        let sleeping = if 2 * self.stalled > self.slept { self.times.sleeping } else { 0 };
+        Times { sleeping, runqueue: 0, ..self.times }
+    }
+}
+
+fn matters(total: u64, threshold: u64, share_of_trace: u64) -> bool {
+    total >= threshold.saturating_mul(THRESHOLDS).max(share_of_trace)
 }
 
 impl ShortSpans {
@@ -63,9 +77,10 @@ impl ShortSpans {
 
     pub fn sample_gap(&mut self, example: Example) {
         let (pid, waited) = (example.thread.pid, example.why.times.runqueue);
-        if waited != 0
-            && (self.waits_for_cpu.len() < MAX_KINDS || self.waits_for_cpu.contains_key(&pid))
-        {
+        let has_room =
+            self.waits_for_cpu.len() < MAX_KINDS || self.waits_for_cpu.contains_key(&pid);
+        self.has_refused |= !has_room;
+        if waited != 0 && has_room {
             let rival = example.why.ran_instead.map(|rival| rival.tid.0);
             self.waits_for_cpu.entry(pid).or_default().add(rival, waited, example);
         }
@@ -74,7 +89,7 @@ impl ShortSpans {
     pub fn add(&mut self, Total { key, sums }: &Total) {
         let call =
             Abi::from_wire(key.abi as u8).zip((key.number != TotalKey::GAPS).then_some(key.number));
-        // There are only as many as the kernel's table holds.
+        // There are only as many as the kernel's table holds, and those that `settle` keeps.
         let kind = self.kinds.entry((Pid(key.pid), call)).or_default();
         let times = Times::new(sums.total_ns, sums.off_cpu, 0);
         kind.count = kind.count.saturating_add(sums.calls);
@@ -84,31 +99,48 @@ impl ShortSpans {
         kind.times.runqueue = kind.times.runqueue.saturating_add(times.runqueue);
     }
 
+    /// Forgets a process that has ended, unless it may be a finding in a trace of `elapsed` or more.
+    pub fn settle(&mut self, pid: Pid, threshold: u64, elapsed: u64) {
+        let kinds = || self.kinds.range((pid, None)..).take_while(|((of, _), _)| *of == pid);
+        let waited = kinds().fold(0u64, |sum, (_, it)| sum.saturating_add(it.times.runqueue));
+        let has_waited = matters(waited, threshold, elapsed / RUNQUEUE_PART);
+        if has_waited && self.waits_for_cpu.contains_key(&pid) {
+            return;
+        }
+        self.waits_for_cpu.remove(&pid);
+        let is_kept = |kind: &Kind| {
+            kind.examples.heaviest().is_some()
+                && matters(kind.blamed().duration(), threshold, elapsed / CALLS_PART)
+        };
+        let light = Vec::from_iter(kinds().filter(|(_, it)| !is_kept(it)).map(|(key, _)| *key));
+        light.iter().for_each(|key| _ = self.kinds.remove(key));
+    }
+
     fn kind(&mut self, pid: Pid, call: Option<(Abi, u32)>) -> Option<&mut Kind> {
         let has_room = self.kinds.len() < MAX_KINDS || self.kinds.contains_key(&(pid, call));
+        self.has_refused |= !has_room;
         has_room.then(|| self.kinds.entry((pid, call)).or_default())
     }
 
     pub fn add_findings(self, threshold: u64, duration: u64, groups: &mut Groups) {
-        let matters = |total: u64, part: u64| {
-            total >= threshold.saturating_mul(THRESHOLDS).max(duration / part)
-        };
+        let matters = |total: u64, part: u64| matters(total, threshold, duration / part);
         let mut runqueues: BTreeMap<Pid, (u64, u64)> = BTreeMap::new();
-        for ((pid, _), kind) in self.kinds {
+        for ((pid, call), kind) in self.kinds {
             let (waited, count) = runqueues.entry(pid).or_default();
             (*waited, *count) =
                 (waited.saturating_add(kind.times.runqueue), count.saturating_add(kind.count));
-            // Sleeps count if most of those that were sampled were stalls.
-            let sleeping = if 2 * kind.stalled > kind.slept { kind.times.sleeping } else { 0 };
-            let times = Times { sleeping, runqueue: 0, ..kind.times };
-            if let Some((example, share)) = kind.examples.heaviest()
-                && matters(times.duration(), CALLS_PART)
-            {
+            let times = kind.blamed();
+            if !matters(times.duration(), CALLS_PART) {
+                continue;
+            }
+            if let Some((example, share)) = kind.examples.heaviest() {
                 let mut example = example.clone();
                 example.why.times = times;
                 example.file = example.file.filter(|_| share > 0.5);
                 example.peer = example.peer.filter(|_| share > 0.5);
                 groups.add(Cause::ManyCalls, times.duration(), kind.count.max(2), &example);
+            } else if self.has_refused && call.is_some() {
+                groups.add_ungrouped(times.duration());
             }
         }
         for (pid, (waited, count)) in
@@ -122,6 +154,8 @@ impl ShortSpans {
                     count.max(2),
                     example,
                 );
+            } else if self.has_refused {
+                groups.add_ungrouped(waited);
             }
         }
     }

@@ -382,3 +382,23 @@ fn file_locks_make_a_deadlock_only_of_processes_that_have_no_other_thread() {
     };
     assert_eq!([first(200, 300), first(100, 300)], [Cause::Deadlock, Cause::FileLock]);
 }
+
+#[test]
+fn processes_that_ended_with_little_leave_room_for_one_whose_short_calls_matter() {
+    let report = report(|script| {
+        for index in 1..=5000 {
+            let (pid, total) = (100 * index, if index == 5000 { 1000 } else { 2 });
+            let at = 1000 + 2 * u64::from(index);
+            let sample = Step::new(pid, (at, at + 1), "fdatasync", &[3], 0)
+                .flags(Call::UNSELECTED | Call::SAMPLED);
+            let key = why::TotalKey { pid, number: number("fdatasync"), ..Default::default() };
+            let total = why::Total { calls: 500, total_ns: total * MS, ..Default::default() };
+            let flags = why::Totals::SHORT | crate::payload::LAST_TOTAL;
+            let header = tracer_ebpf::item::Header { flags, ..header(kind::TOTALS, 0, at + 1) };
+            script.call(sample).item(&why::Totals { header, key, total }, &[]);
+        }
+        script
+    });
+    let found = report.findings.iter().map(|it| (it.example.thread.pid.0, it.total_ns));
+    assert_eq!((Vec::from_iter(found), report.ungrouped_ns), (vec![(500_000, 1000 * MS)], 0));
+}

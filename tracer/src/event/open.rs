@@ -37,12 +37,14 @@ struct Event {
     left_out: Vec<u32>,
     /// As last reported.
     lost: u64,
+    /// The part of all losses that was counted by descriptors which have been closed.
+    lost_by_closed: u64,
+    /// One of the ids that the trace lists. The records of CPUs that come later get it too.
+    listed: Option<u64>,
 }
 
 struct Cpu {
     number: u32,
-    /// Its place among the rings.
-    index: usize,
     /// With their ids. The first owns the `area`.
     opened: Vec<(OwnedFd, u64)>,
     area: Option<Area>,
@@ -53,13 +55,12 @@ impl Events {
     /// program that keeps the targets' samples.
     pub fn open(
         requests: &[Request],
-        cpus: &[u32],
         rings: &Rings,
         ring_bytes: usize,
         filter: BorrowedFd<'_>,
     ) -> Result<Self> {
         let ring_bytes = ring_bytes.max(rustix::param::page_size()).next_power_of_two();
-        let mut events = Vec::new();
+        let (mut events, cpus) = (Vec::new(), Vec::from_iter(rings.cpus()));
         for request in requests {
             ensure!(
                 request.attr.sample_stack_user as usize <= ring_bytes / 2,
@@ -68,13 +69,17 @@ impl Events {
                 request.text
             );
             let explain = |error| refusal::explain(request, &error);
-            let mut event = Event::negotiate(request, cpus).map_err(explain)?;
+            let mut event = Event::negotiate(request, &cpus).map_err(explain)?;
             if !request.is_on_threads() {
-                event.open(None, AttrFlags::empty(), rings, ring_bytes, Some(filter))?;
+                event.open(0, None, AttrFlags::empty(), rings, ring_bytes, Some(filter))?;
             }
             events.push(event);
         }
         Ok(Self { events, ring_bytes, streams: Streams::default() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty()
     }
 
     pub fn any_on_threads(&self) -> bool {
@@ -104,16 +109,37 @@ impl Events {
     fn open_on(&mut self, thread: Tid, flags: AttrFlags, rings: &Rings) -> Result<()> {
         let mut on_threads = self.events.iter_mut().filter(|event| event.request.is_on_threads());
         on_threads
-            .try_for_each(|event| event.open(Some(thread), flags, rings, self.ring_bytes, None))
+            .try_for_each(|event| event.open(0, Some(thread), flags, rings, self.ring_bytes, None))
+    }
+
+    /// Opens the events on a CPU that has come online, and has its ring. `threads` gives the targets,
+    /// and with `follow` the events pass to all that they create. A failure is only a warning.
+    pub fn take_in(
+        &mut self,
+        cpu: u32,
+        rings: &mut Rings,
+        filter: BorrowedFd<'_>,
+        (threads, follow): (impl Fn() -> Result<Vec<Tid>>, bool),
+        mut report: impl FnMut(Report),
+    ) {
+        for event in self.events.iter_mut().filter(|event| !event.left_out.contains(&cpu)) {
+            if let Err(error) = event.take_in(cpu, rings, filter, (&threads, follow)) {
+                event.left_out.push(cpu);
+                let text = &event.request.text;
+                report(Report::Warning(format!("{text} misses samples on CPU {cpu}: {error:#}")));
+            }
+        }
     }
 
     /// Adds the events to `streams`, once all are open.
     pub fn announce(&mut self, streams: &mut Streams, now: Time, mut report: impl FnMut(Report)) {
-        for event in &self.events {
+        for event in &mut self.events {
+            let listed = event.ids().next();
+            event.listed = listed;
             let Request { text, name, pmu, tracer, .. } = &event.request;
             let stream = streams.add(event.described(), event.ids());
             streams.set_name(stream, name.clone());
-            if let Some(id) = event.ids().next() {
+            if let Some(id) = listed {
                 let (branches, registers) = (event.software_filter, event.request.registers);
                 report(Report::Sampling(Sampling { id, branches, registers }));
             }
@@ -167,8 +193,9 @@ impl Events {
         for event in &mut self.events {
             let counts = event.descriptors().map(perf_event::lost);
             let total = counts.sum::<io::Result<u64>>().context("cannot count the lost samples")?;
+            let total = total + event.lost_by_closed;
             let lost = total.saturating_sub(std::mem::replace(&mut event.lost, total));
-            if let (1.., Some(id)) = (lost, event.ids().next()) {
+            if let (1.., Some(id)) = (lost, event.listed) {
                 report(Report::Records(encode::lost_samples(id, now, lost).into()));
             }
         }
@@ -210,10 +237,10 @@ impl Event {
         let (attr, software_filter) = first_accepted(request, |attr| {
             let disabled = Attr { flags: attr.flags | AttrFlags::DISABLED, ..attr.clone() };
             (cpus, left_out) = (Vec::new(), Vec::new());
-            for (index, &number) in online.iter().enumerate() {
+            for &number in online {
                 let is_covered = request.pmu.as_ref().is_none_or(|pmu| pmu.covers(number));
                 match is_covered.then(|| perf_event::open(&disabled.to_bytes(), thread, number)) {
-                    Some(Ok(_)) => cpus.push(Cpu { number, index, opened: Vec::new(), area: None }),
+                    Some(Ok(_)) => cpus.push(Cpu { number, opened: Vec::new(), area: None }),
                     Some(Err(error)) if error.raw_os_error() != Some(libc::ENOENT) => {
                         return Err(error);
                     }
@@ -222,11 +249,52 @@ impl Event {
             }
             if cpus.is_empty() { Err(io::Error::from_raw_os_error(libc::ENOENT)) } else { Ok(()) }
         })?;
-        Ok(Self { request: request.clone(), attr, software_filter, cpus, left_out, lost: 0 })
+        let (request, (lost, lost_by_closed, listed)) = (request.clone(), Default::default());
+        Ok(Self { request, attr, software_filter, cpus, left_out, lost, lost_by_closed, listed })
     }
 
+    fn take_in(
+        &mut self,
+        number: u32,
+        rings: &mut Rings,
+        filter: BorrowedFd<'_>,
+        (threads, follow): (impl Fn() -> Result<Vec<Tid>>, bool),
+    ) -> Result<()> {
+        let Some(listed) = self.listed else { return Ok(()) };
+        if let Some(known) = self.cpus.iter().position(|cpu| cpu.number == number) {
+            // An event on a thread outlives its CPU's time offline.
+            if self.request.is_on_threads() {
+                return Ok(());
+            }
+            for (event, id) in self.cpus.remove(known).opened {
+                self.lost_by_closed += perf_event::lost(event.as_fd()).unwrap_or(0);
+                rings.remove_alias(number, id);
+            }
+        }
+        ensure!(!self.request.has_aux_area(), "a hardware trace keeps the CPUs that it began with");
+        let place = self.cpus.len();
+        self.cpus.push(Cpu { number, opened: Vec::new(), area: None });
+        let opened = if self.request.is_on_threads() {
+            let flags = if follow { AttrFlags::INHERIT } else { AttrFlags::empty() };
+            let mut before = threads()?;
+            before.sort();
+            let open = |&thread: &Tid| self.open(place, Some(thread), flags, rings, 0, None);
+            before.iter().try_for_each(open).and_then(|()| {
+                let is_known = |thread| before.binary_search(thread).is_ok();
+                ensure!(threads()?.iter().all(is_known), "threads were created as it came online");
+                Ok(())
+            })
+        } else {
+            self.open(place, None, AttrFlags::empty(), rings, 0, Some(filter))
+        };
+        self.cpus[place].opened.iter().for_each(|&(_, id)| rings.add_alias(number, id, listed));
+        opened
+    }
+
+    /// On its CPUs from the place `first` on.
     fn open(
         &mut self,
+        first: usize,
         thread: Option<Tid>,
         flags: AttrFlags,
         rings: &Rings,
@@ -241,15 +309,21 @@ impl Event {
             ..self.attr.clone()
         };
         let explain = |error| refusal::explain(&self.request, &error);
-        for cpu in &mut self.cpus {
+        for cpu in &mut self.cpus[first..] {
             let event = match perf_event::open(&attr.to_bytes(), thread, cpu.number) {
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(()),
+                // It has gone offline again, and gets the event when it comes back.
+                Err(error)
+                    if error.raw_os_error() == Some(libc::ENODEV) && !rings.is_live(cpu.number) =>
+                {
+                    continue;
+                }
                 opened => opened.map_err(explain)?,
             };
-            let fd = event.as_fd();
+            let (fd, id) = (event.as_fd(), perf_event::id(event.as_fd())?);
             match (self.request.has_aux_area(), cpu.opened.first()) {
                 (false, _) => {
-                    perf_event::redirect(fd, rings.ring_fd(cpu.index)).map_err(explain)?
+                    perf_event::redirect(fd, rings.ring_fd(cpu.number)).map_err(explain)?
                 }
                 (true, Some((owner, _))) => {
                     perf_event::redirect(fd, owner.as_fd()).map_err(explain)?
@@ -272,7 +346,6 @@ impl Event {
             if !flags.contains(AttrFlags::ENABLE_ON_EXEC) {
                 perf_event::enable(fd).map_err(explain)?;
             }
-            let id = perf_event::id(fd)?;
             cpu.opened.push((event, id));
         }
         Ok(())

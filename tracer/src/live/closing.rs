@@ -1,9 +1,9 @@
-//! What only the end of a trace can tell: the kernel side's totals, and what its tables missed.
+//! What only the end of a trace can tell: the gaps that it cuts short, and what the tables missed.
 
 use anyhow::Result;
 use tracer_ebpf::item::kind;
 use tracer_ebpf::state::{MAX_KEPT_CALLS, MAX_THREADS, MAX_TOTALS, Thread, phase};
-use tracer_ebpf::why::{Gap, Totals};
+use tracer_ebpf::why::Gap;
 
 use super::queue::Sender;
 use super::stuck::split_until;
@@ -35,23 +35,14 @@ pub fn send_unfinished_gaps(probe: &Probe, queue: &Sender, cutoff: Time, now: Ti
     })
 }
 
-pub fn send_totals(probe: &Probe, queue: &Sender, are_short: bool, now: Time) -> Result<()> {
-    let mut header = payload::header(kind::TOTALS, Pid(0), Tid(0), now);
-    header.flags = if are_short { Totals::SHORT } else { 0 };
-    probe.for_each_total(|&key, &total| {
-        queue.send_payload(now, &payload::single(&Totals { header, key, total }, &[]))
-    })
-}
-
-pub fn warnings(probe: &Probe, skipped: &[(&str, u64)]) -> Result<Vec<String>> {
+pub fn warnings(probe: &Probe, skipped: &[(&str, u64)], bare_calls: u64) -> Result<Vec<String>> {
     let shared = probe.shared()?;
-    let online = aya::util::online_cpus().unwrap_or_default();
-    let new_cpus = online.iter().filter(|cpu| !probe.cpus().contains(cpu)).count() as u64;
     let full = |limit: u32| format!("the kernel's table holds {limit}, memory permitting");
     let missed = [
         (
-            new_cpus,
-            "CPUs came online during the trace: the calls made there are missing".to_owned(),
+            bare_calls,
+            "calls in progress are shown without their memory and stacks: too many came at once"
+                .to_owned(),
         ),
         (shared.threads_missed, format!("threads were not traced: {}", full(MAX_THREADS))),
         (shared.calls_missed, format!("calls of such threads are missing: {}", full(MAX_THREADS))),

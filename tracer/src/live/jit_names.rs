@@ -54,6 +54,10 @@ impl JitNames {
         self.round += 1;
     }
 
+    pub fn retain(&mut self, is_followed: impl Fn(Pid) -> bool) {
+        self.files.retain(|&pid, _| is_followed(pid));
+    }
+
     /// The records to put in front of this one.
     pub fn before(&mut self, body: &Body<'_>) -> Vec<u8> {
         match body {

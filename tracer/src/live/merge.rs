@@ -6,7 +6,7 @@
 use std::sync::mpsc::Receiver;
 
 use anyhow::Result;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_ebpf::item::{Exit, kind};
 
 use super::build_ids::BuildIds;
@@ -15,8 +15,11 @@ use super::jit_names::JitNames;
 use super::kernel_names::KernelNames;
 use super::queue::Message;
 use crate::ids::{Pid, Tid, Time};
-use crate::payload;
-use crate::perf::{Body, Record, Sample, Sorter, Streams};
+use crate::payload::{self, Note};
+use crate::perf::{Body, Record, Sample, Sorter, Streams, encode};
+
+/// The JIT names of processes whose end was not seen are forgotten once in this many rounds.
+const ROUNDS_PER_CLEANING: u64 = 256;
 
 /// The records of a live trace.
 pub struct Feed {
@@ -35,11 +38,12 @@ impl Feed {
     pub fn for_each(&self, mut consume: impl FnMut(Record) -> Result<()>) -> Result<()> {
         let mut sorter = Sorter::default();
         let mut traced =
-            Traced { pids: FxHashSet::default(), tids: FxHashSet::default(), follow: self.follow };
+            Traced { pids: FxHashMap::default(), tids: FxHashSet::default(), follow: self.follow };
         let mut jit_names = JitNames::new();
         let mut kernel_names = KernelNames::new(self.explains);
         let mut inquiry = self.explains.then(Inquiry::default);
         let mut build_ids = BuildIds::default();
+        let (mut rounds, mut latest) = (0u64, Time(0));
         for message in &self.messages {
             match message {
                 Message::Chunk(chunk) => {
@@ -48,7 +52,12 @@ impl Feed {
                         sorter.push(record.time().unwrap_or(Time(0)), record);
                     }
                 }
-                Message::Round(time) => {
+                Message::Round { time, unfinished } => {
+                    (rounds, latest) = (rounds + 1, time);
+                    if rounds.is_multiple_of(ROUNDS_PER_CLEANING) {
+                        let is_waker = |pid| inquiry.as_ref().is_some_and(|it| it.is_waker(pid));
+                        jit_names.retain(|pid| traced.pids.contains_key(&pid) || is_waker(pid));
+                    }
                     jit_names.next_round();
                     for (time, record) in sorter.release(time) {
                         match record.body(&self.streams)? {
@@ -59,7 +68,7 @@ impl Feed {
                             body if traced.admits(&body)
                                 || inquiry.as_ref().is_some_and(|it| it.follows(&body)) =>
                             {
-                                let is_traced = |pid| traced.pids.contains(&pid);
+                                let is_traced = |pid| traced.pids.contains_key(&pid);
                                 let answers =
                                     inquiry.as_mut().map(|it| it.before(&body, time, is_traced));
                                 for answer in
@@ -79,15 +88,22 @@ impl Feed {
                             _ => {}
                         }
                     }
+                    drop(unfinished);
                 }
             }
+        }
+        if let Some(text) = inquiry.and_then(|it| it.warning()) {
+            let payload = Note::Warning(text).to_payload(latest);
+            let sample = encode::raw_sample(encode::SYNTHETIC_ID, Pid(0), Tid(0), latest, &payload);
+            self.streams.records(sample).try_for_each(|record| consume(record?))?;
         }
         Ok(())
     }
 }
 
 struct Traced {
-    pids: FxHashSet<Pid>,
+    /// With the time when each was last announced.
+    pids: FxHashMap<Pid, Time>,
     /// Without `follow`, the only threads of those processes that are traced.
     tids: FxHashSet<Tid>,
     follow: bool,
@@ -98,14 +114,15 @@ impl Traced {
         match body {
             // An event that is opened on threads is inherited by some that are not followed.
             Body::Sample(Sample { raw: None, origin, .. }) => {
-                origin.pid.is_some_and(|pid| self.pids.contains(&pid))
+                origin.pid.is_some_and(|pid| self.pids.contains_key(&pid))
                     && (self.follow || origin.tid.is_some_and(|tid| self.tids.contains(&tid)))
             }
             Body::Sample(sample) => {
                 // A start, an exec or an exit is the only item of its sample.
                 match payload::items(sample.raw.unwrap_or_default()).next() {
                     Some((_, item)) if matches!(item.header.kind, kind::START | kind::EXEC) => {
-                        self.pids.insert(item.pid());
+                        let announced = self.pids.entry(item.pid()).or_default();
+                        *announced = item.time().max(*announced);
                         self.tids.extend((!self.follow).then_some(item.tid()));
                     }
                     Some((_, item))
@@ -116,6 +133,13 @@ impl Traced {
                     {
                         self.pids.remove(&item.pid());
                     }
+                    // Their exits were lost, and their ids may pass to processes that are not traced.
+                    Some((_, item))
+                        if item.header.kind == payload::kind::NOTE
+                            && let Some(Note::Recount { since }) = Note::parse(&item) =>
+                    {
+                        self.pids.retain(|_, announced| announced.0 >= since);
+                    }
                     _ => {}
                 }
                 true
@@ -125,11 +149,11 @@ impl Traced {
                 if task.tid == task.pid.leader() {
                     self.pids.remove(&task.pid);
                 }
-                self.follow && self.pids.contains(&task.parent_pid)
+                self.follow && self.pids.contains_key(&task.parent_pid)
             }
-            Body::Exit(task) => self.pids.contains(&task.pid),
-            Body::Mmap(mmap) => self.pids.contains(&mmap.pid),
-            Body::Comm(comm) => self.pids.contains(&comm.pid),
+            Body::Exit(task) => self.pids.contains_key(&task.pid),
+            Body::Mmap(mmap) => self.pids.contains_key(&mmap.pid),
+            Body::Comm(comm) => self.pids.contains_key(&comm.pid),
             _ => true,
         }
     }

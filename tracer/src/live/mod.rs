@@ -6,16 +6,20 @@ mod build_ids;
 mod carriers;
 mod closing;
 mod command;
+mod cpus;
 mod inquiry;
+mod intake;
 mod jit_names;
 mod kernel_names;
 mod merge;
+mod pace;
 mod queue;
 mod rounds;
 mod sampling;
 mod snapshot;
 mod stuck;
 mod sweep;
+mod totals;
 mod wait;
 mod wide;
 
@@ -102,10 +106,10 @@ impl Session {
         let (probe, rings, mut streams) = Probe::start(&config.probe, attaches)?;
         streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
         // The records that wait for the next mark can pin a whole drain of every ring.
-        let capacity = QUEUE_BYTES.max(2 * config.probe.ring_bytes * probe.cpu_count());
+        let capacity = QUEUE_BYTES.max(2 * config.probe.ring_bytes * rings.cpus().count());
         let (queue, messages) = queue::channel(capacity);
         let (ring_bytes, filter) = (config.probe.ring_bytes, probe.sample_filter()?);
-        let events = Events::open(&config.events, probe.cpus(), &rings, ring_bytes, filter)?;
+        let events = Events::open(&config.events, &rings, ring_bytes, filter)?;
         let rounds = Rounds::new(probe, rings, events, queue, wide, &config);
         Ok(Self {
             config,

@@ -8,21 +8,27 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 
 use bytes::Bytes;
+use tracer_ebpf::item::kind;
 
 use crate::ids::{Pid, Tid, Time};
+use crate::payload;
 use crate::perf::encode;
+
+/// What a chunk takes besides its bytes: its message, its owner and the allocator's headers.
+const OVERHEAD: usize = 160;
 
 pub enum Message {
     /// Whole perf records.
     Chunk(Bytes),
-    /// Every record up to this time has been sent.
-    Round(Time),
+    /// Every record up to this time has been sent. The round is over once `unfinished` is dropped.
+    Round { time: Time, unfinished: Arc<()> },
 }
 
 pub struct Sender {
     channel: mpsc::Sender<Message>,
     held: Arc<AtomicUsize>,
     capacity: usize,
+    unfinished: Arc<()>,
 }
 
 struct Counted {
@@ -32,7 +38,7 @@ struct Counted {
 
 pub fn channel(capacity: usize) -> (Sender, mpsc::Receiver<Message>) {
     let (channel, receiver) = mpsc::channel();
-    (Sender { channel, held: Arc::default(), capacity }, receiver)
+    (Sender { channel, held: Arc::default(), capacity, unfinished: Arc::default() }, receiver)
 }
 
 impl Sender {
@@ -40,9 +46,14 @@ impl Sender {
         self.held.load(Ordering::Relaxed) >= self.capacity
     }
 
+    /// A queue that is full of records which wait for the next mark empties only by another round.
+    pub fn takes_a_round(&self) -> bool {
+        !self.is_full() || Arc::strong_count(&self.unfinished) == 1
+    }
+
     pub fn send(&self, bytes: Vec<u8>) {
         if !bytes.is_empty() {
-            self.held.fetch_add(bytes.capacity() + size_of::<Message>(), Ordering::Relaxed);
+            self.held.fetch_add(bytes.capacity() + OVERHEAD, Ordering::Relaxed);
             let chunk = Bytes::from_owner(Counted { bytes, held: self.held.clone() });
             // A receiver that has gone is noticed at the end of the round.
             let _ = self.channel.send(Message::Chunk(chunk));
@@ -54,9 +65,13 @@ impl Sender {
         self.send(encode::raw_sample(encode::SYNTHETIC_ID, Pid(0), Tid(0), time, payload).into());
     }
 
-    /// Returns whether anyone is still receiving.
-    pub fn end_round(&self, time: Time) -> bool {
-        self.channel.send(Message::Round(time)).is_ok()
+    /// Ends a round: the items are complete up to `mark`, in samples that are complete up to
+    /// `flushed`. Returns whether anyone is still receiving.
+    pub fn mark(&self, mark: Time, flushed: Time) -> bool {
+        let header = payload::header(kind::MARK, Pid(0), Tid(0), mark);
+        self.send_payload(flushed, &payload::single(&header, &[]));
+        let round = Message::Round { time: flushed, unfinished: self.unfinished.clone() };
+        self.channel.send(round).is_ok()
     }
 }
 
@@ -68,7 +83,7 @@ impl AsRef<[u8]> for Counted {
 
 impl Drop for Counted {
     fn drop(&mut self) {
-        self.held.fetch_sub(self.bytes.capacity() + size_of::<Message>(), Ordering::Relaxed);
+        self.held.fetch_sub(self.bytes.capacity() + OVERHEAD, Ordering::Relaxed);
     }
 }
 
@@ -86,5 +101,16 @@ mod tests {
         assert!(sender.is_full());
         drop(record);
         assert!(!sender.is_full());
+    }
+
+    #[test]
+    fn a_full_queue_takes_a_round_only_once_the_last_has_been_shown() {
+        let (sender, receiver) = channel(1000);
+        sender.send(vec![0; 1000]);
+        sender.mark(Time(1), Time(2));
+        let mut messages = Vec::from_iter(receiver.try_iter());
+        assert!(!sender.takes_a_round());
+        messages.retain(|message| matches!(message, Message::Chunk(_)));
+        assert!(sender.is_full() && sender.takes_a_round());
     }
 }

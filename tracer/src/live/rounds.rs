@@ -1,22 +1,24 @@
 //! Moves records from the rings to the queue, and says up to when they are complete.
 //!
-//! A round reports the calls in progress, flushes every CPU's batch, drains every ring and sends a
+//! A round reports the calls in progress, flushes the CPUs' batches, drains every ring and sends a
 //! mark. After that, each call entered before the mark is known, whether it has ended or not.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
-use tracer_ebpf::item::kind;
 use tracer_ebpf::state::Thread;
 
+use super::cpus::Cpus;
+use super::intake::Intake;
+use super::pace::Pace;
 use super::queue::Sender;
 use super::sweep::{Occasion, Sweep};
 use super::wide::Wide;
-use super::{Announce, closing, now, sampling, snapshot};
+use super::{Announce, closing, now, sampling, snapshot, totals};
 use crate::event::Events;
 use crate::ids::{Pid, Tid, Time};
-use crate::payload::{self, Note};
+use crate::payload::Note;
 use crate::perf::Rings;
 use crate::probe::Probe;
 use crate::selection::Selection;
@@ -24,27 +26,25 @@ use crate::selection::Selection;
 /// The most that a program is expected to take from reading the clock to writing its item. One that
 /// takes longer is shown late, never dropped.
 const SETTLING: Duration = Duration::from_millis(1);
-/// A round is due early after this many bytes, which bounds what the sorters hold.
-const ROUND_BYTES: usize = 4 << 20;
-/// Under lasting overload, `/proc` is read again only this often.
-const CENSUS_INTERVAL: Duration = Duration::from_secs(1);
+/// The totals of the processes that have ended are collected once in this many rounds.
+const ROUNDS_PER_COLLECTION: u64 = 8;
 
 pub struct Rounds {
     pub probe: Probe,
-    pub rings: Rings,
+    pub intake: Intake,
+    pub cpus: Cpus,
     pub events: Events,
     pub queue: Sender,
     sweep: Sweep,
     wide: Option<Wide>,
     /// How many threads had come into a wide trace by the last round.
     joined: u64,
-    selection: Selection,
+    pub selection: Selection,
     announce: Announce,
     with_mappings: bool,
-    drained_bytes: usize,
-    /// A ring was so full that a record about a thread or a mapping may have been lost.
-    needs_census: bool,
-    last_census: Time,
+    pace: Pace,
+    count: u64,
+    next_census: Time,
 }
 
 impl Rounds {
@@ -57,9 +57,11 @@ impl Rounds {
         config: &super::Config,
     ) -> Self {
         let selection = &config.probe.selection;
+        let pace = Pace { rings: rings.cpus().count(), threads: 0 };
         Self {
             probe,
-            rings,
+            intake: Intake::new(rings),
+            cpus: Cpus::new(),
             events,
             queue,
             wide,
@@ -68,9 +70,9 @@ impl Rounds {
             selection: selection.clone(),
             announce: config.announce,
             with_mappings: config.probe.mappings,
-            drained_bytes: 0,
-            needs_census: false,
-            last_census: Time(0),
+            pace,
+            count: 0,
+            next_census: Time(0),
         }
     }
 
@@ -87,8 +89,9 @@ impl Rounds {
             snapshot::vdso(&self.queue, start);
         }
         self.census(start)?;
+        self.note(start, &Note::Census);
         if self.announce != Announce::Never {
-            self.sweep.run(&self.probe, &self.queue, Occasion::Entry, now(), now())?;
+            self.sweep(Occasion::Attach, now(), now())?;
         }
         Ok(())
     }
@@ -97,17 +100,17 @@ impl Rounds {
         self.wide.as_ref().map_or_else(|| self.probe.has_threads(), Wide::exists)
     }
 
-    pub fn drain(&mut self) {
-        for cpu in 0..self.probe.cpu_count() {
-            let drained = self.rings.drain(cpu);
-            self.needs_census |= drained.nearly_full;
-            self.drained_bytes += drained.bytes.len();
-            self.queue.send(drained.bytes);
-        }
+    fn drain(&mut self) {
+        self.intake.drain_all(&self.queue);
     }
 
     pub fn is_due(&self) -> bool {
-        self.drained_bytes >= ROUND_BYTES
+        self.intake.bytes >= self.pace.bytes()
+    }
+
+    /// The time from one round to the next, unless that is due earlier.
+    pub fn interval(&self) -> Duration {
+        self.pace.interval()
     }
 
     /// Returns whether anyone still wants the records.
@@ -115,48 +118,53 @@ impl Rounds {
         let began = now();
         let mark = began.before(SETTLING);
         self.review_wide(began)?;
+        self.review_cpus();
         if self.announce == Announce::Always {
-            self.sweep.run(&self.probe, &self.queue, Occasion::Entry, mark, began)?;
+            self.sweep(Occasion::Entry, mark, began)?;
+            self.pace.threads = self.sweep.threads;
         }
         if let Some(stuck) = self.selection.stuck {
-            self.sweep.run(
-                &self.probe,
-                &self.queue,
-                Occasion::Stuck,
-                began.before(stuck),
-                began,
-            )?;
+            self.sweep(Occasion::Stuck, began.before(stuck), began)?;
+            self.pace.threads = self.sweep.threads;
         }
-        if self.needs_census && began.since(self.last_census) > CENSUS_INTERVAL.as_nanos() as u64 {
-            self.census(began)?;
+        if self.intake.needs_census && began > self.next_census {
+            let since = now();
+            let listed = self.census(since)?;
+            self.note(listed, &Note::Recount { since: since.0 });
+        }
+        self.count += 1;
+        if self.selection.explain.is_some() && self.count.is_multiple_of(ROUNDS_PER_COLLECTION) {
+            totals::take_ended(&mut self.probe, &self.queue, now())?;
         }
         self.drain();
-        self.probe.flush()?;
+        self.flush()?;
         let flushed = now();
         self.drain();
-        self.events.poll(self.drained_bytes, began, sampling::forward(&self.queue, began))?;
+        self.events.poll(self.intake.bytes, began, sampling::forward(&self.queue, began))?;
+        self.pace.rings = self.intake.rings.cpus().count();
         Ok(self.mark(mark, flushed))
     }
 
     /// Stops tracing, and sends all that is left.
     pub fn finish(mut self) -> Result<()> {
+        self.review_cpus();
         if self.announce != Announce::Never {
-            self.sweep.run(&self.probe, &self.queue, Occasion::Unfinished, now(), now())?;
+            self.sweep(Occasion::Unfinished, now(), now())?;
         }
         if let Some((stuck, slow)) = self.selection.stuck.zip(self.selection.slow) {
             let (end, threshold) = (now(), stuck.min(slow));
-            self.sweep.run(&self.probe, &self.queue, Occasion::End, end.before(threshold), end)?;
+            self.sweep(Occasion::End, end.before(threshold), end)?;
             closing::send_unfinished_gaps(&self.probe, &self.queue, end.before(slow), end)?;
         }
         self.events.finish(now(), sampling::forward(&self.queue, now()))?;
         let skipped = self.probe.detach()?;
         self.drain();
-        while !self.probe.flush()? {
+        while !self.flush()? {
             self.drain();
         }
         self.drain();
-        closing::send_totals(&self.probe, &self.queue, self.selection.explain.is_some(), now())?;
-        for text in closing::warnings(&self.probe, &skipped)? {
+        totals::send_all(&self.probe, &self.queue, self.selection.explain.is_some(), now())?;
+        for text in closing::warnings(&self.probe, &skipped, self.sweep.bare)? {
             self.note(now(), &Note::Warning(text));
         }
         let end = now();
@@ -164,12 +172,8 @@ impl Rounds {
         Ok(())
     }
 
-    /// The items are complete up to `mark`, in samples that are complete up to `flushed`.
-    fn mark(&mut self, mark: Time, flushed: Time) -> bool {
-        let header = payload::header(kind::MARK, Pid(0), Tid(0), mark);
-        self.queue.send_payload(flushed, &payload::single(&header, &[]));
-        self.drained_bytes = 0;
-        self.queue.end_round(flushed)
+    fn sweep(&mut self, occasion: Occasion, cutoff: Time, now: Time) -> Result<()> {
+        self.sweep.run((&self.probe, &mut self.intake, &self.queue), occasion, cutoff, now)
     }
 
     /// Leaves out new carriers of the output, and sends the mappings of processes that have come in.
@@ -190,17 +194,25 @@ impl Rounds {
         })
     }
 
-    fn census(&mut self, time: Time) -> Result<()> {
-        let mut processes = FxHashSet::default();
-        self.probe.for_each_thread(|_, thread| {
-            let (pid, tid) = (Pid(thread.pid), Tid(thread.tid));
+    fn mark(&mut self, mark: Time, flushed: Time) -> bool {
+        self.intake.bytes = 0;
+        self.queue.mark(mark, flushed)
+    }
+
+    /// Announces the threads, and their mappings, at `time`. Returns by when they had been listed.
+    fn census(&mut self, time: Time) -> Result<Time> {
+        let (mut threads, mut processes) = (Vec::new(), FxHashSet::default());
+        self.intake.needs_census = false;
+        self.probe.for_each_thread(|_, thread| threads.push((Pid(thread.pid), Tid(thread.tid))))?;
+        let listed = now();
+        for (step, &(pid, tid)) in threads.iter().enumerate() {
             snapshot::thread(&self.queue, pid, tid, time);
             if self.with_mappings && processes.insert(pid) {
                 self.queue.send(snapshot::mappings(pid, tid, time));
             }
-        })?;
-        self.note(time, &Note::Census);
-        (self.needs_census, self.last_census) = (false, time);
-        Ok(())
+            self.intake.keep_up(step, &self.queue);
+        }
+        self.next_census = Time(now().0 + Pace::census_interval(threads.len()).as_nanos() as u64);
+        Ok(listed)
     }
 }

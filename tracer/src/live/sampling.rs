@@ -36,7 +36,7 @@ pub fn attach(rounds: &mut Rounds, targets: &[Tasks], follow: bool) -> Result<()
     for _ in 0..ATTEMPTS {
         rounds.events.detach();
         let threads = threads_of(targets);
-        rounds.events.attach(&threads, follow, &rounds.rings)?;
+        rounds.events.attach(&threads, follow, &rounds.intake.rings)?;
         if threads_of(targets).iter().all(|thread| threads.binary_search(thread).is_ok()) {
             return Ok(());
         }
@@ -78,7 +78,7 @@ pub fn launch(mut rounds: Rounds, command: Option<Command>) -> Result<(Rounds, O
     }
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().name("parent".into()).spawn(move || {
-        let opened = rounds.events.expect_command(&rounds.rings);
+        let opened = rounds.events.expect_command(&rounds.intake.rings);
         let child = opened.and_then(|()| spawn(&rounds.probe, command));
         // The receiver waits for this.
         let _ = sender.send(child.map(|child| (rounds, Some(child))));

@@ -8,12 +8,13 @@ use std::io::IoSliceMut;
 
 use anyhow::Result;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use tracer_ebpf::item::{Call, kind};
 use tracer_ebpf::piece;
 use tracer_ebpf::state::{Thread, phase};
 use zerocopy::IntoBytes;
 
+use super::intake::Intake;
 use super::queue::Sender;
 use super::stuck;
 use crate::capture::{Abi, AddressSpace, Memory, Outcome, Phase, push_piece, run_plan};
@@ -27,6 +28,8 @@ use crate::syscall::{self, Set};
 pub enum Occasion {
     /// For the first half of their lines.
     Entry,
+    /// Likewise: the trace is beginning.
+    Attach,
     /// Likewise, and again if they have been reported before: the trace is ending.
     Unfinished,
     /// They have lasted long, and get their stacks.
@@ -35,28 +38,64 @@ pub enum Occasion {
     End,
 }
 
+/// What one sweep may send. Further calls wait for the next, or if there is none go without their
+/// memory and their user stacks.
+const BUDGET: usize = 64 << 20;
+
 pub struct Sweep {
     selected: Set,
     /// The entry time of each call that has been reported and was still in progress last time.
     reported: FxHashMap<TaskKey, u64>,
+    /// How many threads there were last time.
+    pub threads: usize,
+    /// How many calls have gone without their memory.
+    pub bare: u64,
 }
 
 impl Sweep {
     pub fn new(selected: Set) -> Self {
-        Self { selected, reported: FxHashMap::default() }
+        Self { selected, reported: FxHashMap::default(), threads: 0, bare: 0 }
     }
 
     /// Reports, at `now`, the calls that were entered by `cutoff`.
     pub fn run(
         &mut self,
-        probe: &Probe,
-        queue: &Sender,
+        (probe, intake, queue): (&Probe, &mut Intake, &Sender),
         occasion: Occasion,
         cutoff: Time,
         now: Time,
     ) -> Result<()> {
-        let earlier = std::mem::take(&mut self.reported);
+        let mut sent = 0;
+        for (step, (task, entered)) in self.find(probe, occasion, cutoff)?.into_iter().enumerate() {
+            let is_bare = sent >= BUDGET;
+            if is_bare && matches!(occasion, Occasion::Entry | Occasion::Stuck) {
+                break;
+            }
+            if let Some(thread) = probe.thread(task).filter(|it| it.call.entered == entered)
+                && let Some(payloads) = capture(probe, (task, &thread), is_bare, occasion, now)
+            {
+                payloads.iter().for_each(|payload| queue.send_payload(now, payload));
+                sent += payloads.iter().map(Vec::len).sum::<usize>();
+                self.bare += u64::from(is_bare);
+                self.reported.insert(task, entered);
+            }
+            intake.keep_up(step, queue);
+        }
+        Ok(())
+    }
+
+    /// The calls to report, with their entry times.
+    fn find(
+        &mut self,
+        probe: &Probe,
+        occasion: Occasion,
+        cutoff: Time,
+    ) -> Result<Vec<(TaskKey, u64)>> {
+        let room = FxHashMap::with_capacity_and_hasher(self.reported.len(), FxBuildHasher);
+        let (earlier, mut due) = (std::mem::replace(&mut self.reported, room), Vec::new());
+        self.threads = 0;
         probe.for_each_thread(|task, thread| {
+            self.threads += 1;
             let call = &thread.call;
             let Some(abi) = Abi::from_wire(call.abi as u8) else { return };
             let is_own = thread.flags & Thread::LAUNCHING != 0;
@@ -73,11 +112,11 @@ impl Sweep {
                 && matches!(occasion, Occasion::Entry | Occasion::Stuck)
             {
                 self.reported.insert(task, call.entered);
-            } else if let Some(payloads) = capture(probe, (task, thread), abi, occasion, now) {
-                payloads.iter().for_each(|payload| queue.send_payload(now, payload));
-                self.reported.insert(task, call.entered);
+            } else {
+                due.push((task, call.entered));
             }
-        })
+        })?;
+        Ok(due)
     }
 }
 
@@ -85,12 +124,14 @@ impl Sweep {
 fn capture(
     probe: &Probe,
     (task, thread): (TaskKey, &Thread),
-    abi: Abi,
+    is_bare: bool,
     occasion: Occasion,
     now: Time,
 ) -> Option<Vec<Vec<u8>>> {
     let (state, plans) = (&thread.call, probe.plans());
-    let space = Blocked { probe, task, tid: Tid(thread.tid), conversations: RefCell::default() };
+    let abi = Abi::from_wire(state.abi as u8)?;
+    let space =
+        Blocked { probe, task, tid: Tid(thread.tid), is_bare, conversations: RefCell::default() };
     let call = (state.args, Outcome::Pending);
     let mut tail = state.args.as_bytes().to_vec();
     tail.extend(thread.stash.get(..state.stash_len as usize)?);
@@ -129,7 +170,7 @@ fn capture(
     let mut header = payload::header(kind::CALL_PENDING, Pid(thread.pid), Tid(thread.tid), now);
     header.flags = state.flags
         | match occasion {
-            Occasion::Entry => 0,
+            Occasion::Entry | Occasion::Attach => 0,
             Occasion::Unfinished => call_flag::AT_END,
             Occasion::Stuck => Call::STUCK,
             Occasion::End => Call::STUCK | call_flag::AT_END,
@@ -144,12 +185,17 @@ struct Blocked<'a> {
     probe: &'a Probe,
     task: TaskKey,
     tid: Tid,
+    /// No memory is to be read.
+    is_bare: bool,
     /// The pieces that came with the descriptions.
     conversations: RefCell<Vec<u8>>,
 }
 
 impl AddressSpace for Blocked<'_> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        if self.is_bare {
+            return 0;
+        }
         let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
         let thread = nix::unistd::Pid::from_raw(self.tid.0 as i32);
         process_vm_readv(thread, &mut [IoSliceMut::new(buffer)], &[remote]).unwrap_or(0)

@@ -1,16 +1,17 @@
 //! The live loop: sleeps until a ring fills, a round is due or a signal comes, until the trace ends.
 
-use std::future::poll_fn;
+use std::future::pending;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::Child;
-use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustc_hash::FxHashMap;
 use tokio::io::unix::AsyncFd;
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, sleep_until};
 
 use super::now;
 use super::rounds::Rounds;
@@ -19,8 +20,6 @@ use crate::probe::Probe;
 use crate::sys::process::is_ignored;
 use crate::sys::readiness::watch;
 
-/// A blocked call is on the screen at most this long after it began, plus the time to print it.
-const ROUND_INTERVAL: Duration = Duration::from_millis(40);
 /// After Ctrl-C, how long the command has to die in the trace.
 const GRACE: Duration = Duration::from_millis(500);
 /// A signal that reaches the tracer and the command this close together was sent to both.
@@ -89,16 +88,17 @@ pub fn until_over(
 ) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let rings = (0..rounds.probe.cpu_count()).map(|cpu| watch(rounds.rings.ring_fd(cpu)));
-        let rings = rings.collect::<Result<Vec<_>, _>>()?;
-        let signal = [watch(signals.0.as_fd())?];
+        let (mut rings, signal) = (Watchers::default(), watch(signals.0.as_fd())?);
+        rounds.cpus.reopened = rounds.intake.rings.cpus().collect();
         let mut deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
-        let mut ticks = interval(ROUND_INTERVAL);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut next_round = Instant::now();
         loop {
+            for cpu in rounds.cpus.reopened.drain(..) {
+                rings.watch(cpu, watch(rounds.intake.rings.ring_fd(cpu))?);
+            }
             let wants_round = tokio::select! {
                 () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => break,
-                () = any_readable(&signal) => {
+                () = readable(&signal) => {
                     if signals.take(&rounds.probe, command)? {
                         let grace = Instant::now() + command.map_or(Duration::ZERO, |_| GRACE);
                         deadline = Some(deadline.map_or(grace, |deadline| deadline.min(grace)));
@@ -108,30 +108,59 @@ pub fn until_over(
                     }
                     false
                 }
-                _ = ticks.tick() => true,
-                () = any_readable(&rings), if !rounds.queue.is_full() => {
-                    rounds.drain();
+                () = sleep_until(next_round) => true,
+                cpu = rings.next(), if !rounds.queue.is_full() => {
+                    rounds.intake.drain(cpu, &rounds.queue);
                     rounds.is_due()
                 }
             };
-            if wants_round && !(rounds.has_targets() && (rounds.queue.is_full() || rounds.run()?)) {
-                break;
+            if wants_round {
+                if !rounds.has_targets() || (rounds.queue.takes_a_round() && !rounds.run()?) {
+                    break;
+                }
+                next_round = Instant::now() + rounds.interval();
             }
         }
         Ok(())
     })
 }
 
-async fn any_readable(descriptors: &[AsyncFd<OwnedFd>]) {
-    poll_fn(|context| {
-        let mut poll = Poll::Pending;
-        for descriptor in descriptors {
-            if let Poll::Ready(Ok(mut guard)) = descriptor.poll_read_ready(context) {
-                guard.clear_ready();
-                poll = Poll::Ready(());
+/// A task for each ring, so that one that wakes the reader costs the same however many there are.
+#[derive(Default)]
+struct Watchers {
+    tasks: JoinSet<(u32, AsyncFd<OwnedFd>)>,
+    by_cpu: FxHashMap<u32, AbortHandle>,
+}
+
+impl Watchers {
+    /// In place of the CPU's earlier event.
+    fn watch(&mut self, cpu: u32, event: AsyncFd<OwnedFd>) {
+        let task = self.tasks.spawn(async move {
+            readable(&event).await;
+            (cpu, event)
+        });
+        self.by_cpu.insert(cpu, task).inspect(AbortHandle::abort);
+    }
+
+    /// The next CPU whose ring wants draining.
+    async fn next(&mut self) -> u32 {
+        loop {
+            match self.tasks.join_next_with_id().await {
+                Some(Ok((task, (cpu, event)))) if self.by_cpu[&cpu].id() == task => {
+                    self.watch(cpu, event);
+                    return cpu;
+                }
+                Some(_) => {}
+                None => pending().await,
             }
         }
-        poll
-    })
-    .await;
+    }
+}
+
+/// Never, once the descriptor has hung up, as newer kernels have the events of an offline CPU do.
+async fn readable(descriptor: &AsyncFd<OwnedFd>) {
+    match descriptor.readable().await {
+        Ok(mut guard) if !guard.ready().is_read_closed() => guard.clear_ready(),
+        _ => pending().await,
+    }
 }

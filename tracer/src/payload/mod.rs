@@ -31,6 +31,9 @@ pub mod call_flag {
     pub const NO_ARGS: u32 = 1 << 30;
 }
 
+/// A flag of a total that only user space sets: its process has ended, and has no further totals.
+pub const LAST_TOTAL: u32 = 1 << 31;
+
 /// The most that an item made in user space can carry after its fixed fields.
 pub const MAX_TAIL: usize = 60 << 10;
 

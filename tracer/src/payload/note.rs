@@ -12,8 +12,14 @@ use crate::ids::{Pid, Tid, Time};
 pub enum Note {
     /// The trace starts at the item's time.
     Begin(Box<Run>),
-    /// Every thread that is traced has been announced again at the item's time, after a loss.
+    /// Every thread that is traced has been announced again at the item's time, at the start.
+    /// Older recordings also have it after a loss.
     Census,
+    /// After a loss, all threads have been announced again at `since`, but for those that had ended
+    /// by the item's time.
+    Recount {
+        since: u64,
+    },
     /// A thread has ended, and its status is not known.
     Gone {
         tid: u32,

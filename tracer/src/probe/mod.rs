@@ -2,23 +2,26 @@
 
 mod btf;
 mod clocks;
+mod cpus;
 mod preflight;
 mod programs;
 mod tables;
 
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Array, CgroupArray, HashMap, MapData};
+use clocks::Clocks;
+pub use cpus::Flushed;
 use programs::Programs;
-use tracer_ebpf::state::{Description, MAX_EXCLUDED, Shared, Thread, flushed};
+use tracer_ebpf::state::{Description, MAX_EXCLUDED, Shared, Thread};
 use tracer_ebpf::why::{Inspection, Total, TotalKey};
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::ids::{Pid, Tid};
-use crate::perf::{Attr, Rings, Streams};
+use crate::perf::{Rings, Streams};
 use crate::selection::Selection;
 pub use crate::sys::bpf::Tasks;
 use crate::sys::bpf::{self, Plain};
@@ -61,7 +64,8 @@ pub struct TaskKey(u64);
 
 pub struct Probe {
     programs: Programs,
-    cpus: Vec<u32>,
+    possible_cpus: u32,
+    stack_streams: usize,
     plans: Plans,
     threads: HashMap<MapData, Plain<u64>, Plain<Thread>>,
     shared: Array<MapData, Plain<Shared>>,
@@ -69,7 +73,7 @@ pub struct Probe {
     cgroup: CgroupArray<MapData>,
     description: Array<MapData, Description>,
     totals: HashMap<MapData, Plain<TotalKey>, Plain<Total>>,
-    clocks: Vec<OwnedFd>,
+    clocks: Option<Clocks>,
 }
 
 impl Probe {
@@ -98,6 +102,7 @@ impl Probe {
         let others = wanted([
             ("introduce", true),
             ("flush", true),
+            ("survey", true),
             ("describe", config.capture.descriptors != DescriptorCapture::None),
             ("keep_targets", true),
             ("enrol", attaches),
@@ -105,34 +110,33 @@ impl Probe {
             ("profile", threshold.is_some()),
         ]);
         let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
-        let (rings, plans) =
+        let ((rings, streams), plans) =
             programs.load(&[&[exit, enter], &hooks[..], &others].concat(), || {
-                let rings = Rings::open(&cpus, config.ring_bytes, &attrs(config))?;
+                let rings = cpus::open_rings(config, &cpus)?;
                 Ok((rings, Plans::compile(&tables::ABIS, &config.selection.calls, &config.capture)))
             })?;
-        let streams = connect_rings(config, &cpus, &rings, &programs)?;
         programs.take_map::<Array<_, _>>("TABLES")?.set(
             0,
             Plain(*tables::tables(config, &plans)?),
             0,
         )?;
         hooks.into_iter().try_for_each(|name| programs.attach(name))?;
-        let clocks =
-            threshold.map(|threshold| clocks::start(&cpus, threshold, programs.fd("profile")?));
-        let clocks = clocks.transpose()?.unwrap_or_default();
+        let possible = aya::util::nr_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         programs.run("introduce", &[0], None)?;
-        let probe = Self {
+        let mut probe = Self {
             threads: programs.take_map("THREADS")?,
             shared: programs.take_map("SHARED")?,
             excluded: programs.take_map("EXCLUDED")?,
             cgroup: programs.take_map("CGROUP")?,
             description: programs.take_map("DESCRIPTION")?,
             totals: programs.take_map("TOTALS")?,
-            clocks,
+            clocks: threshold.map(Clocks::new),
             programs,
-            cpus,
+            possible_cpus: possible as u32,
+            stack_streams: tables::stack_sizes(config).len(),
             plans,
         };
+        rings.cpus().try_for_each(|cpu| probe.connect(&rings, cpu))?;
         Ok((probe, rings, streams))
     }
 
@@ -168,27 +172,9 @@ impl Probe {
         }
     }
 
-    /// Has each CPU send the calls that wait in its batches. Returns whether every loss so far has
-    /// been reported; if not, the rings must be drained first.
-    pub fn flush(&mut self) -> Result<bool> {
-        self.programs.flush_log();
-        let mut is_complete = true;
-        for &cpu in &self.cpus {
-            let result = loop {
-                match self.programs.run("flush", &[], Some(cpu)) {
-                    Ok(flushed::BUSY) => std::thread::yield_now(),
-                    Err(error) if is_offline(&error) => break flushed::DONE,
-                    result => break result.context("cannot flush a CPU's calls")?,
-                }
-            };
-            is_complete &= result == flushed::DONE;
-        }
-        Ok(is_complete)
-    }
-
     /// Stops tracing. Returns the programs that the kernel ever skipped, and how often.
     pub fn detach(&mut self) -> Result<Vec<(&'static str, u64)>> {
-        self.clocks.clear();
+        self.clocks = None;
         self.programs.detach()
     }
 
@@ -207,6 +193,10 @@ impl Probe {
 
     pub fn for_each_total(&self, visit: impl FnMut(&TotalKey, &Total)) -> Result<()> {
         Ok(bpf::for_each_entry(&self.totals, visit)?)
+    }
+
+    pub fn remove_total(&mut self, key: TotalKey) -> Result<()> {
+        Ok(self.totals.remove(&Plain(key))?)
     }
 
     /// Where a traced thread is. It is neither stopped nor woken.
@@ -236,49 +226,9 @@ impl Probe {
     pub fn sample_filter(&self) -> Result<BorrowedFd<'_>> {
         self.programs.fd("keep_targets")
     }
-
-    pub fn cpus(&self) -> &[u32] {
-        &self.cpus
-    }
-
-    pub fn cpu_count(&self) -> usize {
-        self.cpus.len()
-    }
 }
 
 /// Only the programs that the flags need are loaded.
 fn wanted<const N: usize>(programs: [(&'static str, bool); N]) -> Vec<&'static str> {
     programs.into_iter().filter_map(|(name, is_needed)| is_needed.then_some(name)).collect()
-}
-
-fn is_offline(error: &anyhow::Error) -> bool {
-    let cause = error.root_cause().downcast_ref::<std::io::Error>();
-    cause.and_then(std::io::Error::raw_os_error) == Some(libc::ENXIO)
-}
-
-/// The lean stream, a stack stream for each size and the side-band: all share one ring a CPU.
-fn attrs(config: &Config) -> Vec<Attr> {
-    let stacks = tables::stack_sizes(config).iter().map(|&size| Attr::bpf_output(Some(size)));
-    let outputs = std::iter::once(Attr::bpf_output(None)).chain(stacks);
-    outputs.chain([Attr::side_band(config.mappings)]).collect()
-}
-
-fn connect_rings(
-    config: &Config,
-    cpus: &[u32],
-    rings: &Rings,
-    programs: &Programs,
-) -> Result<Streams> {
-    let stack_arrays =
-        (0..tables::stack_sizes(config).len()).map(|index| format!("STACKS_{index}"));
-    for (attr_index, array) in std::iter::once("LEAN".to_owned()).chain(stack_arrays).enumerate() {
-        for (cpu_index, &cpu) in cpus.iter().enumerate() {
-            programs.set_perf_event(&array, cpu, rings.fd(attr_index, cpu_index))?;
-        }
-    }
-    let mut streams = Streams::default();
-    for (attr_index, attr) in attrs(config).into_iter().enumerate() {
-        streams.add(attr, rings.ids(attr_index));
-    }
-    Ok(streams)
 }

@@ -68,6 +68,16 @@ pub fn lost(event: BorrowedFd<'_>) -> io::Result<u64> {
     Ok(value_and_lost[1])
 }
 
+/// Whether an event that is never disabled, and whose read format is `PERF_FORMAT_TOTAL_TIME_ENABLED`
+/// alone, is still on its CPU. Its clock stops for good when that goes offline.
+pub fn is_running(event: BorrowedFd<'_>) -> bool {
+    let time_enabled = || {
+        let mut value_and_time = [0u64; 2];
+        rustix::io::read(event, value_and_time.as_mut_bytes()).map_or(0, |_| value_and_time[1])
+    };
+    time_enabled() < time_enabled()
+}
+
 fn check(result: i32) -> io::Result<i32> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

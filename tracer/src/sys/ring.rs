@@ -114,6 +114,44 @@ impl Ring {
     }
 }
 
+/// Plays the kernel, through a second mapping of a ring's memory.
+#[cfg(test)]
+pub struct Kernel(Ring);
+
+#[cfg(test)]
+impl Kernel {
+    /// An empty ring whose head is at `start`.
+    pub fn fabricate(size: usize, start: u64) -> (Self, Ring) {
+        use std::os::fd::AsFd;
+        let file = tempfile::tempfile().unwrap();
+        file.set_len((page_size() + size) as u64).unwrap();
+        let [kernel, ring] = [(); 2].map(|()| Ring::map(file.as_fd(), size).unwrap());
+        ring.position(HEAD).store(start, Ordering::Relaxed);
+        ring.position(TAIL).store(start, Ordering::Relaxed);
+        (Self(kernel), ring)
+    }
+
+    pub fn write(&self, record: &[u8]) -> bool {
+        let Self(ring) = self;
+        let head = ring.position(HEAD).load(Ordering::Relaxed);
+        let used = head.wrapping_sub(ring.position(TAIL).load(Ordering::Acquire));
+        if used as usize + record.len() >= ring.size {
+            return false;
+        }
+        let start = head as usize % ring.size;
+        let (before_wrap, rest) = record.split_at(record.len().min(ring.size - start));
+        for (offset, part) in [(start, before_wrap), (0, rest)] {
+            // SAFETY: the part lies in the data area, and past the head, where nobody reads.
+            unsafe {
+                let to = ring.memory.as_mut_ptr().add(page_size() + offset);
+                to.copy_from_nonoverlapping(part.as_ptr(), part.len());
+            }
+        }
+        ring.position(HEAD).store(head.wrapping_add(record.len() as u64), Ordering::Release);
+        true
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::thread;
@@ -122,35 +160,8 @@ mod tests {
 
     const SIZE: usize = 16 << 10;
 
-    /// Plays the kernel, through a second mapping of the same memory.
-    struct Kernel(Ring);
-
-    impl Kernel {
-        fn write(&self, record: &[u8]) -> bool {
-            let Self(ring) = self;
-            let head = ring.position(HEAD).load(Ordering::Relaxed);
-            let used = head.wrapping_sub(ring.position(TAIL).load(Ordering::Acquire));
-            if used as usize + record.len() >= SIZE {
-                return false;
-            }
-            for (index, &byte) in record.iter().enumerate() {
-                let offset = page_size() + (head as usize).wrapping_add(index) % SIZE;
-                // SAFETY: the offset is in the data area, and past the head, where nobody reads.
-                unsafe { ring.memory.as_mut_ptr().add(offset).write(byte) };
-            }
-            ring.position(HEAD).store(head.wrapping_add(record.len() as u64), Ordering::Release);
-            true
-        }
-    }
-
     fn fabricate(start: u64) -> (Kernel, Ring) {
-        use std::os::fd::AsFd;
-        let file = tempfile::tempfile().unwrap();
-        file.set_len((page_size() + SIZE) as u64).unwrap();
-        let [kernel, ring] = [(); 2].map(|()| Ring::map(file.as_fd(), SIZE).unwrap());
-        ring.position(HEAD).store(start, Ordering::Relaxed);
-        ring.position(TAIL).store(start, Ordering::Relaxed);
-        (Kernel(kernel), ring)
+        Kernel::fabricate(SIZE, start)
     }
 
     #[test]

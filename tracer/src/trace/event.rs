@@ -33,6 +33,8 @@ pub enum Event<'a> {
     ShortGap(&'a Gap),
     /// All of a process's spans of one kind that were under the threshold.
     ShortTotal(Total),
+    /// The process has ended, and all its [`Event::ShortTotal`]s have been given.
+    Settled(Pid),
     /// Selected calls that were added up in the kernel, in place of being given one by one.
     Total(Total),
     /// A thread that is not the leader has taken over the process by an exec.

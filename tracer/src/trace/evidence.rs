@@ -75,6 +75,10 @@ impl Evidence {
         self.threads.remove(&tid);
     }
 
+    pub fn retain(&mut self, is_traced: impl Fn(Tid) -> bool) {
+        self.threads.retain(|&tid, _| is_traced(tid));
+    }
+
     pub fn hot(&mut self, item: &wire::Hot, user: Option<Rc<Stack>>, unwinder: &mut Unwinder) {
         let hot = Hot { kernel: kernel_stack(unwinder, &item.frames), user };
         self.span(Tid(item.header.tid), Time(item.since)).hot.add(hot.shape(), 1, hot);

@@ -11,7 +11,7 @@ use super::evidence::Evidence;
 use super::tracker::Tracker;
 use super::{Gap, Observer, Retry, Total, Why};
 use crate::ids::{Pid, Time};
-use crate::payload::{Item, Note, Other};
+use crate::payload::{Item, LAST_TOTAL, Note, Other};
 use crate::stack::{Machine, Registers, Snapshot, Stack};
 
 pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Option<Why> {
@@ -81,6 +81,9 @@ impl Tracker {
                     // They are of all files, and their samples only of those asked for.
                     if self.paths.is_empty() {
                         to.observe(&Event::ShortTotal(Total { key, sums }))?;
+                    }
+                    if item.has(LAST_TOTAL) {
+                        to.observe(&Event::Settled(Pid(key.pid)))?;
                     }
                 } else {
                     self.totals.calls = self.totals.calls.saturating_add(sums.calls);

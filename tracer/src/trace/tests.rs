@@ -1,8 +1,9 @@
 use tracer_ebpf::item::{self, kind};
 
-use super::script::{Script, Step, header};
+use super::script::{MS, Script, Step, header};
 use super::{Event, Options};
 use crate::capture::Phase;
+use crate::payload::Note;
 
 /// `>n` and `<n` are the entry and the end of a call of thread `n`.
 fn story(script: &Script) -> String {
@@ -71,4 +72,22 @@ fn a_part_joins_its_own_call_even_if_it_comes_later_and_never_another() {
         }
     });
     assert_eq!(found, [true, false]);
+}
+
+#[test]
+fn after_a_loss_only_a_thread_that_is_neither_listed_nor_seen_to_exit_vanishes() {
+    let mut script = Script::with_threads(&[100, 101, 102]);
+    let header_again = item::Header { flags: item::Start::AGAIN, ..header(kind::START, 100, 5) };
+    script.item(&item::Start { header: header_again, ..Default::default() }, &[]);
+    script.item(&item::Exit { header: header(kind::EXIT, 101, 6), ..Default::default() }, &[]);
+    script.note(0, 7, &Note::Recount { since: 5 * MS });
+    let name = |thread: super::Thread| thread.comm.as_bytes().escape_ascii().to_string();
+    let mut fates = Vec::new();
+    script.play(Options::default(), |event| match *event {
+        Event::Exit(exit) => fates.push(format!("{} exited", name(exit.thread))),
+        Event::Vanished(thread) => fates.push(format!("{} vanished", name(thread))),
+        Event::Detached(thread) => fates.push(format!("{} is left", name(thread))),
+        _ => {}
+    });
+    assert_eq!(fates, ["t101 exited", "t102 vanished", "t100 is left"]);
 }

@@ -131,7 +131,10 @@ impl Tracker {
             kind::START if let Some((start, _)) = item.parse() => self.start(item, &start, to)?,
             kind::EXEC if let Some((exec, _)) = item.parse::<item::Exec>() => {
                 let old = Tid(exec.old_tid);
+                // Its new mappings go when it does, also if nothing else is seen of it.
+                self.threads.get(pid, tid);
                 if old != tid {
+                    self.evidence.forget(old);
                     let thread = self.threads.renumber(pid, old);
                     to.observe(&Event::Renumbered { old, thread })?;
                 }
@@ -228,6 +231,7 @@ impl Tracker {
                 to.observe(&Event::Attached)
             }
             Note::Census => self.lose_threads(time, to),
+            Note::Recount { since } => self.lose_threads(Time(*since), to),
             Note::Gone { tid } => {
                 self.threads.find(Tid(*tid)).map_or(Ok(()), |it| self.lose(it, to))
             }
@@ -236,7 +240,9 @@ impl Tracker {
 
     /// Gives up on the threads that have not been announced since `time`.
     pub fn lose_threads(&mut self, time: Time, to: &mut impl Observer) -> Result<()> {
-        self.threads.announced_before(time).into_iter().try_for_each(|thread| self.lose(thread, to))
+        self.threads.announced_before(time).into_iter().try_for_each(|it| self.lose(it, to))?;
+        self.evidence.retain(|tid| self.threads.find(tid).is_some());
+        Ok(())
     }
 
     fn lose(&mut self, thread: Thread, to: &mut impl Observer) -> Result<()> {
@@ -265,7 +271,11 @@ impl Tracker {
         }
         let is_new = self.threads.find(tid).is_none();
         let state = self.threads.get(pid, tid);
-        (state.announced, state.thread.comm) = (item.time(), Comm::new(&start.comm));
+        state.announced = item.time();
+        // One that has ended since it was listed has no name in `/proc`.
+        if start.comm[0] != 0 || !item.has(item::Start::AGAIN) {
+            state.thread.comm = Comm::new(&start.comm);
+        }
         if is_new { to.observe(&Event::Started(state.thread, origin)) } else { Ok(()) }
     }
 

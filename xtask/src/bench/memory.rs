@@ -57,14 +57,14 @@ fn flood(trial: &Trial) -> Result<Outcome> {
 
 /// In bytes.
 #[derive(Default)]
-struct Peak {
+pub struct Peak {
     total: u64,
     resident: u64,
 }
 
 impl Peak {
     /// Does nothing once the process has ended.
-    fn look(&mut self, id: u32) -> Option<()> {
+    pub fn look(&mut self, id: u32) -> Option<()> {
         let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
         let most = field(&status, "VmHWM:")? * 1024;
         // A new high counts though it has passed, and an old one is not added to later rings.
@@ -74,15 +74,19 @@ impl Peak {
         Some(())
     }
 
+    pub fn megabytes(&self) -> f64 {
+        self.total as f64 / 1e6
+    }
+
     fn until_the_end(mut self, tool: Process) -> Result<Outcome> {
         let id = tool.id();
         tool.finish_watching(|| _ = self.look(id))?;
         ensure!(self.total > 0, "its memory could not be read");
-        Ok(Outcome::Figure(self.total as f64 / 1e6))
+        Ok(Outcome::Figure(self.megabytes()))
     }
 }
 
-fn bytes_in_kernel(id: u32) -> Result<u64> {
+pub fn bytes_in_kernel(id: u32) -> Result<u64> {
     // Some kernels count a ring's pages as resident, and some do not.
     let mappings = fs::read_to_string(format!("/proc/{id}/smaps"))?;
     let rings: u64 = (mappings.split("[perf_event]").skip(1))
@@ -98,6 +102,6 @@ fn bytes_in_kernel(id: u32) -> Result<u64> {
 }
 
 /// The number on the first line that starts with `name`.
-fn field(text: &str, name: &str) -> Option<u64> {
+pub fn field(text: &str, name: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }

@@ -6,16 +6,18 @@
 
 mod bystander;
 mod calls;
+pub mod crowd;
 pub mod load;
-mod memory;
+pub mod memory;
 mod redis;
 mod replay;
 mod report;
+mod scale;
 mod scenario;
 mod stacks;
 mod startup;
-mod tools;
-mod trial;
+pub mod tools;
+pub mod trial;
 mod volume;
 
 use std::{
@@ -49,10 +51,14 @@ const SCENARIOS: &[Scenario] = &[
     redis::PRINT,
 ];
 
+fn scenarios() -> impl Iterator<Item = &'static Scenario> {
+    SCENARIOS.iter().chain(scale::SCENARIOS)
+}
+
 #[derive(clap::Args)]
 pub struct Options {
     /// All of them, if none is named
-    #[arg(value_parser = PossibleValuesParser::new(SCENARIOS.iter().map(|s| s.name)))]
+    #[arg(value_parser = PossibleValuesParser::new(scenarios().map(|s| s.name)))]
     scenarios: Vec<String>,
     /// How often each contender runs
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
@@ -98,7 +104,7 @@ fn measure(sh: &Shell, options: &Options, tracer: &Path) -> Result<()> {
         options.scenarios.is_empty() || options.scenarios.iter().any(|name| name == scenario.name)
     };
     let mut failures = 0;
-    for scenario in SCENARIOS.iter().filter(chosen) {
+    for scenario in scenarios().filter(chosen) {
         let contenders = scenario.contenders;
         let mut outcomes = vec![Vec::new(); contenders.len()];
         for round in 0..options.rounds as usize {

@@ -94,6 +94,11 @@ impl Process {
         self.child.id()
     }
 
+    /// The file with what it has printed.
+    pub fn log(&self) -> &Path {
+        &self.log
+    }
+
     /// Checks `condition` until it holds. The process must not end first.
     pub fn wait_until(&mut self, condition: impl FnMut() -> Result<bool>) -> Result<()> {
         ensure!(self.watch(condition)?, "ended too soon: {}", self.printed()?.trim());

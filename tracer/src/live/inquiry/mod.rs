@@ -4,11 +4,13 @@
 //! This runs a round or so after the event, on the thread that shows the trace. What has gone by then
 //! stays unknown.
 
+mod budget;
 mod locks;
 mod peers;
 
+use budget::Budget;
 use peers::Peers;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use tracer_ebpf::item::{self, kind};
 use tracer_ebpf::why::Wake;
 
@@ -21,12 +23,15 @@ use crate::perf::{Body, Comm, Mmap, Task, encode};
 use crate::syscall::{Conduct, conduct};
 
 /// The processes that are not traced and whose mappings are followed, because they woke a target.
+/// One more displaces the one that did so longest ago, which may have ended unseen.
 const MAX_WAKERS: usize = 1024;
 
 #[derive(Default)]
 pub struct Inquiry {
-    wakers: FxHashSet<Pid>,
+    /// With the time of their last wake-up.
+    wakers: FxHashMap<Pid, Time>,
     peers: Peers,
+    budget: Budget,
     /// Records to put in front of the one that is being looked at, and the time that they get.
     answers: Vec<u8>,
     time: Time,
@@ -38,9 +43,24 @@ impl Inquiry {
         match body {
             Body::Mmap(Mmap { pid, .. })
             | Body::Comm(Comm { pid, .. })
-            | Body::Exit(Task { pid, .. }) => self.wakers.contains(pid),
+            | Body::Exit(Task { pid, .. }) => self.is_waker(*pid),
             _ => false,
         }
+    }
+
+    pub fn is_waker(&self, pid: Pid) -> bool {
+        self.wakers.contains_key(&pid)
+    }
+
+    /// For the end of the trace.
+    pub fn warning(&self) -> Option<String> {
+        let skipped = self.budget.skipped;
+        (skipped != 0).then(|| {
+            format!(
+                "{skipped} waits have no peer or lock holder: looking for those may take only a \
+                 tenth of the time"
+            )
+        })
     }
 
     /// The records to put in front of this one.
@@ -57,7 +77,9 @@ impl Inquiry {
                     self.item(&item, sample.stack_user.is_some(), &is_traced);
                 }
             }
-            Body::Exit(task) if task.tid == task.pid.leader() && self.wakers.remove(&task.pid) => {
+            Body::Exit(task)
+                if task.tid == task.pid.leader() && self.wakers.remove(&task.pid).is_some() =>
+            {
                 self.note(task.pid, task.tid, time, &Note::WakerGone);
             }
             _ => {}
@@ -69,11 +91,8 @@ impl Inquiry {
         match item.header.kind {
             kind::WAKE if let Some((wake, _)) = item.parse::<Wake>() => {
                 let pid = Pid(wake.waker.pid);
-                if has_stack
-                    && !is_traced(pid)
-                    && self.wakers.len() < MAX_WAKERS
-                    && self.wakers.insert(pid)
-                {
+                if has_stack && !is_traced(pid) && self.wakers.insert(pid, self.time).is_none() {
+                    self.forget_oldest_waker();
                     self.answers.extend(snapshot::mappings(pid, Tid(wake.waker.tid), before(item)));
                 }
             }
@@ -81,6 +100,15 @@ impl Inquiry {
                 self.find_other_end(item);
             }
             _ => {}
+        }
+    }
+
+    fn forget_oldest_waker(&mut self) {
+        if self.wakers.len() > MAX_WAKERS
+            && let Some((&pid, _)) = self.wakers.iter().min_by_key(|(_, time)| **time)
+        {
+            self.wakers.remove(&pid);
+            self.note(pid, pid.leader(), self.time, &Note::WakerGone);
         }
     }
 
@@ -115,11 +143,10 @@ impl Inquiry {
         let note = if conduct(abi, number) == Conduct::Locks {
             // A lock that the call got has changed hands.
             let is_held = is_pending || raw.result < 0;
-            Note::LockHolder(other(
-                is_held.then(|| locks::holder(item.pid(), &awaited.file)).flatten()?,
-            ))
+            let search = || locks::holder(item.pid(), &awaited.file);
+            Note::LockHolder(other(is_held.then(|| self.budget.spend(search))???))
         } else {
-            Note::Peer(other(self.peers.find(item.pid(), &awaited)?))
+            Note::Peer(other(self.peers.find(item.pid(), &awaited, &mut self.budget)?))
         };
         self.note(item.pid(), item.tid(), before(item), &note);
         Some(())

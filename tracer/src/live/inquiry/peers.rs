@@ -1,5 +1,6 @@
 //! Finds the process at the other end of a pipe or a local socket, by its descriptors in `/proc`.
 
+use std::collections::hash_map::Entry;
 use std::fs;
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
@@ -9,15 +10,13 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 use tracer_ebpf::why::role;
 
+use super::budget::Budget;
 use crate::capture::Endpoints;
 use crate::decode::{Awaited, Direction};
 use crate::ids::Pid;
 
 /// An answer is trusted for this long.
 const LIFETIME: Duration = Duration::from_secs(5);
-/// Searching takes at most a part in this many of the time, beyond a first allowance.
-const DUTY: u32 = 10;
-const ALLOWANCE: Duration = Duration::from_millis(500);
 const TCP_LISTEN: &str = "0A";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,31 +29,24 @@ enum End {
 pub struct Peers {
     known: FxHashMap<(Pid, End), Option<Pid>>,
     known_since: Instant,
-    started: Instant,
-    spent: Duration,
 }
 
 impl Default for Peers {
     fn default() -> Self {
-        let now = Instant::now();
-        Self { known: FxHashMap::default(), known_since: now, started: now, spent: Duration::ZERO }
+        Self { known: FxHashMap::default(), known_since: Instant::now() }
     }
 }
 
 impl Peers {
-    pub fn find(&mut self, own: Pid, awaited: &Awaited<'_>) -> Option<Pid> {
+    pub fn find(&mut self, own: Pid, awaited: &Awaited<'_>, budget: &mut Budget) -> Option<Pid> {
         let end = other_end(awaited)?;
         if self.known_since.elapsed() > LIFETIME {
             (self.known, self.known_since) = (FxHashMap::default(), Instant::now());
         }
-        if !self.known.contains_key(&(own, end))
-            && self.spent < ALLOWANCE + self.started.elapsed() / DUTY
-        {
-            let began = Instant::now();
-            self.known.insert((own, end), search(own, end));
-            self.spent += began.elapsed();
+        match self.known.entry((own, end)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(budget.spend(|| search(own, end))?),
         }
-        *self.known.get(&(own, end))?
     }
 }
 

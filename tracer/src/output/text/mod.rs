@@ -139,6 +139,7 @@ impl Text {
             }
             Event::Started(..) => self.threads += 1,
             Event::Renumbered { old, thread } => {
+                self.folded.remove(&old);
                 if let Some(begun) = self.begun.remove(&old) {
                     self.begun.insert(thread.tid, Begun { open_line: None, ..begun });
                 }
@@ -167,6 +168,7 @@ impl Text {
             }
             Event::Exit(exit) => self.exit(&exit, sink)?,
             Event::Vanished(thread) => {
+                self.folded.remove(&thread.tid);
                 self.abandon(thread.tid, b" <unfinished ...>\n", sink)?;
                 self.threads = self.threads.saturating_sub(1);
             }

@@ -56,3 +56,14 @@ fn parse(attr: Attr, order: ByteOrder, bytes: Bytes) -> (Streams, Record) {
     let record = streams.records(bytes).next().unwrap().unwrap();
     (streams, record)
 }
+
+thread_local! {
+    static WORK: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
+/// Adds to this thread's count of rings looked at, and of items compared or moved by a sort.
+/// Returns the count.
+pub fn count_work(steps: usize) -> usize {
+    WORK.set(WORK.get() + steps);
+    WORK.get()
+}

@@ -1,0 +1,85 @@
+//! Whether tracer's own time and memory grow faster than the work: each at two sizes, ten times apart.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+
+use super::{
+    memory::Peak,
+    scenario::{Figure, Goal, Outcome, Scenario, TRACER},
+    tools,
+    trial::Trial,
+};
+
+const TENTH: &str = "tracer, a tenth of the work";
+
+struct Work {
+    flags: &'static str,
+    /// Takes the size as its last word.
+    command: &'static str,
+    size: u64,
+}
+
+const CALLS: Work = Work { flags: "", command: "./xtask load", size: 10_000_000 };
+const THREADS: Work = Work { flags: "-f", command: "./xtask crowd threads", size: 10_000 };
+const THREADS_WHY: Work = Work { flags: "--why", ..THREADS };
+const PROCESSES: Work =
+    Work { flags: "-f --stack-on every=20", command: "./xtask crowd processes", size: 5000 };
+const PROCESSES_WHY: Work = Work { flags: "--why", ..PROCESSES };
+
+/// The scenarios of time and of memory for one kind of work.
+macro_rules! pair {
+    ($name:literal, $work:ident, $what:literal) => {
+        [
+            pair!($name, "-time", $work, "Tracer's own CPU time", $what, "ms", 0),
+            pair!($name, "-memory", $work, "Peak memory, rings and maps included,", $what, "MB", 1),
+        ]
+    };
+    ($name:literal, $suffix:literal, $work:ident, $figure:literal, $what:literal, $unit:literal, $index:tt) => {
+        Scenario {
+            name: concat!("scale-", $name, $suffix),
+            description: concat!($figure, " for ", $what, "."),
+            figure: Figure::Measured($unit),
+            contenders: &[
+                (TRACER, |trial| Ok(measure(trial, &$work, 1)?.$index)),
+                (TENTH, |trial| Ok(measure(trial, &$work, 10)?.$index)),
+            ],
+            goals: &[Goal::AtMost(10.0, TENTH)],
+        }
+    };
+}
+
+pub const SCENARIOS: &[Scenario] = [
+    pair!("calls", CALLS, "10,000,000 calls, printed"),
+    pair!("threads", THREADS, "10,000 threads that take turns, under `-f`"),
+    pair!("threads-why", THREADS_WHY, "10,000 threads that take turns, under `--why`"),
+    pair!("processes", PROCESSES, "5,000 processes at once, with a stack on every 20th call"),
+    pair!("processes-why", PROCESSES_WHY, "5,000 processes at once, under `--why`"),
+]
+.as_flattened();
+
+/// The CPU time and the memory, for a `part` of the work.
+fn measure(trial: &Trial, work: &Work, part: u64) -> Result<(Outcome, Outcome)> {
+    let (Work { flags, command, .. }, size) = (work, trial.size(work.size / part));
+    let line = format!("./tracer {flags} -o /dev/null -- nice {command} {size}");
+    let tracer = trial.start(&tools::words(&line))?;
+    let (id, mut peak, mut milliseconds) = (tracer.id(), Peak::default(), 0.0);
+    let printed = tracer.finish_watching(|| {
+        peak.look(id);
+        milliseconds = cpu_milliseconds(id).unwrap_or(milliseconds);
+    })?;
+    ensure!(milliseconds > 0.0, "its CPU time could not be read");
+    let losses = printed.lines().filter_map(|line| line.strip_prefix("tracer: lost "));
+    let lost = losses.flat_map(|it| it.split(' ')).filter_map(|word| word.parse::<u64>().ok()).sum();
+    Ok((Outcome::unless_lost(milliseconds, lost), Outcome::unless_lost(peak.megabytes(), lost)))
+}
+
+/// Of all its threads, and not of its command.
+fn cpu_milliseconds(id: u32) -> Option<f64> {
+    /// Of `utime`, which `stime` follows, counted from after the name.
+    const USER_TIME_FIELD: usize = 11;
+    let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
+    let times = stat.rsplit_once(')')?.1.split_whitespace().skip(USER_TIME_FIELD).take(2);
+    let ticks = times.map(|time| time.parse::<u64>().ok()).sum::<Option<u64>>()?;
+    Some(ticks as f64 * 1000.0 / rustix::param::clock_ticks_per_second() as f64)
+}
