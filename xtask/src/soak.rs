@@ -120,10 +120,12 @@ fn trace_for(trial: &Trial, duration: Duration) -> Result<()> {
         let columns = [0, 1, 2].map(|column| quarters(&looks, column));
         let [own, kernel, descriptors] = columns.map(|[_, second, _, last]| last - second);
         is_flat &= own + kernel <= MAX_GROWTH_MB && descriptors <= 0.0;
-        let cell = |column: usize, digits| columns[column].map(|it| format!("{it:.digits$}")).join(", ");
+        let cell =
+            |column: usize, digits| columns[column].map(|it| format!("{it:.digits$}")).join(", ");
         println!("| `{flags}` | {} | {} | {} |", cell(0, 1), cell(1, 1), cell(2, 0));
         let printed = tracer.finish()?;
-        let said = printed.lines().filter(|it| it.starts_with("tracer: ") && !it.ends_with("tached"));
+        let said =
+            printed.lines().filter(|it| it.starts_with("tracer: ") && !it.ends_with("tached"));
         warnings.extend(said.map(|line| format!("`{flags}`: {line}")));
     }
     println!("\n{}", warnings.join("\n"));

@@ -70,7 +70,8 @@ fn measure(trial: &Trial, work: &Work, part: u64) -> Result<(Outcome, Outcome)> 
     })?;
     ensure!(milliseconds > 0.0, "its CPU time could not be read");
     let losses = printed.lines().filter_map(|line| line.strip_prefix("tracer: lost "));
-    let lost = losses.flat_map(|it| it.split(' ')).filter_map(|word| word.parse::<u64>().ok()).sum();
+    let lost =
+        losses.flat_map(|it| it.split(' ')).filter_map(|word| word.parse::<u64>().ok()).sum();
     Ok((Outcome::unless_lost(milliseconds, lost), Outcome::unless_lost(peak.megabytes(), lost)))
 }
 
