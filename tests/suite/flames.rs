@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use tempfile::NamedTempFile;
-use tracer_tests::{Process, Run, tracer};
+use tracer_tests::{Process, Run, Status, tracer};
 
 /// Brendan Gregg's, as Debian ships it.
 const FLAMEGRAPH: &str = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl";
@@ -80,4 +80,43 @@ fn a_recording_without_stacks_is_refused() {
     let replay = tracer("--replay").arg(recording.path()).arg("--folded").arg(folded.path());
     let refusal = replay.outcome().stderr;
     assert!(refusal.contains("lacks stacks: record with -k"), "{refusal}");
+}
+
+#[test]
+fn a_call_that_outlasts_the_trace_weighs_its_time_so_far() {
+    let target = Process::ready("ready then sleep 900000");
+    target.wait_until_blocked_in(libc::SYS_nanosleep);
+    let (_, lines) = fold(tracer("--for 300ms").pid(&target));
+    let [(frames, weight)] = &lines[..] else { panic!("{lines:?}") };
+    assert_eq!(frames, &["workload", "nanosleep"]);
+    assert!(*weight >= 250_000_000, "{weight}");
+}
+
+#[test]
+fn a_report_is_whole_though_another_output_fails() {
+    for (flags, status) in [("-o |true", 0), ("-o /dev/full", 1), ("--perfetto /dev/full", 1)] {
+        let file = NamedTempFile::new().unwrap();
+        let run = tracer(flags).on_stderr().arg("--folded").arg(file.path());
+        let trace = run.workload("getppid 2000 then sleep 200 then getppid 2000").outcome();
+        assert_eq!(trace.status, Status::Exited(status), "{trace}");
+        assert!(fs::read_to_string(&file).unwrap().contains("nanosleep"), "{trace}");
+    }
+}
+
+#[test]
+fn two_outputs_cannot_have_one_file() {
+    let directory = tempfile::TempDir::new().unwrap();
+    for flags in ["--folded x --html ./x", "--record x -o x"] {
+        let trace = tracer(flags).on_stderr().current_dir(&directory).workload("exit 0").outcome();
+        assert!(
+            trace.status == Status::Exited(2) && trace.stderr.contains("each other"),
+            "{trace}"
+        );
+    }
+}
+
+#[test]
+fn time_never_stands_in_for_samples_that_did_not_come() {
+    let (_, lines) = fold(tracer("--event page-faults/period=100000000/").workload("sleep 1"));
+    assert_eq!(lines, []);
 }

@@ -112,3 +112,10 @@ fn in_json_each_row_is_a_line() {
     assert!(rows.len() == 3 && trace.of_type("call").is_empty(), "{trace}");
     assert!(rows.iter().any(|row| row["name"] == "getppid" && row["calls"] == 30), "{trace}");
 }
+
+#[test]
+fn a_histograms_key_has_a_threads_name_as_it_is() {
+    let trace = tracer("--hist=thread --json").workload(r"named a\b").run();
+    let row = &trace.of_type("hist")[0];
+    assert_eq!(row["key"], format!(r"a\b (pid {})", row["pid"]), "{trace}");
+}

@@ -66,7 +66,7 @@ fn a_process_that_is_moved_into_the_cgroup_gets_named_stacks() {
     // By the time that it has a thread to show calls, it has found the cgroup empty.
     let threads = || fs::read_dir(format!("/proc/{}/task", tracing.pid())).unwrap().flatten();
     let is_show =
-        |it: fs::DirEntry| fs::read(it.path().join("comm")).is_ok_and(|it| it == b"show\n");
+        |it: fs::DirEntry| fs::read(it.path().join("comm")).is_ok_and(|it| it == b"tracer-show\n");
     tracing.wait_for("the trace to begin", || threads().any(is_show).then_some(()));
     let noise = Process::ready("noise");
     move_to(&group, &noise);

@@ -57,7 +57,6 @@ pub mod status {
     pub const FAILED: u32 = 1 << 1;
     /// It does not return.
     pub const UNFINISHED: u32 = 1 << 2;
-    pub const ANY: u32 = SUCCESSFUL | FAILED | UNFINISHED;
 }
 
 /// What to do for one syscall number.

@@ -26,7 +26,19 @@ impl fmt::Display for Nanos {
 
 /// Bytes from a traced process, with all that is not printable escaped.
 pub fn printable(bytes: &[u8]) -> String {
-    crate::stack::Name::new(bytes).to_string()
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            // `escape_debug` knows what is printable, and so catches bidirectional controls.
+            if matches!(c, '"' | '\'') || c.escape_debug().len() == 1 {
+                text.push(c);
+            } else {
+                text.extend(c.encode_utf8(&mut [0; 4]).as_bytes().escape_ascii().map(char::from));
+            }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
 }
 
 /// At most `chars` characters, and `...` if there were more.

@@ -22,11 +22,16 @@ impl Pid {
     }
 }
 
+/// At most 584 years.
+pub fn nanoseconds(duration: std::time::Duration) -> u64 {
+    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
+}
+
 impl Time {
     pub const MAX: Self = Self(u64::MAX);
 
     pub fn before(self, duration: std::time::Duration) -> Self {
-        Self(self.0.saturating_sub(u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)))
+        Self(self.0.saturating_sub(nanoseconds(duration)))
     }
 
     /// Nanoseconds since `earlier`, or 0 if that is later.

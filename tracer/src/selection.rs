@@ -26,13 +26,10 @@ pub struct Selection {
     pub follow: bool,
     pub stacks: StackConditions,
     /// Spans of at least `slow` are explained.
-    #[serde(default)]
     pub explain: Option<Explain>,
     /// Calls are reported once they have been in progress for this long.
-    #[serde(default)]
     pub stuck: Option<Duration>,
     /// How many of its thread's earlier calls come before each call that is shown.
-    #[serde(default)]
     pub context: u32,
 }
 

@@ -60,7 +60,7 @@ pub struct Analysis {
 impl Analysis {
     pub fn new(threshold: std::time::Duration) -> Self {
         Self {
-            threshold: u64::try_from(threshold.as_nanos()).unwrap_or(u64::MAX),
+            threshold: crate::ids::nanoseconds(threshold),
             start: Time(0),
             elapsed: 0,
             groups: Groups::default(),

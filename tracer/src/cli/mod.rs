@@ -6,6 +6,7 @@ mod qualifiers;
 mod replay;
 mod terminal;
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -74,7 +75,9 @@ impl Config {
                 || !attach.is_empty()
                 || region.is_some()
                 || replayed.is_some(),
-            Usage("give a command to run, or -p PID to attach to: `tracer --help` has examples")
+            Usage(
+                "give a command to run, -p PID, --cgroup PATH, --all or --replay FILE: `tracer --help` has examples"
+            )
         );
         let Qualified { mut selection, mut decoding, quiet } = qualify(args);
         let inherited =
@@ -94,6 +97,10 @@ impl Config {
             )
         );
         let destination = destination(args)?;
+        ensure!(
+            are_distinct(views, &destination),
+            Usage("two outputs would overwrite each other: give each a file of its own")
+        );
         let has_lines = has_lines(args);
         ensure!(
             selection.context == 0 || !selection.is_decided_at_entry(),
@@ -114,7 +121,9 @@ impl Config {
         };
         let is_to_standard_error = destination == Destination::StandardError;
         let chatter = match format {
-            _ if region.is_some() => Chatter::None,
+            _ if region.is_some() || replayed.is_some_and(|file| file.run.scope.is_wide) => {
+                Chatter::None
+            }
             _ if quiet.contains(Quiet::ATTACH) || (!has_attached && !is_to_standard_error) => {
                 Chatter::None
             }
@@ -135,11 +144,12 @@ impl Config {
         let swept = match announce {
             _ if !selection.is_decided_at_entry() => announce,
             _ if is_kept || views.top => Announce::Always,
-            Announce::Never if views.perfetto.is_some() => Announce::AtEnds,
+            Announce::Never if views.has_own_view() => Announce::AtEnds,
             _ => announce,
         };
         let outlet = match &destination {
             _ if views.top => Outlet::Standard,
+            _ if !has_lines && views.perfetto.is_some() => Outlet::Own,
             _ if !has_lines => Outlet::None,
             Destination::StandardError => Outlet::Standard,
             _ => Outlet::Own,
@@ -179,6 +189,7 @@ impl Config {
                 is_narrowed,
                 shows_idle: args.selection.idle || !args.selection.why,
                 branches: views.branches,
+                samples_events: !source.event.is_empty(),
                 file_views: views.files(),
                 top,
                 selection,
@@ -191,6 +202,18 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+fn are_distinct(views: &args::Views, destination: &Destination) -> bool {
+    let mut paths = Vec::from_iter(views.files().into_iter().map(|view| view.path));
+    paths.extend(views.record.clone());
+    if let Destination::File(path) = destination {
+        paths.push(path.clone());
+    }
+    // Any number can share /dev/null or a terminal.
+    paths.retain(|path| path.is_file() || !path.exists());
+    let mut seen = HashSet::new();
+    paths.iter().all(|path| seen.insert(spellings(path).last()))
 }
 
 fn reach(source: &args::Source) -> Reach {

@@ -6,11 +6,11 @@
 use std::collections::BTreeSet;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
-use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, statx};
+use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, major, minor, statx};
 
+use super::snapshot::numbered;
 use crate::ids::Pid;
 use crate::sys::unix_peer;
 
@@ -33,11 +33,9 @@ pub enum Outlet {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Channel {
     /// A pipe, a file, or the reading end of a socket.
-    Inode {
-        device: (u32, u32),
-        inode: u64,
-    },
-    Terminal(u32),
+    Inode { device: (u32, u32), inode: u64 },
+    /// Each container has a devpts of its own, which counts from 0.
+    Terminal { devpts: (u32, u32), index: u32 },
 }
 
 struct Descriptor {
@@ -53,7 +51,7 @@ pub fn find(own: Pid, outlet: Outlet) -> BTreeSet<Pid> {
         return found;
     }
     let mut readers = FxHashMap::<Channel, Vec<Pid>>::default();
-    for descriptor in numbered("/proc".into()).flat_map(|pid| descriptors(Pid(pid))) {
+    for descriptor in numbered("/proc").flat_map(|pid| descriptors(Pid(pid))) {
         if let Some(channel) = descriptor.reads() {
             readers.entry(channel).or_default().push(descriptor.pid);
         }
@@ -68,25 +66,23 @@ pub fn find(own: Pid, outlet: Outlet) -> BTreeSet<Pid> {
     found
 }
 
-fn numbered(directory: PathBuf) -> impl Iterator<Item = u32> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
 fn descriptors(pid: Pid) -> impl Iterator<Item = Descriptor> {
-    numbered(format!("/proc/{pid}/fd").into()).filter_map(move |number| {
+    numbered(format!("/proc/{pid}/fd")).filter_map(move |number| {
         let link = fs::symlink_metadata(format!("/proc/{pid}/fd/{number}")).ok()?;
         Some(Descriptor { pid, number, link })
     })
 }
 
 impl Descriptor {
+    fn path(&self) -> String {
+        format!("/proc/{}/fd/{}", self.pid, self.number)
+    }
+
     /// The file's type, its identity and the device that it is. A file server is not asked, since it
     /// may be what hangs.
     fn file(&self) -> Option<(FileType, Channel, (u32, u32))> {
-        let path = format!("/proc/{}/fd/{}", self.pid, self.number);
         let wanted = StatxFlags::TYPE | StatxFlags::INO;
-        let file = statx(CWD, path, AtFlags::STATX_DONT_SYNC, wanted).ok()?;
+        let file = statx(CWD, self.path(), AtFlags::STATX_DONT_SYNC, wanted).ok()?;
         Some((
             FileType::from_raw_mode(file.stx_mode.into()),
             Channel::Inode {
@@ -112,8 +108,12 @@ impl Descriptor {
     fn reads(&self) -> Option<Channel> {
         let is_read_only = self.link.mode() & 0o600 == 0o400;
         match self.file()? {
-            (FileType::CharacterDevice, _, PTMX) => {
-                self.info("tty-index:", 10).map(Channel::Terminal)
+            (FileType::CharacterDevice, Channel::Inode { device, .. }, PTMX) => {
+                let is_on_devpts = fs::read_link(self.path()).ok()?.ends_with("pts/ptmx");
+                let usual = || fs::metadata(format!("/proc/{}/root/dev/pts", self.pid)).ok();
+                let usual = || usual().map(|it| (major(it.dev()), minor(it.dev())));
+                let devpts = if is_on_devpts { device } else { usual()? };
+                Some(Channel::Terminal { devpts, index: self.info("tty-index:", 10)? })
             }
             (FileType::RegularFile, channel, _) if is_read_only => Some(channel),
             (FileType::Fifo, channel, _) if self.link.mode() & 0o400 != 0 => Some(channel),
@@ -128,7 +128,9 @@ impl Descriptor {
         let is_standard = matches!(self.number, 1 | 2);
         let is_write_only = self.link.mode() & 0o600 == 0o200;
         match self.file().filter(|_| self.number != 0 && self.link.mode() & 0o200 != 0)? {
-            (FileType::CharacterDevice, _, (PTS_MAJOR, index)) => Some(Channel::Terminal(index)),
+            (FileType::CharacterDevice, Channel::Inode { device, .. }, (PTS_MAJOR, index)) => {
+                Some(Channel::Terminal { devpts: device, index })
+            }
             (FileType::Socket, Channel::Inode { device, inode }, _) if is_standard => {
                 Some(Channel::Inode { device, inode: unix_peer::find(inode)? })
             }

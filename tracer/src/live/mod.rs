@@ -73,6 +73,7 @@ impl Config {
             announce: self.announce,
             has_events: !self.events.is_empty(),
             attached: self.attach.iter().map(|tid| tid.0).collect(),
+            is_wide: self.region.is_some(),
             limit: self.limit,
         }
     }
@@ -147,7 +148,7 @@ impl Session {
         let (mut rounds, child) = sampling::launch(rounds, command)?;
         rounds.events.announce(&mut feed.streams, start, sampling::forward(&rounds.queue, start));
         let result = std::thread::scope(|scope| {
-            let consumer = std::thread::Builder::new().name("show".into());
+            let consumer = std::thread::Builder::new().name("tracer-show".into());
             let consumer = consumer.spawn_scoped(scope, move || consume(feed))?;
             // Only now, so that neither the command nor the consumer inherits it. It takes a right
             // that the tracer can do without.

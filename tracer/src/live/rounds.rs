@@ -40,6 +40,8 @@ pub struct Rounds {
     /// How many threads had come into a wide trace by the last round.
     joined: u64,
     pub selection: Selection,
+    /// The processes among them whose mappings have been sent.
+    newcomers: FxHashSet<Pid>,
     announce: Announce,
     with_mappings: bool,
     pace: Pace,
@@ -66,6 +68,7 @@ impl Rounds {
             queue,
             wide,
             joined: 0,
+            newcomers: FxHashSet::default(),
             sweep: Sweep::new(selection.calls.clone()),
             selection: selection.clone(),
             announce: config.announce,
@@ -186,10 +189,14 @@ impl Rounds {
         if std::mem::replace(&mut self.joined, joined) == joined || !self.with_mappings {
             return Ok(());
         }
-        let mut processes = FxHashSet::default();
+        let known = std::mem::take(&mut self.newcomers);
         self.probe.for_each_thread(|_, thread| {
-            if thread.flags & Thread::JOINED != 0 && processes.insert(thread.pid) {
-                self.queue.send(snapshot::mappings(Pid(thread.pid), Tid(thread.tid), time));
+            let pid = Pid(thread.pid);
+            if thread.flags & Thread::JOINED != 0
+                && self.newcomers.insert(pid)
+                && !known.contains(&pid)
+            {
+                self.queue.send(snapshot::mappings(pid, Tid(thread.tid), time));
             }
         })
     }

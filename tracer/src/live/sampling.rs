@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::queue::Sender;
 use super::rounds::Rounds;
-use super::{now, spawn};
+use super::{now, snapshot, spawn};
 use crate::event::Report;
 use crate::ids::{Tid, Time};
 use crate::payload::Note;
@@ -57,9 +57,7 @@ fn threads_of(targets: &[Tasks]) -> Vec<Tid> {
             Tasks::Thread(tid) => threads.push(tid),
             Tasks::All => {}
             Tasks::Process(pid) => {
-                let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
-                let names = entries.flatten().map(|entry| entry.file_name());
-                threads.extend(names.filter_map(|name| name.to_str()?.parse().ok()).map(Tid));
+                threads.extend(snapshot::numbered(format!("/proc/{pid}/task")).map(Tid));
             }
         }
     }

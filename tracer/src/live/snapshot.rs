@@ -23,6 +23,12 @@ pub fn process_of(tid: Tid) -> Result<Pid> {
         .with_context(|| format!("there is no process {tid}: find its pid with `pgrep -a NAME`"))
 }
 
+/// The processes, threads or descriptors in a directory.
+pub fn numbered(directory: impl AsRef<std::path::Path>) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 pub fn comm(pid: Pid, tid: Tid) -> Vec<u8> {
     let mut name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
     name.pop();

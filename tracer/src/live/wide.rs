@@ -58,7 +58,7 @@ impl Wide {
         }
         if outlet != Outlet::None {
             self.searches = Some(searches);
-            std::thread::Builder::new().name("carriers".into()).spawn(move || {
+            std::thread::Builder::new().name("tracer-search".into()).spawn(move || {
                 let mut took = Duration::ZERO;
                 loop {
                     std::thread::sleep(SEARCH_INTERVAL.max(took * DUTY));

@@ -53,7 +53,8 @@ struct Row {
     total_ns: u64,
     max_ns: u64,
     buckets: BTreeMap<u16, u64>,
-    thread: Thread,
+    /// Only in a row of one thread.
+    thread: Option<Thread>,
     stack: Option<Rc<Stack>>,
 }
 
@@ -122,7 +123,7 @@ impl Histograms {
         let has_room = self.rows.len() < MAX_KEYS || self.rows.contains_key(&key);
         let row = self.rows.entry(if has_room { key } else { Key::Others }).or_default();
         row.add(bucket_of(duration), 1, duration, duration);
-        row.thread = call.thread;
+        row.thread = (self.by == HistogramBy::Thread && has_room).then_some(call.thread);
         if self.by == HistogramBy::Stack && has_room {
             row.stack.clone_from(&call.stack);
         }
@@ -141,10 +142,10 @@ impl Histograms {
         rows.sort_by_key(|(key, row)| (Reverse(row.total_ns), *key));
         let name = |key: &Key, row: &Row| match *key {
             Key::Syscall(abi, number) | Key::Stack(_, abi, number) => {
-                syscall::name(abi, number).to_string().into()
+                syscall::label(abi, number).into()
             }
             Key::File(ref name) => name.clone(),
-            Key::Thread(_) => row.thread.to_string().into(),
+            Key::Thread(_) => row.thread.unwrap_or_default().label(),
             Key::None if self.by == HistogramBy::File => b"(no file)".to_vec(),
             Key::None => b"(no stack)".to_vec(),
             Key::Others => format!("(all after the first {MAX_KEYS})").into(),
@@ -195,8 +196,8 @@ impl Histograms {
         for (name, row) in self.sorted() {
             let mut line = Line::new("hist", out);
             line.word("by", self.by()).bytes("key", &name);
-            if self.by == HistogramBy::Thread {
-                line.thread(&row.thread);
+            if let Some(thread) = &row.thread {
+                line.thread(thread);
             }
             line.number("count", row.count).number("total_ns", row.total_ns);
             for (key, rank) in PERCENTILES {

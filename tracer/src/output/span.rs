@@ -39,7 +39,7 @@ impl Kind {
 
     pub fn name(self) -> String {
         match self {
-            Self::Call(abi, number) => syscall::name(abi, number).to_string(),
+            Self::Call(abi, number) => syscall::label(abi, number),
             Self::OtherCall => "[other calls]".into(),
             Self::Gap => "[between calls]".into(),
         }
@@ -47,11 +47,13 @@ impl Kind {
 }
 
 impl<'a> Span<'a> {
-    /// Each stretch is given once: a stuck call only if it never ends.
+    /// Each stretch is given once: a call in progress only if it never ends.
     pub fn of(event: &Event<'a>, verdict: Option<&Verdict>) -> Option<Self> {
         let is_idle = verdict.is_some_and(|verdict| verdict.idle.is_some());
         match *event {
-            Event::Call(call) | Event::Stuck { call, is_last: true, .. } => Some(Self {
+            Event::Call(call)
+            | Event::Unfinished(call)
+            | Event::Stuck { call, is_last: true, .. } => Some(Self {
                 thread: call.thread,
                 kind: Kind::of(call.invocation.abi, call.invocation.number),
                 since: if call.timing == Timing::Unknown { call.exited } else { call.entered },

@@ -1,6 +1,6 @@
 //! A stack as a line or two of function names, innermost first, for a reader who is in a hurry.
 
-use crate::human::printable;
+use crate::human::shortened;
 use crate::stack::{Frame, Stack};
 
 /// Frames from one of these outwards are the same in every stack.
@@ -47,15 +47,9 @@ pub fn trail(stack: &Stack, room: usize) -> String {
 
 fn frame_name(frame: &Frame) -> String {
     let Some(function) = &frame.function else {
-        let module =
-            frame.module.as_deref().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
-        return format!("{}+{:#x}", printable(module.unwrap_or_default()), frame.address);
+        return format!("{}+{:#x}", frame.module_name(), frame.address);
     };
-    let name = short_name(&function.to_string());
-    match name.char_indices().nth(NAME_CHARS) {
-        Some((end, _)) => format!("{}...", &name[..end]),
-        None => name,
-    }
+    shortened(&short_name(&function.to_string()), NAME_CHARS)
 }
 
 /// The last two parts of a C++ or Rust path, without types, parameters and closures. A runtime's name

@@ -33,6 +33,9 @@ pub struct Scope {
     pub has_events: bool,
     /// The threads that were attached to.
     pub attached: Vec<u32>,
+    /// It was of a cgroup, or of the machine.
+    #[serde(default)]
+    pub is_wide: bool,
     pub limit: Option<Duration>,
 }
 

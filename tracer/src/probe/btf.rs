@@ -131,7 +131,7 @@ mod tests {
     use super::*;
 
     fn running_kernel() -> Vec<u8> {
-        std::fs::read(crate::probe::preflight::BTF_PATH).expect("the tests need a kernel with BTF")
+        std::fs::read(crate::sys::kernel_file::BTF_PATH).expect("the tests need a kernel with BTF")
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! Says in plain words why this machine cannot be traced, before the kernel says it in an errno.
 
 use anyhow::{Context, Result, ensure};
+
+use crate::sys::kernel_file::{self, BTF_PATH};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
-pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 /// The first with a task iterator that takes a pid, and the oldest that is tested.
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
 
@@ -36,15 +37,12 @@ fn check_release(release: &str) -> Result<()> {
 }
 
 pub fn read_btf() -> Result<Box<dyn AsRef<[u8]>>> {
-    crate::sys::kernel_file::btf(BTF_PATH)
-        .ok()
-        .filter(|btf| !(**btf).as_ref().is_empty())
-        .with_context(|| {
-            format!(
-                "the kernel's BTF is not at {BTF_PATH}: boot a kernel built with \
+    kernel_file::btf().ok().filter(|btf| !(**btf).as_ref().is_empty()).with_context(|| {
+        format!(
+            "the kernel's BTF is not at {BTF_PATH}: boot a kernel built with \
              CONFIG_DEBUG_INFO_BTF=y or, in a container, mount /sys/kernel/btf"
-            )
-        })
+        )
+    })
 }
 
 #[cfg(test)]

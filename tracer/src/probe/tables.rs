@@ -1,7 +1,5 @@
 //! Puts a selection and its capture plans into the form that the eBPF programs read.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use tracer_ebpf::settings::{Rule, STACK_SIZES, Settings, Tables};
 use tracer_ebpf::state::{MAX_CONVERSATIONS, MAX_KEPT_CALLS, MAX_TOTALS};
@@ -9,6 +7,7 @@ use zerocopy::FromZeros;
 
 use super::{Config, Counting, Reach};
 use crate::capture::Abi;
+use crate::ids::nanoseconds;
 use crate::syscall::{self, Conduct, Data, DescriptorCapture, Plans};
 
 /// In the order of [`Tables::rules`].
@@ -19,10 +18,6 @@ const MAX_BATCH_BYTES: usize = 8 << 10;
 
 fn bits<T: Default + std::ops::BitOr<Output = T>>(bits: impl IntoIterator<Item = (bool, T)>) -> T {
     bits.into_iter().filter(|(is_set, _)| *is_set).fold(T::default(), |all, (_, bit)| all | bit)
-}
-
-fn nanoseconds(duration: Duration) -> u64 {
-    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
 
 /// The sizes that have a stream: those that leave the ring room for something else.

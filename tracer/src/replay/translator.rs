@@ -85,6 +85,7 @@ pub fn describe(tracepoints: &Tracepoints, clock: Option<WallClock>, start: Time
         announce: Announce::Always,
         has_events: true,
         attached: Vec::new(),
+        is_wide: false,
         limit: None,
     };
     let at_start = |at: WallClock| at.unix_ns.wrapping_add(start.0).wrapping_sub(at.time.0) as i64;

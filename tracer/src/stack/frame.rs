@@ -1,13 +1,14 @@
 //! A finished stack, and its text and JSON forms. The text holds no control character.
 
 use std::cell::OnceCell;
-use std::fmt::{self, Write as _};
+use std::fmt;
 use std::ops::Deref;
 use std::rc::Rc;
 
 use serde::{Serialize, Serializer};
 
 use crate::decode::json;
+use crate::human::printable;
 
 /// Equal stacks have one id for as long as anybody holds one of them. Ids are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -89,6 +90,25 @@ impl Stack {
 }
 
 impl Frame {
+    /// The last part of the module's path, fit to print. Empty if there is no module.
+    pub fn module_name(&self) -> String {
+        self.module.as_ref().map(Name::file_name).unwrap_or_default()
+    }
+
+    /// The function, or for want of one the address.
+    pub fn title(&self) -> String {
+        self.function.as_ref().map_or_else(|| format!("{:#x}", self.address), Name::to_string)
+    }
+
+    /// The source file's name and the line, or for want of them the module's name.
+    pub fn place(&self) -> String {
+        let source = self.file.as_ref().zip(self.line);
+        source.map_or_else(
+            || self.module_name(),
+            |(file, line)| format!("{}:{line}", file.file_name()),
+        )
+    }
+
     pub(super) fn unnamed(module: Name, address: u64) -> Self {
         Self { module: Some(module), address, ..Self::default() }
     }
@@ -128,6 +148,10 @@ impl Name {
     /// Longer names are cut, and end in `...`.
     pub(super) const MAX_LEN: usize = 4096;
 
+    fn file_name(&self) -> String {
+        printable(self.rsplit(|&byte| byte == b'/').next().unwrap_or_default())
+    }
+
     pub fn new(bytes: impl AsRef<[u8]>) -> Self {
         let bytes = bytes.as_ref();
         if bytes.len() > Self::MAX_LEN {
@@ -147,18 +171,7 @@ impl Deref for Name {
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for chunk in self.utf8_chunks() {
-            for c in chunk.valid().chars() {
-                // `escape_debug` knows what is printable, and so catches bidirectional controls.
-                if matches!(c, '"' | '\'') || c.escape_debug().len() == 1 {
-                    f.write_char(c)?;
-                } else {
-                    write!(f, "{}", c.encode_utf8(&mut [0; 4]).as_bytes().escape_ascii())?;
-                }
-            }
-            write!(f, "{}", chunk.invalid().escape_ascii())?;
-        }
-        Ok(())
+        f.write_str(&printable(self))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The bytes of a file of the kernel's that never changes.
+//! The bytes of the kernel's description of its types.
 
 #![expect(unsafe_code, reason = "a mapping is sound only while its file stays the same")]
 
@@ -7,10 +7,12 @@ use std::io::{self, Read};
 
 use memmap2::MmapOptions;
 
-/// `/sys/kernel/btf/vmlinux`. Reading its megabytes a page at a time is a fifth of the tracer's
+pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+
+/// Reading its megabytes a page at a time is a fifth of the tracer's
 /// start, so it is mapped where the kernel allows that, from Linux 6.16 on.
-pub fn btf(path: &str) -> io::Result<Box<dyn AsRef<[u8]>>> {
-    let mut file = File::open(path)?;
+pub fn btf() -> io::Result<Box<dyn AsRef<[u8]>>> {
+    let mut file = File::open(BTF_PATH)?;
     // SAFETY: the file is a read-only section of the kernel's image.
     if let Ok(mapping) = unsafe { MmapOptions::new().map_copy_read_only(&file) } {
         return Ok(Box::new(mapping));

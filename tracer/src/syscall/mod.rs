@@ -12,7 +12,7 @@ pub mod table;
 pub mod vocabulary;
 
 pub use conduct::{Conduct, Data, conduct};
-pub use numbers::{all, arg_count, lookup, name};
+pub use numbers::{all, arg_count, label, lookup, name};
 pub use plan::{CaptureOptions, DescriptorCapture, Plans};
 pub use set::Set;
 use vocabulary::Type;

@@ -39,6 +39,11 @@ pub fn name(abi: Abi, number: u32) -> impl Display {
     })
 }
 
+/// The name, in a list that has the calls of several conventions.
+pub fn label(abi: Abi, number: u32) -> String {
+    format!("{}{}", name(abi, number), abi.compat_name().map_or("", |_| " (32-bit)"))
+}
+
 /// How many registers the call's arguments may take.
 pub fn arg_count(abi: Abi, number: u32) -> u8 {
     lookup(abi, number).map_or(6, |call| call.args.registers(abi) as u8)

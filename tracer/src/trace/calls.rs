@@ -74,7 +74,8 @@ impl Tracker {
         let (is_stuck, is_selected) = (item.has(Wire::STUCK), !item.has(Wire::UNSELECTED));
         // A call that was reported while it was blocked has its entry twice.
         let is_first = state.last_entered < Some(call.entered);
-        if is_entry && !is_first && !is_stuck {
+        let is_at_end = item.has(call_flag::AT_END);
+        if is_entry && !is_first && !is_stuck && !is_at_end {
             return Ok(());
         }
         state.last_entered = Some(call.entered);
@@ -120,13 +121,12 @@ impl Tracker {
         if !paths::touches(&call.invocation, &self.paths) {
             Ok(())
         } else if is_stuck {
-            to.observe(&Event::Stuck {
-                call: &call,
-                is_first,
-                is_last: item.has(call_flag::AT_END),
-            })
+            to.observe(&Event::Stuck { call: &call, is_first, is_last: is_at_end })
         } else if is_entry {
-            to.observe(&Event::Entered(&call))
+            if is_first {
+                to.observe(&Event::Entered(&call))?;
+            }
+            if is_at_end { to.observe(&Event::Unfinished(&call)) } else { Ok(()) }
         } else if is_selected {
             self.deliver(&call, to)
         } else {

@@ -21,6 +21,8 @@ pub enum Event<'a> {
     /// A call has begun, and something else happens before it ends. Its outcome may be known.
     Entered(&'a Call<'a>),
     Call(&'a Call<'a>),
+    /// A call is still in progress as the trace ends. It has been given as entered.
+    Unfinished(&'a Call<'a>),
     /// A call has been in progress for long. It is given once more if it still is at the end.
     Stuck {
         call: &'a Call<'a>,
@@ -150,14 +152,21 @@ pub struct Totals {
     pub lost_samples: u64,
 }
 
+impl Thread {
+    /// Its name as it is, and its id.
+    pub fn label(&self) -> Vec<u8> {
+        let id = match *self {
+            Self { pid: Pid(0), .. } => " (outside this pid namespace)".into(),
+            Self { pid, tid, .. } if tid == pid.leader() => format!(" (pid {pid})"),
+            Self { tid, .. } => format!(" (thread {tid})"),
+        };
+        [self.comm.as_bytes(), id.as_bytes()].concat()
+    }
+}
+
 impl fmt::Display for Thread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = printable(self.comm.as_bytes());
-        match *self {
-            Self { pid: Pid(0), .. } => write!(f, "{name} (outside this pid namespace)"),
-            Self { pid, tid, .. } if tid == pid.leader() => write!(f, "{name} (pid {pid})"),
-            Self { tid, .. } => write!(f, "{name} (thread {tid})"),
-        }
+        f.write_str(&printable(&self.label()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Turns perf records into events: calls with their threads, memory and stacks, in time order.
 //!
-//! Nothing from here on reads `/proc` or a clock, so the same records always give the same events.
+//! Nothing here reads `/proc` or a clock, so the same records always give the same events.
 
 mod calls;
 mod event;

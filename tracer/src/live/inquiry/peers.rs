@@ -14,6 +14,7 @@ use super::budget::Budget;
 use crate::capture::Endpoints;
 use crate::decode::{Awaited, Direction};
 use crate::ids::Pid;
+use crate::live::snapshot::numbered;
 
 /// An answer is trusted for this long.
 const LIFETIME: Duration = Duration::from_secs(5);
@@ -90,9 +91,7 @@ fn search(own: Pid, end: End) -> Option<Pid> {
                 && link.metadata().is_ok_and(|link| link.permissions().mode() & rights != 0)
         })
     };
-    let entries = fs::read_dir("/proc").ok()?.flatten();
-    let mut pids: Vec<_> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid)).collect();
+    let mut pids = Vec::from_iter(numbered("/proc").map(Pid));
     pids.sort_by_key(|&pid| (pid == own, std::cmp::Reverse(pid)));
     pids.into_iter().find(holds)
 }

@@ -1,19 +1,20 @@
 //! A forest as folded stacks: `thread;outer;inner;call weight`, a line for each node with weight.
 //!
-//! A line has no unit, so a file holds either time or samples: samples, if there are any.
+//! A line has no unit, so a file holds either time or samples: samples, if any were asked for or came.
 
 use std::io::{self, Write};
 
 use super::forest::{Forest, GROUND, Label, NodeId, Role};
 
 /// Returns whether calls were left out for the sake of samples.
-pub fn write(forest: &Forest, out: &mut impl Write) -> io::Result<bool> {
+pub fn write(forest: &Forest, wants_samples: bool, out: &mut impl Write) -> io::Result<bool> {
     let branches = forest.branches();
     let (samples, time): (Vec<NodeId>, Vec<NodeId>) =
         branches[GROUND].iter().partition(|&&id| forest.nodes[id].label.role == Role::Samples);
-    let lacks_calls = !samples.is_empty() && !time.is_empty();
+    let lacks_calls = (wants_samples || !samples.is_empty()) && !time.is_empty();
     let firsts = match (&samples[..], &time[..]) {
-        ([only], _) | ([], [only]) => &branches[*only],
+        ([only], _) => &branches[*only],
+        ([], [only]) if !wants_samples => &branches[*only],
         _ => &samples,
     };
     let mut path = String::new();

@@ -222,11 +222,10 @@ fn frames(stack: &Stack, role: Role) -> Vec<Label> {
 }
 
 fn frame_name(frame: &Frame) -> String {
-    let file = frame.module.as_deref().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
-    match (&frame.function, file) {
+    match (&frame.function, frame.module_name()) {
         (Some(function), _) => function.to_string(),
-        (None, Some(file)) if file.starts_with(b"[") => printable(file),
-        (None, Some(file)) => format!("[{}]", printable(file)),
-        (None, None) => "[unknown]".into(),
+        (None, file) if file.is_empty() => "[unknown]".into(),
+        (None, file) if file.starts_with('[') => file,
+        (None, file) => format!("[{file}]"),
     }
 }

@@ -19,7 +19,7 @@ use crate::trace::{Event, Totals};
 const MAX_NODES: usize = 200_000;
 
 enum Format {
-    Folded,
+    Folded { wants_samples: bool },
     Svg,
 }
 
@@ -34,7 +34,7 @@ pub struct Flames {
 
 impl Flames {
     pub fn folded(file: File, config: &Config) -> Box<dyn View> {
-        Self::start(file, Format::Folded, config)
+        Self::start(file, Format::Folded { wants_samples: config.samples_events }, config)
     }
 
     pub fn svg(file: File, config: &Config) -> Box<dyn View> {
@@ -50,8 +50,8 @@ impl Flames {
     fn write(self) -> std::io::Result<()> {
         let mut out = BufWriter::new(self.file);
         match self.format {
-            Format::Folded => {
-                if folded::write(&self.forest, &mut out)? {
+            Format::Folded { wants_samples } => {
+                if folded::write(&self.forest, wants_samples, &mut out)? {
                     let text = "--folded has the samples and not the calls: --flamegraph has both";
                     // The file is written even if no one hears this.
                     let _ = writeln!(std::io::stderr(), "tracer: {text}");

@@ -174,13 +174,7 @@ impl Pool {
 }
 
 fn name_and_place(frame: &Frame) -> [String; 2] {
-    let last = |path: &[u8]| printable(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
-    let address = || format!("{:#x}", frame.address);
-    let place = match (&frame.file, frame.line) {
-        (Some(file), Some(line)) => format!("{}:{line}", last(file)),
-        _ => frame.module.as_deref().map(last).unwrap_or_default(),
-    };
-    [frame.function.as_ref().map_or_else(address, ToString::to_string), place]
+    [frame.title(), frame.place()]
 }
 
 impl Document {

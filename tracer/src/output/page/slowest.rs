@@ -9,6 +9,7 @@ use crate::analysis::Verdict;
 use crate::decode;
 use crate::human::shortened;
 use crate::output::span::Span;
+use crate::output::text::write_call;
 use crate::stack::Stack;
 use crate::trace::{Call, Thread, Why};
 
@@ -104,11 +105,7 @@ impl Slowest {
 
 fn line(call: &Call<'_>, decoding: &decode::Options) -> String {
     let (invocation, mut head, mut result) = (&call.invocation, Vec::new(), Vec::new());
-    if call.has_args {
-        decode::text::call(invocation, decoding, &mut head);
-    } else {
-        head = format!("{}(...)", crate::syscall::name(invocation.abi, invocation.number)).into();
-    }
+    write_call(call, decoding, &mut head);
     let head = shortened(&String::from_utf8_lossy(&head), CALL_CHARS);
     if invocation.outcome == crate::capture::Outcome::Pending {
         return format!("{head} <unfinished ...>");

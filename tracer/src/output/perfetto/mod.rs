@@ -123,22 +123,10 @@ impl Perfetto {
         verdict: Option<&Verdict>,
     ) {
         if let Some(why) = why {
-            let times = why.times;
-            event.number("running_ns", times.running);
-            event.number("sleeping_ns", times.sleeping);
-            event.number("disk_ns", times.disk);
-            event.number("runqueue_ns", times.runqueue);
-            event.number("stopped_ns", times.stopped);
-            event.text(
-                "why",
-                super::why_text::summary(why, &verdict.cloned().unwrap_or_default(), false),
-            );
-            event.stack("kernel_stack", why.kernel_stack(), &mut self.writer);
-            let hot = why.hot.as_ref().and_then(|hot| hot.user.as_ref());
-            event.stack("hot_stack", hot, &mut self.writer);
+            self.explain(why, verdict, &mut event);
             if let Some(waker) = why.waking_task() {
                 // The moment itself is not kept: it is as long before the end as the CPU took to come.
-                let woken = Time(end.0.saturating_sub(times.runqueue)).max(begin);
+                let woken = Time(end.0.saturating_sub(why.times.runqueue)).max(begin);
                 self.flows += 1;
                 let mut wake = named("wake", format!("wakes {thread}"));
                 wake.flow_ids = Some(self.flows);
@@ -150,6 +138,22 @@ impl Perfetto {
             }
         }
         self.writer.slice(thread, begin, Some(end), event);
+    }
+
+    fn explain(&mut self, why: &Why, verdict: Option<&Verdict>, event: &mut TrackEvent) {
+        let times = why.times;
+        event.number("running_ns", times.running);
+        event.number("sleeping_ns", times.sleeping);
+        event.number("disk_ns", times.disk);
+        event.number("runqueue_ns", times.runqueue);
+        event.number("stopped_ns", times.stopped);
+        event.text(
+            "why",
+            super::why_text::summary(why, &verdict.cloned().unwrap_or_default(), false),
+        );
+        event.stack("kernel_stack", why.kernel_stack(), &mut self.writer);
+        let hot = why.hot.as_ref().and_then(|hot| hot.user.as_ref());
+        event.stack("hot_stack", hot, &mut self.writer);
     }
 
     fn mark(&mut self, thread: Thread, time: Time, event: TrackEvent) {
@@ -203,7 +207,8 @@ impl View for Perfetto {
             }
             Event::Started(thread, _) => _ = self.writer.track(thread),
             Event::Entered(call) | Event::Stuck { call, is_last: true, .. } => {
-                let (event, stack) = (self.describe(call), call.stack.clone());
+                let (mut event, stack) = (self.describe(call), call.stack.clone());
+                call.why.iter().for_each(|why| self.explain(why, verdict, &mut event));
                 let begun = Begun { thread: call.thread, entered: call.entered, event, stack };
                 self.begun.insert(call.thread.tid, begun);
             }

@@ -107,7 +107,10 @@ impl Writer {
     pub fn slice(&mut self, thread: Thread, begin: Time, end: Option<Time>, event: TrackEvent) {
         let track = self.track(thread);
         let mut begin = begin;
-        if let Some((_, free)) = self.threads.get_mut(&thread.tid) {
+        // Context comes after the gap that follows it.
+        if let Some((_, free)) = self.threads.get_mut(&thread.tid)
+            && end.is_none_or(|end| end >= *free)
+        {
             begin = begin.max(*free);
             *free = begin.max(end.unwrap_or(begin));
         }

@@ -11,7 +11,7 @@ use super::listing::Listing;
 use super::model::Span;
 use super::stats::Stats;
 use crate::decode;
-use crate::human::{Nanos, printable};
+use crate::human::Nanos;
 use crate::output::why_text;
 use crate::stack::{Frame, Stack};
 use crate::trace::Activity;
@@ -155,12 +155,5 @@ fn stack(title: &str, stack: &Stack, lines: &mut Lines) {
 }
 
 fn frame(frame: &Frame) -> Line<'static> {
-    let module = frame.module.as_deref().and_then(|path| path.rsplit(|&byte| byte == b'/').next());
-    let module = printable(module.unwrap_or_default());
-    let place = match (&frame.file, frame.line) {
-        (Some(file), Some(line)) => format!("{file}:{line}"),
-        _ => module,
-    };
-    let name = frame.function.as_ref().map_or(format!("{:#x}", frame.address), ToString::to_string);
-    Line::from(vec![format!("  {name}").into(), format!("  {place}").dim()])
+    Line::from(vec![format!("  {}", frame.title()).into(), format!("  {}", frame.place()).dim()])
 }

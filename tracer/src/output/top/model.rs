@@ -11,7 +11,7 @@ use crate::analysis::{self, Verdict};
 use crate::capture::{Abi, Outcome};
 use crate::decode;
 use crate::human::printable;
-use crate::ids::{Pid, Tid, Time};
+use crate::ids::{Pid, Tid, Time, nanoseconds};
 use crate::output::text::write_call;
 use crate::stack::Stack;
 use crate::syscall::{self, Conduct, conduct};
@@ -80,10 +80,6 @@ pub struct Model {
     pub slow_waits: VecDeque<Rc<Span>>,
     pub losses: Losses,
     pub warnings: Vec<String>,
-}
-
-fn nanoseconds(duration: std::time::Duration) -> u64 {
-    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
 
 /// Without `--why`, only the kind of call can tell an idle wait.
@@ -240,10 +236,7 @@ impl Model {
             span: &|| Rc::clone(&span),
         };
         let (abi, number) = (invocation.abi, invocation.number);
-        let name = |_: &_| match syscall::name(abi, number) {
-            name if abi.compat_name().is_some() => format!("{name} (32-bit)"),
-            name => name.to_string(),
-        };
+        let name = |_: &_| syscall::label(abi, number);
         self.by_syscall.count((abi, number), name, &counted);
         self.by_thread.count(
             (thread.pid, thread.tid, thread.comm),
