@@ -6,7 +6,9 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -73,11 +75,49 @@ static FRAME void call_library(const char *path)
     dlclose(library);
 }
 
+/* Says that it is ready, and waits for the test's answer. */
+static void wait_for_cue(void)
+{
+    char cue;
+    if (write(1, "ready\n", 6) != 6 || read(0, &cue, 1) != 1)
+        _exit(1);
+}
+
+static FRAME void relay(void (*function)(void))
+{
+    function();
+}
+
+/* Calls through a copy of `relay` in memory that no file is behind, as a JIT's code is. */
+static FRAME void generated(int names_it)
+{
+    enum { SIZE = 64 };
+    char path[64], *code = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (code == MAP_FAILED)
+        _exit(1);
+    memcpy(code, (void *)relay, SIZE);
+    __builtin___clear_cache(code, code + SIZE);
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+    FILE *names = names_it ? fopen(path, "w") : NULL;
+    if (names) {
+        fprintf(names, "%p %x made_at_run_time\n", (void *)code, SIZE);
+        fclose(names);
+    }
+    mprotect(code, SIZE, PROT_READ | PROT_EXEC);
+    wait_for_cue();
+    ((void (*)(void (*)(void)))code)(outer);
+}
+
 int main(int count, char **words)
 {
     const char *scenario = count > 1 ? words[1] : "";
     if (!strcmp(scenario, "exit")) {
         leave();
+    } else if (!strcmp(scenario, "on-cue")) {
+        wait_for_cue();
+        outer();
+    } else if (!strcmp(scenario, "generated")) {
+        generated(count == 2);
     } else if (!strcmp(scenario, "large")) {
         large_frame();
     } else if (!strcmp(scenario, "realigned")) {

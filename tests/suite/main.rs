@@ -17,6 +17,7 @@ mod format;
 mod incidents;
 mod json;
 mod loss;
+mod namespaces;
 mod odd_calls;
 mod order;
 mod output;

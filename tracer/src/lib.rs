@@ -13,6 +13,7 @@ mod output;
 mod payload;
 mod perf;
 mod probe;
+mod procfs;
 mod replay;
 mod selection;
 mod stack;

@@ -1,6 +1,8 @@
 //! Stacks are whole or marked as cut, and every name is the right one.
 
+mod containers;
 mod debug_files;
+mod hostile;
 mod native;
 mod runtimes;
 

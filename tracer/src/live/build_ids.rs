@@ -8,12 +8,13 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::Result;
+use perf_event_open_sys::bindings::{PERF_RECORD_EXIT, PERF_RECORD_FORK, PERF_RECORD_MMAP2};
 use rustc_hash::FxHashMap;
 
 use super::now;
 use crate::ids::Time;
 use crate::perf::{Body, FileId, Mmap, Record, Streams};
-use crate::stack::{Layout, open_regular};
+use crate::stack::{Handle, Layout, Lineage, undeleted};
 
 const MAX_KNOWN: usize = 4096;
 /// For a file that has been written since it was mapped: no file has this id.
@@ -23,40 +24,63 @@ const UNKNOWABLE: [u8; FileId::MAX_BUILD_ID] = [0; _];
 pub struct BuildIds {
     /// By device, inode and time of change.
     known: FxHashMap<(u64, u64, i128), Option<Vec<u8>>>,
+    lineage: Lineage,
 }
 
 impl BuildIds {
     pub fn add_to(&mut self, record: Record, streams: &Streams) -> Result<Record> {
-        if record.kind() == perf_event_open_sys::bindings::PERF_RECORD_MMAP2
-            && let Body::Mmap(mmap) = record.body(streams)?
-            && let Some(id) = self.find(&mmap, record.time().unwrap_or_default())
-        {
-            return Ok(record.with_build_id(&id, streams)?);
+        if !matches!(record.kind(), PERF_RECORD_MMAP2 | PERF_RECORD_FORK | PERF_RECORD_EXIT) {
+            return Ok(record);
+        }
+        match record.body(streams)? {
+            Body::Mmap(mmap) => {
+                if let Some(id) = self.find(&mmap, record.time().unwrap_or_default()) {
+                    return Ok(record.with_build_id(&id, streams)?);
+                }
+            }
+            Body::Fork(task) if task.pid != task.parent_pid => {
+                self.lineage.fork(task.parent_pid, task.pid);
+            }
+            Body::Exit(task) if task.tid == task.pid.leader() => self.lineage.exit(task.pid),
+            _ => {}
         }
         Ok(record)
     }
 
     fn find(&mut self, mmap: &Mmap<'_>, mapped: Time) -> Option<Vec<u8>> {
-        let FileId::Inode { inode: inode @ 1.., .. } = mmap.file else { return None };
-        let [named, held] = mmap.places();
-        let status = |path: &std::path::Path| path.metadata().ok().filter(|it| it.ino() == inode);
-        let (path, status) = match status(&named) {
-            Some(status) if !has_changed_since(&status, mapped) => (named, status),
-            // Inode numbers are used again, as by a build that makes, runs and removes a program.
-            changed => match status(&held) {
-                Some(status) => (held, status),
-                None => return changed.map(|_| UNKNOWABLE.into()),
-            },
+        let FileId::Inode { major, minor, inode: inode @ 1.., .. } = mmap.file else { return None };
+        let path = undeleted(mmap.path);
+        // On btrfs and overlayfs `stat` gives another device than the mapping has. The process's own
+        // view is then the better guess, since two file systems may use the same number.
+        let (same_device, other_device) = match Handle::at(path) {
+            Ok(own) if own.status.dev() == rustix::fs::makedev(major, minor) => (Some(own), None),
+            own => (None, own.ok()),
         };
+        let mut was_written = false;
+        let found = (same_device.into_iter())
+            .chain(self.lineage.mapped_files(mmap.pid, path))
+            .chain(other_device)
+            .find(|file| {
+                let is_unchanged = !has_changed_since(&file.status, mapped);
+                if !file.has_inode(inode) {
+                    // A file that was copied up keeps its number, but an older kernel gives the copy's.
+                    return file.is_mapped && is_unchanged && file.is_on_overlay();
+                }
+                // Numbers are used again, as by a build that makes, runs and removes a program.
+                was_written |= !is_unchanged;
+                file.is_mapped || is_unchanged
+            });
+        let Some(found) = found else { return was_written.then(|| UNKNOWABLE.into()) };
+        let status = &found.status;
         if self.known.len() >= MAX_KNOWN {
             self.known.clear();
         }
         let read = || {
-            let file = open_regular(&path).ok()?;
-            let is_same = file.metadata().is_ok_and(|opened| version(&opened) == version(&status));
+            let file = found.open().ok()?;
+            let is_same = file.metadata().is_ok_and(|opened| version(&opened) == version(status));
             Layout::read(file).filter(|_| is_same)?.build_id
         };
-        self.known.entry(version(&status)).or_insert_with(read).clone()
+        self.known.entry(version(status)).or_insert_with(read).clone()
     }
 }
 

@@ -2,12 +2,13 @@
 //!
 //! A process is watched once it maps such code. Its file is read on, at most once a round, when a
 //! stack of the process is about to pass, so the names come before the stacks that need them.
+//! In a container it is also read at once, because it goes with the container.
 //! Anyone can write to `/tmp`: a file counts only if the process could have written it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
@@ -17,9 +18,11 @@ use tracer_ebpf::item::{Exit, kind};
 use crate::ids::{Pid, Time};
 use crate::payload::{self, MAX_TAIL};
 use crate::perf::{Body, encode};
-use crate::stack;
+use crate::procfs;
+use crate::stack::{self, Handle};
 use crate::user::User;
 
+const TMP: &str = "/tmp";
 /// Of more unread text than this, only the end is read.
 const MAX_UNREAD: u64 = 32 << 20;
 /// In `/proc/PID/stat`, counted from after the name.
@@ -33,8 +36,17 @@ pub struct JitNames {
     began: SystemTime,
 }
 
+enum Directory {
+    /// One of the tracer's.
+    Own(Box<Path>),
+    /// A container's `/tmp`, by device and inode, and the processes through which it is reached for
+    /// as long as one of them lives.
+    Apart { identity: (u64, u64), through: [Pid; 2] },
+}
+
 struct MapFile {
-    path: PathBuf,
+    directory: Directory,
+    name: String,
     /// Besides root.
     owner: u32,
     /// A file last written before this is of an earlier process with the same id.
@@ -59,10 +71,13 @@ impl JitNames {
     }
 
     /// The records to put in front of this one.
-    pub fn before(&mut self, body: &Body<'_>) -> Vec<u8> {
+    pub fn before(&mut self, body: &Body<'_>, time: Time) -> Vec<u8> {
         match body {
             Body::Mmap(mmap) if mmap.is_executable() && stack::is_generated(mmap.path) => {
-                self.watch(mmap.pid);
+                let is_new = !self.files.contains_key(&mmap.pid);
+                if matches!(self.watch(mmap.pid).directory, Directory::Apart { .. }) && is_new {
+                    return self.records(mmap.pid, time);
+                }
             }
             Body::Comm(comm) if comm.exec => drop(self.files.remove(&comm.pid)),
             Body::Fork(task) if task.pid != task.parent_pid => {
@@ -91,15 +106,15 @@ impl JitNames {
         Vec::new()
     }
 
-    fn watch(&mut self, pid: Pid) {
+    fn watch(&mut self, pid: Pid) -> &MapFile {
         self.files.entry(pid).or_insert_with(|| {
             MapFile::of_process(pid).unwrap_or_else(|| {
                 // It has come and gone. Most likely it was the command, or started by it.
                 let user = User::behind_sudo().ok().flatten();
                 let owner = user.map_or(nix::unistd::getuid(), |user| user.credentials.uid);
-                MapFile::new(format!("/tmp/perf-{pid}.map"), owner.as_raw(), self.began)
+                MapFile::new(Directory::tmp(), pid, owner.as_raw(), self.began)
             })
-        });
+        })
     }
 
     fn records(&mut self, pid: Pid, time: Time) -> Vec<u8> {
@@ -118,33 +133,54 @@ impl JitNames {
     }
 }
 
+impl Directory {
+    fn tmp() -> Self {
+        Self::Own(Path::new(TMP).into())
+    }
+
+    fn of_process(pid: Pid, parent: Pid) -> Self {
+        let theirs = Handle::seen_by(pid, Path::new(TMP)).ok().map(|it| identity(&it));
+        match theirs {
+            Some(identity) if theirs != Self::tmp().find().as_ref().map(self::identity) => {
+                Self::Apart { identity, through: [pid, parent] }
+            }
+            _ => Self::tmp(),
+        }
+    }
+
+    fn find(&self) -> Option<Handle> {
+        match self {
+            Self::Own(path) => Handle::at(path).ok(),
+            Self::Apart { identity: wanted, through } => (through.iter())
+                .filter_map(|&pid| Handle::seen_by(pid, Path::new(TMP)).ok())
+                .find(|found| identity(found) == *wanted),
+        }
+    }
+}
+
+fn identity(file: &Handle) -> (u64, u64) {
+    (file.status.dev(), file.status.ino())
+}
+
 impl MapFile {
-    fn new(path: impl Into<PathBuf>, owner: u32, started: SystemTime) -> Self {
-        let (path, not_before) = (path.into(), started - SLACK);
-        Self { path, owner, not_before, offset: 0, last_line: Vec::new(), read_in_round: 0 }
+    /// `pid` is the one that the process knows itself by.
+    fn new(directory: Directory, pid: Pid, owner: u32, started: SystemTime) -> Self {
+        let (name, not_before) = (format!("perf-{pid}.map"), started - SLACK);
+        let (offset, last_line, read_in_round) = Default::default();
+        Self { directory, name, owner, not_before, offset, last_line, read_in_round }
     }
 
     fn of_process(pid: Pid) -> Option<Self> {
-        let read = |name| fs::read(format!("/proc/{pid}/{name}")).ok();
-        let (status, stat) = (read("status")?, read("stat")?);
-        let (status, stat) = (String::from_utf8_lossy(&status), String::from_utf8_lossy(&stat));
-        let last_of = |key: &str| -> Option<u32> {
-            let values = status.lines().find_map(|line| line.strip_prefix(key))?;
-            values.split_whitespace().next_back()?.parse().ok()
-        };
+        let (status, stat) = (procfs::read(pid, "status"), procfs::read(pid, "stat"));
+        let last_of = |key| procfs::numbers(&status, key).last();
+        let stat = String::from_utf8_lossy(&stat);
         let after_name = stat.rsplit_once(')')?.1;
         let ticks: u64 = after_name.split_whitespace().nth(START_TIME_FIELD)?.parse().ok()?;
         let born = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
         let age = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?.saturating_sub(born);
-
-        // The process's own `/tmp` is only within reach for as long as it lives.
-        let own_tmp = format!("/proc/{pid}/root/tmp");
-        let identity = |path| fs::metadata(path).ok().map(|status| (status.dev(), status.ino()));
-        let is_apart = identity(own_tmp.as_str()).is_some_and(|own| Some(own) != identity("/tmp"));
-        let directory = if is_apart { &own_tmp } else { "/tmp" };
-        let own_pid = last_of("NSpid:").unwrap_or(pid.0);
-        let path = format!("{directory}/perf-{own_pid}.map");
-        Some(Self::new(path, last_of("Uid:")?, SystemTime::now() - age))
+        let directory = Directory::of_process(pid, Pid(last_of("PPid:")?));
+        let own_pid = last_of("NSpid:").map_or(pid, Pid);
+        Some(Self::new(directory, own_pid, last_of("Uid:")?, SystemTime::now() - age))
     }
 
     /// The whole lines that are new, in pieces that each fit a record.
@@ -185,32 +221,32 @@ impl MapFile {
     }
 
     fn open(&self) -> Option<(File, u64)> {
-        let named = self.path.symlink_metadata().ok()?;
-        let file = stack::open_regular(&self.path).ok()?;
-        let status = file.metadata().ok()?;
-        let is_link = (named.dev(), named.ino()) != (status.dev(), status.ino());
-        let is_own = [0, self.owner].contains(&status.uid());
-        (!is_link && is_own && status.modified().ok()? >= self.not_before)
-            .then_some((file, status.size()))
+        let found = self.directory.find()?.entry(&self.name).ok()?;
+        let status = &found.status;
+        if ![0, self.owner].contains(&status.uid()) || status.modified().ok()? < self.not_before {
+            return None;
+        }
+        Some((found.open().ok()?, status.size()))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::io::Write;
-
-    use tempfile::NamedTempFile;
 
     use super::*;
 
-    fn watching(path: impl Into<PathBuf>) -> MapFile {
-        MapFile::new(path, rustix::process::geteuid().as_raw(), SystemTime::now() - 600 * SLACK)
+    fn watching(directory: &Path, pid: u32) -> MapFile {
+        let (directory, owner) = (Directory::Own(directory.into()), rustix::process::geteuid());
+        MapFile::new(directory, Pid(pid), owner.as_raw(), SystemTime::now() - 600 * SLACK)
     }
 
     #[test]
     fn each_whole_name_is_read_once_until_the_file_is_written_anew() {
-        let mut file = NamedTempFile::new().unwrap();
-        let mut map = watching(file.path());
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("perf-1.map");
+        let (mut file, mut map) = (File::create(&path).unwrap(), watching(directory.path(), 1));
         let mut read_on = || String::from_utf8(map.read_on().unwrap().concat()).unwrap();
         write!(file, "1 1 a\nnot a name\n1 1 {} 9 9 x\n2 1 b", "y".repeat(MAX_TAIL - 5)).unwrap();
         assert_eq!(read_on(), "1 1 a\n");
@@ -218,18 +254,19 @@ mod tests {
         assert_eq!(read_on(), "2 1 bc\n");
         assert_eq!(read_on(), "");
         let anew = "3 1 d\n".repeat(MAX_TAIL);
-        fs::write(&file, &anew).unwrap();
+        fs::write(&path, &anew).unwrap();
         assert!(read_on() == anew);
     }
 
     #[test]
     fn a_link_or_the_file_of_an_earlier_process_is_not_read() {
         let directory = tempfile::tempdir().unwrap();
-        let (file, link) = (directory.path().join("file"), directory.path().join("link"));
+        let (file, link) = (directory.path().join("perf-1.map"), directory.path().join("perf-2.map"));
         fs::write(&file, "1 1 a\n").unwrap();
         std::os::unix::fs::symlink(&file, &link).unwrap();
-        assert!(watching(&file).read_on().is_some() && watching(link).read_on().is_none());
+        let is_read = |pid| watching(directory.path(), pid).read_on().is_some();
+        assert!(is_read(1) && !is_read(2));
         File::open(&file).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-        assert!(watching(file).read_on().is_none());
+        assert!(!is_read(1));
     }
 }

@@ -75,10 +75,13 @@ impl Feed {
                                     self.streams.records(answers.unwrap_or_default().into())
                                 {
                                     let answer = answer?;
-                                    jit_names.before(&answer.body(&self.streams)?);
+                                    let names = jit_names.before(&answer.body(&self.streams)?, time);
+                                    for names in self.streams.records(names.into()) {
+                                        consume(names?)?;
+                                    }
                                     consume(answer)?;
                                 }
-                                let mut names = jit_names.before(&body);
+                                let mut names = jit_names.before(&body, time);
                                 names.extend(kernel_names.before(&body, time));
                                 for names in self.streams.records(names.into()) {
                                     consume(names?)?;

@@ -21,6 +21,7 @@ use crate::ids::{Pid, Tid, Time};
 use crate::payload::Note;
 use crate::perf::Rings;
 use crate::probe::Probe;
+use crate::procfs;
 use crate::selection::Selection;
 
 /// The most that a program is expected to take from reading the clock to writing its item. One that
@@ -90,6 +91,10 @@ impl Rounds {
         }
         if self.with_mappings {
             snapshot::vdso(&self.queue, start);
+        }
+        if self.selection.explain.is_some() && !procfs::is_own() {
+            let text = format!("peers, holders and wakers have no names, since {}", procfs::NOT_OWN);
+            self.note(start, &Note::Warning(text));
         }
         self.census(start)?;
         self.note(start, &Note::Census);

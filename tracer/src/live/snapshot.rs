@@ -3,22 +3,21 @@
 //! A process can end at any moment, so what cannot be read is left out.
 
 use std::fs;
-use std::os::unix::fs::FileExt;
+use std::io::IoSliceMut;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use tracer_ebpf::item::{self, Start};
 
 use super::queue::Sender;
 use crate::ids::{Pid, Tid, Time};
-use crate::payload;
+use crate::{payload, procfs};
 use crate::perf::{Comm, FileId, Mmap, encode};
 
 /// The process that a thread belongs to.
 pub fn process_of(tid: Tid) -> Result<Pid> {
-    let status = fs::read(format!("/proc/{tid}/status")).unwrap_or_default();
-    let mut lines = status.split(|&byte| byte == b'\n');
-    let pid = lines
-        .find_map(|line| str::from_utf8(line.strip_prefix(b"Tgid:")?).ok()?.trim().parse().ok());
+    ensure!(procfs::is_own(), procfs::NOT_OWN);
+    let pid = procfs::numbers(&procfs::read(Pid(tid.0), "status"), "Tgid:").next();
     pid.map(Pid)
         .with_context(|| format!("there is no process {tid}: find its pid with `pgrep -a NAME`"))
 }
@@ -30,7 +29,7 @@ pub fn numbered(directory: impl AsRef<std::path::Path>) -> impl Iterator<Item = 
 }
 
 pub fn comm(pid: Pid, tid: Tid) -> Vec<u8> {
-    let mut name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
+    let mut name = procfs::read(pid, &format!("task/{tid}/comm"));
     name.pop();
     name
 }
@@ -50,7 +49,7 @@ pub fn thread(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
 
 /// The records of the executable mappings of a thread's process. Its leader may be a zombie, which has none.
 pub fn mappings(pid: Pid, tid: Tid, time: Time) -> Vec<u8> {
-    let maps = fs::read(format!("/proc/{pid}/task/{tid}/maps")).unwrap_or_default();
+    let maps = procfs::read(pid, &format!("task/{tid}/maps"));
     executable_mappings(pid, &maps)
         .flat_map(|mapping| encode::mmap2(encode::SYNTHETIC_ID, time, &mapping))
         .collect()
@@ -63,10 +62,9 @@ pub fn vdso(queue: &Sender, time: Time) {
         return;
     };
     let mut image = vec![0; payload::MAX_TAIL.min(vdso.len as usize)];
-    if fs::File::open("/proc/self/mem")
-        .and_then(|mem| mem.read_exact_at(&mut image, vdso.start))
-        .is_ok()
-    {
+    // With file capabilities, `/proc/self/mem` is root's.
+    let (own, from) = (nix::unistd::getpid(), RemoteIoVec { base: vdso.start as usize, len: image.len() });
+    if process_vm_readv(own, &mut [IoSliceMut::new(&mut image)], &[from]) == Ok(from.len) {
         let header = payload::header(payload::kind::VDSO, Pid(0), Tid(0), time);
         queue.send_payload(time, &payload::single(&header, &image));
     }

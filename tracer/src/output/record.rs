@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -16,7 +15,7 @@ use super::Opener;
 use crate::payload::{self, Item, Note};
 use crate::perf::file::{BuildId, Features, WallClock, Writer, create_private};
 use crate::perf::{Body, FileId, Mmap, Record, Sample, SampleType, Streams, encode};
-use crate::stack::{Layout, open_regular};
+use crate::stack::{Handle, Layout, Lineage, undeleted};
 use crate::user::act_as;
 
 /// The table of build ids serves `perf archive` and `perf buildid-list`. Each mapping has its own
@@ -189,12 +188,11 @@ fn layout(mmap: &Mmap<'_>) -> Option<Layout> {
     if !mmap.is_executable() || matches!(mmap.file, FileId::Inode { inode: 0, .. }) {
         return None;
     }
-    mmap.places().into_iter().find_map(|path| {
-        let file = open_regular(&path).ok()?;
-        let found = file.metadata().ok()?.ino();
-        Layout::read(file).filter(|layout| match mmap.file {
+    let (path, lineage) = (undeleted(mmap.path), Lineage::default());
+    Handle::at(path).into_iter().chain(lineage.mapped_files(mmap.pid, path)).find_map(|file| {
+        Layout::read(file.open().ok()?).filter(|layout| match mmap.file {
             FileId::BuildId(id) => layout.build_id.as_deref() == Some(id),
-            FileId::Inode { inode, .. } => inode == found,
+            FileId::Inode { inode, .. } => file.has_inode(inode),
             FileId::Unknown => false,
         })
     })

@@ -1,9 +1,5 @@
 //! The fields of every type of record in `linux/perf_event.h`, borrowed from the record's bytes.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-
 use bitflags::bitflags;
 use perf_event_open_sys::bindings as abi;
 
@@ -260,14 +256,6 @@ impl<'a> Mmap<'a> {
             (file, input.u32()?, input.u32()?)
         };
         Ok(Self { pid, tid, start, len, offset, file, prot, flags, path: input.string() })
-    }
-
-    /// Where the file may be found on the machine that mapped it: by its name, and for as long as
-    /// the mapping lasts, whatever has become of the name.
-    pub fn places(&self) -> [PathBuf; 2] {
-        let (pid, start, end) = (self.pid, self.start, self.start.wrapping_add(self.len));
-        let held = format!("/proc/{pid}/map_files/{start:x}-{end:x}");
-        [OsStr::from_bytes(self.path).into(), held.into()]
     }
 
     pub fn is_executable(&self) -> bool {

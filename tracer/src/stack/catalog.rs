@@ -2,6 +2,9 @@
 //!
 //! A file is read when a frame first lies in it. What was read is dropped, least recently used
 //! first, to stay within a budget, and is read again if need be.
+//!
+//! A container's files go with its last process, which may well be before its stacks are made. So
+//! while there is room, those are read as soon as they are mapped.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -14,7 +17,8 @@ use super::interner::{CodeId, Place};
 use super::locate::{Locator, MappedFile, Version};
 use super::rule::{Machine, Rule};
 use super::walk::Pc;
-use super::{Frame, Identity, Options};
+use super::{Frame, Identity, Lineage, Options};
+use crate::ids::Pid;
 
 pub const VDSO: &[u8] = b"[vdso]";
 
@@ -31,6 +35,8 @@ pub struct Module {
     file: MappedFile,
     /// That of the file when it was first read.
     version: Cell<Option<Version>>,
+    /// It was looked for in vain. The next process to map it may lead to it.
+    is_missing: Cell<bool>,
 }
 
 struct Loaded {
@@ -55,7 +61,7 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(options: Options) -> Self {
         Self {
-            locator: Locator { symfs: options.symfs, debuginfod: None },
+            locator: Locator { symfs: options.symfs, debuginfod: None, lineage: options.is_live.then(Lineage::default) },
             source_lines: options.source_lines,
             vdso: Vec::new(),
             modules: FxHashMap::default(),
@@ -71,10 +77,11 @@ impl Catalog {
         self.vdso = image.to_vec();
     }
 
-    pub fn module(&mut self, path: &[u8], identity: Identity<'_>) -> Rc<Module> {
+    pub fn module(&mut self, path: &[u8], identity: Identity<'_>, pid: Pid) -> Rc<Module> {
         let file = MappedFile::new(path, identity);
         if let Some(module) = self.modules.get(&file)
-            && module.version.get().is_none_or(|read| self.locator.version(&file) == Some(read))
+            && !(module.is_missing.get() && self.locator.lineage.is_some())
+            && module.version.get().is_none_or(|read| self.locator.version(&file, pid) == Some(read))
         {
             return module.clone();
         }
@@ -82,16 +89,28 @@ impl Catalog {
             self.modules.retain(|_, module| Rc::strong_count(module) > 1);
             self.sweep_at = self.modules.len() + MAX_UNMAPPED_MODULES;
         }
-        let module = Module { id: CodeId::new(), file: file.clone(), version: Cell::new(None) };
-        self.modules.entry(file).insert_entry(Rc::new(module)).get().clone()
+        let (version, is_missing) = Default::default();
+        let module = Rc::new(Module { id: CodeId::new(), file: file.clone(), version, is_missing });
+        self.modules.insert(file, module.clone());
+        // No download is started for a file that no frame may ever lie in.
+        if self.locator.debuginfod.is_none()
+            && self.weight() < self.budget() / 2
+            && self.locator.is_only_in_process(&module.file)
+        {
+            // A failure is not remembered, or processes that come and go would use up the room.
+            if self.image(&module, pid).is_none() {
+                self.images.remove(&module.id);
+            }
+        }
+        module
     }
 
-    pub fn rule(&mut self, module: &Module, offset: Pc) -> (Rule, Option<Machine>) {
+    pub fn rule(&mut self, module: &Module, offset: Pc, pid: Pid) -> (Rule, Option<Machine>) {
         let place = Place { code: module.id, pc: offset };
         if let Some(&known) = self.rules.get(&place) {
             return known;
         }
-        let found = match self.image(module) {
+        let found = match self.image(module, pid) {
             Some(image) => (image.rule(offset), Some(image.machine)),
             None => (Rule::NoFile, None),
         };
@@ -102,11 +121,11 @@ impl Catalog {
         found
     }
 
-    pub fn frames(&mut self, module: &Module, offset: Pc) -> &[Frame] {
+    pub fn frames(&mut self, module: &Module, offset: Pc, pid: Pid) -> &[Frame] {
         let place = Place { code: module.id, pc: offset };
         if !self.frames.contains_key(&place) {
             let path = &module.file.path;
-            let frames = match self.image(module) {
+            let frames = match self.image(module, pid) {
                 Some(image) => image.frames(path, offset),
                 None => vec![Frame::unnamed(path.clone(), offset.address)],
             };
@@ -118,9 +137,10 @@ impl Catalog {
         &self.frames[&place]
     }
 
-    fn image(&mut self, module: &Module) -> Option<&Image> {
+    fn image(&mut self, module: &Module, pid: Pid) -> Option<&Image> {
         if !self.images.contains_key(&module.id) {
-            let image = self.load(module);
+            let image = self.load(module, pid);
+            module.is_missing.set(image.is_none());
             let weight = image.as_ref().map_or(0, Image::weight).max(MIN_IMAGE_WEIGHT);
             self.make_room(weight);
             self.images.insert(module.id, Loaded { image, weight, last_use: 0 });
@@ -131,27 +151,34 @@ impl Catalog {
         loaded.image.as_ref()
     }
 
-    fn load(&mut self, module: &Module) -> Option<Image> {
-        let elf = self.open(module)?;
-        Some(Image::load(elf, &module.file, &mut self.locator, self.source_lines))
+    fn load(&mut self, module: &Module, pid: Pid) -> Option<Image> {
+        let elf = self.open(module, pid)?;
+        Some(Image::load(elf, (&module.file, pid), &mut self.locator, self.source_lines))
     }
 
-    pub fn open(&self, module: &Module) -> Option<Elf> {
+    pub fn open(&self, module: &Module, pid: Pid) -> Option<Elf> {
         if *module.file.path == *VDSO {
             return Elf::from_bytes(self.vdso.clone());
         }
-        let version = self.locator.version(&module.file);
+        let version = self.locator.version(&module.file, pid);
         if module.version.get().is_some_and(|read| version != Some(read)) {
             return None;
         }
         module.version.set(version);
-        self.locator.mapped_file(&module.file)
+        self.locator.mapped_file(&module.file, pid)
+    }
+
+    fn budget(&self) -> usize {
+        if self.source_lines { IMAGE_BUDGET_WITH_LINES } else { IMAGE_BUDGET }
+    }
+
+    fn weight(&self) -> usize {
+        self.images.values().map(|loaded| loaded.weight).sum()
     }
 
     fn make_room(&mut self, needed: usize) {
-        let budget = if self.source_lines { IMAGE_BUDGET_WITH_LINES } else { IMAGE_BUDGET };
-        let mut total = needed + self.images.values().map(|loaded| loaded.weight).sum::<usize>();
-        while total > budget
+        let mut total = needed + self.weight();
+        while total > self.budget()
             && let Some((&id, oldest)) = self.images.iter().min_by_key(|(_, image)| image.last_use)
         {
             total -= oldest.weight;

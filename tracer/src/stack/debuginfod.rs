@@ -15,7 +15,8 @@ use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
 use super::elf::Elf;
-use super::locate::{has_build_id, hex, open_regular};
+use super::locate::{has_build_id, hex};
+use super::reach::open_regular;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 5;
 const DEFAULT_MAX_SECONDS: u64 = 60;

@@ -17,6 +17,7 @@ const ALLOWANCE: u64 = 256 << 20;
 const DWARF_ALLOWANCE: u64 = 1 << 30;
 const MAX_MINI_DEBUG_INFO_SIZE: u64 = 128 << 20;
 const MAX_NOTES_SIZE: u64 = 64 << 10;
+const MAX_NOTE_TABLES: usize = 16;
 const MAX_HEADERS: usize = 4096;
 const MAX_DATA_SEGMENTS: usize = 8;
 
@@ -161,12 +162,14 @@ impl Elf {
         });
 
         let in_segments = (program_headers.iter())
-            .filter(|segment| segment.p_filesz(LE).into() <= MAX_NOTES_SIZE)
+            .filter(|it| it.p_type(LE) == elf::PT_NOTE && it.p_filesz(LE).into() <= MAX_NOTES_SIZE)
+            .take(MAX_NOTE_TABLES)
             .filter_map(|segment| segment.notes(LE, &cache).ok()?);
         let in_sections = (table.iter())
-            .filter(|section| section.sh_size(LE).into() <= MAX_NOTES_SIZE)
+            .filter(|it| it.sh_type(LE) == elf::SHT_NOTE && it.sh_size(LE).into() <= MAX_NOTES_SIZE)
+            .take(MAX_NOTE_TABLES)
             .filter_map(|section| section.notes(LE, &cache).ok()?);
-        let build_id = (in_sections.take(16).chain(in_segments.take(16)))
+        let build_id = in_sections.chain(in_segments)
             .flat_map(|notes| notes.map_while(Result::ok))
             .find(|note| {
                 note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID
@@ -293,12 +296,31 @@ fn functions<H: FileHeader<Endian = LE>>(table: &[u8]) -> Option<Vec<Symbol>> {
 
 fn decompress<H: FileHeader<Endian = LE>>(section: &[u8], allowance: &mut u64) -> Option<Vec<u8>> {
     let (header, data) = pod::from_bytes::<H::CompressionHeader>(section).ok()?;
-    let format = match header.ch_type(LE) {
-        elf::ELFCOMPRESS_ZLIB => CompressionFormat::Zlib,
-        elf::ELFCOMPRESS_ZSTD => CompressionFormat::Zstandard,
-        _ => return None,
-    };
     let uncompressed_size = header.ch_size(LE).into();
     *allowance = allowance.checked_sub(uncompressed_size)?;
-    Some(CompressedData { format, data, uncompressed_size }.decompress().ok()?.into_owned())
+    match header.ch_type(LE) {
+        elf::ELFCOMPRESS_ZLIB => {
+            let format = CompressionFormat::Zlib;
+            Some(CompressedData { format, data, uncompressed_size }.decompress().ok()?.into_owned())
+        }
+        // `object` would inflate it to its end, and compare the size only then.
+        elf::ELFCOMPRESS_ZSTD => zstd::bulk::decompress(data, uncompressed_size as usize).ok(),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compressed_section_is_inflated_no_further_than_it_says() {
+        let data = zstd::bulk::compress(&[7; 100_000], 1).unwrap();
+        let inflate = |size: u64, mut allowance| {
+            let header = [elf::ELFCOMPRESS_ZSTD.into(), size, 1].map(u64::to_le_bytes);
+            decompress::<Header64>(&[header.as_flattened(), &data].concat(), &mut allowance)
+        };
+        assert_eq!(inflate(100_000, ALLOWANCE), Some(vec![7; 100_000]));
+        assert_eq!((inflate(10, ALLOWANCE), inflate(100_000, 10)), (None, None));
+    }
 }

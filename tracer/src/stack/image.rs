@@ -12,6 +12,7 @@ use super::source_lines::SourceLines;
 use super::symbols::Symbols;
 use super::walk::Pc;
 use super::{Frame, Name};
+use crate::ids::Pid;
 
 /// How far a program's entry code reaches, where it has no unwind rule to say so.
 const ENTRY_CODE_SIZE: u64 = 128;
@@ -33,13 +34,13 @@ pub struct Image {
 impl Image {
     pub fn load(
         mut elf: Elf,
-        mapped: &MappedFile,
+        (mapped, pid): (&MappedFile, Pid),
         locator: &mut Locator,
         source_lines: bool,
     ) -> Self {
         let is_enough =
             elf.has_section(".symtab") && (!source_lines || elf.has_section(".debug_info"));
-        let mut debug = if is_enough { None } else { locator.debug_file(mapped, &mut elf) };
+        let mut debug = if is_enough { None } else { locator.debug_file(mapped, &mut elf, pid) };
 
         let mut symbols = Symbols::default();
         // First, because an exported name is the one that a programmer knows.
@@ -50,7 +51,7 @@ impl Image {
 
         let lines = source_lines.then(|| {
             let dwarf = debug.as_mut().unwrap_or(&mut elf);
-            let supplement = locator.supplement(dwarf);
+            let supplement = locator.supplement(dwarf, pid);
             SourceLines::load(dwarf, supplement)
         });
         Self {

@@ -2,21 +2,20 @@
 //! one is not returned, and only regular files are ever opened for reading.
 
 use std::ffi::{CStr, OsStr};
-use std::fs::File;
-use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FileType, Mode, OFlags};
-
 use super::elf::Elf;
+use super::reach::{Handle, Lineage, undeleted};
 use super::{Debuginfod, Identity, Name};
+use crate::ids::Pid;
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// perf records hold this much of a build id, and some pad a shorter one to it.
 pub const PERF_BUILD_ID_SIZE: usize = 20;
+/// Linkers write 8 to 32 bytes.
+const MAX_BUILD_ID_SIZE: usize = 128;
 
 /// A mapped file, as the kernel described it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -47,6 +46,8 @@ pub struct Version {
 pub struct Locator {
     pub symfs: Option<PathBuf>,
     pub debuginfod: Option<Debuginfod>,
+    /// None if the processes are not running here.
+    pub lineage: Option<Lineage>,
 }
 
 impl MappedFile {
@@ -62,111 +63,123 @@ impl MappedFile {
     }
 
     fn path(&self) -> &Path {
-        let path = match self.proof {
-            Proof::BuildId(_) => self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path),
-            _ => &self.path,
-        };
-        Path::new(OsStr::from_bytes(path))
+        match self.proof {
+            Proof::None => Path::new(OsStr::from_bytes(&self.path)),
+            _ => undeleted(&self.path),
+        }
     }
 }
 
+/// `pid` is always a process that has mapped the file.
 impl Locator {
-    pub fn mapped_file(&self, mapped: &MappedFile) -> Option<Elf> {
+    pub fn mapped_file(&self, mapped: &MappedFile, pid: Pid) -> Option<Elf> {
         let path = mapped.path();
-        match &mapped.proof {
-            Proof::BuildId(id) => {
-                let by_name = self.symfs.iter().filter_map(|dir| Some(dir.join(path.file_name()?)));
-                let mut places = self.both_roots(path).chain(by_name);
-                places.find_map(|place| open_elf(&place).filter(|elf| has_build_id(elf, id)))
-            }
-            Proof::Inode { inode, .. } if self.symfs.is_none() => {
-                let file = open_regular(path).ok()?;
-                (file.metadata().ok()?.ino() == *inode).then(|| Elf::parse(file))?
-            }
-            // A copy has another inode, so `--symfs` is taken at its word.
-            Proof::Inode { .. } | Proof::None => open_elf(&self.both_roots(path).next()?),
-        }
+        let Proof::BuildId(id) = &mapped.proof else {
+            return open_elf(self.without_build_id(mapped, pid)?);
+        };
+        let by_name = self.symfs.iter().filter_map(|dir| Some(dir.join(path.file_name()?)));
+        (self.own_files_at(path))
+            .chain(by_name.filter_map(|path| Handle::at(&path).ok()))
+            .chain(self.through(pid, path))
+            .find_map(|file| with_build_id(file, id))
     }
 
-    /// The version now at the path, for a file whose content no build id vouches for.
-    pub fn version(&self, mapped: &MappedFile) -> Option<Version> {
-        if matches!(mapped.proof, Proof::BuildId(_)) {
-            return None;
-        }
-        let status = self.both_roots(mapped.path()).next()?.metadata().ok()?;
+    /// Whether only the process leads to the file, as in a container.
+    pub fn is_only_in_process(&self, mapped: &MappedFile) -> bool {
+        let mut own = self.own_files_at(mapped.path());
+        self.lineage.is_some()
+            && match &mapped.proof {
+                Proof::BuildId(id) => own.all(|file| with_build_id(file, id).is_none()),
+                Proof::Inode { inode, .. } => own.all(|file| !file.has_inode(*inode)),
+                Proof::None => false,
+            }
+    }
+
+    /// The present version of a file whose content no build id vouches for.
+    pub fn version(&self, mapped: &MappedFile, pid: Pid) -> Option<Version> {
+        let status = self.without_build_id(mapped, pid)?.status;
         Some(Version { size: status.size(), modified: (status.mtime(), status.mtime_nsec()) })
     }
 
-    pub fn debug_file(&mut self, mapped: &MappedFile, elf: &mut Elf) -> Option<Elf> {
-        let by_id = elf.build_id.as_ref().and_then(|id| self.debug_file_by_id(id));
+    fn without_build_id(&self, mapped: &MappedFile, pid: Pid) -> Option<Handle> {
+        let path = mapped.path();
+        match (&mapped.proof, &self.symfs) {
+            (Proof::BuildId(_), _) => None,
+            // A copy has another inode, so `--symfs` is taken at its word.
+            (_, Some(root)) => Handle::at(&under(root, path)).ok(),
+            (Proof::Inode { inode, .. }, None) => {
+                let mut files = self.through(pid, path).chain(self.own_files_at(path));
+                files.find(|file| file.has_inode(*inode))
+            }
+            (Proof::None, None) => Handle::at(path).ok(),
+        }
+    }
+
+    pub fn debug_file(&mut self, mapped: &MappedFile, elf: &mut Elf, pid: Pid) -> Option<Elf> {
+        let by_id = elf.build_id.as_ref().and_then(|id| self.debug_file_by_id(id, pid));
         by_id
-            .or_else(|| self.debug_file_by_link(mapped.path().parent()?, elf))
+            .or_else(|| self.debug_file_by_link(mapped.path().parent()?, elf, pid))
             .or_else(|| self.debuginfod.as_mut()?.debug_file(elf.build_id.as_ref()?))
     }
 
     /// The file of debug information that `dwz` factored out of several others.
-    pub fn supplement(&mut self, debug: &mut Elf) -> Option<Elf> {
+    pub fn supplement(&mut self, debug: &mut Elf, pid: Pid) -> Option<Elf> {
         let (_, link) = debug.read_section(".gnu_debugaltlink")?;
         let path = CStr::from_bytes_until_nul(&link).ok()?.to_bytes();
-        let id = &link[path.len() + 1..];
-        self.both_roots(Path::new(OsStr::from_bytes(path)))
-            .find_map(|place| open_elf(&place).filter(|elf| has_build_id(elf, id)))
-            .or_else(|| self.debug_file_by_id(id))
+        let id = link.get(path.len() + 1..).filter(|id| id.len() <= MAX_BUILD_ID_SIZE)?;
+        let by_path = (self.files_at(Path::new(OsStr::from_bytes(path)), pid))
+            .find_map(|file| with_build_id(file, id));
+        by_path
+            .or_else(|| self.debug_file_by_id(id, pid))
             .or_else(|| self.debuginfod.as_mut()?.debug_file(id))
     }
 
-    fn debug_file_by_id(&self, id: &[u8]) -> Option<Elf> {
+    fn debug_file_by_id(&self, id: &[u8], pid: Pid) -> Option<Elf> {
         let (first, rest) = id.split_at_checked(1)?;
         let path = format!("{DEBUG_DIRECTORY}/.build-id/{}/{}.debug", hex(first), hex(rest));
-        self.both_roots(Path::new(&path))
-            .find_map(|place| open_elf(&place).filter(|elf| has_build_id(elf, id)))
+        self.files_at(Path::new(&path), pid).find_map(|file| with_build_id(file, id))
     }
 
-    fn debug_file_by_link(&self, directory: &Path, elf: &mut Elf) -> Option<Elf> {
+    fn debug_file_by_link(&self, directory: &Path, elf: &mut Elf, pid: Pid) -> Option<Elf> {
         let (_, link) = elf.read_section(".gnu_debuglink")?;
         let name = CStr::from_bytes_until_nul(&link).ok()?.to_bytes();
         let name = Path::new(OsStr::from_bytes(name)).file_name()?;
         let checksum = u32::from_le_bytes(*link.last_chunk()?);
         let mirror = under(Path::new(DEBUG_DIRECTORY), directory);
         let paths = [directory, &directory.join(".debug"), &mirror].map(|dir| dir.join(name));
-        paths.iter().flat_map(|path| self.both_roots(path)).find_map(|place| {
-            let mut debug = open_elf(&place)?;
+        paths.iter().flat_map(|path| self.files_at(path, pid)).find_map(|file| {
+            let mut debug = open_elf(file).filter(|debug| debug.has_section(".symtab"))?;
             let matches = match &elf.build_id {
                 Some(id) => has_build_id(&debug, id),
                 None => debug.checksum() == Some(checksum),
             };
-            (matches && debug.has_section(".symtab")).then_some(debug)
+            matches.then_some(debug)
         })
     }
 
-    /// `path` under `--symfs`, if there is one, and then as it is.
-    fn both_roots(&self, path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-        self.symfs.as_ref().map(|root| under(root, path)).into_iter().chain([path.to_owned()])
+    /// Those under `--symfs`, if there is one, and under the tracer's root.
+    fn own_files_at(&self, path: &Path) -> impl Iterator<Item = Handle> + use<> {
+        let in_symfs = self.symfs.as_ref().map(|root| under(root, path));
+        in_symfs.into_iter().chain([path.to_owned()]).filter_map(|path| Handle::at(&path).ok())
+    }
+
+    /// Those, and then the process's.
+    fn files_at(&self, path: &Path, pid: Pid) -> impl Iterator<Item = Handle> {
+        let theirs = self.lineage.iter().flat_map(move |lineage| lineage.files_at(pid, path));
+        self.own_files_at(path).chain(theirs)
+    }
+
+    fn through(&self, pid: Pid, path: &Path) -> impl Iterator<Item = Handle> {
+        self.lineage.iter().flat_map(move |lineage| lineage.mapped_files(pid, path))
     }
 }
 
-/// Opens a path that a traced process controls, unless it is a FIFO, a device or one of the
-/// kernel's own files, where opening or reading could block or have an effect.
-pub fn open_regular(path: &Path) -> io::Result<File> {
-    let handle = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    let is_regular = FileType::from_raw_mode(rustix::fs::fstat(&handle)?.st_mode).is_file();
-    // File systems that the kernel makes up, such as proc and sysfs, have no blocks. Nor have ramfs
-    // and a tmpfs without a limit, which do hold programs.
-    let file_system = rustix::fs::fstatfs(&handle)?;
-    let in_memory = [linux_raw_sys::general::RAMFS_MAGIC, linux_raw_sys::general::TMPFS_MAGIC];
-    let holds_data = file_system.f_blocks > 0 || in_memory.contains(&(file_system.f_type as u32));
-    if !(is_regular && holds_data) {
-        return Err(io::Error::other("not a regular file"));
-    }
-    // Through the handle, because the path may lead elsewhere by now. Without blocking, because
-    // the owner may hold a lease.
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let reopened = format!("/proc/self/fd/{}", handle.as_raw_fd());
-    Ok(rustix::fs::open(reopened, flags, Mode::empty())?.into())
+fn open_elf(file: Handle) -> Option<Elf> {
+    Elf::parse(file.open().ok()?)
 }
 
-fn open_elf(path: &Path) -> Option<Elf> {
-    Elf::parse(open_regular(path).ok()?)
+fn with_build_id(file: Handle, id: &[u8]) -> Option<Elf> {
+    open_elf(file).filter(|elf| has_build_id(elf, id))
 }
 
 pub fn has_build_id(elf: &Elf, wanted: &[u8]) -> bool {

@@ -19,6 +19,7 @@ mod jit;
 mod kallsyms;
 mod locate;
 mod ranges;
+mod reach;
 mod registers;
 mod rule;
 mod source_lines;
@@ -36,7 +37,7 @@ pub use elf::Layout;
 pub use frame::{Cut, Frame, Name, Stack, StackId};
 pub use jit::{JIT_HINT, is_generated, is_jit_name};
 pub use kallsyms::Kallsyms;
-pub use locate::open_regular;
+pub use reach::{Handle, Lineage, undeleted};
 pub use registers::{Registers, Snapshot};
 pub use rule::Machine;
 pub use unwinder::Unwinder;
@@ -47,6 +48,8 @@ pub struct Options {
     pub source_lines: bool,
     /// Where the ELF files are, in place of `/`.
     pub symfs: Option<PathBuf>,
+    /// The processes are running on this machine, and their files can be reached through them.
+    pub is_live: bool,
 }
 
 /// An executable mapping.

@@ -8,14 +8,16 @@ use super::ranges::Ranges;
 use super::walk::Pc;
 use super::{Frame, Name};
 
-/// Past this many names, those of an address space are dropped and it starts afresh.
+/// Past this many names, or bytes of them, those of an address space are dropped and it starts afresh.
 const MAX_ROUTINES: usize = 500_000;
+const MAX_NAME_BYTES: usize = 64 << 20;
 
 /// A fork shares both tables with its parent until one of them changes.
 #[derive(Clone, Default)]
 pub struct Space {
     regions: Rc<Ranges<Region>>,
     routines: Rc<Ranges<Routine>>,
+    name_bytes: usize,
 }
 
 #[derive(Clone)]
@@ -61,10 +63,11 @@ impl Space {
         if self.routines.get(start).is_some_and(is_same) {
             return;
         }
-        if self.routines.len() >= MAX_ROUTINES {
-            self.routines = Rc::default();
+        if self.routines.len() >= MAX_ROUTINES || self.name_bytes >= MAX_NAME_BYTES {
+            (self.routines, self.name_bytes) = Default::default();
         }
         let (name, module) = (Name::new(name), module.clone());
+        self.name_bytes += name.len();
         let routine = Routine { id: CodeId::new(), start, len, name, module };
         Rc::make_mut(&mut self.routines).insert(start, len, routine);
     }

@@ -11,6 +11,7 @@ use procfs_core::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
 use proptest::prelude::*;
 
 use super::elf::Elf;
+use super::reach::open_regular;
 use super::*;
 use crate::ids::Pid;
 use crate::sys::own_registers::own_registers;
@@ -262,7 +263,7 @@ proptest! {
         for (index, byte) in damage {
             *index.get_mut(&mut image) = byte;
         }
-        let mut unwinder = Unwinder::new(Options { source_lines: true, symfs: None });
+        let mut unwinder = Unwinder::new(Options { source_lines: true, ..Options::default() });
         unwinder.set_vdso(&image);
         unwinder.map(PID, mapping(&vdso, Path::new("[vdso]"), Identity::Unknown));
         let words: Vec<u64> = words.iter().map(|word| vdso.address.0 + word).collect();

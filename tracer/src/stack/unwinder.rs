@@ -61,12 +61,12 @@ impl Unwinder {
         let region = if path == VDSO && u32::try_from(start).is_ok() {
             Region::CompatVdso { base: start }
         } else if path == VDSO {
-            Region::File { module: self.catalog.module(path, Identity::Unknown), base: start }
+            Region::File { module: self.catalog.module(path, Identity::Unknown, pid), base: start }
         } else if jit::is_generated(path) {
             Region::Generated
         } else {
             let base = start.wrapping_sub(file_offset);
-            Region::File { module: self.catalog.module(path, identity), base }
+            Region::File { module: self.catalog.module(path, identity, pid), base }
         };
         self.processes.entry(pid).or_default().map(start, len, region);
     }
@@ -74,6 +74,9 @@ impl Unwinder {
     pub fn fork(&mut self, parent: Pid, child: Pid) {
         let space = self.processes.get(&parent).unwrap_or(&self.empty).clone();
         self.processes.insert(child, space);
+        if let Some(lineage) = &mut self.catalog.locator.lineage {
+            lineage.fork(parent, child);
+        }
     }
 
     pub fn exec(&mut self, pid: Pid) {
@@ -82,6 +85,9 @@ impl Unwinder {
 
     /// Forgets a process. Call it when the last thread has gone, which need not be the leader.
     pub fn exit(&mut self, pid: Pid) {
+        if let Some(lineage) = &mut self.catalog.locator.lineage {
+            lineage.exit(pid);
+        }
         self.processes.remove(&pid);
     }
 
@@ -138,7 +144,7 @@ impl Unwinder {
     pub fn code_at(&mut self, pid: Pid, address: u64) -> Option<(Machine, &[u8])> {
         match self.processes.get(&pid)?.code(Pc { address, is_return: false }) {
             Code::File { module, offset } => {
-                self.instructions.at(module.id, offset.address, || self.catalog.open(module))
+                self.instructions.at(module.id, offset.address, || self.catalog.open(module, pid))
             }
             _ => None,
         }
@@ -155,7 +161,7 @@ impl Unwinder {
         while self.pcs.len() < MAX_DEPTH {
             self.key.places.push(code.place(pc));
             self.pcs.push(pc);
-            let mut rule = rule(&mut self.catalog, &code, pc, &mut machine)?;
+            let mut rule = rule(&mut self.catalog, &code, (pid, pc), &mut machine)?;
             // A call that the function had made would have left the register pointing into it.
             if machine == Machine::Arm64
                 && matches!(rule, Rule::Missing | Rule::NoFile)
@@ -186,7 +192,7 @@ impl Unwinder {
             }
             self.key.places.push(code.place(pc));
             self.pcs.push(pc);
-            if rule(&mut self.catalog, &code, pc, &mut Machine::default())? == Rule::Outermost {
+            if rule(&mut self.catalog, &code, (pid, pc), &mut Machine::default())? == Rule::Outermost {
                 return Ok(());
             }
         }
@@ -200,7 +206,7 @@ impl Unwinder {
             for &pc in &self.pcs {
                 match space.code(pc) {
                     Code::File { module, offset } => {
-                        frames.extend_from_slice(self.catalog.frames(module, offset));
+                        frames.extend_from_slice(self.catalog.frames(module, offset, pid));
                     }
                     Code::Generated(Some(routine)) => frames.push(routine.frame(pc.address)),
                     Code::Generated(None) => {
@@ -223,12 +229,12 @@ impl Unwinder {
 fn rule(
     catalog: &mut Catalog,
     code: &Code<'_>,
-    pc: Pc,
+    (pid, pc): (Pid, Pc),
     machine: &mut Machine,
 ) -> Result<Rule, Cut> {
     match *code {
         Code::File { module, offset } => {
-            let (rule, known) = catalog.rule(module, offset);
+            let (rule, known) = catalog.rule(module, offset, pid);
             *machine = known.unwrap_or(*machine);
             Ok(rule)
         }
