@@ -24,6 +24,7 @@ mod output;
 mod overload;
 mod pages;
 mod perf_files;
+mod privilege;
 mod readers;
 mod recording;
 mod replay;

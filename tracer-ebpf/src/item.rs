@@ -159,6 +159,8 @@ pub struct Exit {
 }
 
 impl Exit {
+    /// It lives on, in a program that the tracer's user may not trace.
+    pub const FORBIDDEN: u32 = 1 << 5;
     /// No thread of the process is left.
     pub const LAST_THREAD: u32 = 1 << 0;
     /// The thread has only stopped being a target, and has no status.

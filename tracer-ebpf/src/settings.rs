@@ -29,6 +29,9 @@ pub struct Settings {
     pub stack_streams: u32,
     /// How many of a thread's earlier calls are kept, to be sent before one that is shown.
     pub context_calls: u64,
+    /// The ids of the tracer's user.
+    pub user: u32,
+    pub group: u32,
 }
 
 impl Settings {
@@ -40,6 +43,10 @@ impl Settings {
     pub const INSTRUCTIONS: u32 = 1 << 2;
     /// Some plan describes descriptors.
     pub const DESCRIPTORS: u32 = 1 << 3;
+    /// Nothing is told of a task that the user could not `ptrace`.
+    pub const CONFINED: u32 = 1 << 24;
+    /// Nor of the user's other tasks, which Yama protects.
+    pub const ONLY_TARGETS: u32 = 1 << 25;
     /// Spans of at least `slow_ns` are explained, and shorter ones are added up.
     pub const WHY: u32 = 1 << 8;
     /// Calls that are selected are added up, and not sent.

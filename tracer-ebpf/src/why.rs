@@ -19,6 +19,11 @@ pub struct Party {
     pub comm: [u8; 16],
 }
 
+impl Party {
+    /// Stands for any task that the tracer's user may not trace.
+    pub const HIDDEN: Self = Self { pid: 0, tid: 0, comm: *b"(hidden)\0\0\0\0\0\0\0\0" };
+}
+
 /// Indexes of [`Split::off_cpu`].
 pub mod off_cpu {
     pub const SLEEPING: u32 = 0;

@@ -6,17 +6,22 @@ use std::path::Path;
 use std::process::{Child, ExitCode, ExitStatus};
 
 use anyhow::Result;
+use rustix::thread::CapabilitySet;
 
 use crate::cli::{Args, Config, Unrecorded, Usage};
 use crate::event::Misspelt;
 use crate::live::{Feed, Session};
 use crate::output::{Diversion, Output, ReaderGone, Recorder};
+use crate::privilege;
 use crate::replay::Recording;
 use crate::sys::process::{Inheritance, die_of};
 use crate::trace::{self, Trace};
 
 /// Runs the tracer on this process's command line.
 pub fn main() -> ExitCode {
+    if let Err(error) = privilege::settle() {
+        return fail(&error);
+    }
     let args = Args::of_process();
     if args.source.debug {
         env_logger::Builder::new().parse_filters("debug,aya::=info,aya_obj=info").init();
@@ -37,14 +42,18 @@ fn run(args: &Args) -> Result<ExitCode> {
         return replay(args, path, inheritance);
     }
     let Config { live, trace, output } = Config::new(args, None)?;
-    let mut session = Session::prepare(live, inheritance)?;
+    let mut session = privilege::exercise(|| Session::prepare(live, inheritance))?;
     let opened = output.open(inheritance)?;
     let create = |path| Recorder::create(path, &output.opener);
     let recorder = args.views.record.as_deref().map(create).transpose()?;
     let on_screen = session.command().filter(|_| output.top.is_some());
     let diversion = on_screen.map(|command| Diversion::new(command, &output.opener)).transpose()?;
-    let (traced, mut command) =
-        session.run(|feed| show(&feed, trace, recorder, Output::new(output, opened)))?;
+    let consume = |feed| {
+        // This thread opens the targets' files, and of capabilities needs only the kernel's names.
+        privilege::keep_only(CapabilitySet::SYSLOG)?;
+        show(&feed, trace, recorder, Output::new(output, opened))
+    };
+    let (traced, mut command) = privilege::exercise(|| session.run(consume))?;
     // The command may run for a long time yet, so a failure is told before waiting for it.
     let failure = traced.err().filter(|error| !error.is::<ReaderGone>()).map(|error| fail(&error));
     let status = command.as_mut().map(Child::wait).transpose()?;
@@ -53,6 +62,7 @@ fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn replay(args: &Args, path: &Path, inheritance: Inheritance) -> Result<ExitCode> {
+    privilege::keep_only(CapabilitySet::empty())?;
     let recording = Recording::open(path)?;
     let Config { trace, output, .. } = Config::new(args, Some(&recording))?;
     let opened = output.open(inheritance)?;

@@ -12,6 +12,7 @@ mod live;
 mod output;
 mod payload;
 mod perf;
+mod privilege;
 mod probe;
 mod procfs;
 mod replay;

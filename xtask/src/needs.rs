@@ -18,6 +18,7 @@ pub const TESTS: &[Need] = &[
     program("npx", "npm"),
     program("python3", "python3"),
     program("readelf", "binutils"),
+    program("setcap", "libcap2-bin"),
     program("sqlite3", "sqlite3"),
     program("sudo", "sudo"),
     program("tmux", "tmux"),

@@ -19,8 +19,9 @@ use tracer_ebpf::state::{Shared, Thread, phase};
 use crate::arch::{FIRST_PHASE, Registers, is_in_call};
 use crate::kernel::{Kernel, Task, atomic_add, now, offset, publish};
 use crate::maps::{THREADS, shared, switched_on, thread_of};
-use crate::membership::is_excluded;
+use crate::membership::{is_excluded, leave};
 use crate::output::{Context, Single, header};
+use crate::rights::is_forbidden;
 use crate::scheduler::waiting_for;
 use crate::spans;
 use tracer_ebpf::why::off_cpu;
@@ -127,6 +128,9 @@ fn sched_process_exec(context: RawTracePointContext) -> u32 {
     }
     let header = header::<Exec>(kind::EXEC, 0, thread, time);
     Single::new(Exec { header, old_tid, reserved: 0 }).send(Context(context.as_ptr()), time);
+    if is_forbidden(Kernel(context.arg(0))) {
+        leave(Context(context.as_ptr()), Task::current(), thread, Exit::FORBIDDEN);
+    }
     0
 }
 
@@ -176,7 +180,7 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
     let thread = unsafe { &mut *staging };
     let (address, saved, time) = (task.address(), task.registers(), now());
     let is_exiting = || task.get::<u32>(Field::TaskFlags) & PF_EXITING != 0;
-    if is_exiting() {
+    if is_exiting() || is_forbidden(address) {
         return 0;
     }
     (thread.pid, thread.tid) = (pid_of(address, shared), tid_of(address, shared));
@@ -198,7 +202,8 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
     let thread = &*thread;
     match THREADS.insert(address.0, thread, BPF_NOEXIST.into()) {
         // The thread may have passed its exit's tracepoint meanwhile, and its address will be reused.
-        Ok(()) if is_exiting() => drop(THREADS.remove(address.0)),
+        // Likewise, it may have passed that of an exec.
+        Ok(()) if is_exiting() || is_forbidden(address) => drop(THREADS.remove(address.0)),
         Ok(()) => {
             atomic_add(&raw mut shared.attached, 1);
             announce(Context(iteration.cast()), address, thread, (0, 0), time);

@@ -24,6 +24,7 @@ mod maps;
 mod membership;
 mod output;
 mod retries;
+mod rights;
 mod samples;
 mod scheduler;
 mod signals;

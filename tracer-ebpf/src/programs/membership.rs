@@ -35,7 +35,7 @@ pub fn review(context: Context, task: Task) {
     let is_inside =
         !switched_on(Settings::CGROUP) || CGROUP.current_task_under_cgroup(0) == Ok(true);
     match thread_of(task.key()) {
-        Some(thread) if !is_inside || is_excluded(thread.pid) => leave(context, task, thread),
+        Some(thread) if !is_inside || is_excluded(thread.pid) => leave(context, task, thread, 0),
         None if is_inside => join(context, task),
         _ => {}
     }
@@ -65,11 +65,12 @@ fn join(context: Context, task: Task) {
     }
 }
 
+/// Stops tracing the current thread. `reason` has further flags of the [`Exit`].
 #[inline(never)]
-fn leave(context: Context, task: Task, thread: &Thread) {
+pub fn leave(context: Context, task: Task, thread: &Thread, reason: u32) {
     let time = now();
     crate::context::forget();
-    let header = header::<Exit>(kind::EXIT, Exit::LIVES_ON, thread, time);
+    let header = header::<Exit>(kind::EXIT, Exit::LIVES_ON | reason, thread, time);
     Single::new(Exit { header, status: 0, superseded_by: 0 }).send(context, time);
     let _ = THREADS.remove(task.address().0);
 }

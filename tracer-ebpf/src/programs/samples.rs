@@ -6,12 +6,14 @@ use tracer_ebpf::state::Thread;
 
 use crate::kernel::Kernel;
 use crate::maps::thread_of;
+use crate::rights::is_hidden;
 
 /// The kernel writes the sample if the result is not 0, which aya's `#[perf_event]` always makes it.
 /// The verdict is on this one event alone.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "perf_event")]
 extern "C" fn keep_targets(_context: *mut c_void) -> i32 {
-    let thread = thread_of(Kernel::current_task());
-    thread.is_some_and(|thread| thread.flags & Thread::LAUNCHING == 0).into()
+    let task = Kernel::current_task();
+    let is_target = thread_of(task).is_some_and(|thread| thread.flags & Thread::LAUNCHING == 0);
+    (is_target && !is_hidden(task)).into()
 }

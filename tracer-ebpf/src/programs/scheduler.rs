@@ -20,6 +20,7 @@ use crate::kernel::{Kernel, Task, now, offset, present, task_frames};
 use crate::lifecycle::{PF_EXITING, PF_KTHREAD, pid_of, tid_of};
 use crate::maps::{rule_of, setting, shared, thread_of};
 use crate::output::{Context, Single, header};
+use crate::rights::is_hidden;
 use crate::stacks::send_with_stack;
 use crate::totals::THRESHOLDS_PER_SAMPLE;
 
@@ -51,6 +52,10 @@ fn this_cpu() -> Option<&'static mut Cpu> {
 #[inline(never)]
 fn identify(task: Kernel, party: &mut Party) {
     let Some(shared) = shared() else { return };
+    if is_hidden(task) {
+        *party = Party::HIDDEN;
+        return;
+    }
     (party.pid, party.tid) = (pid_of(task, shared), tid_of(task, shared));
     task.at(Field::TaskComm).read_into(&mut party.comm);
 }
@@ -223,6 +228,10 @@ fn report_wake(context: Context, sleeper: Task, thread: &Thread, time: u64) {
     (wake.since, wake.asleep_since) = (thread.watch.since, thread.watch.off_since);
     task_frames(sleeper, &mut wake.sleeper_frames);
     context.frames(&mut wake.waker_frames);
+    // Under an interrupt's frames are those of the call that it interrupted.
+    if is_hidden(current.address()) && entered_by_call(current.registers()) {
+        wake.waker_frames = [0; _];
+    }
     wake.waker = Party::default();
     if !is_in_interrupt(context, current) {
         wake.header.flags = 0;

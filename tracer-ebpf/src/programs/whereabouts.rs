@@ -17,6 +17,7 @@ use crate::kernel::{Kernel, Task, atomic_add, now, task_frames};
 use crate::lifecycle::TaskIteration;
 use crate::maps::{setting, shared, thread_of};
 use crate::output::{Context, Single, header};
+use crate::rights::is_hidden;
 use crate::scheduler::{note_tick, rival_of, waiting_for};
 use crate::stacks::{depth, send_with_stack};
 
@@ -37,7 +38,7 @@ fn profile(context: PerfEventContext) -> u32 {
     if time.saturating_sub(since) < setting!(slow_ns) / 2 || thread.flags & Thread::LAUNCHING != 0 {
         return 0;
     }
-    let Some(payload) = HOT.get_ptr_mut(0) else { return 0 };
+    let Some(payload) = HOT.get_ptr_mut(0).filter(|_| !is_hidden(Kernel::current_task())) else { return 0 };
     // SAFETY: the program does not interrupt itself.
     let payload = unsafe { &mut *payload };
     let hot = payload.reuse();
@@ -74,6 +75,9 @@ extern "C" fn inspect(iteration: *mut TaskIteration) -> i32 {
     let is_running = task.address().get::<u8>(Field::TaskOnCpu) != 0;
     blocked.waiting_for = if is_running { off_cpu::COUNT as u64 } else { waiting_for(task).into() };
     task_frames(task, &mut blocked.frames);
+    if is_hidden(task.address()) {
+        return 0;
+    }
     // SAFETY: an iterator's metadata starts with its output, and the verifier checks the rest.
     unsafe {
         let output = (*iteration).meta.cast::<*mut c_void>().read();

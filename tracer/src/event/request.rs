@@ -61,6 +61,13 @@ impl Request {
         self.tracer.is_some()
     }
 
+    /// Whether its samples tell only where the sampled thread itself is.
+    pub fn is_plain_counter(&self) -> bool {
+        use abi::{PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_RAW, PERF_TYPE_SOFTWARE};
+        let kinds = [PERF_TYPE_SOFTWARE, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_RAW];
+        kinds.contains(&self.attr.kind) && self.branches.is_none() && !self.has_aux_area()
+    }
+
     /// Whether it is opened on the targets' threads, and not on whole CPUs behind an eBPF program.
     ///
     /// A program on a tracepoint speaks for all perf sessions, and hides from them the hits that it

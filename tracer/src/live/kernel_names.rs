@@ -9,6 +9,7 @@ use tracer_ebpf::why::{Blocked, Hot, Wake};
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Item, Note};
 use crate::perf::{Body, encode};
+use crate::privilege;
 use crate::stack::Kallsyms;
 
 #[derive(Default)]
@@ -41,7 +42,10 @@ impl KernelNames {
     }
 
     fn name(&mut self, addresses: impl Iterator<Item = u64>, time: Time) -> Vec<u8> {
-        let read = || Kallsyms::parse(std::fs::read("/proc/kallsyms").unwrap_or_default());
+        let read = || {
+            let text = privilege::exercise(|| Ok(std::fs::read("/proc/kallsyms")?));
+            Kallsyms::parse(text.unwrap_or_default())
+        };
         let is_code = |address: &u64| {
             (1 << 63..perf_event_open_sys::bindings::PERF_CONTEXT_MAX).contains(address)
         };

@@ -10,12 +10,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_ebpf::item::{Exit, kind};
 
 use super::build_ids::BuildIds;
+use super::confinement;
 use super::inquiry::Inquiry;
 use super::jit_names::JitNames;
 use super::kernel_names::KernelNames;
 use super::queue::Message;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Note};
+use crate::privilege;
 use crate::perf::{Body, Record, Sample, Sorter, Streams, encode};
 
 /// The JIT names of processes whose end was not seen are forgotten once in this many rounds.
@@ -36,6 +38,11 @@ impl Feed {
 
     /// Passes on the records in time order until the trace is over.
     pub fn for_each(&self, mut consume: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let is_confined = privilege::is_lent();
+        let mut consume = |record| match is_confined {
+            true => confinement::censor(record, &self.streams)?.map_or(Ok(()), &mut consume),
+            false => consume(record),
+        };
         let mut sorter = Sorter::default();
         let mut traced =
             Traced { pids: FxHashMap::default(), tids: FxHashSet::default(), follow: self.follow };

@@ -7,6 +7,7 @@ mod carriers;
 mod closing;
 mod command;
 mod cpus;
+mod confinement;
 mod inquiry;
 mod intake;
 mod jit_names;
@@ -101,7 +102,8 @@ impl Session {
         let follow = config.probe.selection.follow;
         let explains = config.probe.selection.explain.is_some();
         let attach =
-            config.attach.iter().map(|&tid| tasks_of(tid, follow)).collect::<Result<_>>()?;
+            config.attach.iter().map(|&tid| tasks_of(tid, follow)).collect::<Result<Vec<_>>>()?;
+        confinement::check(&config, &attach)?;
         let wide = config.region.as_ref().map(|it| Wide::open(it, config.outlet)).transpose()?;
         let attaches = wide.is_some() || !config.attach.is_empty();
         let (probe, rings, mut streams) = Probe::start(&config.probe, attaches)?;

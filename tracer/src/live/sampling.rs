@@ -50,7 +50,7 @@ pub fn attach(rounds: &mut Rounds, targets: &[Tasks], follow: bool) -> Result<()
 }
 
 /// In order, and each once.
-fn threads_of(targets: &[Tasks]) -> Vec<Tid> {
+pub fn threads_of(targets: &[Tasks]) -> Vec<Tid> {
     let mut threads = Vec::new();
     for target in targets {
         match *target {

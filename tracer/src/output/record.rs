@@ -168,8 +168,8 @@ fn named(streams: &Streams) -> Streams {
 
 /// Where the kernel's code starts, unless that is hidden from the tracer.
 fn kernel_text() -> Option<u64> {
-    let mut lines =
-        BufReader::new(File::open("/proc/kallsyms").ok()?).lines().map_while(Result::ok);
+    let file = crate::privilege::exercise(|| Ok(File::open("/proc/kallsyms")?)).ok()?;
+    let mut lines = BufReader::new(file).lines().map_while(Result::ok);
     let line = lines.find(|line| line.ends_with(" _text"))?;
     u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|&text| text != 0)
 }

@@ -8,6 +8,7 @@ use zerocopy::FromZeros;
 use super::{Config, Counting, Reach};
 use crate::capture::Abi;
 use crate::ids::nanoseconds;
+use crate::privilege;
 use crate::syscall::{self, Conduct, Data, DescriptorCapture, Plans};
 
 /// In the order of [`Tables::rules`].
@@ -39,6 +40,8 @@ pub fn settings(config: &Config) -> Settings {
             (selection.follow, Settings::FOLLOW),
             (config.reach != Reach::Named, Settings::WIDE),
             (config.reach == Reach::Cgroup, Settings::CGROUP),
+            (privilege::is_lent(), Settings::CONFINED),
+            (privilege::is_lent() && privilege::ptrace_scope() != 0, Settings::ONLY_TARGETS),
             (stacks.failed, Settings::STACK_ON_FAILURE),
             (config.instructions, Settings::INSTRUCTIONS),
             (config.capture.descriptors != DescriptorCapture::None, Settings::DESCRIPTORS),
@@ -46,6 +49,8 @@ pub fn settings(config: &Config) -> Settings {
             (config.counting != Counting::No, Settings::COUNT),
             (config.counting == Counting::Histograms, Settings::HISTOGRAM),
         ]),
+        user: rustix::process::getuid().as_raw(),
+        group: rustix::process::getgid().as_raw(),
         context_calls: selection.context.into(),
         batch_bytes: MAX_BATCH_BYTES.min(config.ring_bytes / 4) as u32,
         stack_streams: stack_sizes(config).len() as u32,

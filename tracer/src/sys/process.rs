@@ -39,6 +39,7 @@ impl Inheritance {
             self.blocked_signals.thread_set_mask()?;
             rustix::process::setrlimit(Resource::Nofile, self.open_files)?;
             rustix::process::setrlimit(Resource::Memlock, self.locked_memory)?;
+            crate::privilege::keep_only(rustix::thread::CapabilitySet::empty())?;
             if let Some(Credentials { uid, gid, groups }) = &credentials {
                 nix::unistd::setgroups(groups)?;
                 nix::unistd::setgid(*gid)?;

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::rc::Rc;
 
+use tracer_ebpf::why::Party;
+
 use super::{Gap, LostSamples, Sample, Total, Why};
 use crate::capture::{Abi, Invocation};
 use crate::human::printable;
@@ -156,6 +158,9 @@ impl Thread {
     /// Its name as it is, and its id.
     pub fn label(&self) -> Vec<u8> {
         let id = match *self {
+            Self { pid: Pid(0), comm, .. } if comm == Comm::new(&Party::HIDDEN.comm) => {
+                return b"a process that you may not trace".into();
+            }
             Self { pid: Pid(0), .. } => " (outside this pid namespace)".into(),
             Self { pid, tid, .. } if tid == pid.leader() => format!(" (pid {pid})"),
             Self { tid, .. } => format!(" (thread {tid})"),

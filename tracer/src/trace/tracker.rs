@@ -139,6 +139,14 @@ impl Tracker {
                     to.observe(&Event::Renumbered { old, thread })?;
                 }
             }
+            kind::EXIT if item.has(item::Exit::FORBIDDEN) => {
+                let thread = self.threads.get(pid, tid).thread;
+                to.observe(&Event::Warning(&format!(
+                    "{thread} is no longer traced: it has executed a program that is setuid, \
+                     setgid, has capabilities or is unreadable to you. To follow it, use sudo"
+                )))?;
+                self.lose(thread, to)?;
+            }
             kind::EXIT if item.has(item::Exit::LIVES_ON) => {
                 self.threads.find(tid).map_or(Ok(()), |thread| self.lose(thread, to))?
             }

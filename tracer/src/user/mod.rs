@@ -1,10 +1,13 @@
 //! The user on whose behalf the tracer runs a command or writes a file.
 
+mod accounts;
+
 use std::io;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use nix::unistd::{self, Gid, Uid};
+use accounts::Account;
+use nix::unistd::{Gid, Uid};
 
 use crate::sys::process::Credentials;
 
@@ -12,7 +15,7 @@ use crate::sys::process::Credentials;
 pub struct User {
     pub credentials: Credentials,
     /// None for ids that have no entry in the user database.
-    account: Option<unistd::User>,
+    account: Option<Account>,
 }
 
 impl User {
@@ -23,7 +26,7 @@ impl User {
         {
             return Ok(Self::with_ids(Uid::from_raw(uid), Gid::from_raw(gid)));
         }
-        let account = unistd::User::from_name(name).ok().flatten().with_context(|| {
+        let account = Account::named(name).with_context(|| {
             format!(
                 "there is no user {name:?}: give -u a name that `getent passwd` lists, or UID:GID"
             )
@@ -40,7 +43,7 @@ impl User {
             return Ok(None);
         };
         let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
-        match unistd::User::from_uid(uid).ok().flatten() {
+        match Account::with_id(uid) {
             Some(account) => Self::with_account(gid, account).map(Some),
             None => Ok(Some(Self::with_ids(uid, gid))),
         }
@@ -50,9 +53,8 @@ impl User {
         Self { credentials: Credentials { uid, gid, groups: vec![gid] }, account: None }
     }
 
-    fn with_account(gid: Gid, account: unistd::User) -> Result<Self> {
-        let groups = unistd::getgrouplist(&std::ffi::CString::new(account.name.as_str())?, gid)
-            .with_context(|| format!("cannot list the groups of {}", account.name))?;
+    fn with_account(gid: Gid, account: Account) -> Result<Self> {
+        let groups = account.groups(gid)?;
         Ok(Self {
             credentials: Credentials { uid: account.uid, gid, groups },
             account: Some(account),
@@ -62,7 +64,7 @@ impl User {
     pub fn set_environment(&self, command: &mut Command) {
         if let Some(account) = &self.account {
             command
-                .env("HOME", &account.dir)
+                .env("HOME", &account.home)
                 .env("USER", &account.name)
                 .env("LOGNAME", &account.name);
         }
