@@ -19,7 +19,10 @@ pub const NOT_OWN: &str = "/proc is not that of the tracer's pid namespace: moun
 
 /// A file in a process's directory. A process can end at any moment, and its files are then empty.
 pub fn read(pid: Pid, name: &str) -> Vec<u8> {
-    is_own().then(|| std::fs::read(format!("/proc/{pid}/{name}")).ok()).flatten().unwrap_or_default()
+    is_own()
+        .then(|| std::fs::read(format!("/proc/{pid}/{name}")).ok())
+        .flatten()
+        .unwrap_or_default()
 }
 
 /// The numbers on a line of a `status` file.

@@ -88,7 +88,8 @@ fn the_thread_that_opens_the_targets_files_has_no_capability_in_effect() {
     let tracing = home.tracer("cat").start();
     home.wait_for_line(&tracing, "read(0");
     let threads = fs::read_dir(format!("/proc/{}/task", tracing.pid())).unwrap().flatten();
-    let statuses = Vec::from_iter(threads.map(|it| fs::read_to_string(it.path().join("status")).unwrap()));
+    let statuses =
+        Vec::from_iter(threads.map(|it| fs::read_to_string(it.path().join("status")).unwrap()));
     let set = |status: &str, name: &str| {
         let digits = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
         u64::from_str_radix(digits.trim(), 16).unwrap()

@@ -34,7 +34,10 @@ fn with_paranoia(capabilities: &str, each: impl Fn(&str) -> String) -> String {
 static SETTINGS: RwLock<()> = RwLock::new(());
 
 /// A directory that only [`USER`] can enter, with a copy of the tracer.
-struct Home(TempDir, #[expect(dead_code, reason = "only held")] Option<RwLockReadGuard<'static, ()>>);
+struct Home(
+    TempDir,
+    #[expect(dead_code, reason = "only held")] Option<RwLockReadGuard<'static, ()>>,
+);
 
 impl Home {
     fn new() -> Self {
@@ -189,7 +192,10 @@ fn perf_event_paranoid_and_yama_have_their_say() {
     assert_refused(home.tracer("echo ran"), "CAP_SYS_ADMIN");
     drop(paranoid);
 
-    home.set_capabilities("tracer", "cap_bpf,cap_perfmon,cap_ipc_lock,cap_sys_admin,cap_sys_ptrace");
+    home.set_capabilities(
+        "tracer",
+        "cap_bpf,cap_perfmon,cap_ipc_lock,cap_sys_admin,cap_sys_ptrace",
+    );
     assert_refused(home.tracer("--all --for 1s"), "with sudo for --cgroup and --all");
     let target = home.start(["sh", "-c", "echo ready; read cue"]);
     target.wait_for_stdout("ready");

@@ -12,7 +12,8 @@ use crate::why::has_frame;
 
 /// Copies of `cat` that [`super::USER`] can run and cannot trace.
 fn forbidden_programs(home: &Home) -> [&'static str; 4] {
-    let modes = [("./setuid", 0o4755), ("./setgid", 0o2755), ("./unreadable", 0o711), ("./capable", 0o755)];
+    let modes =
+        [("./setuid", 0o4755), ("./setgid", 0o2755), ("./unreadable", 0o711), ("./capable", 0o755)];
     let names = modes.map(|(name, mode)| {
         home.copy("/bin/cat", name, mode);
         name
@@ -82,7 +83,10 @@ fn tracing_stops_at_an_exec_that_gains_rights_and_says_so() {
         let lines = replay.json();
         let of_it = lines.iter().filter(|line| line["comm"] == program[2..]);
         assert_eq!(Vec::from_iter(of_it.filter(|line| line["type"] == "call")), [&json!(0); 0]);
-        assert!(replay.calls("write").iter().any(|it| it.to_string().contains("after")), "{replay}");
+        assert!(
+            replay.calls("write").iter().any(|it| it.to_string().contains("after")),
+            "{replay}"
+        );
     }
 }
 
@@ -133,7 +137,8 @@ fn the_users_own_waker_has_its_stack() {
     let run = home.tracer("--json --why --stuck 200ms");
     let mut tracing = run.command(["sh", "-c", "cat | head -n 1"]).start();
     tracing.wait_for("its read", || {
-        let is_stuck = |it: &str| ["\"stuck\"", "\"head\"", "\"read\""].iter().all(|w| it.contains(w));
+        let is_stuck =
+            |it: &str| ["\"stuck\"", "\"head\"", "\"read\""].iter().all(|w| it.contains(w));
         home.text().lines().any(is_stuck).then_some(())
     });
     tracing.release();

@@ -24,7 +24,8 @@ fn script<'a>(namespaces: &'a str, script: &'a str) -> impl Iterator<Item = &'a 
 
 fn start(program: &Program, text: &str) -> Process {
     let mut command = Command::new("env");
-    let target = Process::start(command.args(script("--mount", text)).current_dir(&program.directory));
+    let target =
+        Process::start(command.args(script("--mount", text)).current_dir(&program.directory));
     target.wait_for_stdout("ready");
     target
 }
@@ -40,7 +41,7 @@ fn call_after_attach(mut target: Process) -> Value {
 fn call_of_command(program: &Program, namespaces: &str, text: &str) -> Value {
     let run = with_stack_on_the_marker().current_dir(&program.directory);
     let mut tracing = run.command(script(namespaces, text)).start();
-    tracing.wait_for_line(r#""ready\n""#);
+    tracing.wait_for_line(r#""buf":"ready"#);
     tracing.release();
     only_marked_call(&tracing.finish())
 }
@@ -113,5 +114,8 @@ fn the_target_can_unmount_a_program_as_soon_as_it_has_run() {
 fn generated_code_is_named_from_the_targets_tmp_under_its_own_pid() {
     let text = format!("{IN_MEMORY}; {ENTER} generated");
     let call = call_of_command(&Program::build("-static"), "--mount --pid --fork", &text);
-    assert!(functions(&call).starts_with(&["close", "inner", "outer", "made_at_run_time"]), "{call}");
+    assert!(
+        functions(&call).starts_with(&["close", "inner", "outer", "made_at_run_time"]),
+        "{call}"
+    );
 }

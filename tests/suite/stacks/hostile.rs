@@ -29,7 +29,10 @@ fn an_odd_file_in_place_of_a_debug_file() {
         let script = format!("file=symbols; rm $file; {make}");
         Process::output(Command::new("sh").args(["-ec", &script]).current_dir(&program.directory));
         let call = only_marked_call(&in_bounded_memory().command([&program.path]).run());
-        assert!(functions(&call).ends_with(&["?"]) && !functions(&call).contains(&"outer"), "{call}");
+        assert!(
+            functions(&call).ends_with(&["?"]) && !functions(&call).contains(&"outer"),
+            "{call}"
+        );
     }
 }
 

@@ -38,7 +38,9 @@ fn profile(context: PerfEventContext) -> u32 {
     if time.saturating_sub(since) < setting!(slow_ns) / 2 || thread.flags & Thread::LAUNCHING != 0 {
         return 0;
     }
-    let Some(payload) = HOT.get_ptr_mut(0).filter(|_| !is_hidden(Kernel::current_task())) else { return 0 };
+    let Some(payload) = HOT.get_ptr_mut(0).filter(|_| !is_hidden(Kernel::current_task())) else {
+        return 0;
+    };
     // SAFETY: the program does not interrupt itself.
     let payload = unsafe { &mut *payload };
     let hot = payload.reuse();

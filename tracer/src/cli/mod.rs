@@ -165,7 +165,11 @@ impl Config {
                 caveat: None,
                 entries: announce == Announce::Always,
                 paths: selection.paths.clone(),
-                stacks: stack::Options { source_lines, symfs: source.symfs.clone(), is_live: replayed.is_none() },
+                stacks: stack::Options {
+                    source_lines,
+                    symfs: source.symfs.clone(),
+                    is_live: replayed.is_none(),
+                },
                 explains: explain.is_some(),
             },
             live: live::Config {

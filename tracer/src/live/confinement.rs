@@ -22,10 +22,7 @@ pub fn check(config: &Config, attach: &[Tasks]) -> Result<()> {
     if !privilege::is_lent() {
         return Ok(());
     }
-    ensure!(
-        config.region.is_none(),
-        "{CONFINED}: run it with sudo for --cgroup and --all"
-    );
+    ensure!(config.region.is_none(), "{CONFINED}: run it with sudo for --cgroup and --all");
     ensure!(
         privilege::ptrace_scope() < 2,
         "{CONFINED}, and kernel.yama.ptrace_scope allows nothing: run it with sudo"
@@ -52,7 +49,8 @@ pub fn check(config: &Config, attach: &[Tasks]) -> Result<()> {
 
 /// None if the thread has no memory: it has ended, or is the kernel's.
 fn may_trace(tid: Tid) -> Option<bool> {
-    let (thread, null) = (nix::unistd::Pid::from_raw(tid.0 as i32), RemoteIoVec { base: 0, len: 1 });
+    let (thread, null) =
+        (nix::unistd::Pid::from_raw(tid.0 as i32), RemoteIoVec { base: 0, len: 1 });
     match process_vm_readv(thread, &mut [IoSliceMut::new(&mut [0])], &[null]) {
         Ok(_) | Err(Errno::EFAULT) => Some(true),
         Err(Errno::ESRCH) => None,

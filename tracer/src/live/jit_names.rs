@@ -261,7 +261,8 @@ mod tests {
     #[test]
     fn a_link_or_the_file_of_an_earlier_process_is_not_read() {
         let directory = tempfile::tempdir().unwrap();
-        let (file, link) = (directory.path().join("perf-1.map"), directory.path().join("perf-2.map"));
+        let (file, link) =
+            (directory.path().join("perf-1.map"), directory.path().join("perf-2.map"));
         fs::write(&file, "1 1 a\n").unwrap();
         std::os::unix::fs::symlink(&file, &link).unwrap();
         let is_read = |pid| watching(directory.path(), pid).read_on().is_some();

@@ -82,7 +82,8 @@ impl Feed {
                                     self.streams.records(answers.unwrap_or_default().into())
                                 {
                                     let answer = answer?;
-                                    let names = jit_names.before(&answer.body(&self.streams)?, time);
+                                    let names =
+                                        jit_names.before(&answer.body(&self.streams)?, time);
                                     for names in self.streams.records(names.into()) {
                                         consume(names?)?;
                                     }

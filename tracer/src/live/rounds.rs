@@ -93,7 +93,8 @@ impl Rounds {
             snapshot::vdso(&self.queue, start);
         }
         if self.selection.explain.is_some() && !procfs::is_own() {
-            let text = format!("peers, holders and wakers have no names, since {}", procfs::NOT_OWN);
+            let text =
+                format!("peers, holders and wakers have no names, since {}", procfs::NOT_OWN);
             self.note(start, &Note::Warning(text));
         }
         self.census(start)?;

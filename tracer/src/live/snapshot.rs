@@ -11,8 +11,8 @@ use tracer_ebpf::item::{self, Start};
 
 use super::queue::Sender;
 use crate::ids::{Pid, Tid, Time};
-use crate::{payload, procfs};
 use crate::perf::{Comm, FileId, Mmap, encode};
+use crate::{payload, procfs};
 
 /// The process that a thread belongs to.
 pub fn process_of(tid: Tid) -> Result<Pid> {
@@ -63,7 +63,8 @@ pub fn vdso(queue: &Sender, time: Time) {
     };
     let mut image = vec![0; payload::MAX_TAIL.min(vdso.len as usize)];
     // With file capabilities, `/proc/self/mem` is root's.
-    let (own, from) = (nix::unistd::getpid(), RemoteIoVec { base: vdso.start as usize, len: image.len() });
+    let (own, from) =
+        (nix::unistd::getpid(), RemoteIoVec { base: vdso.start as usize, len: image.len() });
     if process_vm_readv(own, &mut [IoSliceMut::new(&mut image)], &[from]) == Ok(from.len) {
         let header = payload::header(payload::kind::VDSO, Pid(0), Tid(0), time);
         queue.send_payload(time, &payload::single(&header, &image));

@@ -61,7 +61,11 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(options: Options) -> Self {
         Self {
-            locator: Locator { symfs: options.symfs, debuginfod: None, lineage: options.is_live.then(Lineage::default) },
+            locator: Locator {
+                symfs: options.symfs,
+                debuginfod: None,
+                lineage: options.is_live.then(Lineage::default),
+            },
             source_lines: options.source_lines,
             vdso: Vec::new(),
             modules: FxHashMap::default(),
@@ -81,7 +85,10 @@ impl Catalog {
         let file = MappedFile::new(path, identity);
         if let Some(module) = self.modules.get(&file)
             && !(module.is_missing.get() && self.locator.lineage.is_some())
-            && module.version.get().is_none_or(|read| self.locator.version(&file, pid) == Some(read))
+            && module
+                .version
+                .get()
+                .is_none_or(|read| self.locator.version(&file, pid) == Some(read))
         {
             return module.clone();
         }

@@ -169,7 +169,8 @@ impl Elf {
             .filter(|it| it.sh_type(LE) == elf::SHT_NOTE && it.sh_size(LE).into() <= MAX_NOTES_SIZE)
             .take(MAX_NOTE_TABLES)
             .filter_map(|section| section.notes(LE, &cache).ok()?);
-        let build_id = in_sections.chain(in_segments)
+        let build_id = in_sections
+            .chain(in_segments)
             .flat_map(|notes| notes.map_while(Result::ok))
             .find(|note| {
                 note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID

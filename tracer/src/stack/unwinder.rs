@@ -192,7 +192,9 @@ impl Unwinder {
             }
             self.key.places.push(code.place(pc));
             self.pcs.push(pc);
-            if rule(&mut self.catalog, &code, (pid, pc), &mut Machine::default())? == Rule::Outermost {
+            if rule(&mut self.catalog, &code, (pid, pc), &mut Machine::default())?
+                == Rule::Outermost
+            {
                 return Ok(());
             }
         }

@@ -5,8 +5,8 @@ mod accounts;
 use std::io;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
 use accounts::Account;
+use anyhow::{Context, Result, ensure};
 use nix::unistd::{Gid, Uid};
 
 use crate::sys::process::Credentials;

@@ -96,7 +96,9 @@ impl Inquiry {
                     self.answers.extend(snapshot::mappings(pid, Tid(wake.waker.tid), before(item)));
                 }
             }
-            kind::CALL | kind::CALL_PENDING if !item.has(item::Call::CONTEXT) && crate::procfs::is_own() => {
+            kind::CALL | kind::CALL_PENDING
+                if !item.has(item::Call::CONTEXT) && crate::procfs::is_own() =>
+            {
                 self.find_other_end(item);
             }
             _ => {}
