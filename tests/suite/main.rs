@@ -17,6 +17,7 @@ mod format;
 mod incidents;
 mod json;
 mod loss;
+mod manual;
 mod namespaces;
 mod odd_calls;
 mod order;

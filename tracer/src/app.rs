@@ -1,6 +1,6 @@
 //! Joins a source to the views, and turns the way it ended into an exit status.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, ExitCode, ExitStatus};
@@ -8,7 +8,7 @@ use std::process::{Child, ExitCode, ExitStatus};
 use anyhow::Result;
 use rustix::thread::CapabilitySet;
 
-use crate::cli::{Args, Config, Unrecorded, Usage};
+use crate::cli::{self, Args, Config, Unrecorded, Usage};
 use crate::event::Misspelt;
 use crate::live::{Feed, Session};
 use crate::output::{Diversion, Output, ReaderGone, Recorder};
@@ -37,6 +37,12 @@ fn fail(error: &anyhow::Error) -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<ExitCode> {
+    if let Some(document) = args.generate {
+        return match cli::generate(document, &mut std::io::stdout()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(ExitCode::SUCCESS),
+        };
+    }
     let inheritance = Inheritance::save()?;
     if let Some(path) = &args.source.replay {
         return replay(args, path, inheritance);

@@ -4,6 +4,7 @@ mod apt;
 mod bench;
 mod build;
 mod cache;
+mod dist;
 mod ebpf;
 mod needs;
 mod soak;
@@ -51,6 +52,10 @@ enum Task {
     Load(bench::load::Options),
     /// Install the tools from PyPI, and print the directory of their executables
     PythonTools,
+    /// Make a static binary's tarball and Debian package, in target/dist
+    Dist(dist::Options),
+    /// Make the published crates, and try what is installed from them and from git
+    Package,
     /// Rebuild the checked-in eBPF objects
     Ebpf(ebpf::Options),
 }
@@ -90,6 +95,8 @@ fn perform(task: Task) -> Result<()> {
         Task::Crowd(options) => bench::crowd::main(options),
         Task::Load(options) => bench::load::main(options),
         Task::PythonTools => test::python_tools(&sh).map(|tools| println!("{}", tools.display())),
+        Task::Dist(options) => dist::main(&sh, options),
+        Task::Package => dist::crates::main(&sh),
         Task::Ebpf(options) => ebpf::main(&sh, options),
     }
 }

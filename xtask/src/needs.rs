@@ -11,6 +11,7 @@ pub const TESTS: &[Need] = &[
     program("gcc", "gcc"),
     program("git", "git"),
     program("go", "golang-go"),
+    program("groff", "groff-base"),
     program("ip", "iproute2"),
     program("javac", "default-jdk-headless"),
     program("make", "make"),
@@ -44,6 +45,9 @@ pub const ARM64_BUILD: &[Need] = &[
         "libc6-dev-arm64-cross",
     ),
 ];
+
+pub const DIST: &[Need] =
+    &[program("dpkg-deb", "dpkg"), program("git", "git"), program("readelf", "binutils")];
 
 pub const BENCHMARKS: &[Need] =
     &[program("bpftrace", "bpftrace"), PERF, REDIS_SERVER, REDIS_TOOLS, STRACE];

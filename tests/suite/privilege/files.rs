@@ -97,6 +97,6 @@ fn the_thread_that_opens_the_targets_files_has_no_capability_in_effect() {
     use rustix::thread::CapabilitySet as Set;
     let given_up = (Set::DAC_OVERRIDE | Set::DAC_READ_SEARCH | Set::SYS_PTRACE).bits();
     assert!(statuses.iter().all(|status| set(status, "CapPrm:") & given_up == 0));
-    let shower = statuses.iter().find(|status| status.starts_with("Name:\tshow\n")).unwrap();
+    let shower = statuses.iter().find(|status| status.starts_with("Name:\ttracer-show\n")).unwrap();
     assert_eq!((set(shower, "CapEff:"), set(shower, "CapPrm:")), (0, Set::SYSLOG.bits()));
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tracer_tests::environment::workload_path;
 use tracer_tests::{Process, tracer};
 
@@ -76,13 +76,13 @@ fn tracing_stops_at_an_exec_that_gains_rights_and_says_so() {
         tracing.close_stdin();
         let dump = home.read(tracing.finish()).json();
         assert!(dump.iter().any(|record| record["record"] == "MMAP2"));
-        let is_of_it = |it: &&serde_json::Value| it.to_string().contains(&program[1..]);
+        let is_of_it = |it: &&Value| it.to_string().contains(&program[1..]);
         assert_eq!(dump.iter().filter(is_of_it).find(|it| it["record"] == "MMAP2"), None);
 
         let replay = tracer("--json --replay").arg(home.path("data")).run();
         let lines = replay.json();
-        let of_it = lines.iter().filter(|line| line["comm"] == program[2..]);
-        assert_eq!(Vec::from_iter(of_it.filter(|line| line["type"] == "call")), [&json!(0); 0]);
+        let is_its_call = |line: &&Value| line["type"] == "call" && line["comm"] == program[2..];
+        assert_eq!(lines.iter().find(is_its_call), None);
         assert!(
             replay.calls("write").iter().any(|it| it.to_string().contains("after")),
             "{replay}"

@@ -98,7 +98,7 @@ fn a_program_and_a_library_that_were_replaced_or_deleted_keep_their_names() {
         let program = Program::build(&format!("-Wl,--build-id={id}"));
         let text = "cp $(gcc -print-file-name=libc.so.6) .; LD_LIBRARY_PATH=. exec ./stacks on-cue";
         let target = start(&program, text);
-        fs::rename(&Program::build("-Dinner=other").path, &program.path).unwrap();
+        fs::rename(&Program::build("-g -Dinner=other").path, &program.path).unwrap();
         fs::remove_file(program.file("libc.so.6")).unwrap();
         assert_whole(&call_after_attach(target), NAMED);
     }

@@ -7,28 +7,41 @@ use std::time::Duration;
 use clap::{ArgAction, ColorChoice, Parser, ValueEnum};
 use tracer_ebpf::state::MAX_CONTEXT;
 
+use super::manual::Document;
 use super::qualifiers::{self, Pids, Qualifier, StackCondition, Timestamps, long};
 use super::{lacking, replay};
 use crate::event::{BranchKind, Spec};
 use crate::output::{FileView, Flames, HistogramBy, Page, Perfetto, Precision, SortBy};
 
-const EXAMPLES: &str = "\
-Traces a program's system calls with eBPF, without ever stopping it.
+pub const SUMMARY: &str =
+    "Traces system calls with eBPF, without ever stopping the program, and says why one was slow.";
 
-Examples:
-  tracer ls                            like strace
-  tracer -k -e trace=openat ls         with stacks
-  tracer -f --stack-on failed make     every call, but stacks only where one failed
-  tracer --slow 10ms -k -p 1234        only slow calls, with stacks
-  tracer --why -p 1234 --for 5s        where did the time go, and whose fault is it?";
+pub const EXAMPLES: &[(&str, &str)] = &[
+    ("tracer ls", "like strace"),
+    ("tracer -k -e trace=openat ls", "with stacks"),
+    ("tracer -f --stack-on failed make", "every call, but stacks only where one failed"),
+    ("tracer --slow 10ms -k -p 1234", "only slow calls, with stacks"),
+    ("tracer --why -p 1234 --for 5s", "where did the time go, and whose fault is it?"),
+    ("tracer --why --record x.data -p 1234", "keep it ..."),
+    ("tracer --replay x.data --why --html x.html", "... and look again, without root"),
+];
+
+fn opening() -> String {
+    let examples = EXAMPLES.iter().map(|(command, what)| format!("\n  {command:44}{what}"));
+    format!("{SUMMARY}\n\nExamples:{}", String::from_iter(examples))
+}
 
 #[derive(Debug, Parser)]
 #[command(
     name = "tracer",
     version,
-    about = EXAMPLES,
+    about = opening(),
     override_usage = "tracer [OPTIONS] [--] COMMAND [ARGS]\n       tracer [OPTIONS] -p PID\n       \
+                      tracer [OPTIONS] --cgroup PATH\n       tracer [OPTIONS] --all\n       \
                       tracer [OPTIONS] --replay FILE",
+    after_help = "The manual page adds strace's long spellings: tracer --generate man | man -l -",
+    disable_help_flag = true,
+    disable_version_flag = true,
     args_override_self = true,
     infer_long_args = true,
     max_term_width = 100
@@ -44,6 +57,15 @@ pub struct Args {
     pub lines: Lines,
     #[command(flatten, next_help_heading = "Arguments of calls")]
     pub decoding: Decoding,
+    /// Print the manual page, or a shell's completions
+    #[arg(long, value_name = "DOCUMENT", exclusive = true, help_heading = "Other")]
+    pub generate: Option<Document>,
+    /// Print help
+    #[arg(short, long, action = ArgAction::HelpShort, help_heading = "Other")]
+    help: (),
+    /// Print the version
+    #[arg(short = 'V', long, action = ArgAction::Version, help_heading = "Other")]
+    version: (),
 }
 
 impl Args {
@@ -107,25 +129,35 @@ pub struct Selection {
     /// each also as --NAME=SET. A set of calls is like open,close or %file or !futex or /^epoll
     #[arg(short = 'e', value_name = "EXPR", value_parser = qualifiers::qualifier)]
     pub qualifiers: Vec<Qualifier>,
-    #[arg(long, hide = true, value_parser = long("trace"))]
+    /// As -e trace=SET
+    #[arg(long, value_name = "SET", hide = true, value_parser = long("trace"))]
     pub trace: Vec<Qualifier>,
-    #[arg(long, alias = "signals", hide = true, value_parser = long("signal"))]
+    /// As -e signal=SET
+    #[arg(long, value_name = "SET", alias = "signals", hide = true, value_parser = long("signal"))]
     pub signal: Vec<Qualifier>,
-    #[arg(long, hide = true, value_parser = long("status"))]
+    /// As -e status=SET
+    #[arg(long, value_name = "SET", hide = true, value_parser = long("status"))]
     pub status: Vec<Qualifier>,
-    #[arg(long, hide = true, value_parser = long("raw"))]
+    /// As -e raw=SET
+    #[arg(long, value_name = "SET", hide = true, value_parser = long("raw"))]
     pub raw: Vec<Qualifier>,
-    #[arg(long, hide = true, value_parser = long("verbose"))]
+    /// As -e verbose=SET
+    #[arg(long, value_name = "SET", hide = true, value_parser = long("verbose"))]
     pub verbose: Vec<Qualifier>,
-    #[arg(long, hide = true, value_parser = long("abbrev"))]
+    /// As -e abbrev=SET
+    #[arg(long, value_name = "SET", hide = true, value_parser = long("abbrev"))]
     pub abbrev: Vec<Qualifier>,
-    #[arg(long, hide = true, value_parser = long("read"))]
+    /// As -e read=FDS: dump what is read from these descriptors
+    #[arg(long, value_name = "FDS", hide = true, value_parser = long("read"))]
     pub read: Vec<Qualifier>,
-    #[arg(long, hide = true, value_parser = long("write"))]
+    /// As -e write=FDS: dump what is written to these descriptors
+    #[arg(long, value_name = "FDS", hide = true, value_parser = long("write"))]
     pub write: Vec<Qualifier>,
-    #[arg(long, hide = true, value_parser = long("inject"))]
+    /// Refused: the tracer never changes a call
+    #[arg(long, value_name = "SET", hide = true, value_parser = long("inject"))]
     pub inject: Vec<Qualifier>,
-    #[arg(long, hide = true, value_parser = long("fault"))]
+    /// Refused: the tracer never changes a call
+    #[arg(long, value_name = "SET", hide = true, value_parser = long("fault"))]
     pub fault: Vec<Qualifier>,
     /// Only calls that succeeded
     #[arg(short = 'z', long, overrides_with = "failed_only")]
@@ -155,7 +187,9 @@ pub struct Selection {
     /// A stack on every call shown; -kk adds files, lines and inlined frames
     #[arg(short = 'k', action = ArgAction::Count)]
     pub stacks: u8,
-    #[arg(long, alias = "stack-traces", hide = true, num_args = 0..=1, require_equals = true)]
+    /// As -k, or with source as -kk
+    #[arg(long, value_name = "DETAIL", alias = "stack-traces", hide = true)]
+    #[arg(num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "symbol")]
     pub stack_trace: Option<StackDetail>,
     /// A stack on only some calls: slow=DURATION, failed, trace=SET or every=N; any one suffices
@@ -254,18 +288,24 @@ pub struct Lines {
     /// Start lines with the time of day; -tt with microseconds, -ttt as seconds since 1970
     #[arg(short = 't', action = ArgAction::Count)]
     pub time: u8,
-    #[arg(long, alias = "timestamps", hide = true, num_args = 0..=1, require_equals = true)]
+    /// As -t, with a format (time, unix, none) and a precision (s, ms, us, ns)
+    #[arg(long, value_name = "FORMAT", alias = "timestamps", hide = true)]
+    #[arg(num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "time", value_parser = qualifiers::timestamps)]
     pub absolute_timestamps: Option<Timestamps>,
     /// Start lines with the time since the line before
     #[arg(short = 'r')]
     pub relative: bool,
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "us")]
+    /// As -r, with a precision
+    #[arg(long, value_name = "PRECISION", hide = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "us")]
     pub relative_timestamps: Option<Precision>,
     /// End lines with the time spent in the call
     #[arg(short = 'T')]
     pub durations: bool,
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "us")]
+    /// As -T, with a precision
+    #[arg(long, value_name = "PRECISION", hide = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "us")]
     pub syscall_times: Option<Precision>,
     /// Show the address of each call's instruction
     #[arg(short = 'i', long)]
@@ -279,7 +319,9 @@ pub struct Lines {
     /// Leave out the notices of attaching and detaching; -qq also those of exits
     #[arg(short = 'q', action = ArgAction::Count)]
     pub quieter: u8,
-    #[arg(long, aliases = ["silent", "silence"], hide = true, num_args = 0..=1, require_equals = true)]
+    /// As -q, for a set of notices such as attach,exit
+    #[arg(long, value_name = "SET", aliases = ["silent", "silence"], hide = true)]
+    #[arg(num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "attach", value_parser = long("quiet"))]
     pub quiet: Vec<Qualifier>,
 }
@@ -295,13 +337,16 @@ pub struct Decoding {
     /// Name the file behind each descriptor; -yy also sockets' endpoints and devices
     #[arg(short = 'y', action = ArgAction::Count)]
     pub names: u8,
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
+    /// As -y, or with all as -yy
+    #[arg(long, value_name = "SET", hide = true, num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "path", value_parser = long("decode-fds"))]
     pub decode_fds: Vec<Qualifier>,
     /// Show strings that are not ASCII in hexadecimal; -xx all strings
     #[arg(short = 'x', action = ArgAction::Count)]
     pub hex: u8,
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    /// As -xx, or with non-ascii as -x
+    #[arg(long, value_name = "WHICH", hide = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "all")]
     pub strings_in_hex: Option<HexStrings>,
     /// Show constants as numbers, as names or as both
     #[arg(short = 'X', long, value_name = "FORMAT", default_value = "abbrev")]

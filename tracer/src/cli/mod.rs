@@ -2,7 +2,10 @@
 
 mod args;
 mod lacking;
+mod manual;
 mod qualifiers;
+#[cfg(test)]
+mod reference;
 mod replay;
 mod terminal;
 
@@ -15,6 +18,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 pub use args::Args;
 use args::{ConstantStyle, HexStrings, StackDetail};
+pub use manual::generate;
 use qualifiers::{Qualifier, Quiet, StackCondition};
 pub use replay::Unrecorded;
 

@@ -17,8 +17,8 @@ use super::kernel_names::KernelNames;
 use super::queue::Message;
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Note};
-use crate::privilege;
 use crate::perf::{Body, Record, Sample, Sorter, Streams, encode};
+use crate::privilege;
 
 /// The JIT names of processes whose end was not seen are forgotten once in this many rounds.
 const ROUNDS_PER_CLEANING: u64 = 256;

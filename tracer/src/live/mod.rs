@@ -6,8 +6,8 @@ mod build_ids;
 mod carriers;
 mod closing;
 mod command;
-mod cpus;
 mod confinement;
+mod cpus;
 mod inquiry;
 mod intake;
 mod jit_names;
@@ -44,6 +44,7 @@ use crate::ids::{Tid, Time};
 use crate::payload::{Note, Run, Scope};
 use crate::perf::{Attr, encode};
 use crate::probe::{self, Probe, Tasks};
+use crate::procfs;
 pub use crate::selection::Announce;
 use crate::sys::process::Inheritance;
 
@@ -104,6 +105,7 @@ impl Session {
         let attach =
             config.attach.iter().map(|&tid| tasks_of(tid, follow)).collect::<Result<Vec<_>>>()?;
         confinement::check(&config, &attach)?;
+        ensure!(config.region.is_none() || procfs::is_own(), procfs::NOT_OWN);
         let wide = config.region.as_ref().map(|it| Wide::open(it, config.outlet)).transpose()?;
         let attaches = wide.is_some() || !config.attach.is_empty();
         let (probe, rings, mut streams) = Probe::start(&config.probe, attaches)?;

@@ -19,8 +19,15 @@ use kernel::{KERNELS, Kernel};
 use machine::Machine;
 
 /// Modules of the suite that run large programs, and would take too long under emulation.
-const TOO_HEAVY: &[&str] =
-    &["differential::", "incidents::", "pages::", "replay::jit", "stacks::runtimes::", "views::"];
+const TOO_HEAVY: &[&str] = &[
+    "differential::",
+    "incidents::",
+    "manual::",
+    "pages::",
+    "replay::jit",
+    "stacks::runtimes::",
+    "views::",
+];
 /// Modules that run tools which were installed for the host's architecture.
 const HOST_TOOLS: &[&str] = &["readers::"];
 /// Where the guest has its copies of our binaries: in memory, and within every user's reach.
