@@ -149,6 +149,14 @@ extern "C" fn flush(context: *mut core::ffi::c_void) -> u32 {
     if output::report_loss(context) { flushed::DONE } else { flushed::RING_FULL }
 }
 
+/// Attached to nothing. Writes a payload without items, and returns whether the ring took it.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+extern "C" fn nudge(context: *mut core::ffi::c_void) -> u32 {
+    let payload = PAYLOAD_PREFIX;
+    output::write(Context(context), &LEAN, payload.as_ptr(), payload.len()).into()
+}
+
 /// Attached to nothing. Returns a bit for each CPU from its argument on that has something to flush,
 /// so that the others are not interrupted.
 #[unsafe(no_mangle)]

@@ -76,11 +76,23 @@ impl Rounds {
                 let sender = rings.cpus().find(|&other| rings.is_live(other));
                 flushed = self.probe.flush(cpu, sender.context("no CPU with a ring is online")?)?;
                 // Several may send through one ring.
-                sender.into_iter().for_each(|sender| self.intake.drain(sender, &self.queue));
+                sender.into_iter().for_each(|sender| self.collect(sender));
+            } else {
+                self.collect(cpu);
             }
             is_complete &= flushed == Flushed::Done;
         }
         Ok(is_complete)
+    }
+
+    /// Drains a ring up to what a flush has just written. The flush may have interrupted another
+    /// write, and then the ring shows neither until that is done. Only new bytes prove that it is.
+    fn collect(&mut self, cpu: u32) {
+        self.intake.drain(cpu, &self.queue);
+        let before = self.intake.bytes;
+        while self.intake.bytes == before && self.probe.nudge(cpu) {
+            self.intake.drain(cpu, &self.queue);
+        }
     }
 
     /// Returns whether the CPU now has a ring that the programs write to.

@@ -7,7 +7,7 @@ use std::sync::mpsc::Receiver;
 
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tracer_ebpf::item::{Exit, kind};
+use tracer_ebpf::item::{Exit, PAYLOAD_PREFIX, kind};
 
 use super::build_ids::BuildIds;
 use super::confinement;
@@ -128,6 +128,7 @@ impl Traced {
                 origin.pid.is_some_and(|pid| self.pids.contains_key(&pid))
                     && (self.follow || origin.tid.is_some_and(|tid| self.tids.contains(&tid)))
             }
+            Body::Sample(Sample { raw: Some(raw), .. }) if *raw == PAYLOAD_PREFIX => false,
             Body::Sample(sample) => {
                 // A start, an exec or an exit is the only item of its sample.
                 match payload::items(sample.raw.unwrap_or_default()).next() {

@@ -40,6 +40,11 @@ impl Probe {
         }
     }
 
+    /// Has a CPU write an empty sample to its ring. Returns whether it could.
+    pub fn nudge(&self, cpu: u32) -> bool {
+        self.programs.run("nudge", &[], Some(cpu)).is_ok_and(|was_taken| was_taken != 0)
+    }
+
     /// Has the programs use a CPU's newest events, and starts its clock.
     pub fn connect(&mut self, rings: &Rings, cpu: u32) -> Result<()> {
         connect_streams(&self.programs, self.stack_streams, rings, cpu)?;

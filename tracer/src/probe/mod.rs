@@ -102,6 +102,7 @@ impl Probe {
         let others = wanted([
             ("introduce", true),
             ("flush", true),
+            ("nudge", true),
             ("survey", true),
             ("describe", config.capture.descriptors != DescriptorCapture::None),
             ("keep_targets", true),
