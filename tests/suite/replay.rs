@@ -281,6 +281,33 @@ fn a_recording_of_format_1_replays_for_good() {
     assert!(failed[0]["stack"][0]["module"].as_str().is_some_and(|path| path.contains("libc")));
 }
 
+/// A static C program on arm64, with an `-e trace=`, a stack on `chdir` and zeros for the vDSO. Its
+/// calls are those whose numbers, flags, structures or arguments differ from x86-64's.
+const ARM64: &[u8] = include_bytes!("../data/arm64.data");
+
+#[test]
+fn a_recording_from_arm64_replays_anywhere() {
+    let tape = Tape::new();
+    fs::write(&tape.path, ARM64).unwrap();
+    let replayed = tape.replay("").run();
+    for part in [
+        r#"openat(AT_FDCWD, "/", O_RDONLY|O_NOFOLLOW|O_DIRECTORY) = 3"#,
+        r#"newfstatat(AT_FDCWD, "/dev/null", {st_mode=S_IFCHR|0666, st_rdev=makedev(0x1, 0x3), ...}, 0) = 0"#,
+        "epoll_ctl(6, EPOLL_CTL_ADD, 5, {events=EPOLLOUT, data=0x200000001}) = 0",
+        "epoll_pwait(6, [{events=EPOLLOUT, data=0x200000001}], 2, 0, NULL, 8) = 1",
+        "sa_mask=[USR1], sa_flags=SA_RESTART}, {sa_handler=SIG_DFL, sa_mask=[], sa_flags=0}, 8) = 0",
+        "rt_sigreturn({mask=[HUP]})",
+        "clone(child_stack=NULL, flags=CLONE_CHILD_CLEARTID|CLONE_CHILD_SETTID|SIGCHLD",
+        "[{WIFEXITED(s) && WEXITSTATUS(s) == 3}], 0, NULL)",
+    ] {
+        assert!(replayed.text.contains(part), "no {part}\n{replayed}");
+    }
+    replayed.assert_match(r", child_tidptr=0x[0-9a-f]+\)");
+    let picked = tape.replay("--json -k -e trace=chdir@64").run().of_type("call");
+    let [chdir] = &picked[..] else { panic!("{picked:?}") };
+    assert!(chdir["errno"] == "ENOENT" && chdir["stack"][0]["module"] == "/tmp/calls", "{chdir}");
+}
+
 #[test]
 fn a_later_format_is_refused() {
     let tape = Tape::new();
