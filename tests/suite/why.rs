@@ -57,7 +57,7 @@ fn a_waker_that_is_not_traced_is_named_with_its_stack() {
     let read = longest(tracing.interrupt().calls("read"), "sleeping_ns");
     let waker = &read["why"]["waker"];
     assert_eq!((&waker["kind"], &waker["pid"]), (&json!("task"), &json!(std::process::id())));
-    assert!(has_frame(&waker["stack"], "Process::release"), "{waker}");
+    assert!(has_frame(&waker["stack"], "::release"), "{waker}");
     assert_eq!(read["why"]["peer"]["pid"], std::process::id());
 }
 

@@ -43,10 +43,12 @@ impl Machine {
         let (program, package, model) = match self {
             Self::X86_64 => ("qemu-system-x86_64", "qemu-system-x86", &["-cpu", "Nehalem"][..]),
             // Only `max` has pointer authentication, whose standard cipher is slow to emulate.
+            // The clock counts instructions, so that a busy host does not slow the guest's programs
+            // by its ticks, or stretch their times.
             Self::Arm64 => (
                 "qemu-system-aarch64",
                 "qemu-system-arm",
-                &["-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off,lpa2=off"][..],
+                &["-machine", "virt", "-icount", "shift=2", "-cpu", "max,pauth-impdef=on,sve=off,sme=off,lpa2=off"][..],
             ),
         };
         let mut words = emulator(sh, program, package)?;
