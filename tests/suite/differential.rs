@@ -134,6 +134,24 @@ fn ip() {
     compare("ip", Network::Own, script, |_, _| {});
 }
 
+/// conda-forge's strace lacks the layouts of 32-bit structures, so the distribution's is the oracle.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_32_bit_program() {
+    /// Where strace 6.1 differs from 7.2, and one difference by design.
+    const EXCUSED: &[&str] = &[": rseq(", ": sendfile", ": epoll_", "IPC_64|IPC_RMID"];
+    let program = crate::i386::Program::of_calls();
+    let script = format!("exec '{}'", program.path.display());
+    for flags in FLAGS {
+        let agreement = watch(Path::new("strace"), flags, Network::Shared, &script, |_, _| {});
+        println!("a 32-bit program, {flags}: {agreement}");
+        let is_excused = |line: &&String| EXCUSED.iter().any(|part| line.contains(part));
+        let wrong = agreement.differences.iter().filter(|line| !is_excused(line));
+        assert_eq!(Vec::from_iter(wrong), [""; 0]);
+        assert!(agreement.identical > 250);
+    }
+}
+
 #[test]
 fn a_changed_missing_added_or_moved_line_counts_against_the_figure() {
     let identical = |ours: &str| {
@@ -156,7 +174,7 @@ fn compare_script(name: &str, script: &str) {
 fn compare(name: &str, network: Network, script: &str, drive: impl Fn(&Process, &Path)) {
     require_oracle();
     let agreements = FLAGS.map(|flags| {
-        let agreement = watch(flags, network, script, &drive);
+        let agreement = watch(&strace_path(), flags, network, script, &drive);
         println!("{name}, {flags}: {agreement}");
         agreement
     });
@@ -177,6 +195,7 @@ fn require_oracle() {
 }
 
 fn watch(
+    oracle: &Path,
     flags: &str,
     network: Network,
     script: &str,
@@ -185,7 +204,7 @@ fn watch(
     let (directory, theirs) = (TempDir::new().unwrap(), NamedTempFile::new().unwrap());
     plant_tree(&directory.path().join("tree"));
     let mut strace = Command::new("unshare");
-    strace.args((network == Network::Own).then_some("--net")).arg(strace_path());
+    strace.args((network == Network::Own).then_some("--net")).arg(oracle);
     strace.args(flags.split(' ')).arg("-o").arg(theirs.path());
     strace.args(["sh", "-c", GATE, "sh", "sh", "-ec", script]).current_dir(&directory);
     // `-v` prints the environment, and a proxy's variables would lead curl elsewhere.

@@ -14,6 +14,8 @@ mod events;
 mod flames;
 mod follow;
 mod format;
+#[cfg(target_arch = "x86_64")]
+mod i386;
 mod incidents;
 mod json;
 mod loss;

@@ -89,6 +89,12 @@ fn one_event_alone_invents_nothing() {
     }
 }
 
+#[test]
+fn a_file_of_samples_alone_is_not_said_to_be_a_selection_of_calls() {
+    let trace = perf("record -e page-faults -c 1", &workload("close 700")).replay("").run();
+    assert!(trace.text.contains("page-faults") && trace.stderr.is_empty(), "{trace}");
+}
+
 /// The figures of `expected.json`, taken from the lines of `--dump`.
 fn figures(lines: &[Value]) -> Value {
     let mut tallies = BTreeMap::<&str, BTreeMap<String, u64>>::new();

@@ -68,6 +68,13 @@ pub mod abi {
     pub const I386: u8 = 1;
     pub const AARCH64: u8 = 2;
     pub const ARM: u8 = 3;
+
+    /// A return from a 32-bit signal handler restores the interrupted call's error without its sign.
+    #[inline(always)]
+    pub fn result(abi: u8, register: i64) -> i64 {
+        let is_error = (register as u64).wrapping_sub(-4095_i32 as u32 as u64) < 4095;
+        if is_error && (abi == I386 || abi == ARM) { (register as i32).into() } else { register }
+    }
 }
 
 /// Followed by `arg_count` arguments of 8 bytes, then by [pieces](crate::piece) to the item's end.

@@ -8,6 +8,7 @@
 
 pub mod item;
 pub mod layout;
+pub mod multiplexed;
 pub mod piece;
 pub mod plan;
 pub mod settings;

@@ -6,6 +6,8 @@ mod capture;
 mod cli;
 mod decode;
 mod event;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod human;
 mod ids;
 mod live;

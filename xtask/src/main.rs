@@ -6,6 +6,7 @@ mod build;
 mod cache;
 mod dist;
 mod ebpf;
+mod fuzz;
 mod needs;
 mod soak;
 mod sudo;
@@ -40,6 +41,8 @@ enum Task {
     Test(test::Options),
     /// Run the live suite, or one command, on another kernel under QEMU
     Vm(vm::Options),
+    /// Fuzz the parsers with libFuzzer; install what that lacks
+    Fuzz(fuzz::Options),
     /// Measure tracer beside perf, bpftrace and strace, and print Markdown tables
     Bench(bench::Options),
     /// Look for leaks, over one long trace and over many short ones
@@ -90,6 +93,7 @@ fn perform(task: Task) -> Result<()> {
         Task::Run { args } => run(&sh, &args),
         Task::Test(options) => test::main(&sh, options),
         Task::Vm(options) => vm::main(&sh, options),
+        Task::Fuzz(options) => fuzz::main(&sh, options),
         Task::Bench(options) => bench::main(&sh, options),
         Task::Soak(options) => soak::main(&sh, options),
         Task::Crowd(options) => bench::crowd::main(options),

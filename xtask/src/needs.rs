@@ -25,6 +25,8 @@ pub const TESTS: &[Need] = &[
     program("tmux", "tmux"),
     program("xz", "xz-utils"),
     probed("Python's venv", "python3 -c 'import ensurepip'", "python3-venv"),
+    #[cfg(target_arch = "x86_64")]
+    probed("32-bit C", "echo 'int main(){}' | gcc -m32 -xc -o /dev/null -", "gcc-12-multilib"),
     probed("glibc's debug symbols", HAS_LIBC_SYMBOLS, "libc6-dbg"),
     probed(
         "flamegraph.pl",
@@ -48,6 +50,8 @@ pub const ARM64_BUILD: &[Need] = &[
 
 pub const DIST: &[Need] =
     &[program("dpkg-deb", "dpkg"), program("git", "git"), program("readelf", "binutils")];
+
+pub const FUZZING: &[Need] = &[program("c++", "g++"), program("prlimit", "util-linux")];
 
 pub const BENCHMARKS: &[Need] =
     &[program("bpftrace", "bpftrace"), PERF, REDIS_SERVER, REDIS_TOOLS, STRACE];

@@ -7,14 +7,14 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use tracer_ebpf::item::{Call, Stack, kind};
+use tracer_ebpf::item::{Call, Stack, abi, kind};
 use tracer_ebpf::piece;
 use tracer_ebpf::plan::{BYTE_BUDGET, Machine};
 use tracer_ebpf::settings::{Rule, Settings, status};
 use tracer_ebpf::state::{Thread, phase};
 
 use crate::batch::Batch;
-use crate::copy::{Pieces, Writer};
+use crate::copy::{Pieces, Writer, unpack};
 use crate::kernel::{Task, atomic_add, now, publish};
 use crate::maps::{rule_of, setting, shared, switched_on, thread_of};
 use crate::output::{Context, Single, count_loss, header};
@@ -82,7 +82,7 @@ impl<const FULL: bool> Stop<'_, FULL> {
             stop.begin_call(Call::NO_ENTRY);
         }
         if has_no_entry || stop.thread.phase == phase::IN_CALL {
-            stop.exit(context.arg(1));
+            stop.exit(abi::result(stop.thread.call.abi as u8, context.arg(1)));
         }
         // Only now: user space takes a call that is neither in progress nor in a batch to be over.
         publish(&raw mut stop.thread.phase, phase::BETWEEN_CALLS);
@@ -117,7 +117,11 @@ impl<const FULL: bool> Stop<'_, FULL> {
 
     /// The call's rule and the time, if there is anything to do for it.
     #[inline(always)]
-    fn consider(&self) -> Option<(Rule, u64)> {
+    fn consider(&mut self) -> Option<(Rule, u64)> {
+        // At the exit too, for a call that began before the attach.
+        if self.thread.call.is_multiplexed() {
+            unpack(&mut self.thread.call);
+        }
         let rule = rule_of(&self.thread.call)?;
         (Self::explains() || self.selects(rule)).then(|| (rule, now()))
     }

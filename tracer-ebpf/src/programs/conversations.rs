@@ -7,10 +7,11 @@ use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
+use tracer_ebpf::item::abi;
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::piece::kind;
 use tracer_ebpf::settings::Rule;
-use tracer_ebpf::state::Thread;
+use tracer_ebpf::state::{CallState, Thread};
 use tracer_ebpf::why::{Conversation, role};
 
 use crate::copy::{Pieces, load_user};
@@ -92,22 +93,24 @@ fn note_turn(thread: &mut Thread, rule: u16, bytes: u64, time: u64) {
         return;
     }
     if conversation.role == role::CLIENT && conversation.received_at >= conversation.sent_at {
-        keep_request(conversation, rule, thread.call.args[1], bytes);
+        keep_request(conversation, rule, &thread.call, bytes);
     }
     conversation.sent_at = time;
 }
 
 #[inline(always)]
-fn keep_request(conversation: &mut Conversation, rule: u16, mut address: u64, mut len: u64) {
-    /// Of `msg_iov` in `struct msghdr`, and of `iov_len` in `struct iovec`.
-    const IOVECS_AT: u64 = 16;
-    const LEN_AT: u64 = 8;
+fn keep_request(conversation: &mut Conversation, rule: u16, call: &CallState, mut len: u64) {
+    /// In words: of `msg_iov` in `struct msghdr`, and of `iov_len` in `struct iovec`.
+    const IOVECS_AT: u64 = 2;
+    const LEN_AT: u64 = 1;
+    let (mut address, word) = (call.args[1], if call.abi == abi::I386.into() { 4 } else { 8 });
+    let word_at = |start: u64, at| load_user(start.wrapping_add(at * u64::from(word)), word);
     if rule & Rule::MESSAGE != 0 {
-        address = load_user(address.wrapping_add(IOVECS_AT), 8);
+        address = word_at(address, IOVECS_AT);
     }
     if rule & (Rule::MESSAGE | Rule::IOVECS) != 0 {
-        len = len.min(load_user(address.wrapping_add(LEN_AT), 8));
-        address = load_user(address, 8);
+        len = len.min(word_at(address, LEN_AT));
+        address = word_at(address, 0);
     }
     let request = &mut conversation.request;
     let kept = at_most(len as usize, request.len()) as u32;

@@ -190,6 +190,16 @@ pub fn load_user(address: u64, width: u8) -> u64 {
     word
 }
 
+/// Turns a multiplexed call of the running thread into the one that it stands for.
+#[inline(never)]
+pub fn unpack(call: &mut tracer_ebpf::state::CallState) {
+    call.unpack(|address, words, count| {
+        let (len, from) = (4 * at_most(count, words.len()) as u32, address as usize as _);
+        // SAFETY: the words have room, and the helper checks the source.
+        unsafe { helpers::bpf_probe_read_user(words.as_mut_ptr().cast(), len, from) == 0 }
+    });
+}
+
 #[inline(always)]
 fn copy_stash(to: *mut u8, from: *const u8, len: u32) {
     let len = at_most(len as usize, STASH_BYTES) as u32;

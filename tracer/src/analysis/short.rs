@@ -147,7 +147,7 @@ impl ShortSpans {
             runqueues.into_iter().filter(|(_, (waited, _))| matters(*waited, RUNQUEUE_PART))
         {
             if let Some((example, _)) = self.waits_for_cpu.get(&pid).and_then(Tally::heaviest) {
-                let is_throttled = 2 * example.why.times.throttled > example.why.times.runqueue;
+                let is_throttled = example.why.times.throttled > example.why.times.runqueue / 2;
                 groups.add(
                     if is_throttled { Cause::Throttled } else { Cause::CpuWait },
                     waited,

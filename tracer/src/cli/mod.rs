@@ -3,7 +3,7 @@
 mod args;
 mod lacking;
 mod manual;
-mod qualifiers;
+pub mod qualifiers;
 #[cfg(test)]
 mod reference;
 mod replay;

@@ -130,7 +130,9 @@ pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Con
     }
     let is_mixed_in = config.output.destination == Destination::StandardError
         && (args.views.json || args.views.dump);
-    if !(inherited.is_empty() || is_mixed_in || args.lines.quieter > 0) {
+    // No flag of ours has selected the calls of another tool's file.
+    let is_selected = file.maker == Maker::Tracer && !inherited.is_empty();
+    if is_selected && !is_mixed_in && args.lines.quieter == 0 {
         let flags = inherited.join(" and ");
         // The replay goes on even if no one hears this.
         let _ =

@@ -38,10 +38,11 @@ impl Tracer {
         Self::named(&pmu.name)
     }
 
-    /// What the decoder needs to put the CPUs' traces in order.
+    /// What the decoder needs to put the CPUs' traces in order. Without `pt`, the driver of Intel PT
+    /// refuses `branch=1` and ignores `branch=0`.
     pub fn default_terms(self) -> &'static [&'static str] {
         match self {
-            Self::IntelPt => &["tsc"],
+            Self::IntelPt => &["tsc", "pt", "branch"],
             Self::CoreSight => &["timestamp", "contextid"],
             Self::ArmSpe => &["ts_enable"],
         }

@@ -10,6 +10,8 @@ mod pmu;
 mod refusal;
 mod request;
 mod spec;
+#[cfg(any(test, fuzzing))]
+pub mod testing;
 #[cfg(test)]
 mod tests;
 mod tracepoint;

@@ -49,9 +49,9 @@ impl Pmu {
     }
 
     pub fn events(&self) -> Vec<String> {
-        // A name with a dot is that of an event's scale or unit.
+        const PROPERTIES: [&str; 4] = [".scale", ".unit", ".per-pkg", ".snapshot"];
         let mut names = listing(&self.directory.join("events"));
-        names.retain(|name| !name.ends_with(".scale") && !name.ends_with(".unit"));
+        names.retain(|name| !PROPERTIES.iter().any(|suffix| name.ends_with(suffix)));
         names
     }
 
@@ -76,6 +76,12 @@ impl Pmu {
             return Ok(());
         }
         self.set(term, value.unwrap_or(1), attr)
+    }
+
+    /// The terms whose values one of its events leaves to the user.
+    pub fn parameters(&self, event: &str) -> Vec<String> {
+        let terms = self.read(&format!("events/{event}")).unwrap_or_default();
+        terms.split(',').filter_map(|term| Some(term.strip_suffix("=?")?.to_owned())).collect()
     }
 
     /// The bits of `config` that a term has, or 0 if there is no such term.

@@ -151,6 +151,13 @@ fn from_sysfs<'a>(spec: &Spec, pmus: &'a [Pmu], attr: &mut Attr) -> Result<&'a P
         pmu.apply(term, None, attr)?;
     }
     spec.terms.iter().try_for_each(|(term, value)| pmu.apply(term, *value, attr))?;
+    let given = || spec.terms.iter().map(|(term, _)| term.as_str());
+    let mut parameters = given().chain([name]).flat_map(|event| pmu.parameters(event));
+    if let Some(missing) = parameters.find(|parameter| given().all(|term| term != parameter)) {
+        bail!(Misspelt(format!(
+            "the event has a parameter: give {missing}=NUMBER among its terms"
+        )));
+    }
     Ok(pmu)
 }
 

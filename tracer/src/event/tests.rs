@@ -1,6 +1,6 @@
 //! What needs hardware, against a fabricated sysfs, kernel and AUX area.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Cursor};
 use std::mem::offset_of;
 use std::os::fd::AsFd;
@@ -9,52 +9,14 @@ use std::os::unix::fs::FileExt;
 use perf_event_open_sys::bindings::{self as abi, perf_event_mmap_page as Page};
 use proptest::prelude::*;
 use rustix::param::page_size;
-use tempfile::TempDir;
 
 use super::auxtrace::{Area, RING_BYTES};
 use super::open::first_accepted;
-use super::pmu::Pmu;
+use super::testing::{Pmu, machine, resolve};
 use super::*;
 use crate::perf::file::{Features, Reader, Writer};
 use crate::perf::tests::Layout;
 use crate::perf::{Attr, AttrFlags, SampleType, Streams};
-
-const SYSFS: &[(&str, &str)] = &[
-    ("cpu/type", "4"),
-    ("cpu/cpus", "0-1,4"),
-    ("cpu/format/event", "config:0-7,32-35"),
-    ("cpu/format/umask", "config:8-15"),
-    ("cpu/format/inv", "config:23"),
-    ("cpu/format/ldlat", "config1:0-15"),
-    ("cpu/events/mem-loads", "event=0xcd,umask=0x1,ldlat=3"),
-    ("arm_spe_0/type", "8"),
-    ("arm_spe_0/format/ts_enable", "config:0"),
-    ("arm_spe_0/format/load_filter", "config:33"),
-    ("arm_spe_0/caps/min_interval", "1024"),
-    ("intel_pt/type", "9"),
-    ("intel_pt/format/tsc", "config:10"),
-    ("intel_pt/format/noretcomp", "config:11"),
-    ("intel_pt/format/branch", "config:13"),
-    ("intel_pt/tsc_art_ratio", "176:2"),
-    ("cs_etm/type", "10"),
-    ("cs_etm/format/timestamp", "config:28"),
-    ("cs_etm/cpu3/trcidr/trcidr0", "0x28000ea1"),
-];
-
-fn machine() -> (TempDir, Vec<Pmu>) {
-    let devices = TempDir::new().unwrap();
-    for (file, text) in SYSFS {
-        let path = devices.path().join(file);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, format!("{text}\n")).unwrap();
-    }
-    let pmus = Pmu::all(devices.path());
-    (devices, pmus)
-}
-
-fn resolve(text: &str, pmus: &[Pmu]) -> Result<Request, String> {
-    Request::resolve(&text.parse()?, pmus).map_err(|error| format!("{error:#}"))
-}
 
 fn attr(text: &str) -> Attr {
     resolve(text, &machine().1).unwrap().attr
@@ -73,7 +35,10 @@ fn each_kind_of_event_has_its_numbers() {
         ("cpu/mem-loads,ldlat=30/", 4, 0x1cd, 30),
         ("mem-loads:pp", 4, 0x1cd, 3),
         ("arm_spe/load_filter/", 8, 1 << 33 | 1, 0),
-        ("intel_pt/branch=1,tsc=0/", 9, 1 << 13, 0),
+        ("intel_pt/branch=1,tsc=0/", 9, 1 << 13 | 1, 0),
+        ("intel_pt/branch=0/", 9, 1 << 10 | 1, 0),
+        ("by-core/umask=2/", 4, 0x201, 0),
+        ("cpu/umask=2,by-core/", 4, 0x201, 0),
     ] {
         let attr = attr(text);
         assert_eq!((attr.kind, attr.config, attr.config1), (kind, config, config1), "{text}");
@@ -120,6 +85,9 @@ fn nonsense_is_refused_with_the_remedy() {
         ("cpu/umask=256/", "8 bits"),
         ("cpu/umaks=1/", "did you mean umask?"),
         ("mem-load", "did you mean mem-loads?"),
+        ("mem-loads.per-pkg", "no event or PMU"),
+        ("by-core", "give umask="),
+        ("cpu/by-core/", "give umask="),
         ("arm_spe/freq=99/", "give period="),
         ("intel_pt/stack=fp/", "has no samples"),
     ] {

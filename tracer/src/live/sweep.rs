@@ -3,6 +3,7 @@
 //! The kernel side sends a call when it ends, and can copy only from the running thread. A blocked
 //! thread's memory is read from here instead, which neither stops nor wakes it.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::io::IoSliceMut;
 
@@ -72,7 +73,8 @@ impl Sweep {
                 break;
             }
             if let Some(thread) = probe.thread(task).filter(|it| it.call.entered == entered)
-                && let Some(payloads) = capture(probe, (task, &thread), is_bare, occasion, now)
+                && let Some(payloads) =
+                    capture(probe, (task, &unpacked(&thread)), is_bare, occasion, now)
             {
                 payloads.iter().for_each(|payload| queue.send_payload(now, payload));
                 sent += payloads.iter().map(Vec::len).sum::<usize>();
@@ -96,6 +98,7 @@ impl Sweep {
         self.threads = 0;
         probe.for_each_thread(|task, thread| {
             self.threads += 1;
+            let thread = &*unpacked(thread);
             let call = &thread.call;
             let Some(abi) = Abi::from_wire(call.abi as u8) else { return };
             let is_own = thread.flags & Thread::LAUNCHING != 0;
@@ -118,6 +121,23 @@ impl Sweep {
         })?;
         Ok(due)
     }
+}
+
+/// The kernel side cannot unpack a call that began before the attach until it ends.
+fn unpacked(thread: &Thread) -> Cow<'_, Thread> {
+    let (mut thread, tid) = (Cow::Borrowed(thread), Tid(thread.tid));
+    if thread.phase == phase::IN_CALL && thread.call.is_multiplexed() {
+        thread.to_mut().call.unpack(|address, words, count| {
+            read_memory(tid, address.into(), words[..count].as_mut_bytes()) == 4 * count
+        });
+    }
+    thread
+}
+
+fn read_memory(tid: Tid, address: u64, buffer: &mut [u8]) -> usize {
+    let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
+    let thread = nix::unistd::Pid::from_raw(tid.0 as i32);
+    process_vm_readv(thread, &mut [IoSliceMut::new(buffer)], &[remote]).unwrap_or(0)
 }
 
 /// None if the call ended meanwhile: what was read may then be another call's.
@@ -164,7 +184,7 @@ fn capture(
         payloads.extend(inspection.map(|it| stuck::stacks(it, &space, now)));
     }
     probe.thread(task).filter(|later| {
-        later.phase == phase::IN_CALL && later.call.as_bytes() == state.as_bytes()
+        later.phase == phase::IN_CALL && unpacked(later).call.as_bytes() == state.as_bytes()
     })?;
     tail.truncate(payload::MAX_TAIL);
     let mut header = payload::header(kind::CALL_PENDING, Pid(thread.pid), Tid(thread.tid), now);
@@ -193,12 +213,7 @@ struct Blocked<'a> {
 
 impl AddressSpace for Blocked<'_> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        if self.is_bare {
-            return 0;
-        }
-        let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
-        let thread = nix::unistd::Pid::from_raw(self.tid.0 as i32);
-        process_vm_readv(thread, &mut [IoSliceMut::new(buffer)], &[remote]).unwrap_or(0)
+        if self.is_bare { 0 } else { read_memory(self.tid, address, buffer) }
     }
 
     fn describe(&self, descriptor: i32) -> Option<Vec<u8>> {

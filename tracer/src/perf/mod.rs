@@ -28,4 +28,6 @@ pub use rings::{OpenError, Rings};
 pub use sample::{Counts, Origin, Regs, RegsAbi, Sample, Weight};
 pub use sorter::Sorter;
 pub use streams::{StreamId, Streams};
+#[cfg(any(test, fuzzing))]
+pub use wire::ByteOrder;
 pub use wire::Words;

@@ -220,6 +220,7 @@ impl<'a> Translator<'a> {
             && entry.flags & item::Call::STACK_SENT == 0
             && !(result == 0 && is_exec(entry.abi, entry.number));
         entry.flags |= if has_stack { item::Call::STACK_SENT } else { 0 };
+        let result = item::abi::result(entry.abi.to_wire(), result);
         self.batch.call(payload::header(kind::CALL, pid, tid, time), &entry, result);
         Some(has_stack.then(|| stack_item(pid, tid, entry.time, time)))
     }

@@ -69,6 +69,9 @@ impl Handle {
     /// Refuses a FIFO, a device or one of the kernel's own files, where opening or reading could
     /// block or have an effect.
     pub fn open(&self) -> io::Result<File> {
+        if cfg!(fuzzing) {
+            return Err(io::Error::other("a fuzzer opens no file that its input names"));
+        }
         // File systems that the kernel makes up, such as proc and sysfs, have no blocks. Nor have
         // ramfs and a tmpfs without a limit, which do hold programs, nor an overlay on those.
         let file_system = rustix::fs::fstatfs(&self.file)?;

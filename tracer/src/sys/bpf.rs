@@ -47,7 +47,8 @@ fn number(fd: BorrowedFd<'_>) -> u32 {
 pub fn set_perf_event(array: BorrowedFd<'_>, cpu: u32, event: BorrowedFd<'_>) -> io::Result<()> {
     let event = number(event);
     let mut attr = [number(array).into(), &raw const cpu as u64, &raw const event as u64, 0];
-    // SAFETY: the fields are map_fd, key, value and flags. Such an array's keys and values are u32.
+    // SAFETY: the fields are map_fd, key, value and flags. The kernel only reads through the two
+    // pointers, four bytes each for such an array.
     unsafe { bpf(MAP_UPDATE_ELEM, &mut attr) }.map(drop)
 }
 

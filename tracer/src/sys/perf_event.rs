@@ -20,7 +20,7 @@ pub fn open(attr: &[u8], thread: Option<Tid>, cpu: u32) -> io::Result<OwnedFd> {
     whole.size = size as u32;
     let thread = thread.map_or(-1, |tid| tid.0.cast_signed());
     let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
-    // SAFETY: the kernel touches only the first `whole.size` bytes of `whole`.
+    // SAFETY: the kernel reads no more than `whole` has, and writes at most its `size`.
     let fd = unsafe {
         perf_event_open_sys::perf_event_open(&mut whole, thread, cpu.cast_signed(), -1, flags)
     };

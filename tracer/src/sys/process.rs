@@ -54,7 +54,7 @@ impl Inheritance {
 
 pub fn is_ignored(signal: i32) -> bool {
     let mut action = std::mem::MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: nothing is changed, and zeros are a valid action.
+    // SAFETY: the call writes one action or, if it fails, leaves the zeros, which are a valid one.
     unsafe {
         libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
         action.assume_init().sa_sigaction == libc::SIG_IGN
@@ -65,7 +65,7 @@ pub fn is_ignored(signal: i32) -> bool {
 pub fn die_of(signal: i32) {
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     let _ = SigSet::empty().thread_set_mask();
-    // SAFETY: no handler is installed, and nothing is left to do but to die.
+    // SAFETY: the action is the default one, so the signal runs no code of ours.
     unsafe {
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);

@@ -59,8 +59,9 @@ fn copy(memory: &MmapRaw, size: usize, tail: u64, head: u64) -> Vec<u8> {
     let len = head.wrapping_sub(tail).min(size as u64) as usize;
     let start = (head.wrapping_sub(len as u64) % size as u64) as usize;
     let before_wrap = len.min(size - start);
-    // SAFETY: both parts lie in the circle, between the tail and the head, where the kernel does not
-    // write until the tail moves. They are not used after that.
+    assert!(size <= memory.len());
+    // SAFETY: both parts lie in the circle, between the tail and the head. The mapping is writable,
+    // so the kernel does not write there until the tail moves, and they are not used after that.
     let parts = unsafe {
         let data = memory.as_ptr().add(memory.len() - size);
         [
@@ -109,7 +110,7 @@ impl Ring {
 
     fn position(&self, offset: usize) -> &AtomicU64 {
         // SAFETY: the offsets are those of aligned words of the control page, which lives as long as
-        // `self`, and both sides access them atomically.
+        // `self`. This process only ever accesses them atomically.
         unsafe { AtomicU64::from_ptr(self.memory.as_mut_ptr().add(offset).cast()) }
     }
 }

@@ -36,7 +36,8 @@ pub fn take(mut terminal: &File) -> io::Result<()> {
     let flags = SaFlags::SA_RESETHAND | SaFlags::SA_NODEFER;
     let action = SigAction::new(SigHandler::Handler(give_back_and_die), flags, SigSet::empty());
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGBUS, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM] {
-        // SAFETY: the handler makes only calls that are safe in one, and so does an ignored signal.
+        // SAFETY: the handler makes only calls that are safe in one. The old action is put back
+        // only if it has no handler.
         unsafe {
             let before = sigaction(signal, &action)?;
             if matches!(before.handler(), SigHandler::SigIgn) {

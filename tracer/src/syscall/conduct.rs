@@ -42,9 +42,12 @@ pub enum Data {
 }
 
 pub fn conduct(abi: Abi, number: u32) -> Conduct {
-    match lookup(abi, number).filter(|_| abi != Abi::Arm).map_or("", |row| row.name) {
-        "read" | "readv" | "recvfrom" | "recvmsg" | "recvmmsg" => Conduct::Receives,
-        "write" | "sendto" => Conduct::Sends(Data::Buffer),
+    let name = lookup(abi, number).filter(|_| abi != Abi::Arm).map_or("", |row| row.name);
+    match name.strip_suffix("_time64").unwrap_or(name) {
+        // Its arguments are in memory.
+        "select" if abi == Abi::I386 => Conduct::Other,
+        "read" | "readv" | "recv" | "recvfrom" | "recvmsg" | "recvmmsg" => Conduct::Receives,
+        "write" | "send" | "sendto" => Conduct::Sends(Data::Buffer),
         "writev" => Conduct::Sends(Data::Iovecs),
         "sendmsg" | "sendmmsg" => Conduct::Sends(Data::Message),
         "accept" | "accept4" => Conduct::Accepts,
@@ -52,15 +55,15 @@ pub fn conduct(abi: Abi, number: u32) -> Conduct {
         "close" => Conduct::Closes,
         "flock" | "fcntl" | "fcntl64" => Conduct::Locks,
         "poll" | "ppoll" => Conduct::Polls,
-        "select" | "pselect6" => Conduct::Selects,
+        "select" | "_newselect" | "pselect6" => Conduct::Selects,
         "epoll_wait" | "epoll_pwait" | "epoll_pwait2" => Conduct::Epolls,
         "io_uring_enter" | "io_getevents" | "io_pgetevents" => Conduct::Reaps,
         "nanosleep" | "clock_nanosleep" | "sched_yield" => Conduct::Sleeps,
         "futex" | "futex_wait" | "futex_waitv" => Conduct::Futex,
         "semop" | "semtimedop" => Conduct::Semaphore,
         "msgrcv" | "mq_timedreceive" => Conduct::Dequeues,
-        "wait4" | "waitid" => Conduct::AwaitsChild,
-        "pause" | "rt_sigsuspend" | "rt_sigtimedwait" => Conduct::AwaitsSignal,
+        "wait4" | "waitid" | "waitpid" => Conduct::AwaitsChild,
+        "pause" | "sigsuspend" | "rt_sigsuspend" | "rt_sigtimedwait" => Conduct::AwaitsSignal,
         "restart_syscall" => Conduct::Restarts,
         "open" | "openat" | "mkdir" | "mkdirat" | "link" | "linkat" | "symlink" | "symlinkat" => {
             Conduct::Creates

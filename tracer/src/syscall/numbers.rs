@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
+use tracer_ebpf::multiplexed::{FIRST_UNNUMBERED, UNNUMBERED};
 
 use super::vocabulary::{HEX_LONG, LONG, Type, group};
 use super::{ABIS, Marks, Syscall, table};
@@ -82,6 +83,11 @@ fn kernel_name(abi: Abi, number: usize) -> Option<&'static str> {
         (_, 471) => Some("rseq_slice_yield"),
         (_, 472) => Some("fchroot"),
         (Abi::X86_64, _) => Some(syscalls::x86_64::Sysno::new(number)?.name()),
+        (Abi::I386, _)
+            if let Some(name) = UNNUMBERED.get(number.wrapping_sub(FIRST_UNNUMBERED as usize)) =>
+        {
+            Some(name)
+        }
         (Abi::I386, _) => Some(syscalls::x86::Sysno::new(number)?.name().trim_start_matches("r#")),
         // The crate has the generic table's name for this one, and its calls for 32-bit times.
         (Abi::Aarch64, 79) => Some("newfstatat"),

@@ -154,7 +154,7 @@ impl Evidence {
         // A short span that is sent as a sample must not displace the long one just before it.
         let last = &mut history.last_activity;
         if last.as_ref().is_none_or(|(earlier, _)| {
-            earlier.1.since(earlier.0) <= 4 * interval.1.since(earlier.1)
+            earlier.1.since(earlier.0) <= interval.1.since(earlier.1).saturating_mul(4)
         }) {
             *last = Some((interval, activity));
         }

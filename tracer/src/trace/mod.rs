@@ -8,7 +8,8 @@ mod evidence;
 mod exec;
 mod paths;
 mod samples;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(not(test), expect(dead_code, reason = "the fuzzers' seeds use a part"))]
 pub mod script;
 mod sieve;
 mod spaces;

@@ -121,6 +121,9 @@ impl Samples {
         match body {
             Body::Sample(sample) => {
                 around.totals.samples += 1;
+                let mut chain = sample.callchain.iter().flat_map(|chain| chain.iter());
+                event.troubles.deferred +=
+                    u64::from(chain.any(|it| it == abi::PERF_CONTEXT_USER_DEFERRED));
                 to.observe(&Event::Sample(&event.sample(record, &sample, time, around)))?;
             }
             Body::LostSamples { samples: samples @ 1.. } => {

@@ -20,7 +20,7 @@ const CODE: u64 = 0x10_0000;
 
 #[derive(Default)]
 pub struct Script {
-    records: Vec<u8>,
+    pub records: Vec<u8>,
     functions: u64,
 }
 

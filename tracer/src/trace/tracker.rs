@@ -234,6 +234,10 @@ impl Tracker {
                 self.samples.configure(*sampling, streams);
                 Ok(())
             }
+            // No warning of ours has such characters, but a file may come from anywhere.
+            Note::Warning(text) if text.contains(char::is_control) => {
+                to.observe(&Event::Warning(&crate::human::printable(text.as_bytes())))
+            }
             Note::Warning(text) => to.observe(&Event::Warning(text)),
             Note::Census if !std::mem::replace(&mut self.has_attached, true) => {
                 to.observe(&Event::Attached)

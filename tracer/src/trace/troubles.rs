@@ -37,6 +37,8 @@ pub struct Troubles {
     rate: u64,
     is_frequency: bool,
     throttles: u64,
+    /// Samples whose user frames come in a later record.
+    pub deferred: u64,
     aux_records: u64,
     aux_bytes: u64,
     /// In the order of [`AUX_MEANINGS`].
@@ -46,7 +48,15 @@ pub struct Troubles {
 impl Troubles {
     pub fn new(attr: &Attr) -> Self {
         let (rate, is_frequency) = (attr.sample_period, attr.flags.contains(AttrFlags::FREQ));
-        Self { rate, is_frequency, throttles: 0, aux_records: 0, aux_bytes: 0, aux_flags: [0; 4] }
+        Self {
+            rate,
+            is_frequency,
+            throttles: 0,
+            deferred: 0,
+            aux_records: 0,
+            aux_bytes: 0,
+            aux_flags: [0; 4],
+        }
     }
 
     pub fn count_throttle(&mut self) {
@@ -68,6 +78,13 @@ impl Troubles {
                 "{event}: the kernel throttled it, and took no samples until the next tick \
                  (THROTTLE records: {throttles}); sample less often: try {}",
                 self.slower(1)
+            )
+        }));
+        warnings.extend((self.deferred != 0).then(|| {
+            format!(
+                "{event}: {} samples lack their user frames, which the kernel wrote apart from them: \
+                 record without deferred call chains",
+                self.deferred
             )
         }));
         for (count, (flag, name, meaning)) in self.aux_flags.into_iter().zip(AUX_MEANINGS) {

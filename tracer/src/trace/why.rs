@@ -120,7 +120,9 @@ impl Times {
     }
 
     pub fn duration(&self) -> u64 {
-        self.running + self.sleeping + self.disk + self.runqueue + self.stopped
+        [self.sleeping, self.disk, self.runqueue, self.stopped]
+            .into_iter()
+            .fold(self.running, u64::saturating_add)
     }
 }
 
@@ -133,7 +135,8 @@ impl Why {
     /// Where in the kernel most of the time went.
     pub fn kernel_stack(&self) -> Option<&Rc<Stack>> {
         let running_in = self.hot.as_ref().and_then(|hot| hot.kernel.as_ref());
-        let is_mostly_running = self.times.running > self.times.sleeping + self.times.disk;
+        let is_mostly_running =
+            self.times.running > self.times.sleeping.saturating_add(self.times.disk);
         if is_mostly_running { running_in } else { self.slept_in.as_ref() }
     }
 

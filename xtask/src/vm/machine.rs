@@ -48,7 +48,14 @@ impl Machine {
             Self::Arm64 => (
                 "qemu-system-aarch64",
                 "qemu-system-arm",
-                &["-machine", "virt", "-icount", "shift=2", "-cpu", "max,pauth-impdef=on,sve=off,sme=off,lpa2=off"][..],
+                &[
+                    "-machine",
+                    "virt",
+                    "-icount",
+                    "shift=2",
+                    "-cpu",
+                    "max,pauth-impdef=on,sve=off,sme=off,lpa2=off",
+                ][..],
             ),
         };
         let mut words = emulator(sh, program, package)?;

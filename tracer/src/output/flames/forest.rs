@@ -89,7 +89,7 @@ impl Forest {
             None => &[(span.duration(), None, None)][..],
             Some(why) => &[
                 (why.times.running, why.hot.as_ref().and_then(|hot| hot.kernel.as_ref()), None),
-                (why.times.sleeping + why.times.disk, why.slept_in.as_ref(), None),
+                (why.times.sleeping.saturating_add(why.times.disk), why.slept_in.as_ref(), None),
                 (why.times.runqueue, None, Some("[waiting for a CPU]")),
                 (why.times.stopped, None, Some("[stopped]")),
             ],

@@ -33,6 +33,7 @@ struct Views {
     text: Vec<u8>,
     json: Vec<u8>,
     hot: HotBranches,
+    warnings: Vec<String>,
 }
 
 impl Observer for Views {
@@ -41,6 +42,8 @@ impl Observer for Views {
             write_text(sample, &mut self.text)?;
             write_json(sample, &mut Line::new("sample", &mut self.json));
             self.hot.count(sample);
+        } else if let Event::Warning(text) = event {
+            self.warnings.push(text.to_string());
         }
         Ok(())
     }
@@ -82,7 +85,7 @@ fn show(attr: Attr, filter: Option<BranchKind>, fields: &[u64]) -> Views {
         sample.record(abi::PERF_RECORD_SAMPLE, abi::PERF_RECORD_MISC_USER as u16),
     ];
     let hot = HotBranches::new(BranchKind::Cond);
-    let mut views = Views { text: Vec::new(), json: Vec::new(), hot };
+    let mut views = Views { warnings: Vec::new(), text: Vec::new(), json: Vec::new(), hot };
     let mut trace = Trace::new(&streams, Options::default());
     for record in streams.records(records.concat().into()) {
         trace.push(record.unwrap(), &mut views).unwrap();
@@ -178,6 +181,14 @@ fn a_call_chain_gives_the_kernels_frames_then_the_programs() {
     assert_eq!(Value::from_iter(addresses.cloned()), json!(["0xffffffff81000000", "0x40", "0x44"]));
     assert_eq!([&sample["pid"], &sample["tid"], &sample["cpu"], &sample["period"]], [5, 6, 1, 1]);
     assert_eq!(sample["event"], "cpu-clock");
+}
+
+#[test]
+fn a_deferred_call_chain_has_no_false_frame_and_is_warned_of() {
+    let chain = [4, abi::PERF_CONTEXT_KERNEL, KERNEL, abi::PERF_CONTEXT_USER_DEFERRED, JNE];
+    let views = show(with(SampleType::CALLCHAIN), None, &chain);
+    assert_eq!(lines(&views.json)[0]["stack"].as_array().unwrap().len(), 1);
+    assert!(views.warnings[0].contains("1 samples lack their user frames"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::io::{IOVEC_IN, RW_FLAGS};
 use super::poll::POLL_BITS;
 use super::scheduling::IO_PRIORITY;
 use super::signals::SIZED_SIGSET;
-use super::time::TIMESPEC;
+use super::time::{TIMESPEC, TIMESPEC64};
 use crate::syscall::vocabulary::*;
 
 const IOCB_CMD_PREAD: u32 = 0;
@@ -70,7 +70,6 @@ const REQUESTS: Type = input(
 const EVENT: Type = structure! { data: U64.hex(), obj: U64.address(), res: I64, res2: I64 };
 const EVENTS: Type = output(&array(&EVENT, RESULT));
 const SIGNAL_MASK: Type = input(&structure! { sigmask: input(&SIZED_SIGSET), sigsetsize: ULONG });
-const WIDE_TIMESPEC: Type = structure! { tv_sec: I64, tv_nsec: U64 };
 
 pub const ROWS: &[Syscall] = syscalls! {
     [MEMORY] io_setup(nr_events: UINT, ctx_idp: output(&ADDRESS));
@@ -82,6 +81,6 @@ pub const ROWS: &[Syscall] = syscalls! {
         ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC), usig: SIGNAL_MASK,
     );
     [] io_pgetevents_time64(
-        ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&WIDE_TIMESPEC), usig: SIGNAL_MASK,
+        ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC64), usig: SIGNAL_MASK,
     );
 };

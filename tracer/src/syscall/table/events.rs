@@ -3,7 +3,7 @@
 use linux_raw_sys::general::*;
 
 use super::signals::SIZED_SIGSET;
-use super::time::{CLOCK, ITIMERSPEC, TIMESPEC};
+use super::time::{CLOCK, ITIMERSPEC, ITIMERSPEC64, TIMESPEC64};
 use crate::syscall::vocabulary::*;
 
 const EPOLL_EVENTS: Type = UINT.flags(flags!("EPOLL???":
@@ -34,7 +34,7 @@ pub const ROWS: &[Syscall] = syscalls! {
         sigsetsize: ULONG,
     );
     [DESC] epoll_pwait2(
-        epfd: FD, events: READY, maxevents: INT, timeout: input(&TIMESPEC), sigmask: input(&SIZED_SIGSET),
+        epfd: FD, events: READY, maxevents: INT, timeout: input(&TIMESPEC64), sigmask: input(&SIZED_SIGSET),
         sigsetsize: ULONG,
     );
     [DESC] eventfd(initval: UINT) -> FD;
@@ -49,4 +49,6 @@ pub const ROWS: &[Syscall] = syscalls! {
     [DESC] timerfd_create(clockid: CLOCK, flags: TIMER_FLAGS) -> FD;
     [DESC] timerfd_settime(fd: FD, flags: TIMER_FLAGS, new_value: early(&ITIMERSPEC), old_value: output(&ITIMERSPEC));
     [DESC] timerfd_gettime(fd: FD, curr_value: output(&ITIMERSPEC));
+    [DESC I386] timerfd_settime64(fd: FD, flags: TIMER_FLAGS, new_value: early(&ITIMERSPEC64), old_value: output(&ITIMERSPEC64));
+    [DESC I386] timerfd_gettime64(fd: FD, curr_value: output(&ITIMERSPEC64));
 };

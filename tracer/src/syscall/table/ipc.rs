@@ -3,7 +3,7 @@
 use linux_raw_sys::general::{O_CREAT, O_NONBLOCK};
 
 use super::files::OPEN_FLAGS;
-use super::time::{SIGEVENT, TIMESPEC};
+use super::time::{SIGEVENT, TIMESPEC, TIMESPEC64};
 use crate::syscall::vocabulary::*;
 
 const IPC_RMID: u32 = 0;
@@ -123,6 +123,15 @@ const QUEUE_ATTRIBUTES: Type = structure! {
 };
 const CREATES: Condition = of("oflag").has(O_CREAT);
 
+const ATTACH_FLAGS: Type = UINT.flags(flags!("SHM_???":
+    SHM_RDONLY = 0o10000, SHM_RND = 0o20000, SHM_REMAP = 0o40000, SHM_EXEC = 0o100000,
+));
+/// Through `ipc`, `shmat` returns 0 and stores the address.
+const STORED_ADDRESS: Type = custom(&again("_result", &output(&ADDRESS)), |decoder, _| {
+    let stored = decoder.raw("_result").and_then(|at| decoder.read(Phase::Exit, at, 4));
+    decoder.show(&HEX_LONG, stored.unwrap_or(&[0; 4]));
+});
+
 pub const ROWS: &[Syscall] = syscalls! {
     [IPC] msgget(key: KEY, msgflg: GET_FLAGS);
     [IPC] msgsnd(msqid: INT, msgp: input(&typed_message!(of("msgsz"))), msgsz: ULONG, msgflg: MESSAGE_FLAGS);
@@ -145,12 +154,7 @@ pub const ROWS: &[Syscall] = syscalls! {
         arg: switch(COMMAND, SEMAPHORE_CONTROL, &ADDRESS),
     );
     [IPC] shmget(key: KEY, size: ULONG, shmflg: SEGMENT_FLAGS);
-    [IPC MEMORY] shmat(
-        shmid: INT, shmaddr: ADDRESS,
-        shmflg: UINT.flags(flags!("SHM_???":
-            SHM_RDONLY = 0o10000, SHM_RND = 0o20000, SHM_REMAP = 0o40000, SHM_EXEC = 0o100000,
-        )),
-    ) -> ADDRESS;
+    [IPC MEMORY] shmat(shmid: INT, shmaddr: ADDRESS, shmflg: ATTACH_FLAGS) -> ADDRESS;
     [IPC MEMORY] shmdt(shmaddr: ADDRESS);
     [IPC] shmctl(
         shmid: INT, cmd: command!("SHM_???": SHM_LOCK = 11, SHM_UNLOCK = 12, SHM_STAT, SHM_INFO, SHM_STAT_ANY),
@@ -170,4 +174,16 @@ pub const ROWS: &[Syscall] = syscalls! {
     );
     [DESC] mq_notify(mqdes: FD, sevp: input(&SIGEVENT));
     [DESC] mq_getsetattr(mqdes: FD, newattr: early(&QUEUE_ATTRIBUTES), oldattr: output(&QUEUE_ATTRIBUTES));
+
+    [IPC MEMORY I386] shmat(shmid: INT, shmaddr: ADDRESS, shmflg: ATTACH_FLAGS, _result: ADDRESS)
+        -> switch(RESULT, cases! { 0 => STORED_ADDRESS }, &ADDRESS);
+    [IPC I386] semtimedop_time64(semid: INT, sops: OPERATIONS, nsops: UINT, timeout: input(&TIMESPEC64));
+    [DESC I386] mq_timedsend_time64(
+        mqdes: FD, msg_ptr: input(&data(of("msg_len"))), msg_len: ULONG, msg_prio: UINT,
+        abs_timeout: input(&TIMESPEC64),
+    );
+    [DESC I386] mq_timedreceive_time64(
+        mqdes: FD, msg_ptr: output(&data(RESULT)), msg_len: ULONG, msg_prio: output(&UINT),
+        abs_timeout: input(&TIMESPEC64),
+    );
 };

@@ -67,7 +67,9 @@ const MEMBARRIER_CMD_FLAG_CPU: u32 = 1;
 pub const ROWS: &[Syscall] = syscalls! {
     [MEMORY] brk(addr: ADDRESS) -> HEX_ADDRESS;
     [DESC MEMORY] mmap(addr: ADDRESS, length: ULONG, prot: PROTECTION, flags: MAP_FLAGS, fd: FD, offset: HEX_LONG) -> HEX_ADDRESS;
-    [DESC MEMORY I386] mmap(args: ADDRESS) -> HEX_ADDRESS;
+    [DESC MEMORY I386] mmap(args: input(&structure! {
+        addr: ADDRESS, length: ULONG, prot: PROTECTION, flags: MAP_FLAGS, fd: FD, offset: HEX_LONG,
+    })) -> HEX_ADDRESS;
     [DESC MEMORY I386] mmap2(
         addr: ADDRESS,
         length: ULONG,

@@ -18,6 +18,7 @@ mod files;
 mod filter;
 mod futex;
 mod handles;
+mod i386;
 mod io;
 mod io_uring;
 mod ioctl;
@@ -77,6 +78,7 @@ const FAMILIES: &[&[Syscall]] = &[
     files::ROWS,
     futex::ROWS,
     handles::ROWS,
+    i386::ROWS,
     io::ROWS,
     io_uring::ROWS,
     ioctl::ROWS,

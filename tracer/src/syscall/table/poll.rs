@@ -3,7 +3,7 @@
 use linux_raw_sys::general::*;
 
 use super::signals::SIZED_SIGSET;
-use super::time::{TIMESPEC, TIMEVAL};
+use super::time::{TIMESPEC, TIMESPEC64, TIMEVAL};
 use crate::syscall::vocabulary::*;
 
 pub const POLL_BITS: &Flags = flags!("POLL???":
@@ -43,13 +43,19 @@ fn ready_descriptors(decoder: &mut dyn Decoder<'_>, fds: &[u8]) {
     decoder.out().close();
 }
 
-const PPOLL_RESULT: Type = count_of!(custom(&READY_POLLFDS, |decoder, _| {
+macro_rules! ppoll_result {
+    ($time:expr) => {
+        count_of!(custom(&READY_POLLFDS, |decoder, _| ready_and_left(decoder, &$time)))
+    };
+}
+
+fn ready_and_left(decoder: &mut dyn Decoder<'_>, time: &Type) {
     note_of_parts(decoder, |decoder| {
         decoder.out().key("ready", false);
         decoder.show(&READY_POLLFDS, &[]);
-        time_left(decoder, &TIMESPEC);
+        time_left(decoder, time);
     });
-}));
+}
 
 /// One bit for each descriptor below `nfds`, which is not negative.
 const BITS: Type = descriptor_bits(of("nfds").plus(7).shifted_right(3));
@@ -124,17 +130,31 @@ fn labelled<'a>(
     decoder.out().close();
 }
 
+const PSELECT_MASK: Type = input(&structure! { sigmask: input(&SIZED_SIGSET), sigsetsize: ULONG });
+
 pub const ROWS: &[Syscall] = syscalls! {
     [DESC] poll(fds: POLLFDS, nfds: UINT, timeout: INT) -> count_of!(READY_POLLFDS);
     [DESC] ppoll(
         fds: POLLFDS, nfds: UINT, timeout: overwritten(&TIMESPEC), sigmask: input(&SIZED_SIGSET),
         sigsetsize: ULONG,
-    ) -> PPOLL_RESULT;
+    ) -> ppoll_result!(TIMESPEC);
     [DESC] select(
         nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMEVAL),
     ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMEVAL)));
     [DESC] pselect6(
         nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMESPEC),
-        sigmask: input(&structure! { sigmask: input(&SIZED_SIGSET), sigsetsize: ULONG }),
+        sigmask: PSELECT_MASK,
     ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMESPEC)));
+
+    [DESC I386] ppoll_time64(
+        fds: POLLFDS, nfds: UINT, timeout: overwritten(&TIMESPEC64), sigmask: input(&SIZED_SIGSET),
+        sigsetsize: ULONG,
+    ) -> ppoll_result!(TIMESPEC64);
+    [DESC I386] _newselect(
+        nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMEVAL),
+    ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMEVAL)));
+    [DESC I386] pselect6_time64(
+        nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMESPEC64),
+        sigmask: PSELECT_MASK,
+    ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMESPEC64)));
 };

@@ -4,6 +4,7 @@ use linux_raw_sys::general::*;
 
 use super::files::AT_FLAGS;
 use super::notation::{in_parts, integer_in};
+use super::threads::USER_DESC;
 use crate::syscall::vocabulary::*;
 
 const EXEC_PATH: Type = early(&C_PATH);
@@ -42,7 +43,7 @@ const PARENT_TID: Type = switch(
 )
 .named();
 const CHILD_TID: Type = ADDRESS.named().late().when(&SETS_CHILD_TID);
-const TLS: Type = ADDRESS.named().late().when(&SETS_TLS);
+const TLS: Type = per_abi(&ADDRESS, &input(&USER_DESC), &ADDRESS).named().late().when(&SETS_TLS);
 
 /// x86-64 alone has `child_tidptr` before `tls`.
 macro_rules! clone_registers {
@@ -66,7 +67,7 @@ const CLONE_ARGS: Type = structure! {
     exit_signal: U64.meaning(Meaning::Signal),
     stack: U64.address(),
     stack_size: U64.hex(),
-    tls: U64.address().when(&SETS_TLS),
+    tls: per_abi(&U64.address(), &input(&USER_DESC).wide(), &U64.address()).when(&SETS_TLS),
     set_tid: input(&array(&PID, of("set_tid_size"))).wide().when(&of("_set_tid").at_least(1).or(&of("set_tid_size").at_least(1))),
     _set_tid: U64.overlaid(),
     set_tid_size: U64.when(&of("_set_tid").at_least(1).or(&of("set_tid_size").at_least(1))),

@@ -4,7 +4,7 @@ use linux_raw_sys::errno::E2BIG;
 use linux_raw_sys::general::*;
 
 use super::notation::integer_in;
-use super::time::TIMESPEC;
+use super::time::{TIMESPEC, TIMESPEC64};
 use crate::syscall::vocabulary::*;
 
 const POLICIES: &Names = names!("SCHED_???":
@@ -89,6 +89,7 @@ pub const ROWS: &[Syscall] = syscalls! {
     [] sched_get_priority_max(policy: POLICY);
     [] sched_get_priority_min(policy: POLICY);
     [] sched_rr_get_interval(pid: PID, tp: output(&TIMESPEC));
+    [I386] sched_rr_get_interval_time64(pid: PID, tp: output(&TIMESPEC64));
     [] sched_setattr(pid: PID, attr: NEW_ATTRIBUTES, flags: UINT.hex());
     [] sched_getattr(
         pid: PID,

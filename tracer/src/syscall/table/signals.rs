@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use linux_raw_sys::general::*;
 
 use super::siginfo::SIGINFO;
-use super::time::TIMESPEC;
+use super::time::{TIMESPEC, TIMESPEC64};
 use crate::syscall::vocabulary::*;
 
 /// From signal 1 on.
@@ -43,16 +43,19 @@ pub fn signal_number(name: &str) -> Option<u32> {
         .map(|found| found.0)
 }
 
-pub const SIGSET: Type = custom(&blob(fixed(8)), signal_set);
+pub const SIGSET: Type = custom(&blob(fixed(8)), signal_set::<8>);
 /// A set whose size is the argument `sigsetsize`. The kernel takes no size but 8.
 pub const SIZED_SIGSET: Type = SIGSET.when(&of("sigsetsize").is(8));
 
+/// The first 32 signals, as the oldest calls have them.
+const SHORT_SIGSET: Type = custom(&blob(fixed(4)), signal_set::<4>);
+
 /// `[INT TERM]`, or `~[KILL STOP]` for a set that has most signals.
-fn signal_set(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
-    let out = decoder.out();
-    let Some(set) = read_integer(bytes, 8) else { return out.elided() };
-    let (group, listed) =
-        if set.count_ones() >= 64 * 2 / 3 { (Group::Complement, !set) } else { (Group::Set, set) };
+fn signal_set<const BYTES: usize>(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    let (out, all) = (decoder.out(), u64::MAX >> (64 - 8 * BYTES));
+    let Some(set) = read_integer(bytes, BYTES) else { return out.elided() };
+    let has_most = set.count_ones() >= all.count_ones() * 2 / 3;
+    let (group, listed) = if has_most { (Group::Complement, all ^ set) } else { (Group::Set, set) };
     let prefix = if out.is_structured() { 0 } else { "SIG".len() };
     out.open(group);
     for (bit, name) in (0..).zip(SIGNALS).filter(|(bit, _)| listed >> bit & 1 != 0) {
@@ -69,16 +72,20 @@ fn handler(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     decoder.show(&number.one_of(NAMES), bytes);
 }
 
+const HANDLER: Type = custom(&ULONG, handler);
+const ACTION_FLAGS: Type = ULONG.flags(flags!("SA_???":
+    SA_RESTORER, SA_ONSTACK, SA_RESTART, SA_INTERRUPT = 0x2000_0000, SA_NODEFER, SA_RESETHAND, SA_SIGINFO,
+    SA_NOCLDSTOP, SA_NOCLDWAIT,
+));
+const RESTORER: Type = ADDRESS.when(&of("sa_flags").has(SA_RESTORER));
 const SIGACTION: Type = structure! {
-    sa_handler: custom(&ULONG, handler),
-    sa_flags: ULONG.flags(flags!("SA_???":
-        SA_RESTORER, SA_ONSTACK, SA_RESTART, SA_INTERRUPT = 0x2000_0000, SA_NODEFER, SA_RESETHAND, SA_SIGINFO,
-        SA_NOCLDSTOP, SA_NOCLDWAIT,
-    )),
-    sa_restorer: ADDRESS.when(&of("sa_flags").has(SA_RESTORER)),
-    sa_mask: SIGSET;
+    sa_handler: HANDLER, sa_flags: ACTION_FLAGS, sa_restorer: RESTORER, sa_mask: SIGSET;
     shown sa_handler, sa_mask, sa_flags, sa_restorer
 };
+const OLD_SIGACTION: Type = structure! {
+    sa_handler: HANDLER, sa_mask: SHORT_SIGSET, sa_flags: ACTION_FLAGS, sa_restorer: RESTORER,
+};
+const HOW: Type = INT.one_of(names!("SIG_???": SIG_BLOCK, SIG_UNBLOCK, SIG_SETMASK));
 
 const STACK: Type = structure! {
     ss_sp: ADDRESS,
@@ -93,6 +100,15 @@ const SAVED_MASK: Type = per_abi(
     &above_stack_pointer(168, &early(&SIGSET)),
 );
 
+/// In the frame of a 32-bit handler without `SA_SIGINFO`, the room for the state of the FPU lies
+/// between the mask's halves.
+const SPLIT_MASK: Type = above_stack_pointer(80, &early(&custom(&blob(fixed(636)), split_mask)));
+
+fn split_mask(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
+    let halves = [bytes.first_chunk::<4>(), bytes.last_chunk()];
+    signal_set::<8>(decoder, halves.map(|half| *half.unwrap_or(&[0; 4])).as_flattened());
+}
+
 /// A wait that asks for no information has no output, so it shows its timeout while it blocks.
 const AWAITED_INFO: Type = group! {
     _address: ULONG,
@@ -106,7 +122,7 @@ const PIDFD_SIGNAL_FLAGS: Type = UINT.flags(flags!("PIDFD_SIGNAL_???":
 pub const ROWS: &[Syscall] = syscalls! {
     [SIGNAL] rt_sigaction(signum: SIGNAL, act: early(&SIGACTION), oldact: output(&SIGACTION), sigsetsize: ULONG);
     [SIGNAL] rt_sigprocmask(
-        how: INT.one_of(names!("SIG_???": SIG_BLOCK, SIG_UNBLOCK, SIG_SETMASK)),
+        how: HOW,
         set: early(&SIZED_SIGSET),
         oldset: output(&SIZED_SIGSET),
         sigsetsize: ULONG,
@@ -127,4 +143,15 @@ pub const ROWS: &[Syscall] = syscalls! {
     [PROCESS SIGNAL] rt_sigqueueinfo(tgid: PID, sig: SIGNAL, info: input(&SIGINFO));
     [PROCESS SIGNAL] rt_tgsigqueueinfo(tgid: PID, tid: PID, sig: SIGNAL, info: input(&SIGINFO));
     [DESC PROCESS SIGNAL] pidfd_send_signal(pidfd: FD, sig: SIGNAL, info: input(&SIGINFO), flags: PIDFD_SIGNAL_FLAGS);
+
+    [SIGNAL I386] rt_sigtimedwait_time64(
+        set: input(&SIZED_SIGSET), info: AWAITED_INFO, timeout: input(&TIMESPEC64), sigsetsize: ULONG,
+    ) -> noted(&LONG, "", &SIGNAL);
+    [SIGNAL I386] signal(signum: SIGNAL, handler: HANDLER)
+        -> switch(RESULT, cases! { 0 => noted(&LONG, "", &word("SIG_DFL")), 1 => noted(&HEX_LONG, "", &word("SIG_IGN")) }, &HEX_LONG);
+    [SIGNAL I386] sigaction(signum: SIGNAL, act: early(&OLD_SIGACTION), oldact: output(&OLD_SIGACTION));
+    [SIGNAL I386] sigprocmask(how: HOW, set: early(&SHORT_SIGSET), oldset: output(&SHORT_SIGSET));
+    [SIGNAL I386] sigpending(set: output(&SHORT_SIGSET));
+    [SIGNAL I386] sigsuspend(_unused: U64, mask: custom(&UINT, signal_set::<4>));
+    [SIGNAL I386] sigreturn(frame: structure! { mask: SPLIT_MASK.named() });
 };

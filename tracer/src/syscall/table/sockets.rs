@@ -6,7 +6,7 @@ use linux_raw_sys::net::*;
 use super::cmsg::CONTROL;
 use super::protocols::{ETHERNET_PROTOCOL, FAMILIES, IP_PROTOCOLS, NETLINK_PROTOCOLS};
 use super::sockaddr::sockaddr;
-use super::time::TIMESPEC;
+use super::time::{TIMESPEC, TIMESPEC64};
 use crate::syscall::vocabulary::*;
 
 const DOMAIN: Type = INT.one_of(FAMILIES);
@@ -97,11 +97,13 @@ fn sent_messages(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     decoder.out().close();
 }
 
-const RECEIVED_COUNT: Type = noted(
-    &LONG,
-    "left",
-    &again("timeout", &output(&TIMESPEC)).when(&of("_timeout").at_least(1).and(&POSITIVE)),
-);
+const HAS_TIME_LEFT: Condition = of("_timeout").at_least(1).and(&POSITIVE);
+
+macro_rules! received_count {
+    ($time:expr) => {
+        noted(&LONG, "left", &again("timeout", &output(&$time)).when(&HAS_TIME_LEFT))
+    };
+}
 
 pub const ROWS: &[Syscall] = syscalls! {
     [NETWORK] socket(domain: DOMAIN, type: SOCKET_TYPE, protocol: PROTOCOL) -> FD;
@@ -131,5 +133,12 @@ pub const ROWS: &[Syscall] = syscalls! {
     [NETWORK] recvmmsg(
         sockfd: FD, msgvec: in_out(&array(&RECEIVED, of("vlen").min(&RESULT))), vlen: UINT,
         flags: MESSAGE_FLAGS, timeout: overwritten(&TIMESPEC), _timeout: ADDRESS.overlaid(),
-    ) -> RECEIVED_COUNT;
+    ) -> received_count!(TIMESPEC);
+
+    [NETWORK I386] send(sockfd: FD, buf: input(&message(of("len"))), len: ULONG, flags: MESSAGE_FLAGS);
+    [NETWORK I386] recv(sockfd: FD, buf: output(&message(RESULT.min(&of("len")))), len: ULONG, flags: MESSAGE_FLAGS);
+    [NETWORK I386] recvmmsg_time64(
+        sockfd: FD, msgvec: in_out(&array(&RECEIVED, of("vlen").min(&RESULT))), vlen: UINT,
+        flags: MESSAGE_FLAGS, timeout: overwritten(&TIMESPEC64), _timeout: ADDRESS.overlaid(),
+    ) -> received_count!(TIMESPEC64);
 };

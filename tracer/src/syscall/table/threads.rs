@@ -55,7 +55,7 @@ const RSEQ: Type = switch(
 )
 .when(&of("rseq_len").at_least(RSEQ_SIZE));
 
-const USER_DESC: Type = structure! {
+pub const USER_DESC: Type = structure! {
     entry_number: UINT.meaning(Meaning::Id),
     base_addr: custom(&UINT, padded_hex::<8>),
     limit: custom(&UINT, padded_hex::<8>),

@@ -18,6 +18,7 @@ pub const CLOCK: Type = INT.one_of(names!("CLOCK_???":
 ));
 
 pub const ITIMERSPEC: Type = structure! { it_interval: TIMESPEC, it_value: TIMESPEC };
+pub const ITIMERSPEC64: Type = structure! { it_interval: TIMESPEC64, it_value: TIMESPEC64 };
 const ITIMERVAL: Type = structure! { it_interval: TIMEVAL, it_value: TIMEVAL };
 const TIMEZONE: Type = structure! { tz_minuteswest: INT, tz_dsttime: INT };
 
@@ -40,22 +41,31 @@ pub const SIGEVENT: Type = structure! {
     ),
 };
 
-const TIMEX: Type = structure! {
-    modes: UINT.flags(flags!("ADJ_???":
-        ADJ_OFFSET_SS_READ = 0xa001, ADJ_OFFSET_SINGLESHOT = 0x8001, ADJ_OFFSET = 1, ADJ_FREQUENCY = 2,
-        ADJ_MAXERROR = 4, ADJ_ESTERROR = 8, ADJ_STATUS = 0x10, ADJ_TIMECONST = 0x20, ADJ_TAI = 0x80,
-        ADJ_SETOFFSET = 0x100, ADJ_MICRO = 0x1000, ADJ_NANO = 0x2000, ADJ_TICK = 0x4000,
-    )),
-    offset: LONG, freq: LONG, maxerror: LONG, esterror: LONG,
-    status: UINT.flags(flags!("STA_???":
-        STA_PLL = 1, STA_PPSFREQ = 2, STA_PPSTIME = 4, STA_FLL = 8, STA_INS = 0x10, STA_DEL = 0x20,
-        STA_UNSYNC = 0x40, STA_FREQHOLD = 0x80, STA_PPSSIGNAL = 0x100, STA_PPSJITTER = 0x200,
-        STA_PPSWANDER = 0x400, STA_PPSERROR = 0x800, STA_CLOCKERR = 0x1000, STA_NANO = 0x2000,
-        STA_MODE = 0x4000, STA_CLK = 0x8000,
-    )),
-    constant: LONG, precision: LONG, tolerance: LONG, time: TIMEVAL, tick: LONG, ppsfreq: LONG, jitter: LONG,
-    shift: INT, stabil: LONG, jitcnt: LONG, calcnt: LONG, errcnt: LONG, stbcnt: LONG, tai: INT,
-};
+const ADJUSTMENTS: Type = UINT.flags(flags!("ADJ_???":
+    ADJ_OFFSET_SS_READ = 0xa001, ADJ_OFFSET_SINGLESHOT = 0x8001, ADJ_OFFSET = 1, ADJ_FREQUENCY = 2,
+    ADJ_MAXERROR = 4, ADJ_ESTERROR = 8, ADJ_STATUS = 0x10, ADJ_TIMECONST = 0x20, ADJ_TAI = 0x80,
+    ADJ_SETOFFSET = 0x100, ADJ_MICRO = 0x1000, ADJ_NANO = 0x2000, ADJ_TICK = 0x4000,
+));
+const CLOCK_STATUS: Type = UINT.flags(flags!("STA_???":
+    STA_PLL = 1, STA_PPSFREQ = 2, STA_PPSTIME = 4, STA_FLL = 8, STA_INS = 0x10, STA_DEL = 0x20,
+    STA_UNSYNC = 0x40, STA_FREQHOLD = 0x80, STA_PPSSIGNAL = 0x100, STA_PPSJITTER = 0x200,
+    STA_PPSWANDER = 0x400, STA_PPSERROR = 0x800, STA_CLOCKERR = 0x1000, STA_NANO = 0x2000,
+    STA_MODE = 0x4000, STA_CLK = 0x8000,
+));
+
+macro_rules! timex {
+    ($long:expr, $pad:expr, $time:expr) => {
+        structure! {
+            modes: ADJUSTMENTS, _pad: $pad, offset: $long, freq: $long, maxerror: $long, esterror: $long,
+            status: CLOCK_STATUS, _pad: $pad, constant: $long, precision: $long, tolerance: $long, time: $time,
+            tick: $long, ppsfreq: $long, jitter: $long, shift: INT, _pad: $pad, stabil: $long, jitcnt: $long,
+            calcnt: $long, errcnt: $long, stbcnt: $long, tai: INT,
+        }
+    };
+}
+
+const TIMEX: Type = timex!(LONG, NOTHING, TIMEVAL);
+const TIMEX64: Type = timex!(I64, UINT, structure! { tv_sec: I64, tv_usec: U64 });
 const CLOCK_STATE: Type = named_result!(0 => TIME_OK, 1 => TIME_INS, 2 => TIME_DEL, 3 => TIME_OOP, 4 => TIME_WAIT, 5 => TIME_ERROR);
 
 pub const ROWS: &[Syscall] = syscalls! {
@@ -92,4 +102,9 @@ pub const ROWS: &[Syscall] = syscalls! {
     [] timer_gettime(timerid: INT, curr_value: output(&ITIMERSPEC));
     [] timer_getoverrun(timerid: INT);
     [] timer_delete(timerid: INT);
+
+    [CLOCK I386] clock_settime64(clockid: CLOCK, tp: input(&TIMESPEC64));
+    [CLOCK I386] clock_adjtime64(clockid: CLOCK, buf: output(&TIMEX64)) -> CLOCK_STATE;
+    [I386] timer_settime64(timerid: INT, flags: TIMER_FLAGS, new_value: early(&ITIMERSPEC64), old_value: output(&ITIMERSPEC64));
+    [I386] timer_gettime64(timerid: INT, curr_value: output(&ITIMERSPEC64));
 };
