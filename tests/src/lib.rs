@@ -16,16 +16,7 @@
 //!
 //! Tests run in parallel, on loaded machines and under emulation. They wait for conditions, never
 //! for times, and any call may be preempted for seconds.
-//!
-//! | Variable | Meaning | Default |
-//! |---|---|---|
-//! | `TRACER_BIN` | the tracer | `tracer` in the test binary's profile directory |
-//! | `TRACER_WORKLOAD` | the workloads | `workload` in the same directory |
-//! | `TRACER_STRACE` | the oracle, strace 7.2 | `strace` on the `PATH` |
-//! | `TRACER_NEWER_GO`, `TRACER_NEWER_PYTHON` | versions to trace besides the system's | |
-//! | `TRACER_PYTHON_TOOLS` | the directory of the Python tools' executables | |
-//! | `TRACER_IN_VM` | `1` in a guest, which is slow and may be changed at will | |
-//! | `TRACER_ROWS_ORACLE` | `1` runs the [`case`]s under strace in place of the tracer | |
+//! `docs/contributing.md` lists the environment variables.
 
 mod alone;
 pub mod arch;

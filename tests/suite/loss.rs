@@ -92,11 +92,16 @@ fn a_loss_is_marked_where_it_happened() {
 
 #[test]
 fn a_summary_does_not_hide_a_loss() {
-    let trace = unread("-c --buffer 4K -e trace=getppid", "getppid 20000");
+    let trace = unread("-C --buffer 4K -e trace=getppid", "getppid 20000");
     let rows = tracer_tests::text::summary_rows(&trace.text);
-    let counted = rows.first().map_or(0, |(_, calls, _)| *calls);
-    let lost = 20_000 - counted;
-    assert!(lost == 0 || trace.stderr.contains(&lost.to_string()), "{trace}");
+    let lost = 20_000 - rows.first().map_or(0, |(_, calls, _)| *calls);
+    assert!(lost > 0 && trace.stderr.contains(&lost.to_string()), "{trace}");
+}
+
+#[test]
+fn a_summary_alone_needs_no_room_in_a_ring() {
+    let trace = unread("-c --buffer 4K -e trace=getppid", "getppid 20000");
+    assert_eq!(tracer_tests::text::summary_rows(&trace.text)[0].1, 20_000, "{trace}");
 }
 
 #[test]

@@ -77,6 +77,12 @@ fn help_starts_with_examples_that_run() {
     }
 }
 
+fn anchor_of(line: &str) -> String {
+    let title = line.strip_prefix('#').unwrap_or_default().trim_start_matches('#').trim();
+    let kept = title.chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+    format!("#{}", String::from_iter(kept).to_lowercase().replace(' ', "-"))
+}
+
 #[test]
 fn the_readme_lists_every_page_and_no_link_is_dead() {
     let entries = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().flatten();
@@ -87,6 +93,10 @@ fn the_readme_lists_every_page_and_no_link_is_dead() {
         for found in link.captures_iter(&read(&page)) {
             let target = Path::new(ROOT).join(&page).with_file_name(&found[1]);
             assert!(target.exists(), "{page} links to {}", &found[1]);
+            if let Some(anchor) = found.get(2) {
+                let is_there = read(target).lines().any(|line| anchor_of(line) == anchor.as_str());
+                assert!(is_there, "{page} links to {}", &found[0]);
+            }
         }
     }
 }

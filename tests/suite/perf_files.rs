@@ -133,11 +133,10 @@ fn figures(lines: &[Value]) -> Value {
 
 /// `TRACER_PERF_CORPUS` names a folder of files, whose `expected.json` says what each one holds.
 #[test]
-fn files_of_other_tools_hold_what_is_expected() {
-    let Some(folder) = std::env::var_os("TRACER_PERF_CORPUS").map(PathBuf::from) else {
-        eprintln!("TRACER_PERF_CORPUS is not set: no files of other tools were read");
-        return;
-    };
+#[ignore = "needs TRACER_PERF_CORPUS"]
+fn the_corpus_holds_what_is_expected() {
+    let folder = std::env::var_os("TRACER_PERF_CORPUS").expect("TRACER_PERF_CORPUS is not set");
+    let folder = PathBuf::from(folder);
     let files: Map<String, Value> =
         serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap()).unwrap();
     assert!(!files.is_empty());

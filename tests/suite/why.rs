@@ -47,6 +47,14 @@ fn a_timer_is_not_blamed_on_the_task_that_it_interrupts() {
 }
 
 #[test]
+fn a_hostile_thread_name_stays_text_in_the_findings() {
+    let run = tracer("--why").workload("named").command(["a\x1b[2J\nb"]);
+    let trace = run.command(["then", "compute", "300"]).run();
+    trace.assert_match(r"^\d\. .*a\\x1b\[2J\\nb");
+    assert!(!trace.text.contains('\x1b') && !trace.stderr.contains('\x1b'), "{trace}");
+}
+
+#[test]
 fn a_waker_that_is_not_traced_is_named_with_its_stack() {
     let mut target = Process::ready("ready then wait then wait");
     let mut tracing = tracer("--why --json --stuck 200ms").attach(&target);

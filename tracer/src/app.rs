@@ -15,7 +15,7 @@ use crate::output::{Diversion, Output, ReaderGone, Recorder};
 use crate::privilege;
 use crate::replay::Recording;
 use crate::sys::process::{Inheritance, die_of};
-use crate::trace::{self, Trace};
+use crate::trace::{self, Audience, Trace};
 
 /// Runs the tracer on this process's command line.
 pub fn main() -> ExitCode {

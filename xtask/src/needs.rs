@@ -26,7 +26,7 @@ pub const TESTS: &[Need] = &[
     program("xz", "xz-utils"),
     probed("Python's venv", "python3 -c 'import ensurepip'", "python3-venv"),
     #[cfg(target_arch = "x86_64")]
-    probed("32-bit C", "echo 'int main(){}' | gcc -m32 -xc -o /dev/null -", "gcc-12-multilib"),
+    probed("32-bit C", "echo 'int main(){}' | gcc -m32 -xc -o /dev/null -", MULTILIB),
     probed("glibc's debug symbols", HAS_LIBC_SYMBOLS, "libc6-dbg"),
     probed(
         "flamegraph.pl",
@@ -63,6 +63,9 @@ const REDIS_SERVER: Need =
 const REDIS_TOOLS: Need = program("redis-benchmark", "redis-tools");
 const STRACE: Need = program("strace", "strace");
 
+/// Stands for that of gcc's version, since this one conflicts with the cross compilers.
+const MULTILIB: &str = "gcc-multilib";
+
 const HAS_LIBC_SYMBOLS: &str = r#"
     id=$(readelf -n "$(gcc -print-file-name=libc.so.6)" | sed -n 's|.*Build ID: \(..\)|\1/|p')
     test -f "/usr/lib/debug/.build-id/$id.debug""#;
@@ -92,6 +95,9 @@ impl Need {
     fn package(&self, sh: &Shell) -> Result<String> {
         if self.debian_package == PERF.debian_package && apt::is_like(sh, "ubuntu") {
             return Ok(format!("linux-tools-{}", cmd!(sh, "uname -r").read()?));
+        }
+        if self.debian_package == MULTILIB && on_path(sh, "gcc") {
+            return Ok(format!("gcc-{}-multilib", cmd!(sh, "gcc -dumpversion").read()?));
         }
         Ok(self.debian_package.into())
     }

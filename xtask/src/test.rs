@@ -10,6 +10,11 @@ use crate::{build, cache, ebpf, needs, sudo};
 
 /// The tests that judge what is slow, and so must not compete with others for the CPUs.
 const ALONE: &str = "incidents::";
+/// The test that reads other machines' files, and the variable that names their folder.
+pub const CORPUS_TEST: &str = "perf_files::the_corpus_holds_what_is_expected";
+const CORPUS: &str = "TRACER_PERF_CORPUS";
+/// The tests that compare with a strace which no apt archive has yet.
+const DIFFERENTIAL: &str = "differential::";
 const NEWER_STRACE: &str = "7.2";
 /// Debian 12's Go has an older layout of its tables, and its Python no `-X perf`.
 const NEWER_GO: &str = "1.26.3";
@@ -52,12 +57,23 @@ pub fn main(sh: &Shell, options: Options) -> Result<()> {
         let settings = variables.iter().map(|(name, value)| format!("{name}={}", value.display()));
         Ok(sudo::login_env(sh)?.args(settings).arg(&suite).args(arguments).run().is_ok())
     };
+    let lacks_oracle = filter.is_none() && !variables.contains_key("TRACER_STRACE");
+    let mut together = vec!["--skip", ALONE];
+    together.extend(if lacks_oracle { &["--skip", DIFFERENTIAL][..] } else { &[] });
     let suite_passed = match filter {
         _ if live_tests == 0 => true,
         Some(filter) => passes(&[filter, "--test-threads=1"])?,
-        None => passes(&["--skip", ALONE])? & passes(&[ALONE, "--test-threads=1"])?,
+        None => passes(&together)? & passes(&[ALONE, "--test-threads=1"])?,
     };
+    let reads_corpus = variables.contains_key(CORPUS) && CORPUS_TEST.contains(filter.unwrap_or(""));
+    let suite_passed = suite_passed & (!reads_corpus || passes(&[CORPUS_TEST, "--ignored"])?);
 
+    if lacks_oracle {
+        eprintln!(
+            "xtask: the tests in {DIFFERENTIAL} were NOT run. They need strace {NEWER_STRACE}: \
+             install micromamba, which gets it, or set TRACER_STRACE to its path"
+        );
+    }
     ensure!(unit_tests + live_tests > 0, "no test's name contains {:?}", filter.unwrap_or(""));
     ensure!(units_passed || suite_passed, "the unit tests and the live suite failed");
     ensure!(units_passed, "the unit tests failed");
@@ -78,18 +94,14 @@ pub fn suite_variables(sh: &Shell) -> Result<BTreeMap<String, PathBuf>> {
         let prefix = cache::conda_package(sh, "python", NEWER_PYTHON)?;
         variables.insert("TRACER_NEWER_PYTHON".into(), prefix.join("bin/python3"));
     } else {
-        eprintln!("xtask: no micromamba to get a newer strace, Go and Python; using the system's");
+        eprintln!(
+            "xtask: no micromamba to get a newer Go and Python: only the system's are traced"
+        );
     }
     variables.extend(env::vars_os().filter_map(|(name, value)| {
         Some((name.into_string().ok().filter(|name| name.starts_with("TRACER_"))?, value.into()))
     }));
     Ok(variables)
-}
-
-/// The part of that environment which is of use on another architecture.
-pub fn corpus_variable() -> BTreeMap<String, PathBuf> {
-    let name = "TRACER_PERF_CORPUS";
-    BTreeMap::from_iter(env::var_os(name).map(|folder| (name.into(), folder.into())))
 }
 
 pub fn python_tools(sh: &Shell) -> Result<PathBuf> {

@@ -154,6 +154,21 @@ fn hostile_names_stay_text_and_json_loses_nothing() {
     assert!(trace.text.contains(r#"/a\x1b\xfe(\x1b[2J\n"</script>\xff+0x"#), "{trace}");
     assert!(trace.text.chars().all(|c| c == '\n' || !c.is_control()), "{trace}");
 
+    // Each with the scripts that it has of its own.
+    for (view, scripts) in [("--flamegraph", 1), ("--html", 2)] {
+        let report = program.file("report");
+        tracer("-k -e trace=close").arg(view).arg(&report).command([&path]).run();
+        let text = fs::read_to_string(report).unwrap();
+        assert!(text.contains(r"x1b[2J") && !text.contains('\x1b'), "{view}");
+        assert_eq!(text.matches("</script>").count(), scripts, "{view}");
+    }
+    for view in ["--folded", "--perfetto"] {
+        let report = program.file("report");
+        tracer("-k -e trace=close").arg(view).arg(&report).command([&path]).run();
+        let text = String::from_utf8_lossy(&fs::read(report).unwrap()).into_owned();
+        assert!(text.contains(r#"\x1b[2J\n"</script>\xff"#) && !text.contains("\x1b[2J"), "{view}");
+    }
+
     let program = Program { path, ..program };
     let call = program.marked_call("-k", "");
     let hex =

@@ -74,7 +74,7 @@ impl Example {
         Self {
             thread: call.thread,
             call: Some((invocation.abi, invocation.number)),
-            file: file_name(invocation),
+            file: decode::main_file(invocation),
             peer: (process.is_some() || address.is_some()).then_some(Peer { address, process }),
             request: awaited.and_then(|awaited| request(&awaited)),
             futex: (conduct == Conduct::Futex).then(|| rules::lock_word(invocation)).flatten(),
@@ -104,15 +104,4 @@ fn request(awaited: &Awaited<'_>) -> Option<Request> {
     let len = conversation.request_len as usize;
     let bytes = conversation.request[..len.min(conversation.request.len())].to_vec();
     Some(Request { is_cut: bytes.len() < len, bytes })
-}
-
-/// The descriptor that a call waits on, as `-yy` names it, or else the call's first path.
-pub fn file_name(call: &Invocation<'_>) -> Option<Vec<u8>> {
-    let mut name = decode::awaited(call).map(|awaited| decode::detailed_name(&awaited.file));
-    let waits_for_several = [Conduct::Polls, Conduct::Selects, Conduct::Epolls]
-        .contains(&conduct(call.abi, call.number));
-    if name.is_none() && !waits_for_several {
-        decode::paths(call, |path| _ = name.get_or_insert_with(|| path.to_vec()));
-    }
-    name.filter(|name| !name.is_empty())
 }

@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 
 pub use cause::{Cause, Idle};
 use cause::{Judgement, Part};
-pub use example::{Example, Peer, file_name};
+pub use example::{Example, Peer};
 pub use finding::{Finding, IdleWaits, Report};
 use groups::Groups;
 

@@ -27,11 +27,13 @@ pub(super) const STATUSES: &[(&str, &str)] = &[
 
 pub(super) const VARIABLES: &[(&str, &str)] = &[
     ("DEBUGINFOD_URLS", "Servers to download debug files from, separated by spaces."),
-    ("NO_COLOR", "Turns colour off, unless --color asks for it."),
+    ("DEBUGINFOD_*", "The cache and the limits of those downloads: see the guide to stacks."),
+    ("NO_COLOR, TERM=dumb", "Turn colour off, unless --color asks for it."),
     (
         "SUDO_UID, SUDO_GID",
         "The user who runs the command and owns the output, if root is tracing.",
     ),
+    ("TMPDIR", "Where --top keeps a command's output, and --replay a copy of a piped file."),
     ("TZ", "The time zone of -t."),
 ];
 

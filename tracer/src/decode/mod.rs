@@ -20,8 +20,7 @@ mod walker;
 
 pub use awaited::{Awaited, Direction, awaited};
 pub use errno::errno_name;
-pub use file_name::detailed_name;
 pub use options::{Constants, DescriptorSet, Descriptors, Hex, Options};
-pub use subjects::{first_descriptor, paths};
+pub use subjects::{first_descriptor, main_file, paths};
 
 pub use crate::syscall::table::signal_number;

@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use super::walker::Walker;
-use super::{Options, file_name};
+use super::{Options, awaited, file_name};
 use crate::capture::{Descriptor, Invocation};
-use crate::syscall::lookup;
 use crate::syscall::vocabulary::{Meaning, Quoting, Shape, Visitor};
+use crate::syscall::{Conduct, conduct, lookup};
 
 /// Gives `found` each path among the arguments, and the name of each descriptor that was described.
 /// The working directory is not among them.
@@ -14,6 +14,17 @@ pub fn paths(call: &Invocation<'_>, found: impl FnMut(&[u8])) {
     static EVERYTHING: LazyLock<Options> =
         LazyLock::new(|| Options { verbose: true, ..Options::default() });
     Walker::new(call, &EVERYTHING, &mut Paths(found)).args();
+}
+
+/// The descriptor that a call waits on, as `-yy` names it, or else the call's first path.
+pub fn main_file(call: &Invocation<'_>) -> Option<Vec<u8>> {
+    let mut name = awaited(call).map(|awaited| file_name::detailed_name(&awaited.file));
+    let waits_for_several = [Conduct::Polls, Conduct::Selects, Conduct::Epolls]
+        .contains(&conduct(call.abi, call.number));
+    if name.is_none() && !waits_for_several {
+        paths(call, |path| _ = name.get_or_insert_with(|| path.to_vec()));
+    }
+    name.filter(|name| !name.is_empty())
 }
 
 /// The first argument that is a descriptor, unless it is negative.

@@ -16,8 +16,8 @@ use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, Note, Other, Run};
 use crate::perf::file::Reader;
 use crate::perf::{Attr, Body, Record, Streams, encode};
-use crate::trace::Trace;
 use crate::trace::script::{Script, Step, header, number, split};
+use crate::trace::{Audience, Trace};
 
 pub fn run(input: &[u8]) {
     show(input).1.unwrap();

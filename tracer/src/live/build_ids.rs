@@ -1,8 +1,8 @@
 //! Mappings that name their file by its inode go in, and come out with its build id, which still
 //! tells the file once it has been replaced, and on another machine.
 //!
-//! The kernel is not asked for build ids. Until a fix of 2026 it then marked the records of all other
-//! perf sessions as having one too, which spoils their files.
+//! The kernel is not asked for build ids. Some, such as Debian's 6.1.0-47, then mark the records of all
+//! other perf sessions as having one too, which spoils their files.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;

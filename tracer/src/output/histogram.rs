@@ -14,11 +14,12 @@ use serde_json::json;
 use tracer_ebpf::why::{TotalKey, bucket_of, bucket_start};
 
 use super::json::Line;
+use super::percentile::percentile;
 use crate::capture::{Abi, Outcome};
 use crate::human::{Nanos, printable};
 use crate::stack::{Stack, StackId};
 use crate::trace::{Call, Thread, Total};
-use crate::{analysis, syscall};
+use crate::{decode, syscall};
 
 /// Further keys share one row.
 const MAX_KEYS: usize = 10_000;
@@ -72,14 +73,8 @@ impl Row {
         *in_bucket = in_bucket.saturating_add(count);
     }
 
-    /// The end of the bucket that the call of this rank lies in, so at most 3% too high.
     fn percentile(&self, thousandths: u64) -> u64 {
-        let mut rank = (u128::from(self.count) * u128::from(thousandths)).div_ceil(1000);
-        let found = self.buckets.iter().find(|&(_, &count)| {
-            rank = rank.saturating_sub(count.into());
-            rank == 0
-        });
-        found.map_or(0, |(&bucket, _)| self.max_ns.min(bucket_start(bucket + 1).wrapping_sub(1)))
+        percentile(&self.buckets, thousandths, self.max_ns).unwrap_or(0)
     }
 
     /// The start of each power of two from the first that has calls to the last, and its count.
@@ -114,7 +109,7 @@ impl Histograms {
         let (abi, number) = (invocation.abi, invocation.number);
         let key = match self.by {
             HistogramBy::Syscall => Key::Syscall(abi, number),
-            HistogramBy::File => analysis::file_name(invocation).map_or(Key::None, Key::File),
+            HistogramBy::File => decode::main_file(invocation).map_or(Key::None, Key::File),
             HistogramBy::Thread => Key::Thread(call.thread.tid),
             HistogramBy::Stack => {
                 call.stack.as_ref().map_or(Key::None, |stack| Key::Stack(stack.id, abi, number))

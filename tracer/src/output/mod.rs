@@ -10,6 +10,7 @@ mod leader;
 mod lines;
 mod notices;
 mod page;
+mod percentile;
 mod perfetto;
 mod record;
 mod samples;
@@ -52,7 +53,7 @@ use crate::ids::Time;
 use crate::perf::{Record, Streams};
 use crate::selection::{Explain, Selection};
 use crate::sys::process::Inheritance;
-use crate::trace::{Event, Observer};
+use crate::trace::{Audience, Event, Observer};
 
 pub struct Config {
     pub destination: Destination,
@@ -126,24 +127,6 @@ impl Output {
         Self { lines, lines_have_failed: false, views, analysis, report: None, failure: None }
     }
 
-    pub fn record(&mut self, record: &Record, streams: &Streams) -> Result<()> {
-        self.with_lines(|lines, _| lines.record(record, streams))
-    }
-
-    pub fn is_dump(&self) -> bool {
-        self.lines.is_dump()
-    }
-
-    pub fn is_on_screen(&self) -> bool {
-        self.lines.is_on_screen()
-    }
-
-    pub fn close(self) -> Result<()> {
-        let finished = self.views.into_iter().map(|view| view.finish(self.report.as_ref()));
-        let finished = finished.fold(self.failure.map_or(Ok(()), Err), Result::and);
-        finished.and(self.lines.close())
-    }
-
     #[inline]
     fn with_lines(
         &mut self,
@@ -177,6 +160,26 @@ impl Output {
             report.findings.retain(|finding| finding.cause == Cause::Deadlock);
             report.idle.clear();
         }
+    }
+}
+
+impl Audience for Output {
+    fn record(&mut self, record: &Record, streams: &Streams) -> Result<()> {
+        self.with_lines(|lines, _| lines.record(record, streams))
+    }
+
+    fn is_dump(&self) -> bool {
+        self.lines.is_dump()
+    }
+
+    fn is_on_screen(&self) -> bool {
+        self.lines.is_on_screen()
+    }
+
+    fn close(self) -> Result<()> {
+        let finished = self.views.into_iter().map(|view| view.finish(self.report.as_ref()));
+        let finished = finished.fold(self.failure.map_or(Ok(()), Err), Result::and);
+        finished.and(self.lines.close())
     }
 }
 

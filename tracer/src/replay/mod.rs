@@ -23,11 +23,10 @@ use tracer_ebpf::item::{FORMAT_VERSION, PAYLOAD_PREFIX};
 use translator::Translator;
 
 use crate::ids::Time;
-use crate::output::Output;
 use crate::payload::{self, Note, Run};
 use crate::perf::file::{Problem, ReadError, Reader};
 use crate::perf::{Body, Record, Streams};
-use crate::trace::{self, Event, Observer, Trace};
+use crate::trace::{self, Audience, Event, Observer, Trace};
 
 /// How much is read in search of the start of the trace.
 const MAX_PROLOGUE_BYTES: usize = 64 << 20;
@@ -103,7 +102,7 @@ impl Recording {
     }
 
     /// Shows all that is sound. An error about the file comes after that.
-    pub fn play(self, mut options: trace::Options, mut output: Output) -> Result<()> {
+    pub fn play(self, mut options: trace::Options, mut output: impl Audience) -> Result<()> {
         let streams = self.reader.streams().clone();
         let features = self.reader.features();
         if self.maker == Maker::Other {
@@ -166,7 +165,7 @@ fn end(
     translator: Option<Translator<'_>>,
     is_whole: bool,
     mut warnings: Vec<String>,
-    output: &mut Output,
+    output: &mut impl Observer,
 ) -> Result<()> {
     let knows_its_end = is_whole && translator.is_none();
     if let Some(translator) = translator {

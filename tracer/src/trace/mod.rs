@@ -60,6 +60,16 @@ pub trait Observer {
     fn observe(&mut self, event: &Event<'_>) -> Result<()>;
 }
 
+/// Whatever takes all of a source: its records, and the events that they give.
+pub trait Audience: Observer {
+    fn record(&mut self, record: &Record, streams: &Streams) -> Result<()>;
+    /// It shows the records as they are.
+    fn is_dump(&self) -> bool;
+    /// It writes to the user's terminal.
+    fn is_on_screen(&self) -> bool;
+    fn close(self) -> Result<()>;
+}
+
 pub struct Trace<'a> {
     streams: &'a Streams,
     timeline: Timeline,

@@ -88,9 +88,11 @@ fn suite_script(sh: &Shell, build: Build, options: &Options) -> Result<String> {
         Build::Arm64(_) => {
             eprintln!("xtask: skipping {}, for want of arm64 tools", HOST_TOOLS.join(", "));
             skipped.extend(HOST_TOOLS);
-            test::corpus_variable()
+            BTreeMap::new()
         }
     };
+    // A replay does not depend on the kernel.
+    skipped.push(test::CORPUS_TEST);
     skipped.extend(options.skip.iter().map(String::as_str));
     let prologue = prologue(sh, build, variables)?;
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::Options;
 use super::heat::{Heat, band};
 use super::stats::{Counted, Table};
-use crate::analysis::{self, Verdict};
+use crate::analysis::Verdict;
 use crate::capture::{Abi, Outcome};
 use crate::decode;
 use crate::human::printable;
@@ -244,7 +244,7 @@ impl Model {
             &counted,
         );
         let name = |file: &Option<Vec<u8>>| file.as_deref().map_or("(no file)".into(), printable);
-        self.by_file.count(analysis::file_name(invocation), name, &counted);
+        self.by_file.count(decode::main_file(invocation), name, &counted);
         let is_slow =
             call.timing != Timing::Unknown && call.exited.since(call.entered) >= self.slow_ns;
         let (slow, duration) = (is_slow.then(|| Rc::clone(&span)), counted.duration);

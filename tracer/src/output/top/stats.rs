@@ -5,9 +5,10 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use tracer_ebpf::why::{bucket_of, bucket_start};
+use tracer_ebpf::why::bucket_of;
 
 use super::model::Span;
+use crate::output::percentile::percentile;
 use crate::stack::Stack;
 
 /// The recent calls are those of this many whole seconds, and of the one that has begun.
@@ -97,14 +98,8 @@ impl Stats {
         self.slowest.as_ref().map(|span| span.duration)
     }
 
-    /// The end of the bucket that the call of this rank lies in, so at most 3% too high.
     pub fn percentile(&self, percent: u64) -> Option<u64> {
-        let mut rank = (self.buckets.values().sum::<u64>() * percent).div_ceil(100);
-        let (&bucket, _) = self.buckets.iter().find(|&(_, &count)| {
-            rank = rank.saturating_sub(count);
-            rank == 0
-        })?;
-        self.max_ns().min(Some(bucket_start(bucket + 1).wrapping_sub(1)))
+        percentile(&self.buckets, 10 * percent, self.max_ns()?)
     }
 }
 
