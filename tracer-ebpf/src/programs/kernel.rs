@@ -132,12 +132,17 @@ impl Task {
     }
 }
 
-/// The kernel stack of a task that is not running. The helper zeroes what it does not fill.
+/// The kernel stack of a task that is not running. What it does not fill is zero.
 #[inline(always)]
 pub fn task_frames(task: Task, frames: &mut KernelFrames) {
     let size = size_of::<KernelFrames>() as u32;
     // SAFETY: the verifier checks that this is a task, and that the frames have that size.
-    unsafe { helpers::bpf_get_task_stack(task.0.cast(), frames.as_mut_ptr().cast(), size, 0) };
+    let filled =
+        unsafe { helpers::bpf_get_task_stack(task.0.cast(), frames.as_mut_ptr().cast(), size, 0) };
+    // For a task that has just died, the helper leaves the old frames.
+    if filled < 0 {
+        *frames = [0; _];
+    }
 }
 
 #[inline(always)]

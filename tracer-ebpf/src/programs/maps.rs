@@ -57,14 +57,14 @@ pub fn rule_of(call: &CallState) -> Option<Rule> {
 #[inline(always)]
 pub fn shared() -> Option<&'static mut Shared> {
     // SAFETY: the value lives as long as the program. Its counters change only by atomic operations,
-    // and the rest only before tracing begins.
+    // and the rest by stores of single words.
     SHARED.get_ptr_mut(0).map(|shared| unsafe { &mut *shared })
 }
 
 /// The state of a task, if it is traced.
 #[inline(always)]
 pub fn thread_of(task: Kernel) -> Option<&'static mut Thread> {
-    // SAFETY: the value lives until the thread itself removes it, and only the thread changes the
-    // state of its call.
+    // SAFETY: a removed value is freed only after this program has returned, and only the thread
+    // changes the state of its call.
     THREADS.get_ptr_mut(task.0).map(|thread| unsafe { &mut *thread })
 }

@@ -37,7 +37,8 @@ fn add(key: &TotalKey, duration: u64) -> Option<&'static mut Total> {
         TOTALS.insert(key, nothing, BPF_NOEXIST.into()).ok()?;
         TOTALS.get_ptr_mut(key)
     })?;
-    // SAFETY: an entry is never removed, and only one program on one CPU changes it.
+    // SAFETY: a removed entry is freed only after this program has returned, and only one program on
+    // one CPU changes it.
     let total = unsafe { &mut *total };
     total.calls += 1;
     total.total_ns += duration;

@@ -117,11 +117,13 @@ fn trace_unit(pmu: &Pmu, attr: &Attr, cpu: u32) -> Vec<u64> {
     const ETE: u64 = 0x5050_5050_5050_5050;
     const ETE_ARCHITECTURE: u64 = 0x5a13;
     /// A bit of `config`, and the bit of `TRCCONFIGR` that the driver sets for it.
-    const CONFIG_BITS: [(u32, u32); 7] =
-        [(8, 3), (12, 4), (14, 6), (15, 7), (15, 15), (28, 11), (29, 12)];
+    const CONFIG_BITS: [(u32, u32); 6] = [(8, 3), (12, 4), (14, 6), (15, 7), (15, 15), (29, 12)];
+    /// The bits of `config` for this one depend on the kernel.
+    const TIMESTAMPS: u32 = 11;
     let register = |file: &str| pmu.number(&format!("cpu{cpu}/{file}")).unwrap_or(0);
     let config =
         CONFIG_BITS.iter().fold(0, |all, (from, to)| all | (attr.config >> from & 1) << to);
+    let config = config | u64::from(attr.config & pmu.mask("timestamp") != 0) << TIMESTAMPS;
     let mut registers = vec![config, 0x10 + 2 * u64::from(cpu)];
     registers.extend([0, 1, 2, 8].map(|number| register(&format!("trcidr/trcidr{number}"))));
     registers.push(register("mgmt/trcauthstatus"));

@@ -2,7 +2,8 @@
 //! tells the file once it has been replaced, and on another machine.
 //!
 //! The kernel is not asked for build ids. Some, such as Debian's 6.1.0-47, then mark the records of all
-//! other perf sessions as having one too, which spoils their files.
+//! other perf sessions as having one too, which spoils their files. Another session may do
+//! the same to ours, so that mark is never believed.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -32,6 +33,7 @@ impl BuildIds {
         if !matches!(record.kind(), PERF_RECORD_MMAP2 | PERF_RECORD_FORK | PERF_RECORD_EXIT) {
             return Ok(record);
         }
+        let record = record.without_build_id(streams)?;
         match record.body(streams)? {
             Body::Mmap(mmap) => {
                 if let Some(id) = self.find(&mmap, record.time().unwrap_or_default()) {
@@ -93,4 +95,35 @@ fn version(status: &Metadata) -> (u64, u64, i128) {
 fn has_changed_since(status: &Metadata, time: Time) -> bool {
     let age = jiff::Timestamp::now().as_nanosecond() - version(status).2;
     (0..i128::from(now().since(time))).contains(&age)
+}
+
+#[cfg(test)]
+mod tests {
+    use perf_event_open_sys::bindings::PERF_RECORD_MISC_MMAP_BUILD_ID;
+
+    use super::*;
+    use crate::ids::{Pid, Tid};
+    use crate::perf::{Attr, encode};
+
+    #[test]
+    fn an_inode_that_the_kernel_marked_as_a_build_id_stays_an_inode() {
+        let mut streams = Streams::default();
+        streams.add(Attr::synthetic(), [7]);
+        let mmap = Mmap {
+            pid: Pid(u32::MAX),
+            tid: Tid(u32::MAX),
+            start: 0x1000,
+            len: 0x1000,
+            offset: 0,
+            file: FileId::Inode { major: 8, minor: 1, inode: 99, generation: 0 },
+            prot: libc::PROT_EXEC as u32,
+            flags: 0,
+            path: b"/no/such/file",
+        };
+        let sound = encode::mmap2(7, Time(1), &mmap);
+        let mut spoilt = sound.to_vec();
+        spoilt[5] |= (PERF_RECORD_MISC_MMAP_BUILD_ID >> 8) as u8;
+        let record = streams.records(spoilt.into()).next().unwrap().unwrap();
+        assert_eq!(BuildIds::default().add_to(record, &streams).unwrap().bytes(), &sound);
+    }
 }

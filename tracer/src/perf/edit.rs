@@ -47,6 +47,15 @@ impl Record {
         self.edited(bytes, self.misc() | abi::PERF_RECORD_MISC_MMAP_BUILD_ID as u16, streams)
     }
 
+    /// An `MMAP2` that has a device and an inode, whatever its header said.
+    pub fn without_build_id(self, streams: &Streams) -> Result<Self, Error> {
+        let misc = self.misc() & !(abi::PERF_RECORD_MISC_MMAP_BUILD_ID as u16);
+        if self.kind() != abi::PERF_RECORD_MMAP2 || misc == self.misc() {
+            return Ok(self);
+        }
+        self.edited(self.bytes().to_vec(), misc, streams)
+    }
+
     fn edited(&self, mut bytes: Vec<u8>, misc: u16, streams: &Streams) -> Result<Self, Error> {
         let header = Header { kind: self.kind(), misc, size: bytes.len() as u16 };
         let words = [header.misc, header.size].map(u16::to_ne_bytes);

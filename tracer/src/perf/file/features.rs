@@ -3,6 +3,7 @@
 use bytes::BufMut;
 use perf_event_open_sys::bindings as abi;
 
+use super::header::Section;
 use super::kind;
 use crate::ids::Time;
 use crate::perf::wire::{Cursor, Header};
@@ -12,6 +13,7 @@ const TRACING_DATA: u64 = 1;
 const BUILD_ID: u64 = 2;
 const ARCH: u64 = 6;
 const EVENT_DESC: u64 = 12;
+const AUXTRACE: u64 = 18;
 const CLOCK_DATA: u64 = 29;
 pub(super) const DIR_FORMAT: u64 = 24;
 
@@ -78,8 +80,9 @@ impl Features {
         Ok(())
     }
 
-    /// The features that have something to say, in the order of their numbers.
-    pub(super) fn sections(&self, streams: &Streams) -> Vec<(u64, Vec<u8>)> {
+    /// The features that have something to say, in the order of their numbers. `traces` are the
+    /// file's `AUXTRACE` records.
+    pub(super) fn sections(&self, streams: &Streams, traces: &[Section]) -> Vec<(u64, Vec<u8>)> {
         let clock = |WallClock { unix_ns, time }| {
             let mut out = Vec::new();
             out.put_u32_ne(1);
@@ -93,6 +96,7 @@ impl Features {
             (BUILD_ID, self.build_ids.iter().filter_map(BuildId::to_bytes).flatten().collect()),
             (ARCH, self.arch.as_deref().map(string).unwrap_or_default()),
             (EVENT_DESC, names(streams)),
+            (AUXTRACE, index(traces)),
             (CLOCK_DATA, self.wall_clock.map(clock).unwrap_or_default()),
         ];
         sections.retain(|(_, bytes)| !bytes.is_empty());
@@ -160,6 +164,16 @@ fn names(streams: &Streams) -> Vec<u8> {
         out.put_slice(&string(streams.name(stream).unwrap_or_default()));
         streams.ids(stream).iter().for_each(|&id| out.put_u64_ne(id));
     }
+    out
+}
+
+/// perf decodes no CoreSight trace without it.
+fn index(traces: &[Section]) -> Vec<u8> {
+    let mut out = Vec::new();
+    if !traces.is_empty() {
+        out.put_u64_ne(traces.len() as u64);
+    }
+    traces.iter().for_each(|trace| trace.put(&mut out));
     out
 }
 

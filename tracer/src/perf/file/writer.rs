@@ -17,6 +17,8 @@ use super::{UPDATE_NAME, kind};
 use crate::perf::wire::Header;
 use crate::perf::{Body, Record, Sample, SampleType, Streams};
 
+const AUXTRACE_SIZE: u64 = 48;
+
 static ZEROS: [u8; 1 << 16] = [0; _];
 
 /// After an error, drop it.
@@ -25,6 +27,8 @@ pub struct Writer<W: Write> {
     streams: Streams,
     header: FileHeader,
     round_is_empty: bool,
+    /// Where the `AUXTRACE` records are, without the traces that follow them.
+    traces: Vec<Section>,
 }
 
 /// Makes a file that only its owner can read. Others may have an old file open, or a link to it, so
@@ -61,7 +65,13 @@ impl<W: Write + Seek> Writer<W> {
             features: 0,
         };
         let out = BufWriter::with_capacity(256 << 10, out);
-        let mut writer = Self { out, streams: streams.clone(), header, round_is_empty: true };
+        let mut writer = Self {
+            out,
+            streams: streams.clone(),
+            header,
+            round_is_empty: true,
+            traces: Vec::new(),
+        };
         writer.out.write_all(&[header.to_bytes(), ids, attrs].concat())?;
         for stream in streams.iter() {
             if let (Some(name), [id, ..]) = (streams.name(stream), streams.ids(stream)) {
@@ -85,6 +95,9 @@ impl<W: Write + Seek> Writer<W> {
         {
             let start = stack.as_ptr().addr() - bytes.as_ptr().addr();
             stale = start + stack.len()..start + stack_user_size as usize;
+        }
+        if record.kind() == kind::AUXTRACE {
+            self.traces.push(Section { offset: self.header.data.end(), size: AUXTRACE_SIZE });
         }
         self.out.write_all(&bytes[..stale.start])?;
         self.out.write_all(&ZEROS[..stale.len()])?;
@@ -110,7 +123,7 @@ impl<W: Write + Seek> Writer<W> {
         self.put_header()?;
         self.out.seek(SeekFrom::Start(self.header.data.end()))?;
 
-        let sections = features.sections(&self.streams);
+        let sections = features.sections(&self.streams, &self.traces);
         let mut table = Vec::new();
         let mut offset = self.header.data.end() + Section::SIZE * sections.len() as u64;
         for (feature, bytes) in &sections {

@@ -125,6 +125,33 @@ fn new_file_is_private_and_leaves_the_target_of_a_link_alone() {
 }
 
 #[test]
+fn perf_finds_each_piece_of_a_hardware_trace_by_the_index() {
+    const ARM_SPE: u32 = 4;
+    let info = encode::auxtrace_info(ARM_SPE, &[10, 1]).to_vec();
+    let pieces =
+        [(0, &[1; 24][..]), (24, &[1; 8])].map(|(at, it)| encode::auxtrace(0, 0, at, 0, it));
+    let bytes = Bytes::from([info, pieces.concat()].concat());
+    let file = written(&Vec::from_iter(streams().records(bytes).map(Result::unwrap)), true);
+
+    let word = |at: usize| u64::from_ne_bytes(file[at..at + 8].try_into().unwrap()) as usize;
+    // The table of features follows the data, and three of them come before the index.
+    let index = word(word(40) + word(48) + 3 * 16);
+    assert_eq!(word(index), pieces.len());
+    for (number, piece) in pieces.iter().enumerate() {
+        let entry = index + 8 + 16 * number;
+        assert!(file[word(entry)..].starts_with(piece) && word(entry + 8) == 48);
+    }
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&copy, file).unwrap();
+    let mut perf = Command::new("perf");
+    let output = perf.args(["report", "--header-only", "-i"]).arg(copy.path()).output().unwrap();
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains("contains AUX area data"),
+        "{output:?}"
+    );
+}
+
+#[test]
 fn perf_prints_every_sample_and_the_build_ids() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, written(&records(&[0; 16]), true)).unwrap();
