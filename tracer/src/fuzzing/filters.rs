@@ -32,7 +32,7 @@ pub(super) fn is_accepted(text: &str) -> bool {
 pub fn seeds() -> Vec<Vec<u8>> {
     let values = [
         "trace=!%file,?nothing,read@32,all@64,39",
-        "/^(epoll|p?read[v0-9]{1,2})_?.*$",
+        "/^(epoll|p?read[v0-9]{2})_?.*$",
         "raw=%%stat",
         "abbrev=none",
         "signal=!SIGINT,chld,RT_2,9",

@@ -75,6 +75,10 @@ fn times_and_totals_stop_at_the_end_of_their_range() {
     });
     let explained = show("--why --json -y", |script| {
         script.call(Step::new(100, (1, 20), "fsync", &[3], 0)).call(endless);
+        let sample = Step::new(100, (21, 22), "fsync", &[3], 0).with(|step| {
+            step.circumstances.split = Split::default();
+        });
+        script.call(sample.flags(Call::UNSELECTED | Call::SAMPLED));
         for kind in 0..4 {
             let mut totals = payloads::totals(Totals::SHORT, u64::MAX);
             totals.total.off_cpu = std::array::from_fn(|it| if it == kind { u64::MAX } else { 0 });
