@@ -16,13 +16,15 @@ fn names(trace: &Trace) -> Vec<String> {
 #[test]
 fn the_trace_starts_at_execve_and_has_nothing_of_the_launcher_or_of_others() {
     let _noise = Process::ready("noise");
-    let trace = tracer("-f").workload("close 700").run();
+    // On arm64, where a library lands decides how many calls its loading takes.
+    let [trace, theirs] = [tracer, strace]
+        .map(|run| run("-f").under(["setarch", "--addr-no-randomize"]).workload("close 700").run());
     let program = workload_path().display().to_string();
     let start = format!(r#"execve("{program}", ["#);
     assert!(trace.lines()[0].starts_with(&start) && trace.lines()[0].ends_with(") = 0"), "{trace}");
     trace.assert_line(&marker(700));
     assert!(!trace.text.contains("close(666"), "{trace}");
-    assert_eq!(names(&trace), names(&strace("-f").workload("close 700").run()));
+    assert_eq!(names(&trace), names(&theirs));
 }
 
 #[test]

@@ -7,6 +7,8 @@ use tracer_tests::{Run, strace, tracer};
 /// Each line's call and whether it failed, from the start of the process to its end.
 fn selected(run: Run) -> Vec<String> {
     let directory = TempDir::new().unwrap();
+    // On arm64, where a library lands decides how many calls its loading takes.
+    let run = run.under(["setarch", "--addr-no-randomize"]);
     let trace = run.current_dir(&directory).workload("sampler then handle 10 then raise 10").run();
     let outline = |line: &String| {
         let name = line.split(['(', '{']).next().unwrap();

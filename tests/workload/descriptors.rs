@@ -76,7 +76,6 @@ fn sampler(_: &[String]) {
     syscall!(SYS_read, fd, input, 64);
     #[cfg(target_arch = "x86_64")]
     syscall!(SYS_poll, descriptors, 1, 0);
-    #[cfg(target_arch = "aarch64")]
     syscall!(SYS_ppoll, descriptors, 1, 0, 0, 8);
     syscall!(SYS_fcntl, fd, F_GETFL);
     syscall!(SYS_newfstatat, AT_FDCWD, other, status, 0);
