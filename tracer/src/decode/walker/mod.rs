@@ -174,7 +174,7 @@ impl<'w, 'a> Walker<'w, 'a> {
                 self.show(value, place, scope);
                 let has_structures = self.options.structures.contains(self.abi, self.call.number);
                 if let Some((note, traits)) = self.resolve(note, scope)
-                    && (has_structures || !matches!(note.shape, Shape::Again(..)))
+                    && (has_structures || !repeats_an_argument(note))
                 {
                     self.out.open(Group::Note(label));
                     self.show_resolved(note, traits, place, scope);
@@ -245,5 +245,13 @@ impl<'w, 'a> Walker<'w, 'a> {
 
     fn address(&mut self, address: u64) {
         self.out.number(address, Notation::Address);
+    }
+}
+
+/// Whether a note shows an argument's memory again, which `-e verbose=` then hides too.
+fn repeats_an_argument(note: &Type) -> bool {
+    match note.shape {
+        Shape::Custom(layout, _) => repeats_an_argument(layout),
+        shape => matches!(shape, Shape::Again(..)),
     }
 }
