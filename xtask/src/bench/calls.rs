@@ -51,7 +51,9 @@ pub const SLOW: Scenario = Scenario {
 
 /// Runs the loop under `tool`, and gives the nanoseconds that a call took and what was printed.
 fn run(trial: &Trial, calls: u64, tool: impl Fn(Target) -> Vec<String>) -> Result<(f64, String)> {
-    let printed = trial.run(&tool(Target::Command(&format!("./xtask load {calls}"))))?;
+    // bpftrace aborts if a process ends while its stack is being named.
+    let command = format!("./xtask load {calls} --linger-ms 200");
+    let printed = trial.run(&tool(Target::Command(&command)))?;
     Ok((trial.read(load::RESULT)?.parse()?, printed))
 }
 

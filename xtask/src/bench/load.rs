@@ -22,9 +22,12 @@ pub struct Options {
     /// Repeat the loop for this many milliseconds
     #[arg(long, default_value_t = 0)]
     for_ms: u64,
+    /// Stay for this many milliseconds after the sleep, making no call
+    #[arg(long, default_value_t = 0)]
+    linger_ms: u64,
 }
 
-pub fn main(Options { calls, for_ms }: Options) -> Result<()> {
+pub fn main(Options { calls, for_ms, linger_ms }: Options) -> Result<()> {
     let end = Instant::now() + Duration::from_millis(for_ms);
     let took = loop {
         let start = Instant::now();
@@ -37,5 +40,7 @@ pub fn main(Options { calls, for_ms }: Options) -> Result<()> {
         }
     };
     thread::sleep(SLEEP);
+    let woken = Instant::now();
+    while woken.elapsed() < Duration::from_millis(linger_ms) {}
     Ok(fs::write(RESULT, (took.as_nanos() as f64 / calls as f64).to_string())?)
 }
