@@ -51,6 +51,7 @@ fields! {
     TaskFs = "task_struct" "fs",
     TaskThreadPointer = "task_struct" THREAD_POINTER,
     TaskGlobalId = "task_struct" "pid",
+    TaskGlobalProcess = "task_struct" "tgid",
     TaskState = "task_struct" "__state",
     TaskCpu = "task_struct" "thread_info.cpu",
     TaskRunTime = "task_struct" "se.sum_exec_runtime",

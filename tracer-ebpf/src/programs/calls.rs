@@ -16,7 +16,7 @@ use tracer_ebpf::state::{Thread, phase};
 use crate::batch::Batch;
 use crate::copy::{Pieces, Writer, unpack};
 use crate::kernel::{Task, atomic_add, now, publish};
-use crate::maps::{rule_of, setting, shared, switched_on, thread_of};
+use crate::maps::{rule_of, setting, shared, switched_on, traced};
 use crate::output::{Context, Single, count_loss, header};
 use crate::signals::was_killed;
 use crate::stacks::send_with_stack;
@@ -55,7 +55,7 @@ fn full_sys_exit(context: RawTracePointContext) -> u32 {
 impl<const FULL: bool> Stop<'_, FULL> {
     #[inline(always)]
     fn of(context: &RawTracePointContext, task: Task) -> Option<Self> {
-        let thread = thread_of(task.key())?;
+        let thread = traced(task)?;
         Some(Self { context: Context(context.as_ptr()), task, thread })
     }
 

@@ -18,7 +18,7 @@ use tracer_ebpf::state::{Shared, Thread, phase};
 
 use crate::arch::{FIRST_PHASE, Registers, is_in_call};
 use crate::kernel::{Kernel, Task, atomic_add, now, offset, publish};
-use crate::maps::{THREADS, shared, switched_on, thread_of};
+use crate::maps::{add_thread, remove_thread, shared, switched_on, thread_of};
 use crate::membership::{is_excluded, leave};
 use crate::output::{Context, Single, header};
 use crate::rights::is_forbidden;
@@ -95,7 +95,7 @@ fn sched_process_fork(context: RawTracePointContext) -> u32 {
         return 0;
     }
     // SAFETY: any bytes are a thread.
-    if THREADS.insert(child.0, unsafe { BLANK.assume_init_ref() }, BPF_ANY.into()).is_err() {
+    if add_thread(child, unsafe { BLANK.assume_init_ref() }, BPF_ANY).is_err() {
         atomic_add(&raw mut shared.threads_missed, 1);
         return 0;
     }
@@ -155,7 +155,7 @@ fn sched_process_exit(context: RawTracePointContext) -> u32 {
     crate::context::forget();
     let header = header::<Exit>(kind::EXIT, flags, thread, time);
     Single::new(Exit { header, status, superseded_by }).send(Context(context.as_ptr()), time);
-    let _ = THREADS.remove(task.0);
+    remove_thread(task);
     0
 }
 
@@ -200,10 +200,10 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
         thread.watch.off_since = 0;
     }
     let thread = &*thread;
-    match THREADS.insert(address.0, thread, BPF_NOEXIST.into()) {
+    match add_thread(address, thread, BPF_NOEXIST) {
         // The thread may have passed its exit's tracepoint meanwhile, and its address will be reused.
         // Likewise, it may have passed that of an exec.
-        Ok(()) if is_exiting() || is_forbidden(address) => drop(THREADS.remove(address.0)),
+        Ok(()) if is_exiting() || is_forbidden(address) => remove_thread(address),
         Ok(()) => {
             atomic_add(&raw mut shared.attached, 1);
             announce(Context(iteration.cast()), address, thread, (0, 0), time);

@@ -5,10 +5,11 @@ use core::mem::MaybeUninit;
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
+use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::{RULES_PER_ABI, Rule, Settings, Tables};
 use tracer_ebpf::state::{CallState, MAX_THREADS, Shared, Thread};
 
-use crate::kernel::{Kernel, at_most};
+use crate::kernel::{Kernel, Task, at_most};
 
 #[unsafe(no_mangle)]
 pub static SETTINGS: MaybeUninit<Settings> = MaybeUninit::zeroed();
@@ -40,8 +41,14 @@ static TABLES: Array<Tables> = Array::with_max_entries(1, 0);
 static SHARED: Array<Shared> = Array::with_max_entries(1, 0);
 
 #[map]
-pub static THREADS: HashMap<u64, Thread> =
-    HashMap::with_max_entries(MAX_THREADS, BPF_F_NO_PREALLOC);
+static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(MAX_THREADS, BPF_F_NO_PREALLOC);
+
+const MARKS: usize = 1 << 14;
+
+/// By process id, which a task keeps for life: not 0 if [`THREADS`] may have a thread of it. Processes
+/// share marks, so none is ever cleared. A stale one costs only the lookup that it would have saved.
+#[map]
+static MARKED: Array<[u8; MARKS]> = Array::with_max_entries(1, 0);
 
 #[inline(always)]
 pub fn tables() -> Option<&'static Tables> {
@@ -67,4 +74,30 @@ pub fn thread_of(task: Kernel) -> Option<&'static mut Thread> {
     // SAFETY: a removed value is freed only after this program has returned, and only the thread
     // changes the state of its call.
     THREADS.get_ptr_mut(task.0).map(|thread| unsafe { &mut *thread })
+}
+
+/// Like [`thread_of`], but cheaper for a task that is not traced.
+#[inline(always)]
+pub fn traced(task: Task) -> Option<&'static mut Thread> {
+    let process = task.get::<u32>(Field::TaskGlobalProcess) as usize;
+    if MARKED.get(0)?[process % MARKS] == 0 {
+        return None;
+    }
+    thread_of(task.key())
+}
+
+/// The only way into [`THREADS`].
+#[inline(always)]
+pub fn add_thread(task: Kernel, thread: &Thread, flags: u32) -> Result<(), i32> {
+    let process = task.get::<u32>(Field::TaskGlobalProcess) as usize;
+    if let Some(marks) = MARKED.get_ptr_mut(0) {
+        // SAFETY: the value lives as long as the program, and every writer stores the same byte.
+        unsafe { (*marks)[process % MARKS] = 1 };
+    }
+    THREADS.insert(task.0, thread, flags.into())
+}
+
+#[inline(always)]
+pub fn remove_thread(task: Kernel) {
+    let _ = THREADS.remove(task.0);
 }

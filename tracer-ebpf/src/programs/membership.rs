@@ -12,7 +12,7 @@ use tracer_ebpf::state::{MAX_EXCLUDED, Thread};
 
 use crate::kernel::{Task, atomic_add, now};
 use crate::lifecycle::{BLANK, announce, pid_of, tid_of};
-use crate::maps::{THREADS, shared, switched_on, thread_of};
+use crate::maps::{add_thread, remove_thread, shared, switched_on, thread_of};
 use crate::output::{Context, Single, header};
 use crate::spans;
 
@@ -51,7 +51,7 @@ fn join(context: Context, task: Task) {
     }
     // SAFETY: any bytes are a thread.
     let blank = unsafe { BLANK.assume_init_ref() };
-    let is_new = THREADS.insert(address.0, blank, BPF_NOEXIST.into()).is_ok();
+    let is_new = add_thread(address, blank, BPF_NOEXIST).is_ok();
     match thread_of(address) {
         Some(thread) if is_new => {
             (thread.pid, thread.tid, thread.flags) = (pid, tid_of(address, shared), Thread::JOINED);
@@ -72,5 +72,5 @@ pub fn leave(context: Context, task: Task, thread: &Thread, reason: u32) {
     crate::context::forget();
     let header = header::<Exit>(kind::EXIT, Exit::LIVES_ON | reason, thread, time);
     Single::new(Exit { header, status: 0, superseded_by: 0 }).send(context, time);
-    let _ = THREADS.remove(task.address().0);
+    remove_thread(task.address());
 }

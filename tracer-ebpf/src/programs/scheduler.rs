@@ -18,7 +18,7 @@ use crate::arch::{entered_by_call, stack_pointer};
 use crate::descriptor::file_of;
 use crate::kernel::{Kernel, Task, now, offset, present, task_frames};
 use crate::lifecycle::{PF_EXITING, PF_KTHREAD, pid_of, tid_of};
-use crate::maps::{rule_of, setting, shared, thread_of};
+use crate::maps::{rule_of, setting, shared, traced};
 use crate::output::{Context, Single, header};
 use crate::rights::is_hidden;
 use crate::stacks::send_with_stack;
@@ -129,7 +129,7 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
     let (Some(cpu), time) = (this_cpu(), now()) else { return 0 };
     cpu.note_slice(previous, time);
     cpu.slice_start = time;
-    if let Some(Thread { watch, .. }) = thread_of(previous.key()) {
+    if let Some(Thread { watch, .. }) = traced(previous) {
         let is_preempted = context.arg::<u8>(0) != 0;
         watch.off_kind = if is_preempted { off_cpu::RUNQUEUE } else { waiting_for(previous) };
         if watch.off_since != 0 {
@@ -141,7 +141,7 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
             note_throttling(previous, watch);
         }
     }
-    if let Some(Thread { watch, tid, .. }) = thread_of(next.key())
+    if let Some(Thread { watch, tid, .. }) = traced(next)
         && watch.off_since != 0
     {
         // With no wake-up since it left, it was preempted, or woken as it was going to sleep.
@@ -168,7 +168,7 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
 #[btf_tracepoint]
 fn sched_waking(context: BtfTracePointContext) -> i32 {
     let sleeper = Task(context.arg(0));
-    let Some(thread) = thread_of(sleeper.key()) else { return 0 };
+    let Some(thread) = traced(sleeper) else { return 0 };
     let (watch, time, threshold) = (&mut thread.watch, now(), setting!(slow_ns));
     if watch.off_since == 0 || watch.off_kind == off_cpu::RUNQUEUE {
         return 0;
