@@ -148,6 +148,9 @@ pub struct Shared {
     pub context_missed: u64,
     /// Stacks of running threads that a full ring refused.
     pub hot_missed: u64,
+    /// Conversations begun and not closed. Their table does not say when it evicts one, so those
+    /// that it has forgotten are these less its entries.
+    pub conversations: u64,
 }
 
 /// Where the `describe` program leaves its pieces.

@@ -16,8 +16,8 @@ use tracer_ebpf::why::{Conversation, role};
 
 use crate::copy::{Pieces, load_user};
 use crate::descriptor::{AF_INET, AF_INET6, AF_UNIX, SOCKFS_MAGIC, file_of};
-use crate::kernel::{Kernel, at_most, present};
-use crate::maps::thread_of;
+use crate::kernel::{Kernel, at_most, atomic_add, present};
+use crate::maps::{shared, thread_of};
 
 const SOCK_STREAM: u16 = 1;
 
@@ -38,6 +38,11 @@ fn find(pid: u32, descriptor: u32) -> Option<&'static mut Conversation> {
     // SAFETY: the map's memory is never freed. Threads that share a descriptor may race on these
     // plain integers, as they do on the descriptor itself.
     CONVERSATIONS.get_ptr_mut([pid, descriptor]).map(|found| unsafe { &mut *found })
+}
+
+#[inline(always)]
+fn count(change: i64) {
+    shared().map(|shared| atomic_add(&raw mut shared.conversations, change as u64));
 }
 
 /// An accepted socket inherits its listener's backlog, and a unix one its name too.
@@ -68,7 +73,9 @@ extern "C" fn role_of(task: u64, descriptor: i32) -> i32 {
 #[inline(always)]
 pub fn follow(thread: &mut Thread, rule: Rule, result: i64, time: u64) {
     if rule.flags & Rule::CLOSES != 0 {
-        let _ = CONVERSATIONS.remove([thread.pid, thread.call.args[0] as u32]);
+        if CONVERSATIONS.remove([thread.pid, thread.call.args[0] as u32]).is_ok() {
+            count(-1);
+        }
     } else if rule.flags & (Rule::SENDS | Rule::RECEIVES) != 0 && result > 0 {
         note_turn(thread, rule.flags, result as u64, time);
     }
@@ -78,7 +85,9 @@ pub fn follow(thread: &mut Thread, rule: Rule, result: i64, time: u64) {
 fn note_turn(thread: &mut Thread, rule: u16, bytes: u64, time: u64) {
     let (pid, descriptor) = (thread.pid, thread.call.args[0] as u32);
     let Some(conversation) = find(pid, descriptor).or_else(|| {
-        let _ = CONVERSATIONS.insert([pid, descriptor], blank(), BPF_NOEXIST.into());
+        if CONVERSATIONS.insert([pid, descriptor], blank(), BPF_NOEXIST.into()).is_ok() {
+            count(1);
+        }
         let new = find(pid, descriptor)?;
         new.role = role_of(Kernel::current_task().0, descriptor as i32) as u32;
         Some(new)

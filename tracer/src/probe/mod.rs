@@ -17,7 +17,7 @@ use clocks::Clocks;
 pub use cpus::Flushed;
 use programs::Programs;
 use tracer_ebpf::state::{Description, MAX_EXCLUDED, Shared, Thread};
-use tracer_ebpf::why::{Inspection, Total, TotalKey};
+use tracer_ebpf::why::{Conversation, Inspection, Total, TotalKey};
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::ids::{Pid, Tid};
@@ -73,6 +73,7 @@ pub struct Probe {
     cgroup: CgroupArray<MapData>,
     description: Array<MapData, Description>,
     totals: HashMap<MapData, Plain<TotalKey>, Plain<Total>>,
+    conversations: HashMap<MapData, Plain<[u32; 2]>, Plain<Conversation>>,
     clocks: Option<Clocks>,
 }
 
@@ -131,6 +132,7 @@ impl Probe {
             cgroup: programs.take_map("CGROUP")?,
             description: programs.take_map("DESCRIPTION")?,
             totals: programs.take_map("TOTALS")?,
+            conversations: programs.take_map("CONVERSATIONS")?,
             clocks: threshold.map(Clocks::new),
             programs,
             possible_cpus: possible as u32,
@@ -198,6 +200,13 @@ impl Probe {
 
     pub fn remove_total(&mut self, key: TotalKey) -> Result<()> {
         Ok(self.totals.remove(&Plain(key))?)
+    }
+
+    /// Exact only after [`Self::detach`].
+    pub fn forgotten_conversations(&self) -> Result<u64> {
+        let mut kept = 0;
+        bpf::for_each_entry(&self.conversations, |_, _| kept += 1)?;
+        Ok(self.shared()?.conversations.saturating_sub(kept))
     }
 
     /// Where a traced thread is. It is neither stopped nor woken.
