@@ -1,6 +1,7 @@
 //! `--top`, as a user at a terminal has it.
 
 use std::fs;
+use std::process::Command;
 
 use tempfile::{NamedTempFile, TempDir};
 use tracer_tests::environment::workload_path;
@@ -106,6 +107,24 @@ fn a_replay_stays_on_the_screen_and_hostile_text_stays_text() {
     terminal.press("f / s c r i p t Enter Enter");
     assert!(terminal.wait_for("1 failed with ENOENT").contains(r"/</script>;\n\x1b[2J"));
     assert!(terminal.wait_for("Stack").contains(HOSTILE_IN_A_CALL));
+    assert!(!terminal.tmux(&["display", "-p", "#{pane_title}"]).contains("owned"));
+    terminal.signal("TERM");
+    terminal.finish(128 + libc::SIGTERM);
+}
+
+#[test]
+fn a_hostile_symbol_stays_text() {
+    let (file, directory) = (NamedTempFile::new().unwrap(), TempDir::new().unwrap());
+    let program = directory.path().join("program");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/programs/stacks.c");
+    Process::output(Command::new("gcc").arg(source).arg("-o").arg(&program));
+    let rename = format!("--redefine-sym=inner={HOSTILE}");
+    Process::output(Command::new("objcopy").arg(rename).arg(&program));
+    tracer("-Z -k --trace=close --record").arg(file.path()).command([&program]).run();
+    let terminal = Terminal::start(&["--top", "--replay", file.path().to_str().unwrap()]);
+    terminal.wait_for("end of the recording");
+    terminal.press("Enter");
+    terminal.wait_for(r"/</script>;\\n\\x1b\[2J\\x1b\]2;owned");
     assert!(!terminal.tmux(&["display", "-p", "#{pane_title}"]).contains("owned"));
     terminal.signal("TERM");
     terminal.finish(128 + libc::SIGTERM);
