@@ -102,8 +102,9 @@ fn suite_script(sh: &Shell, build: Build, options: &Options) -> Result<String> {
     words.extend(skipped.iter().map(|filter| format!("--skip={filter}")));
     words.extend(options.filters.iter().cloned());
     let suite = shlex::try_join(words.iter().map(String::as_str))?;
-    let check =
-        format!("{suite} --list | grep -q ': test$' || {{ echo no test matches; exit 1; }}");
+    let check = format!(
+        "{suite} --list | grep ': test$' >/dev/null || {{ echo no test matches; exit 1; }}"
+    );
     Ok(format!("{prologue}{check}\ncd tests && exec {suite}\n"))
 }
 
