@@ -20,6 +20,9 @@ static inline __attribute__((always_inline)) void inlined(void)
     close(700); /* line of close */
 }
 
+#ifdef FRAMELESS
+__attribute__((optimize("omit-frame-pointer", "no-optimize-sibling-calls")))
+#endif
 static FRAME void inner(void)
 {
     inlined(); /* line of inlined */

@@ -65,10 +65,14 @@ fn frames_come_from_the_right_image_across_dlopen_fork_and_exec() {
 fn stack_with_a_100_kb_frame_is_marked_as_cut() {
     let program = Program::build("");
     let call = program.marked_call("-k", "large");
-    assert_eq!(functions(&call), ["close", "inner", "outer", "large_frame"]);
+    let mut expected = vec!["close", "inner", "outer", "large_frame"];
+    // There the return address is kept at the near end of a frame.
+    expected.extend(cfg!(target_arch = "aarch64").then_some("main"));
+    assert_eq!(functions(&call), expected);
     assert_eq!(call["stack_complete"], false);
     let trace = tracer("-k -e trace=close").command([&program.path, Path::new("large")]).run();
-    trace.assert_match(r"\(large_frame\+.*\n > \.\.\. stack cut: .* copy of the stack$");
+    let last = expected.last().unwrap();
+    trace.assert_match(&format!(r"\({last}\+.*\n > \.\.\. stack cut: .* copy of the stack$"));
 }
 
 #[test]
@@ -78,10 +82,21 @@ fn code_without_rules_is_crossed_by_frame_pointer_or_ends_the_stack() {
     assert_whole(&with_pointers.marked_call("-k", ""), &["close", "inner", "outer", "main"]);
 
     let call = Program::build(without_rules).marked_call("-k", "thread");
-    assert_eq!(
-        (functions(&call), &call["stack_complete"]),
-        (vec!["close", "inner"], &json!(false))
-    );
+    let mut expected = vec!["close", "inner"];
+    // There libc keeps frame pointers, and `start_thread`'s is still in the register.
+    expected.extend(cfg!(target_arch = "aarch64").then_some("thread_start"));
+    assert_eq!((functions(&call), &call["stack_complete"]), (expected, &json!(false)));
+}
+
+#[test]
+fn a_stack_that_passes_over_a_caller_is_not_called_whole() {
+    let flags = "-fno-asynchronous-unwind-tables -fno-unwind-tables -fno-omit-frame-pointer";
+    let program = Program::build(&format!("{flags} -DFRAMELESS"));
+    let call = program.marked_call("-k", "");
+    assert_eq!(functions(&call)[..3], ["close", "inner", "main"]);
+    assert_eq!(call["stack_complete"], false);
+    let trace = tracer("-k -e trace=close").command([&program.path]).run();
+    trace.assert_match(r"\(_start\+.*\n > \.\.\. stack cut: callers are missing");
 }
 
 #[test]

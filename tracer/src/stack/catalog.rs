@@ -17,7 +17,7 @@ use super::interner::{CodeId, Place};
 use super::locate::{Locator, MappedFile, Version};
 use super::rule::{Machine, Rule};
 use super::walk::Pc;
-use super::{Frame, Identity, Lineage, Options};
+use super::{Frame, Identity, Lineage, Options, prologue};
 use crate::ids::Pid;
 
 pub const VDSO: &[u8] = b"[vdso]";
@@ -117,15 +117,26 @@ impl Catalog {
         if let Some(&known) = self.rules.get(&place) {
             return known;
         }
-        let found = match self.image(module, pid) {
+        let mut found = match self.image(module, pid) {
             Some(image) => (image.rule(offset), Some(image.machine)),
             None => (Rule::NoFile, None),
         };
+        if found.0 == Rule::Missing && self.has_frame_pointer(module, offset, pid) == Some(false) {
+            found.0 = Rule::Frameless;
+        }
         if self.rules.len() >= MAX_RULES {
             self.rules.clear();
         }
         self.rules.insert(place, found);
         found
+    }
+
+    /// Whether the function has set it on its way to `offset`, if its start and its code are known.
+    fn has_frame_pointer(&mut self, module: &Module, offset: Pc, pid: Pid) -> Option<bool> {
+        let start = self.image(module, pid)?.function_start(offset.within())?;
+        let mut elf = self.open(module, pid)?;
+        let code = elf.read_at(start, (offset.address - start).min(prologue::MAX_SEARCHED))?;
+        Some(prologue::sets_frame_pointer(&code, elf.machine))
     }
 
     pub fn frames(&mut self, module: &Module, offset: Pc, pid: Pid) -> &[Frame] {

@@ -25,13 +25,15 @@ pub struct Stack {
     text: OnceCell<String>,
 }
 
-/// Why a stack ends before its outermost frame.
+/// Why a stack lacks frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Cut {
     #[error("the rest lies outside the copy of the stack")]
     CopyEnded,
     #[error("the last frame has no unwind rule and no frame pointer")]
     NoRule,
+    #[error("callers are missing after a frame that has no unwind rule and no frame pointer")]
+    Gap,
     #[error("the last frame's file is unreadable, or is not the one that was mapped")]
     NoFile,
     #[error("an address lies outside the known code")]

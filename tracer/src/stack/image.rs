@@ -96,6 +96,12 @@ impl Image {
         exact(address).or_else(go).or_else(before_syscall).unwrap_or(otherwise)
     }
 
+    /// The offset of the function that a place lies in.
+    pub fn function_start(&self, offset: u64) -> Option<u64> {
+        let address = self.address(offset)?;
+        offset.checked_sub(address - self.symbols.lookup(address)?.1)
+    }
+
     /// The frame at `offset`, after those that are inlined into it.
     pub fn frames(&self, module: &Name, mut offset: Pc) -> Vec<Frame> {
         // A signal handler returns to the first instruction of a function that never called it.

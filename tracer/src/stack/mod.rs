@@ -18,6 +18,7 @@ mod interner;
 mod jit;
 mod kallsyms;
 mod locate;
+mod prologue;
 mod ranges;
 mod reach;
 mod registers;

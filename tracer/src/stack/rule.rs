@@ -25,6 +25,8 @@ pub enum Rule {
     Missing,
     /// As `Missing`, but arm64's link register is known to hold the return address.
     Linked,
+    /// As `Missing`, but the frame pointer is that of some caller, which following it leaves out.
+    Frameless,
     /// As `Missing`, for want of the file.
     NoFile,
     /// As `Missing`, because the function may have moved to another stack.

@@ -158,19 +158,23 @@ impl Unwinder {
         let mut machine = snapshot.registers.machine;
         let mut pc = Pc { address: snapshot.registers.ip, is_return: false };
         let mut code = space.code(pc);
+        let mut whole = Ok(());
         while self.pcs.len() < MAX_DEPTH {
             self.key.places.push(code.place(pc));
             self.pcs.push(pc);
             let mut rule = rule(&mut self.catalog, &code, (pid, pc), &mut machine)?;
             // A call that the function had made would have left the register pointing into it.
             if machine == Machine::Arm64
-                && matches!(rule, Rule::Missing | Rule::NoFile)
+                && matches!(rule, Rule::Missing | Rule::Frameless | Rule::NoFile)
                 && walk.link().is_some_and(|link| space.code(link).is_apart_from(&code))
             {
                 rule = Rule::Linked;
             }
+            if rule == Rule::Frameless {
+                whole = Err(Cut::Gap);
+            }
             let Some(Caller { pc: caller, doubt }) = walk.step(rule, machine)? else {
-                return Ok(());
+                return whole;
             };
             (pc, code) = (caller, space.code(caller));
             if matches!(code, Code::Unmapped) {

@@ -64,7 +64,9 @@ impl<'a> Walk<'a> {
             Rule::Outermost => Ok(None),
             // The ABI has a program's entry code mark its frame by a null frame pointer.
             Rule::NearEntry if self.fp == Ok(0) => Ok(None),
-            Rule::NearEntry | Rule::Missing => self.guess(machine, Cut::NoRule).map(Some),
+            Rule::NearEntry | Rule::Missing | Rule::Frameless => {
+                self.guess(machine, Cut::NoRule).map(Some)
+            }
             Rule::Linked => self.follow_link(machine).map(Some),
             Rule::NoFile => self.guess(machine, Cut::NoFile).map(Some),
             Rule::MaySwitchStacks => self.guess(machine, Cut::CopyEnded).map(Some),

@@ -15,6 +15,7 @@ const PACKAGES: &[&str] = &[
     "base-passwd",
     "bash",
     "binutils",
+    "bsdutils",
     "coreutils",
     "curl",
     "dash",
