@@ -32,7 +32,7 @@ const CHURN: &str = "n=0; while [ ! -e stop ]; do
     ls / | sort | wc -l; ./workload in-threads 3 getppid 5; sh -c 'kill $$'; sleep 0.1; n=$((n + 1))
 done >/dev/null 2>&1; echo $((6 * n))";
 const LONG_TRACES: [&str; 2] = ["-f -k", "--why"];
-const SHORT_TRACES: [&str; 4] = ["-f", "-k", "--why", "--json --context 4 --event cpu-clock"];
+const SHORT_TRACES: [&str; 4] = ["-f", "-k", "--why", "--json -Z --context 4 --event cpu-clock"];
 const LOOKS: u32 = 120;
 /// What counts as flat, from the second quarter of a trace to its last. The first fills the caches.
 const MAX_GROWTH_MB: f64 = 2.0;
