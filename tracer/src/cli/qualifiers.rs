@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+use jiff::fmt::friendly::SpanParser;
+use jiff::{Span, SpanRelativeTo};
 
 use super::lacking;
 use crate::decode::{self, DescriptorSet, Descriptors};
@@ -14,6 +16,7 @@ use crate::syscall::Set;
 
 const MIN_RING: u64 = 4 << 10;
 const MAX_RING: u64 = 1 << 30;
+const MAX_DURATION: Duration = Duration::from_hours(365 * 24);
 
 #[derive(Clone, Debug)]
 pub enum Qualifier {
@@ -146,10 +149,17 @@ pub fn stack_condition(text: &str) -> Result<StackCondition> {
     })
 }
 
+/// By jiff, since humantime's parser panics on a sum that just overflows.
 pub fn duration(text: &str) -> Result<Duration> {
-    humantime::parse_duration(text)
+    let span = match text.trim() {
+        "0" => Ok(Span::new()),
+        text => SpanParser::new().parse_span(text),
+    };
+    span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
         .ok()
-        .context("give a number with a unit, such as 50us, 10ms or 1.5s")
+        .and_then(|duration| Duration::try_from(duration).ok())
+        .filter(|&duration| duration <= MAX_DURATION)
+        .context("give a number with a unit, such as 50us, 10ms or 1.5s, up to 365d")
 }
 
 /// Rounds up to a power of two, which is all that the kernel takes.
@@ -209,7 +219,17 @@ mod tests {
     fn durations_need_a_unit_and_take_fractions() {
         assert_eq!(duration("1.5s").unwrap(), Duration::from_millis(1500));
         assert_eq!(duration("50us").unwrap(), Duration::from_micros(50));
+        assert_eq!(duration(" 1h 30m").unwrap(), Duration::from_mins(90));
+        assert_eq!(duration("0").unwrap(), Duration::ZERO);
         assert!(duration("10").unwrap_err().to_string().contains("10ms"));
+    }
+
+    #[test]
+    fn durations_out_of_range_are_refused() {
+        assert_eq!(duration("365d").unwrap(), MAX_DURATION);
+        for text in ["365d 1ns", "-1s", "18446744073709551615s", "18446744073709551615s1000ms"] {
+            assert!(duration(text).unwrap_err().to_string().contains("up to 365d"), "{text}");
+        }
     }
 
     #[test]
