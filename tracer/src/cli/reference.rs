@@ -19,7 +19,7 @@ fn page() -> String {
     let mut page = format!(
         "# Reference\n\n<!-- Generated: `{REGENERATE}` -->\n\n```\n{usage}\n```\n\n\
          A run is a source, a selection and one or more views. Short flags mean what they mean in\n\
-         [strace](strace.md). Durations take units: `50us`, `10ms`, `1.5s`.\n"
+         [strace](strace.md). Durations take units: `50us`, `10ms`, `1.5s`, `1h 30m`, up to `365d`.\n"
     );
     let flags = Vec::from_iter(command.get_arguments().filter(|arg| !arg.is_positional()));
     let heading = |arg: &Arg| match arg.is_hide_set() {

@@ -20,7 +20,7 @@ pub use branch::{BranchClass, BranchKind};
 pub use names::name_of;
 pub use open::{Events, Report};
 pub use request::Request;
-pub use spec::Spec;
+pub use spec::{Spec, size};
 
 /// An event, or a term of one, that no machine like this one has.
 #[derive(Debug, thiserror::Error)]

@@ -94,3 +94,12 @@ fn a_recorded_warning_stays_text() {
     let lines = show("--json", |script| script.note(0, 1, &Note::Warning("\x1b[2J\n".into())));
     assert!(lines.contains(r#""text":"\\x1b[2J\\n""#), "{lines}");
 }
+
+#[test]
+fn sizes_of_too_many_digits_are_refused() {
+    for size in ["184467440737095516155", "1.84467440737095516155M"] {
+        assert!(!filters::is_accepted(size), "{size}");
+        let error = format!("cpu-clock/stack-size={size}/").parse::<crate::event::Spec>();
+        assert!(error.unwrap_err().contains("at most 60K"));
+    }
+}
