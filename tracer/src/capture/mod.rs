@@ -57,7 +57,7 @@ impl Abi {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Outcome {
     /// The call is in progress: only its inputs are known.
     Pending,

@@ -6,6 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::memo::Memo;
 use super::sink::Sink;
 use super::why_json;
 use crate::analysis::Verdict;
@@ -21,6 +22,10 @@ pub struct Json {
     /// Calls, signals and exits have lines, and not only the start, the end and what is lost.
     with_calls: bool,
     start: Time,
+    /// The fields from `name` to `result`.
+    invocations: Memo<Vec<u8>>,
+    /// The thread of the last call, and its fields.
+    caller: (Option<Thread>, Vec<u8>),
 }
 
 /// A line that is being written. Its keys are ours, and need no escaping.
@@ -31,6 +36,12 @@ impl<'a> Line<'a> {
         out.extend(b"{\"type\":\"");
         out.extend(kind.as_bytes());
         out.push(b'"');
+        Self(out)
+    }
+
+    /// Fields that are to become a part of lines, in place of what `out` holds.
+    fn over(out: &'a mut Vec<u8>) -> Self {
+        out.clear();
         Self(out)
     }
 
@@ -78,6 +89,29 @@ impl<'a> Line<'a> {
         }
     }
 
+    fn invocation(&mut self, call: &Call<'_>, decoding: &decode::Options) {
+        let invocation = &call.invocation;
+        self.word("name", syscall::name(invocation.abi, invocation.number));
+        if let Some(abi) = invocation.abi.compat_name() {
+            self.word("abi", abi);
+        }
+        if call.has_args {
+            decode::json::args(invocation, decoding, self.key("args"));
+        }
+        if let Some(errno) = invocation.outcome.errno() {
+            match decode::errno_name(errno) {
+                Some(name) => self.number("ret", -1).word("errno", name),
+                None => self.number("ret", -1).word("errno", errno),
+            };
+        } else if let Outcome::Returned(result) = invocation.outcome {
+            self.number("ret", result);
+        }
+        let before = self.0.len();
+        if !decode::json::result_details(invocation, decoding, self.key("result")) {
+            self.0.truncate(before);
+        }
+    }
+
     pub fn end(&mut self) {
         self.0.extend(b"}\n");
     }
@@ -85,7 +119,8 @@ impl<'a> Line<'a> {
 
 impl Json {
     pub fn new(decoding: decode::Options, with_calls: bool) -> Self {
-        Self { decoding, with_calls, start: Time(0) }
+        let (invocations, caller) = (Memo::new(), (None, Vec::new()));
+        Self { decoding, with_calls, start: Time(0), invocations, caller }
     }
 
     pub fn show(
@@ -169,7 +204,7 @@ impl Json {
     }
 
     fn call<'a>(
-        &self,
+        &mut self,
         kind: &str,
         call: &Call<'_>,
         verdict: Option<&Verdict>,
@@ -177,25 +212,13 @@ impl Json {
     ) -> Line<'a> {
         let invocation = &call.invocation;
         let mut line = self.line(kind, call.entered, out);
-        line.thread(&call.thread).word("name", syscall::name(invocation.abi, invocation.number));
-        if let Some(abi) = invocation.abi.compat_name() {
-            line.word("abi", abi);
+        let (thread, fields) = &mut self.caller;
+        if thread.replace(call.thread) != Some(call.thread) {
+            Line::over(fields).thread(&call.thread);
         }
-        if call.has_args {
-            decode::json::args(invocation, &self.decoding, line.key("args"));
-        }
-        if let Some(errno) = invocation.outcome.errno() {
-            match decode::errno_name(errno) {
-                Some(name) => line.number("ret", -1).word("errno", name),
-                None => line.number("ret", -1).word("errno", errno),
-            };
-        } else if let Outcome::Returned(result) = invocation.outcome {
-            line.number("ret", result);
-        }
-        let before = line.0.len();
-        if !decode::json::result_details(invocation, &self.decoding, line.key("result")) {
-            line.0.truncate(before);
-        }
+        line.0.extend(&*fields);
+        let write = |fields: &mut _| Line::over(fields).invocation(call, &self.decoding);
+        line.0.extend(self.invocations.recall(call, write));
         // Of a call begun before the attach, only an explanation says how long it took at least.
         if call.timing == Timing::Exact
             || invocation.outcome == Outcome::Pending

@@ -51,6 +51,13 @@ pub struct Subject {
     pub instruction: Option<u64>,
 }
 
+impl Subject {
+    /// Of a line that is not about a call.
+    pub fn new(tid: Tid, time: Time) -> Self {
+        Self { tid, time, number: None, instruction: None }
+    }
+}
+
 pub struct Leader {
     style: Style,
     zone: TimeZone,

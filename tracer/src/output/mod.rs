@@ -8,6 +8,7 @@ mod histogram;
 mod json;
 mod leader;
 mod lines;
+mod memo;
 mod notices;
 mod page;
 mod percentile;

@@ -39,15 +39,10 @@ fn bare_call<'a>(item: &Item<'a>, thread: Thread) -> Option<Call<'a>> {
         entered: Time(raw.entered),
         exited: item.time(),
         timing,
-        invocation: Invocation { abi, number, args, outcome, memory: Memory::new(pieces) },
-        resumes: None,
-        stack: None,
-        stack_lost: false,
         has_args: !item.has(call_flag::NO_ARGS),
         cut: item.has(Wire::CUT),
-        why: None,
         is_sampled: item.has(Wire::SAMPLED),
-        context: Vec::new(),
+        ..Call::of(Invocation { abi, number, args, outcome, memory: Memory::new(pieces) })
     })
 }
 

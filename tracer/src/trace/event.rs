@@ -190,7 +190,26 @@ impl Comm {
     }
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// A call of no thread, that took no time, and of which nothing else is known.
+    pub fn of(invocation: Invocation<'a>) -> Self {
+        Self {
+            thread: Thread::default(),
+            entered: Time(0),
+            exited: Time(0),
+            timing: Timing::Exact,
+            invocation,
+            resumes: None,
+            stack: None,
+            stack_lost: false,
+            has_args: true,
+            cut: false,
+            why: None,
+            is_sampled: false,
+            context: Vec::new(),
+        }
+    }
+
     /// In nanoseconds, where both ends were seen.
     pub fn duration(&self) -> Option<u64> {
         (self.timing == Timing::Exact).then(|| self.exited.since(self.entered))

@@ -8,13 +8,15 @@ mod integer;
 mod memory;
 mod scope;
 
+use zerocopy::transmute;
+
 use self::scope::{Place, Scope, Source};
 use super::Options;
 use crate::capture::{Abi, Invocation, Memory, Outcome};
 use crate::syscall::table::SIGINFO;
 use crate::syscall::vocabulary::{
-    Direction, Field, Group, HEX_LONG, Notation, Phase, Shape, Traits, Type, Visitor, Width,
-    read_integer,
+    Direction, Field, Group, HEX_LONG, Integer, Notation, Phase, Pointer, Shape, Traits, Type,
+    Visitor, Width, read_integer,
 };
 use crate::syscall::{CaptureOptions, Syscall, lookup};
 
@@ -75,10 +77,13 @@ impl<'w, 'a> Walker<'w, 'a> {
 
     /// The arguments as words back to back, so that a 64-bit one of a 32-bit ABI spans two.
     fn registers(&self) -> [u8; 48] {
+        let args = self.call.args;
+        if Width::Word.bytes(self.abi) == 8 {
+            return transmute!(args.map(u64::to_le));
+        }
         let mut bytes = [0; 48];
-        let word = Width::Word.bytes(self.abi);
-        for (index, arg) in self.call.args.iter().enumerate() {
-            bytes[index * word..][..8].copy_from_slice(&arg.to_le_bytes());
+        for (index, arg) in args.iter().enumerate() {
+            bytes[index * 4..][..8].copy_from_slice(&arg.to_le_bytes());
         }
         bytes
     }
@@ -107,7 +112,18 @@ impl<'w, 'a> Walker<'w, 'a> {
 
     /// Makes the choices that stand between a type and its shape, and gathers the traits on the way.
     /// `None` if there is nothing to show.
-    fn resolve<'t>(&mut self, mut ty: &'t Type, scope: &Scope<'_>) -> Option<(&'t Type, Traits)> {
+    #[inline]
+    fn resolve<'t>(&mut self, ty: &'t Type, scope: &Scope<'_>) -> Option<(&'t Type, Traits)> {
+        let is_choice = matches!(ty.shape, Shape::Nothing | Shape::PerAbi(_) | Shape::Switch(..));
+        if is_choice || ty.when.is_some() || ty.sharing.is_some() {
+            self.choose(ty, scope)
+        } else {
+            Some((ty, ty.traits))
+        }
+    }
+
+    #[inline(never)]
+    fn choose<'t>(&mut self, mut ty: &'t Type, scope: &Scope<'_>) -> Option<(&'t Type, Traits)> {
         let mut traits = Traits::empty();
         loop {
             if ty.when.is_some_and(|condition| !self.holds(condition, scope)) {
@@ -237,7 +253,9 @@ impl<'w, 'a> Walker<'w, 'a> {
     fn is_present(&self, ty: &Type, traits: Traits, place: Place<'_>) -> bool {
         match ty.layout(self.abi).shape {
             _ if place.source == Source::Unfilled && !traits.contains(Traits::CHANGES) => false,
-            Shape::Integer(_) | Shape::Pointer(_) => place.bytes.len() >= ty.size(self.abi),
+            Shape::Integer(Integer { width, .. }) | Shape::Pointer(Pointer { width, .. }) => {
+                place.bytes.len() >= width.bytes(self.abi)
+            }
             Shape::Again(..) | Shape::Word(_) => true,
             _ => !place.bytes.is_empty(),
         }

@@ -4,7 +4,7 @@ use super::*;
 use crate::capture::{Abi, Invocation, Memory, Outcome};
 use crate::ids::{Pid, Tid, Time};
 use crate::stack::Unwinder;
-use crate::trace::{Call, Comm, Thread, Timing};
+use crate::trace::{Call, Comm, Thread};
 
 /// More threads, syscalls, stacks and text than any of the limits, in bytes that JSON makes longer.
 #[test]
@@ -31,22 +31,14 @@ fn a_run_that_fills_every_table_stays_under_ten_megabytes_and_keeps_its_sums() {
             },
             entered: Time(exited - duration),
             exited: Time(exited),
-            timing: Timing::Exact,
-            invocation: Invocation {
+            stack: (n % 6 == 0).then(|| unwinder.kernel_stack(&frames)),
+            ..Call::of(Invocation {
                 abi: Abi::X86_64,
                 number: (random % 500) as u32,
                 args: [random; 6],
                 outcome: Outcome::Returned(0),
                 memory: Memory::default(),
-            },
-            resumes: None,
-            stack: (n % 6 == 0).then(|| unwinder.kernel_stack(&frames)),
-            stack_lost: false,
-            has_args: true,
-            cut: false,
-            why: None,
-            is_sampled: false,
-            context: Vec::new(),
+            })
         };
         digest.observe(&Event::Call(&call), None);
         total += duration;

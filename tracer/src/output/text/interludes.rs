@@ -1,5 +1,6 @@
-//! The lines that are not calls: `--- SIG… ---`, and `+++ … +++` for exits and losses.
+//! The lines that are not calls: `--- … ---` for signals and gaps, and `+++ … +++` for exits and losses.
 
+use std::fmt::Display;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 
@@ -7,10 +8,11 @@ use anyhow::Result;
 
 use super::Text;
 use crate::decode;
+use crate::human::Nanos;
 use crate::output::colour;
 use crate::output::leader::Subject;
 use crate::output::sink::Sink;
-use crate::trace::{Exit, Lost, Signal};
+use crate::trace::{Exit, Gap, Signal};
 
 impl Text {
     pub(super) fn release_signals(
@@ -23,8 +25,7 @@ impl Text {
     }
 
     pub(super) fn signal(&mut self, signal: &Signal, sink: &mut Sink) -> Result<()> {
-        let subject =
-            Subject { tid: signal.thread.tid, time: signal.time, number: None, instruction: None };
+        let subject = Subject::new(signal.thread.tid, signal.time);
         let name = decode::text::signal_name(signal.number());
         self.start_line(subject, sink)?;
         let start = sink.buffer.len();
@@ -59,10 +60,7 @@ impl Text {
             }
         };
         if let Some(what) = what {
-            self.start_line(
-                Subject { tid, time: exit.time, number: None, instruction: None },
-                sink,
-            )?;
+            self.start_line(Subject::new(tid, exit.time), sink)?;
             let start = sink.buffer.len();
             writeln!(sink.buffer, "+++ {what} +++")?;
             self.paint(colour::LIFE, start, &mut sink.buffer);
@@ -71,15 +69,22 @@ impl Text {
         Ok(())
     }
 
-    pub(super) fn lost(&mut self, Lost { calls, others, .. }: Lost, sink: &mut Sink) -> Result<()> {
-        sink.select(None)?;
-        self.interrupt(sink);
-        for (count, what) in [(calls, "calls"), (others, "other events")] {
-            if count != 0 {
-                let start = sink.buffer.len();
-                writeln!(sink.buffer, "+++ lost {count} {what} +++")?;
-                self.paint(colour::LOSS, start, &mut sink.buffer);
-            }
+    pub(super) fn gap(&mut self, gap: &Gap, sink: &mut Sink) -> Result<()> {
+        self.start_line(Subject::new(gap.thread.tid, gap.since), sink)?;
+        let (start, length) = (sink.buffer.len(), Nanos(gap.until.since(gap.since)));
+        let so_far = if gap.unfinished { " so far" } else { "" };
+        writeln!(sink.buffer, "--- gap of {length} between calls{so_far} ---")?;
+        self.paint(colour::SLOW, start, &mut sink.buffer);
+        Ok(())
+    }
+
+    pub(super) fn lost(&mut self, count: u64, what: impl Display, sink: &mut Sink) -> Result<()> {
+        if count != 0 {
+            sink.select(None)?;
+            self.interrupt(sink);
+            let start = sink.buffer.len();
+            writeln!(sink.buffer, "+++ lost {count} {what} +++")?;
+            self.paint(colour::LOSS, start, &mut sink.buffer);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::*;
 use crate::capture::{Abi, Invocation, Memory, Outcome};
 use crate::ids::{Pid, Tid, Time};
 use crate::selection::Statuses;
-use crate::trace::{Call, Comm, Lost, Thread, Timing};
+use crate::trace::{Call, Comm, Lost, Thread};
 
 const MS: u64 = 1_000_000;
 const CLOSE: u32 = 3;
@@ -44,22 +44,13 @@ impl Bench {
             },
             entered: Time(entered),
             exited: Time(entered.saturating_add(took)),
-            timing: Timing::Exact,
-            invocation: Invocation {
+            ..Call::of(Invocation {
                 abi: Abi::X86_64,
                 number,
                 args: [7, 0, 0, 0, 0, 0],
                 outcome,
                 memory: Memory::new(&[]),
-            },
-            resumes: None,
-            stack: None,
-            stack_lost: false,
-            has_args: true,
-            cut: false,
-            why: None,
-            is_sampled: false,
-            context: Vec::new(),
+            })
         };
         let is_pending = outcome == Outcome::Pending;
         self.model
