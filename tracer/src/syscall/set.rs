@@ -145,6 +145,9 @@ impl Set {
                 Ok(set)
             };
         }
+        if let Some(class) = class(term) {
+            return Ok(Self::matching(|call| call.marks.intersects(class)));
+        }
         let mut set = match term {
             "all" | "%all" => return Ok(Self::all()),
             "none" => return Ok(Self::none()),
@@ -153,13 +156,7 @@ impl Set {
         if let Ok(number @ ..NUMBERS) = term.parse() {
             ABIS_64.into_iter().for_each(|abi| set.insert(abi, number));
         }
-        if set != Self::none() {
-            return Ok(set);
-        }
-        match CLASSES.iter().find(|(name, _)| *name == term || name[1..] == *term) {
-            Some(&(_, class)) => Ok(Self::matching(|call| call.marks.intersects(class))),
-            None => Err(unknown(term)),
-        }
+        if set == Self::none() { Err(unknown(term)) } else { Ok(set) }
     }
 }
 
@@ -207,6 +204,14 @@ impl FromStr for Set {
         let negated = (text.len() - terms.len()) % 2 == 1;
         Ok(if negated { set.complement() } else { set })
     }
+}
+
+/// The `%` may be left out, unless that makes the name of a 64-bit call, such as `stat`. i386's calls
+/// `signal` and `ipc` give way to the classes.
+fn class(term: &str) -> Option<Marks> {
+    let is_call = all(Abi::X86_64).any(|(_, call)| call.name == term);
+    let found = CLASSES.iter().find(|(name, _)| *name == term || (name[1..] == *term && !is_call));
+    found.map(|&(_, class)| class)
 }
 
 fn unknown(term: &str) -> SetError {
@@ -275,9 +280,19 @@ mod tests {
     #[test]
     fn terms_are_names_classes_and_patterns() {
         assert_eq!(names("close,/^readv?$,?nothing"), ["read", "close", "readv"]);
-        assert_eq!(names("file"), names("%file"));
         assert!(names("%file").contains(&"openat") && !names("%file").contains(&"read"));
         assert!(names("none").is_empty() && names("!all").is_empty());
+    }
+
+    #[test]
+    fn a_class_needs_its_percent_sign_only_beside_a_64_bit_call_of_its_name() {
+        for class in ["file", "signal", "ipc"] {
+            assert_eq!(names(class), names(&format!("%{class}")));
+        }
+        for call in ["stat", "lstat", "fstat", "statfs", "fstatfs"] {
+            assert_eq!(names(call), [call]);
+        }
+        assert_eq!(names("%stat"), ["stat"]);
     }
 
     #[test]
