@@ -144,6 +144,8 @@ fn symlink() {
         row!(SYS_readlink, c".", room, 64 => r#"readlink(".", {room}, 64)"#);
     }
     row!(SYS_readlinkat, AT_FDCWD, c"b", room, 64 => r#"readlinkat(AT_FDCWD, "b", "{}"..., 64)"#, &long[..32]).ok();
+    let both = place_slice(b"b\0");
+    row!(SYS_readlinkat, AT_FDCWD, both, both, 1 => r#"readlinkat(AT_FDCWD, "b", "x", 1)"#).ok();
 }
 
 fn rename() {

@@ -65,6 +65,8 @@ const NODE_DEVICE: Type = UINT
     .device()
     .when(&of("mode").masked(S_IFMT).is(S_IFCHR).or(&of("mode").masked(S_IFMT).is(S_IFBLK)));
 const PIPE_ENDS: Type = output(&array(&FD, fixed(2)));
+/// A program may read a link into the buffer that holds its path.
+const LINK: Type = early(&C_PATH);
 
 pub const ROWS: &[Syscall] = syscalls! {
     [DESC FILE] open(pathname: PATH, flags: OPEN_FLAGS, mode: CREATION_MODE) -> FD;
@@ -92,8 +94,8 @@ pub const ROWS: &[Syscall] = syscalls! {
     [DESC FILE] linkat(olddirfd: DIRFD, oldpath: PATH, newdirfd: DIRFD, newpath: PATH, flags: AT_FLAGS);
     [FILE] symlink(target: PATH, linkpath: PATH);
     [DESC FILE] symlinkat(target: PATH, newdirfd: DIRFD, linkpath: PATH);
-    [FILE] readlink(pathname: PATH, buf: output(&bytes(RESULT)), bufsiz: ULONG);
-    [DESC FILE] readlinkat(dirfd: DIRFD, pathname: PATH, buf: output(&bytes(RESULT)), bufsiz: ULONG);
+    [FILE] readlink(pathname: LINK, buf: output(&bytes(RESULT)), bufsiz: ULONG);
+    [DESC FILE] readlinkat(dirfd: DIRFD, pathname: LINK, buf: output(&bytes(RESULT)), bufsiz: ULONG);
     [FILE] unlink(pathname: PATH);
     [DESC FILE] unlinkat(dirfd: DIRFD, pathname: PATH, flags: AT_FLAGS);
     [FILE] rename(oldpath: PATH, newpath: PATH);
