@@ -20,17 +20,22 @@ pub const WORKLOADS: &[Workload] = &[
 
 /// `denied`: has seccomp deny `access` with `EPERM`, then calls it.
 fn denied(_: &[String]) {
+    refuse(number::ACCESS);
+    access(place_str("/denied"), F_OK);
+}
+
+/// Makes a call fail with `EPERM` from now on.
+pub fn refuse(call: c_long) {
     let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
     let filter = place_slice(&[
         step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, number::ACCESS as u32, 1),
+        step(BPF_JMP | BPF_JEQ | BPF_K, call as u32, 1),
         step(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM as u32, 0),
         step(BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0),
     ]);
     let program = place(sock_fprog { len: 4, filter: filter.ptr() });
     assert_eq!(syscall!(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1), 0);
     assert_eq!(syscall!(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, program), 0);
-    access(place_str("/denied"), F_OK);
 }
 
 /// `getpid-by-int-0x80`: prints the result of the 32-bit call 20, which in 64 bits is `writev`.

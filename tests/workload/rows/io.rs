@@ -1,10 +1,10 @@
 //! Reading, writing, copying and flushing.
 
-#![expect(unsafe_code, reason = "installs a seccomp filter")]
-
 use libc::*;
 use linux_raw_sys::general::{__NR_cachestat, __NR_sync_file_range};
 use tracer_tests::case::*;
+
+use crate::odd_calls::refuse;
 
 pub const CASES: &[Case] = cases![
     read_and_write,
@@ -100,20 +100,6 @@ fn sync() {
         refuse(SYS_sync);
     }
     row!(SYS_sync => "sync()");
-}
-
-/// Makes a call fail with `EPERM` from now on.
-fn refuse(number: c_long) {
-    let step = |code, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
-    let steps = place([
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, 1, number as u32),
-        step(BPF_RET | BPF_K, 0, SECCOMP_RET_ERRNO | EPERM as u32),
-        step(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW),
-    ]);
-    let program = sock_fprog { len: 4, filter: steps.ptr() };
-    // SAFETY: the program and its steps outlive the call.
-    assert_eq!(unsafe { prctl(PR_SET_SECCOMP, c_ulong::from(SECCOMP_MODE_FILTER), &program) }, 0);
 }
 
 fn sizes() {

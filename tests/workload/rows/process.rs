@@ -255,7 +255,8 @@ fn namespaces() {
 fn fchroot() {
     const FCHROOT: i64 = 472;
     let directory = File::open(".").unwrap();
-    for (fd, flags, shown) in [(directory.as_raw_fd(), 1, "0x1"), (directory.as_raw_fd(), 0, "0")] {
+    let fd = directory.as_raw_fd();
+    for (flags, shown) in [(1, "0x1"), (0, "0")] {
         // The call is newer than strace 7.2.
         if is_oracle() {
             row!(FCHROOT, fd, flags => "syscall_0x1d8({fd:#x}, {shown}, 0, 0, 0, 0)");

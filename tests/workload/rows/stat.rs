@@ -9,7 +9,17 @@ use linux_raw_sys::general as uapi;
 use rustix::param::page_size;
 use tracer_tests::case::*;
 
-pub const CASES: &[Case] = cases![stat, stat_in_full: "-v", statx, statx_in_full: "-v", statfs, #[cfg(target_arch = "x86_64")] ustat, #[cfg(target_arch = "x86_64")] sysfs];
+pub const CASES: &[Case] = cases![
+    stat,
+    stat_in_full: "-v",
+    statx,
+    statx_in_full: "-v",
+    statfs,
+    #[cfg(target_arch = "x86_64")]
+    ustat,
+    #[cfg(target_arch = "x86_64")]
+    sysfs,
+];
 
 /// The comment after a time whose fraction has this many digits.
 pub fn date(seconds: i64, fraction: i64, digits: usize) -> String {
