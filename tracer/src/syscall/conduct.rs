@@ -5,7 +5,7 @@ use crate::capture::Abi;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conduct {
-    /// The first argument of these is the descriptor.
+    /// From here to `Locks`, the first argument is the descriptor.
     Receives,
     Sends(Data),
     Accepts,
@@ -13,7 +13,7 @@ pub enum Conduct {
     Closes,
     /// `flock` and `fcntl`.
     Locks,
-    /// They wait for one of several descriptors.
+    /// These three wait for one of several descriptors.
     Polls,
     Selects,
     Epolls,

@@ -1,9 +1,9 @@
 //! The asynchronous I/O that came before io_uring.
 
-use super::io::{IOVEC_IN, RW_FLAGS};
+use super::io::{IOVEC, IOVEC_IN, RW_FLAGS};
 use super::poll::POLL_BITS;
 use super::scheduling::IO_PRIORITY;
-use super::signals::SIZED_SIGSET;
+use super::signals::MASK_AND_SIZE;
 use super::time::{TIMESPEC, TIMESPEC64};
 use crate::syscall::vocabulary::*;
 
@@ -19,8 +19,6 @@ const IOCB_CMD_PWRITEV: u32 = 8;
 const IOCB_FLAG_RESFD: u32 = 1;
 const IOCB_FLAG_IOPRIO: u32 = 2;
 
-const UNFILLED_IOVEC: Type = structure! { iov_base: ADDRESS, iov_len: ULONG };
-
 macro_rules! vectored {
     ($iovec:ident) => {
         group! { aio_buf: input(&array(&$iovec, of("_count"))).wide(), _count: U64, aio_offset: I64 }
@@ -30,7 +28,7 @@ macro_rules! vectored {
 const OPERATIONS: &[Case] = cases! {
     IOCB_CMD_PREAD => group! { aio_buf: U64.address(), aio_nbytes: U64, aio_offset: I64 },
     IOCB_CMD_PWRITE => group! { aio_buf: input(&bytes(of("aio_nbytes"))).wide(), aio_nbytes: U64, aio_offset: I64 },
-    IOCB_CMD_PREADV => vectored!(UNFILLED_IOVEC),
+    IOCB_CMD_PREADV => vectored!(IOVEC),
     IOCB_CMD_PWRITEV => vectored!(IOVEC_IN),
     IOCB_CMD_POLL => group! { aio_buf: U64.flags(POLL_BITS) },
     IOCB_CMD_FSYNC | IOCB_CMD_FDSYNC | IOCB_CMD_PREADX | IOCB_CMD_NOOP => NOTHING,
@@ -69,7 +67,6 @@ const REQUESTS: Type = input(
 );
 const EVENT: Type = structure! { data: U64.hex(), obj: U64.address(), res: I64, res2: I64 };
 const EVENTS: Type = output(&array(&EVENT, RESULT));
-const SIGNAL_MASK: Type = input(&structure! { sigmask: input(&SIZED_SIGSET), sigsetsize: ULONG });
 
 pub const ROWS: &[Syscall] = syscalls! {
     [MEMORY] io_setup(nr_events: UINT, ctx_idp: output(&ADDRESS));
@@ -78,9 +75,9 @@ pub const ROWS: &[Syscall] = syscalls! {
     [] io_cancel(ctx_id: ADDRESS, iocb: input(&iocb!()), result: output(&EVENT));
     [] io_getevents(ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC));
     [] io_pgetevents(
-        ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC), usig: SIGNAL_MASK,
+        ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC), usig: MASK_AND_SIZE,
     );
     [] io_pgetevents_time64(
-        ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC64), usig: SIGNAL_MASK,
+        ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC64), usig: MASK_AND_SIZE,
     );
 };

@@ -3,28 +3,11 @@
 use linux_raw_sys::general::*;
 
 use super::files::AT_FLAGS;
-use super::time::{TIMESPEC, TIMEVAL};
+use super::time::{I386_TIMESPEC64, TIMESPEC, TIMEVAL, date, seconds_and_fraction};
 use crate::syscall::vocabulary::*;
 
 const PATH_FLAGS: Type = UINT.flags(flags!("AT_???": AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH));
 const UID16: Type = U16.meaning(Meaning::Id);
-
-/// Shows a structure of seconds and a fraction of so many digits, and then its date.
-pub fn date(decoder: &mut dyn Decoder<'_>, bytes: &[u8], time: &Type, digits: u32) {
-    decoder.show(time, bytes);
-    if let Some((seconds, fraction)) = seconds_and_fraction(decoder.abi(), bytes, time) {
-        decoder.date(seconds, fraction, digits);
-    }
-}
-
-fn seconds_and_fraction(abi: Abi, bytes: &[u8], time: &Type) -> Option<(i64, u64)> {
-    let Shape::Structure(Structure { fields: [seconds, fraction, ..], .. }) = time.shape else {
-        return None;
-    };
-    let read = |field: &Field| read_integer(bytes.get(field.offset(abi)..)?, field.ty.size(abi));
-    let unused = 64 - 8 * seconds.ty.size(abi);
-    Some(((read(seconds)? << unused) as i64 >> unused, read(fraction)?))
-}
 
 /// A date, `UTIME_NOW` or `UTIME_OMIT`.
 fn new_time(decoder: &mut dyn Decoder<'_>, bytes: &[u8], time: &Type) {
@@ -42,8 +25,6 @@ macro_rules! both_times {
     };
 }
 
-/// The kernel ignores the upper half of a 32-bit program's nanoseconds.
-const WIDE_TIMESPEC: Type = structure! { tv_sec: I64, tv_nsec: UINT, _pad: UINT };
 const TIMEVALS: Type = both_times!(TIMEVAL, date, 6);
 const UTIMBUF: Type = structure! { actime: LONG.time(None), modtime: LONG.time(None) };
 
@@ -105,7 +86,7 @@ pub const ROWS: &[Syscall] = syscalls! {
     [DESC FILE] futimesat(dirfd: DIRFD, pathname: PATH, times: TIMEVALS);
     [DESC FILE] utimensat(dirfd: DIRFD, pathname: PATH, times: both_times!(TIMESPEC, new_time), flags: AT_FLAGS);
     [DESC FILE] utimensat_time64(
-        dirfd: DIRFD, pathname: PATH, times: both_times!(WIDE_TIMESPEC, new_time), flags: AT_FLAGS,
+        dirfd: DIRFD, pathname: PATH, times: both_times!(I386_TIMESPEC64, new_time), flags: AT_FLAGS,
     );
 
     [FILE] setxattr(path: PATH, name: STRING, value: NEW_VALUE, size: ULONG, flags: XATTR_FLAGS);

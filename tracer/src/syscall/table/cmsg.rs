@@ -4,7 +4,7 @@ use linux_raw_sys::net::*;
 
 use super::protocols::{IP_PROTOCOLS, LEVELS};
 use super::sockaddr::{IPV4, SOCKADDR, uncut};
-use super::time::{TIMESPEC, TIMEVAL};
+use super::time::{KERNEL_TIMESPEC, TIMESPEC, TIMEVAL};
 use crate::syscall::vocabulary::*;
 
 const SCM_PIDFD: u32 = 4;
@@ -12,7 +12,6 @@ const SCM_PIDFD: u32 = 4;
 const TEXT: Type = custom(&blob(REST), uncut);
 const OPAQUE: Type =
     custom(&blob(REST), |decoder, bytes| decoder.out().string(bytes, Quoting::Hex, false));
-const TIMESPEC_NEW: Type = structure! { tv_sec: I64, tv_nsec: U64 };
 
 const SOCKET_MESSAGES: &[Case] = cases! {
     SCM_RIGHTS => filling(&FD, REST),
@@ -23,8 +22,8 @@ const SOCKET_MESSAGES: &[Case] = cases! {
     SO_TIMESTAMPNS_OLD => TIMESPEC,
     SO_TIMESTAMPING_OLD => array(&TIMESPEC, fixed(3)),
     SO_TIMESTAMP_NEW => structure! { tv_sec: I64, tv_usec: U64 },
-    SO_TIMESTAMPNS_NEW => TIMESPEC_NEW,
-    SO_TIMESTAMPING_NEW => array(&TIMESPEC_NEW, fixed(3)),
+    SO_TIMESTAMPNS_NEW => KERNEL_TIMESPEC,
+    SO_TIMESTAMPING_NEW => array(&KERNEL_TIMESPEC, fixed(3)),
     SO_WIFI_STATUS | SCM_TIMESTAMPING_OPT_STATS | SCM_TIMESTAMPING_PKTINFO | SO_TXTIME => OPAQUE,
 };
 

@@ -7,8 +7,9 @@ use crate::syscall::vocabulary::*;
 
 pub const IOVEC_IN: Type = structure! { iov_base: input(&data(of("iov_len"))), iov_len: ULONG };
 /// Something around it must be `sharing` the number of bytes that were read.
-pub const IOVEC_OUT: Type =
-    structure! { iov_base: output(&data(share("iov_len"))), iov_len: ULONG };
+const IOVEC_OUT: Type = structure! { iov_base: output(&data(share("iov_len"))), iov_len: ULONG };
+/// One whose buffer is not followed.
+pub const IOVEC: Type = structure! { iov_base: ADDRESS, iov_len: ULONG };
 
 const SCATTER: Type = input(&array(&IOVEC_OUT, of("iovcnt"))).sharing(&RESULT).late();
 const GATHER: Type = input(&array(&IOVEC_IN, of("iovcnt")));
@@ -30,7 +31,7 @@ const ALLOCATION_MODE: Type = UINT.flags(flags!("FALLOC_FL_???":
     FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, FALLOC_FL_NO_HIDE_STALE, FALLOC_FL_COLLAPSE_RANGE,
     FALLOC_FL_ZERO_RANGE, FALLOC_FL_INSERT_RANGE, FALLOC_FL_UNSHARE_RANGE, FALLOC_FL_WRITE_ZEROES,
 ));
-pub const FILE_ADVICE: Type = INT.one_of(names!("POSIX_FADV_???":
+const FILE_ADVICE: Type = INT.one_of(names!("POSIX_FADV_???":
     POSIX_FADV_NORMAL, POSIX_FADV_RANDOM, POSIX_FADV_SEQUENTIAL, POSIX_FADV_WILLNEED, POSIX_FADV_DONTNEED,
     POSIX_FADV_NOREUSE,
 ));

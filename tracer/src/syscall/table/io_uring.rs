@@ -4,9 +4,8 @@ use linux_raw_sys::io_uring::{io_uring_register_op::*, *};
 
 use super::io::IOVEC_IN;
 use super::signals::SIGSET;
+use super::time::KERNEL_TIMESPEC;
 use crate::syscall::vocabulary::*;
-
-const TIMESPEC: Type = structure! { tv_sec: I64, tv_nsec: U64 };
 
 const SETUP_FLAGS: Type = UINT.flags(flags!("IORING_SETUP_???":
     IORING_SETUP_IOPOLL, IORING_SETUP_SQPOLL, IORING_SETUP_SQ_AFF, IORING_SETUP_CQSIZE, IORING_SETUP_CLAMP,
@@ -56,7 +55,7 @@ const WAIT: Type = switch(
         0 => SIGSET.when(&of("argsz").is(8)),
         IORING_ENTER_EXT_ARG => structure! {
             sigmask: input(&SIGSET.when(&of("sigmask_sz").is(8))).wide(), sigmask_sz: UINT,
-            min_wait_usec: UINT, ts: input(&TIMESPEC).wide(),
+            min_wait_usec: UINT, ts: input(&KERNEL_TIMESPEC).wide(),
         }.when(&of("argsz").at_least(24)),
     },
     &NOTHING,

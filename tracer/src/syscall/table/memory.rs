@@ -3,6 +3,7 @@
 use linux_raw_sys::general::membarrier_cmd::*;
 use linux_raw_sys::general::*;
 
+use super::io::IOVEC;
 use super::notation::{HEX_ADDRESS, integer_in};
 use crate::syscall::vocabulary::*;
 
@@ -41,9 +42,7 @@ const X86_RESIDENCY: Type =
 /// On arm64 the call does not tell the size of a page, and so not that of the array.
 const RESIDENCY: Type = per_abi(&X86_RESIDENCY, &X86_RESIDENCY, &ADDRESS);
 
-/// A stretch of another process's memory.
-const REMOTE_IOVEC: Type = structure! { iov_base: ADDRESS, iov_len: ULONG };
-const REMOTE_IOV: Type = input(&array(&REMOTE_IOVEC, of("riovcnt")));
+const REMOTE_IOV: Type = input(&array(&IOVEC, of("riovcnt")));
 const LOCAL_SOURCE: Type = structure! { iov_base: input(&bytes(of("iov_len"))), iov_len: ULONG };
 const LOCAL_TARGET: Type =
     structure! { iov_base: output(&bytes(share("iov_len"))), iov_len: ULONG };
@@ -134,6 +133,6 @@ pub const ROWS: &[Syscall] = syscalls! {
         riovcnt: ULONG,
         flags: ULONG,
     );
-    [DESC] process_madvise(pidfd: FD, iovec: input(&array(&REMOTE_IOVEC, of("n"))), n: ULONG, advice: ADVICE, flags: UINT.hex());
+    [DESC] process_madvise(pidfd: FD, iovec: input(&array(&IOVEC, of("n"))), n: ULONG, advice: ADVICE, flags: UINT.hex());
     [DESC] process_mrelease(pidfd: FD, flags: UINT.hex());
 };

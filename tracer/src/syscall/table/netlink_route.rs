@@ -4,7 +4,7 @@ use linux_raw_sys::netlink::{rt_class_t::*, rt_scope_t::*, rtattr_type_t::*, *};
 
 use super::netlink::{FAMILY_ADDRESS, OPAQUE, Table, nested};
 use super::netlink_families::BY_FAMILY;
-use super::protocols::{FAMILIES, HARDWARE};
+use super::protocols::{FAMILIES, HARDWARE, INTERFACE_FLAGS};
 use super::sockaddr::hardware_address;
 use crate::syscall::vocabulary::*;
 
@@ -43,16 +43,8 @@ const FAMILY: Type = U8.one_of(FAMILIES);
 const NAME: Type = text(REST);
 const LINK_ADDRESS: Type = custom(&blob(REST), hardware_address);
 
-const LINK_FLAGS: Type = UINT.flags(flags!("IFF_???":
-    IFF_UP = 1, IFF_BROADCAST = 2, IFF_DEBUG = 4, IFF_LOOPBACK = 8, IFF_POINTOPOINT = 0x10,
-    IFF_NOTRAILERS = 0x20, IFF_RUNNING = 0x40, IFF_NOARP = 0x80, IFF_PROMISC = 0x100, IFF_ALLMULTI = 0x200,
-    IFF_MASTER = 0x400, IFF_SLAVE = 0x800, IFF_MULTICAST = 0x1000, IFF_PORTSEL = 0x2000,
-    IFF_AUTOMEDIA = 0x4000, IFF_DYNAMIC = 0x8000, IFF_LOWER_UP = 0x10000, IFF_DORMANT = 0x20000,
-    IFF_ECHO = 0x40000,
-));
-
 const IFINFOMSG: Type = structure! {
-    ifi_family: FAMILY, ifi_type: HARDWARE, ifi_index: INTERFACE, ifi_flags: LINK_FLAGS, ifi_change: UINT.hex(),
+    ifi_family: FAMILY, ifi_type: HARDWARE, ifi_index: INTERFACE, ifi_flags: UINT.flags(INTERFACE_FLAGS), ifi_change: UINT.hex(),
 };
 
 macro_rules! statistics {
@@ -115,7 +107,7 @@ const LINK_ATTRIBUTES: &[Case] = cases! {
     IFLA_LINKINFO => nested!(KIND_ATTRIBUTES, "IFLA_INFO_???"),
     IFLA_UNSPEC | IFLA_COST | IFLA_PRIORITY | IFLA_WIRELESS | IFLA_PROTINFO | IFLA_VFINFO_LIST
     | IFLA_VF_PORTS | IFLA_PORT_SELF | IFLA_PHYS_PORT_ID | IFLA_PHYS_SWITCH_ID
-    | IFLA_PAD | IFLA_EVENT | IFLA_TARGET_NETNSID | IFLA_PROP_LIST | IFLA_PROTO_DOWN_REASON
+    | IFLA_PAD | IFLA_EVENT | IFLA_PROP_LIST | IFLA_PROTO_DOWN_REASON
     | IFLA_DEVLINK_PORT | IFLA_DPLL_PIN | IFLA_MAX_PACING_OFFLOAD_HORIZON => OPAQUE,
     IFLA_HEADROOM | IFLA_TAILROOM => U16,
 };

@@ -2,6 +2,7 @@
 //!
 //! Each is for text alone: JSON gets the plain number or name.
 
+use std::fmt::Display;
 use std::io::{Cursor, Write};
 
 use crate::syscall::vocabulary::*;
@@ -23,14 +24,18 @@ pub fn padded_hex<const WIDTH: usize>(decoder: &mut dyn Decoder<'_>, bytes: &[u8
     if out.is_structured() {
         return out.number(number, Notation::Hex);
     }
-    let mut text = Cursor::new([0; 18]);
-    // The longest number fits, so writing cannot fail.
-    let _ = if number == 0 {
-        write!(text, "{:0WIDTH$}", 0)
-    } else {
-        write!(text, "{number:#0WIDTH$x}")
-    };
-    out.symbol(str::from_utf8(&text.get_ref()[..text.position() as usize]).unwrap_or_default());
+    match number {
+        0 => formatted(format_args!("{:0WIDTH$}", 0), |text| out.symbol(text)),
+        _ => formatted(format_args!("{number:#0WIDTH$x}"), |text| out.symbol(text)),
+    }
+}
+
+/// Formats a short value without allocating.
+pub fn formatted(value: impl Display, show: impl FnOnce(&str)) {
+    let mut text = Cursor::new([0; 96]);
+    // The longest value, a hardware address, fits, so writing cannot fail.
+    let _ = write!(text, "{value}");
+    show(str::from_utf8(&text.get_ref()[..text.position() as usize]).unwrap_or_default());
 }
 
 /// `2 /* NAME */`, for a constant whose name is not in the UAPI.

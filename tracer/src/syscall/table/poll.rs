@@ -2,7 +2,7 @@
 
 use linux_raw_sys::general::*;
 
-use super::signals::SIZED_SIGSET;
+use super::signals::{MASK_AND_SIZE, SIZED_SIGSET};
 use super::time::{TIMESPEC, TIMESPEC64, TIMEVAL};
 use crate::syscall::vocabulary::*;
 
@@ -130,8 +130,6 @@ fn labelled<'a>(
     decoder.out().close();
 }
 
-const PSELECT_MASK: Type = input(&structure! { sigmask: input(&SIZED_SIGSET), sigsetsize: ULONG });
-
 pub const ROWS: &[Syscall] = syscalls! {
     [DESC] poll(fds: POLLFDS, nfds: UINT, timeout: INT) -> count_of!(READY_POLLFDS);
     [DESC] ppoll(
@@ -143,7 +141,7 @@ pub const ROWS: &[Syscall] = syscalls! {
     ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMEVAL)));
     [DESC] pselect6(
         nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMESPEC),
-        sigmask: PSELECT_MASK,
+        sigmask: MASK_AND_SIZE,
     ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMESPEC)));
 
     [DESC I386] ppoll_time64(
@@ -155,6 +153,6 @@ pub const ROWS: &[Syscall] = syscalls! {
     ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMEVAL)));
     [DESC I386] pselect6_time64(
         nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMESPEC64),
-        sigmask: PSELECT_MASK,
+        sigmask: MASK_AND_SIZE,
     ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMESPEC64)));
 };

@@ -1,4 +1,5 @@
-//! The numbers that name address families, protocols, socket levels and kinds of hardware.
+//! The numbers that name address families, protocols, socket levels, kinds of hardware and
+//! the states of an interface.
 
 use linux_raw_sys::if_arp::*;
 use linux_raw_sys::net::*;
@@ -69,6 +70,14 @@ pub const HARDWARE: Type = U16.one_of(names!("ARPHRD_???":
     ARPHRD_IEEE802154, ARPHRD_IEEE802154_MONITOR, ARPHRD_PHONET, ARPHRD_PHONET_PIPE, ARPHRD_CAIF,
     ARPHRD_IP6GRE, ARPHRD_NETLINK, ARPHRD_6LOWPAN, ARPHRD_VSOCKMON, ARPHRD_NONE, ARPHRD_VOID,
 ));
+
+pub const INTERFACE_FLAGS: &Flags = flags!("IFF_???":
+    IFF_UP = 1, IFF_BROADCAST = 2, IFF_DEBUG = 4, IFF_LOOPBACK = 8, IFF_POINTOPOINT = 0x10,
+    IFF_NOTRAILERS = 0x20, IFF_RUNNING = 0x40, IFF_NOARP = 0x80, IFF_PROMISC = 0x100, IFF_ALLMULTI = 0x200,
+    IFF_MASTER = 0x400, IFF_SLAVE = 0x800, IFF_MULTICAST = 0x1000, IFF_PORTSEL = 0x2000,
+    IFF_AUTOMEDIA = 0x4000, IFF_DYNAMIC = 0x8000, IFF_LOWER_UP = 0x10000, IFF_DORMANT = 0x20000,
+    IFF_ECHO = 0x40000,
+);
 
 pub const LEVELS: &[(u64, &str)] = names!("":
     SOL_SOCKET, SOL_IP, SOL_TCP, SOL_UDP, SOL_IPV6, SOL_ICMPV6, SOL_SCTP, SOL_UDPLITE, SOL_RAW,

@@ -46,6 +46,9 @@ pub fn signal_number(name: &str) -> Option<u32> {
 pub const SIGSET: Type = custom(&blob(fixed(8)), signal_set::<8>);
 /// A set whose size is the argument `sigsetsize`. The kernel takes no size but 8.
 pub const SIZED_SIGSET: Type = SIGSET.when(&of("sigsetsize").is(8));
+/// A mask and its size behind one pointer, for a call that has no register left for both.
+pub const MASK_AND_SIZE: Type =
+    input(&structure! { sigmask: input(&SIZED_SIGSET), sigsetsize: ULONG });
 
 /// The first 32 signals, as the oldest calls have them.
 const SHORT_SIGSET: Type = custom(&blob(fixed(4)), signal_set::<4>);

@@ -1,12 +1,12 @@
 //! Socket addresses.
 
 use std::fmt;
-use std::io::{Cursor, Write};
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use linux_raw_sys::if_packet::*;
 use linux_raw_sys::net::*;
 
+use super::notation::{formatted, padded_hex};
 use super::protocols::{ETHERNET_PROTOCOL, FAMILIES, HARDWARE};
 use crate::syscall::vocabulary::*;
 
@@ -47,7 +47,7 @@ const NETLINK: Type = structure! {
     sa_family: FAMILY,
     nl_pad: U16.hex().when(&of("nl_pad").at_least(1)),
     nl_pid: INT,
-    nl_groups: custom(&UINT, netlink_groups),
+    nl_groups: custom(&UINT, padded_hex::<8>),
 };
 
 const PACKET: Type = structure! {
@@ -121,17 +121,6 @@ fn unix_path(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     }
 }
 
-/// `00000000` or `0x000011`
-fn netlink_groups(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
-    let out = decoder.out();
-    match read_integer(bytes, 4) {
-        None => out.elided(),
-        Some(groups) if out.is_structured() => out.number(groups, Notation::Hex),
-        Some(0) => out.symbol("00000000"),
-        Some(groups) => formatted(format_args!("{groups:#08x}"), |text| out.symbol(text)),
-    }
-}
-
 /// `inet_addr("127.0.0.1")`
 pub fn ipv4(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     let out = decoder.out();
@@ -176,14 +165,6 @@ fn inet_pton(out: &mut dyn Visitor, bytes: &[u8], field: Option<&str>) {
 
 fn quoted(out: &mut dyn Visitor, address: impl fmt::Display) {
     formatted(address, |text| out.string(text.as_bytes(), Quoting::Text, false));
-}
-
-/// Formats a short value without allocating.
-pub fn formatted(value: impl fmt::Display, show: impl FnOnce(&str)) {
-    let mut text = Cursor::new([0; 96]);
-    // The longest address fits, so writing cannot fail.
-    let _ = write!(text, "{value}");
-    show(str::from_utf8(&text.get_ref()[..text.position() as usize]).unwrap_or_default());
 }
 
 /// `02:42:ac:11:00:02`

@@ -2,8 +2,8 @@
 
 use linux_raw_sys::general::*;
 
-use super::attributes::date;
 use super::files::{AT_BITS, AT_FLAGS};
+use super::time::date;
 use crate::syscall::vocabulary::*;
 
 /// A file's type and permissions.

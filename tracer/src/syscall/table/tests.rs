@@ -63,7 +63,7 @@ fn the_largest_plans_fit_the_kernel() {
 }
 
 #[test]
-fn every_name_that_a_row_refers_to_is_in_scope() {
+fn every_name_in_a_row_is_in_scope_and_every_case_can_be_reached() {
     for row in rows() {
         let Shape::Structure(args) = row.args.shape else { panic!("{}", row.name) };
         let scope =
@@ -116,6 +116,10 @@ impl InScope {
             }
             Shape::Switch(selector, cases, otherwise) => {
                 self.value(&selector);
+                let mut keys = HashSet::new();
+                for case in cases {
+                    assert!(keys.insert(case.key), "{} never reaches {}", self.row, case.name);
+                }
                 cases.iter().map(|case| case.ty).chain([otherwise]).for_each(|ty| self.ty(ty));
             }
             Shape::PerAbi(types) => types.into_iter().for_each(|ty| self.ty(ty)),

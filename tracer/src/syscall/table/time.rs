@@ -6,10 +6,30 @@ use super::notation::named_result;
 use crate::syscall::vocabulary::*;
 
 pub const TIMESPEC: Type = structure! { tv_sec: LONG, tv_nsec: ULONG };
-/// With 64-bit times in every ABI. A 32-bit program may leave anything in the upper half of `tv_nsec`.
-pub const TIMESPEC64: Type =
-    per_abi(&TIMESPEC, &structure! { tv_sec: I64, tv_nsec: UINT, _padding: UINT }, &TIMESPEC);
+/// With 64-bit times in every ABI.
+pub const TIMESPEC64: Type = per_abi(&TIMESPEC, &I386_TIMESPEC64, &TIMESPEC);
+/// A 32-bit program may leave anything in the upper half of `tv_nsec`.
+pub const I386_TIMESPEC64: Type = structure! { tv_sec: I64, tv_nsec: UINT, _padding: UINT };
+/// As [`TIMESPEC64`], but all of `tv_nsec` is shown in every ABI.
+pub const KERNEL_TIMESPEC: Type = structure! { tv_sec: I64, tv_nsec: U64 };
 pub const TIMEVAL: Type = structure! { tv_sec: LONG, tv_usec: ULONG };
+
+/// Shows a structure of seconds and a fraction of so many digits, and then its date.
+pub fn date(decoder: &mut dyn Decoder<'_>, bytes: &[u8], time: &Type, digits: u32) {
+    decoder.show(time, bytes);
+    if let Some((seconds, fraction)) = seconds_and_fraction(decoder.abi(), bytes, time) {
+        decoder.date(seconds, fraction, digits);
+    }
+}
+
+pub fn seconds_and_fraction(abi: Abi, bytes: &[u8], time: &Type) -> Option<(i64, u64)> {
+    let Shape::Structure(Structure { fields: [seconds, fraction, ..], .. }) = time.shape else {
+        return None;
+    };
+    let read = |field: &Field| read_integer(bytes.get(field.offset(abi)..)?, field.ty.size(abi));
+    let unused = 64 - 8 * seconds.ty.size(abi);
+    Some(((read(seconds)? << unused) as i64 >> unused, read(fraction)?))
+}
 
 pub const CLOCK: Type = INT.one_of(names!("CLOCK_???":
     CLOCK_REALTIME, CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID, CLOCK_MONOTONIC_RAW,

@@ -2,6 +2,7 @@
 
 use linux_raw_sys::ptrace::*;
 
+use super::io::IOVEC;
 use super::siginfo::SIGINFO;
 use super::signals::SIGSET;
 use crate::syscall::vocabulary::*;
@@ -32,7 +33,6 @@ const REGISTER_SET: Type = ULONG.one_of(names!("NT_???":
     NT_X86_SHSTK = 0x204, NT_ARM_TLS = 0x401, NT_ARM_HW_BREAK = 0x402, NT_ARM_HW_WATCH = 0x403,
     NT_ARM_SYSTEM_CALL = 0x404, NT_ARM_SVE = 0x405, NT_PRXFPREG = 0x46e6_2b7f,
 ));
-const REGISTERS: Type = structure! { iov_base: ADDRESS, iov_len: ULONG };
 const UNKNOWN: Type = group! { pid: PID, addr: ADDRESS, data: ADDRESS };
 
 const REQUESTS: &[Case] = cases! {
@@ -48,7 +48,7 @@ const REQUESTS: &[Case] = cases! {
     PTRACE_SETOPTIONS | PTRACE_OLDSETOPTIONS | PTRACE_SEIZE => group! { pid: PID, addr: ADDRESS, data: OPTIONS },
     PTRACE_GETSIGINFO => group! { pid: PID, addr: ADDRESS, data: output(&SIGINFO) },
     PTRACE_SETSIGINFO => group! { pid: PID, addr: ADDRESS, data: input(&SIGINFO) },
-    PTRACE_GETREGSET | PTRACE_SETREGSET => group! { pid: PID, addr: REGISTER_SET, data: input(&REGISTERS) },
+    PTRACE_GETREGSET | PTRACE_SETREGSET => group! { pid: PID, addr: REGISTER_SET, data: input(&IOVEC) },
     PTRACE_GETSIGMASK => group! { pid: PID, addr: ULONG, data: output(&SIGSET) },
     PTRACE_SETSIGMASK => group! { pid: PID, addr: ULONG, data: input(&SIGSET) },
     PTRACE_SECCOMP_GET_FILTER | PTRACE_SECCOMP_GET_METADATA | PTRACE_GET_SYSCALL_INFO

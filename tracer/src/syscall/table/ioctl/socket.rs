@@ -3,7 +3,7 @@
 use linux_raw_sys::if_arp::*;
 use linux_raw_sys::ioctl::*;
 
-use crate::syscall::table::protocols::HARDWARE;
+use crate::syscall::table::protocols::{HARDWARE, INTERFACE_FLAGS};
 use crate::syscall::table::sockaddr::{SOCKADDR, hardware_address};
 use crate::syscall::vocabulary::*;
 
@@ -30,12 +30,7 @@ const NETWORK_ADDRESS: Type =
     custom(&blob(fixed(16)), |decoder, bytes| decoder.show(&SOCKADDR, bytes));
 const LINK_ADDRESS: Type =
     structure! { sa_family: HARDWARE, sa_data: custom(&blob(fixed(14)), link_address) };
-const STATE: Type = U16.flags(flags!("IFF_???":
-    IFF_UP = 1, IFF_BROADCAST = 2, IFF_DEBUG = 4, IFF_LOOPBACK = 8, IFF_POINTOPOINT = 0x10,
-    IFF_NOTRAILERS = 0x20, IFF_RUNNING = 0x40, IFF_NOARP = 0x80, IFF_PROMISC = 0x100, IFF_ALLMULTI = 0x200,
-    IFF_MASTER = 0x400, IFF_SLAVE = 0x800, IFF_MULTICAST = 0x1000, IFF_PORTSEL = 0x2000,
-    IFF_AUTOMEDIA = 0x4000, IFF_DYNAMIC = 0x8000,
-));
+const STATE: Type = U16.flags(INTERFACE_FLAGS);
 const RESOURCES: Type = structure! {
     mem_start: HEX_LONG, mem_end: HEX_LONG, base_addr: U16.hex(), irq: U8.hex(), dma: U8.hex(), port: U8.hex(),
 };
