@@ -7,9 +7,10 @@ use std::time::Duration;
 use clap::{ArgAction, ColorChoice, Parser, ValueEnum};
 use tracer_ebpf::state::MAX_CONTEXT;
 
+use super::lacking;
 use super::manual::Document;
-use super::qualifiers::{self, Pids, Qualifier, StackCondition, Timestamps, long};
-use super::{lacking, replay};
+use super::qualifier_flags::Qualifiers;
+use super::qualifiers::{self, Pids, StackCondition, Timestamps};
 use crate::event::{BranchKind, Spec};
 use crate::output::{FileView, Flames, HistogramBy, Page, Perfetto, Precision, SortBy};
 
@@ -94,7 +95,7 @@ pub struct Source {
     #[arg(conflicts_with_all = ["command", "record", "user", "env"])]
     pub replay: Option<PathBuf>,
     /// Look for ELF files under this directory first
-    #[arg(long, value_name = "DIR", value_parser = replay::directory)]
+    #[arg(long, value_name = "DIR", value_parser = qualifiers::directory)]
     pub symfs: Option<PathBuf>,
     /// Trace threads and children too; -ff also writes each one to FILE.PID
     #[arg(short = 'f', long, action = ArgAction::Count)]
@@ -125,40 +126,8 @@ pub struct Source {
 
 #[derive(Debug, clap::Args)]
 pub struct Selection {
-    /// trace=SET, signal=SET, status=SET, raw=SET, verbose=SET, abbrev=SET, read=FDS or write=FDS,
-    /// each also as --NAME=SET. A set of calls is like open,close or %file or !futex or /^epoll
-    #[arg(short = 'e', value_name = "EXPR", value_parser = qualifiers::qualifier)]
-    pub qualifiers: Vec<Qualifier>,
-    /// As -e trace=SET
-    #[arg(long, value_name = "SET", hide = true, value_parser = long("trace"))]
-    pub trace: Vec<Qualifier>,
-    /// As -e signal=SET
-    #[arg(long, value_name = "SET", alias = "signals", hide = true, value_parser = long("signal"))]
-    pub signal: Vec<Qualifier>,
-    /// As -e status=SET
-    #[arg(long, value_name = "SET", hide = true, value_parser = long("status"))]
-    pub status: Vec<Qualifier>,
-    /// As -e raw=SET
-    #[arg(long, value_name = "SET", hide = true, value_parser = long("raw"))]
-    pub raw: Vec<Qualifier>,
-    /// As -e verbose=SET
-    #[arg(long, value_name = "SET", hide = true, value_parser = long("verbose"))]
-    pub verbose: Vec<Qualifier>,
-    /// As -e abbrev=SET
-    #[arg(long, value_name = "SET", hide = true, value_parser = long("abbrev"))]
-    pub abbrev: Vec<Qualifier>,
-    /// As -e read=FDS: dump what is read from these descriptors
-    #[arg(long, value_name = "FDS", hide = true, value_parser = long("read"))]
-    pub read: Vec<Qualifier>,
-    /// As -e write=FDS: dump what is written to these descriptors
-    #[arg(long, value_name = "FDS", hide = true, value_parser = long("write"))]
-    pub write: Vec<Qualifier>,
-    /// Refused: the tracer never changes a call
-    #[arg(long, value_name = "SET", hide = true, value_parser = long("inject"))]
-    pub inject: Vec<Qualifier>,
-    /// Refused: the tracer never changes a call
-    #[arg(long, value_name = "SET", hide = true, value_parser = long("fault"))]
-    pub fault: Vec<Qualifier>,
+    #[command(flatten)]
+    pub qualifiers: Qualifiers,
     /// Only calls that succeeded
     #[arg(short = 'z', long, overrides_with = "failed_only")]
     pub successful_only: bool,
@@ -216,7 +185,7 @@ pub struct Views {
     pub output_separately: bool,
     /// Keep the trace as a perf.data file, in place of the lines unless -o or --json is given;
     /// implies -f
-    #[arg(long, value_name = "FILE", value_parser = replay::file_to_record)]
+    #[arg(long, value_name = "FILE", value_parser = qualifiers::file_to_record)]
     pub record: Option<PathBuf>,
     /// A live view on the whole terminal: rates, latencies, calls in progress and slow calls;
     /// implies -f
@@ -319,11 +288,6 @@ pub struct Lines {
     /// Leave out the notices of attaching and detaching; -qq also those of exits
     #[arg(short = 'q', action = ArgAction::Count)]
     pub quieter: u8,
-    /// As -q, for a set of notices such as attach,exit
-    #[arg(long, value_name = "SET", aliases = ["silent", "silence"], hide = true)]
-    #[arg(num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "attach", value_parser = long("quiet"))]
-    pub quiet: Vec<Qualifier>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -337,10 +301,6 @@ pub struct Decoding {
     /// Name the file behind each descriptor; -yy also sockets' endpoints and devices
     #[arg(short = 'y', action = ArgAction::Count)]
     pub names: u8,
-    /// As -y, or with all as -yy
-    #[arg(long, value_name = "SET", hide = true, num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "path", value_parser = long("decode-fds"))]
-    pub decode_fds: Vec<Qualifier>,
     /// Show strings that are not ASCII in hexadecimal; -xx all strings
     #[arg(short = 'x', action = ArgAction::Count)]
     pub hex: u8,

@@ -3,11 +3,14 @@
 mod args;
 mod lacking;
 mod manual;
+mod qualifier_flags;
 pub mod qualifiers;
 #[cfg(test)]
 mod reference;
 mod replay;
 mod terminal;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -285,22 +288,7 @@ fn qualify(args: &Args) -> Qualified {
     }
     let mut quiet =
         [Quiet::empty(), Quiet::ATTACH, Quiet::all()][args.lines.quieter.min(2) as usize];
-    let args::Selection {
-        qualifiers,
-        trace,
-        signal,
-        status,
-        raw,
-        verbose,
-        abbrev,
-        read,
-        write,
-        ..
-    } = chosen;
-    let (quieted, described) = (&args.lines.quiet, &args.decoding.decode_fds);
-    let all =
-        [qualifiers, trace, signal, status, raw, verbose, abbrev, read, write, quieted, described];
-    for qualifier in all.into_iter().flatten().cloned() {
+    for qualifier in chosen.qualifiers.0.iter().cloned() {
         match qualifier {
             Qualifier::Trace(calls) => selection.calls = calls,
             Qualifier::Signals(signals) => selection.signals = signals,

@@ -1,6 +1,7 @@
 //! strace's `-e QUALIFIER=SET`, and the values of flags that are more than a number or a word.
 
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -50,17 +51,12 @@ pub enum StackCondition {
     Every(NonZeroU64),
 }
 
-/// The parser of `--NAME=VALUE`, which means `-e NAME=VALUE`.
-pub fn long(name: &'static str) -> impl Fn(&str) -> Result<Qualifier> + Clone + Send + Sync {
-    move |value| named(name, value)
-}
-
 pub fn qualifier(text: &str) -> Result<Qualifier> {
     let (name, value) = text.split_once('=').unwrap_or(("trace", text));
     named(name, value)
 }
 
-fn named(name: &str, value: &str) -> Result<Qualifier> {
+pub(super) fn named(name: &str, value: &str) -> Result<Qualifier> {
     Ok(match name {
         "trace" | "t" => Qualifier::Trace(value.parse()?),
         "raw" | "x" => Qualifier::Raw(value.parse()?),
@@ -201,6 +197,14 @@ pub fn pids(text: &str) -> Result<Pids> {
     let pids = words.map(pid).collect::<Option<Vec<_>>>().filter(|pids| !pids.is_empty());
     pids.map(Pids)
         .context("give a process id, or several with commas between: `pgrep -a NAME` finds them")
+}
+
+pub fn directory(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or("there is no such directory")
+}
+
+pub fn file_to_record(text: &str) -> Result<PathBuf, &'static str> {
+    (text != "-").then(|| text.into()).ok_or("a recording cannot go to a pipe: name a file")
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@
 //! they ask for and the recording lacks is refused, so that nothing is missing without a word.
 
 use std::io::{Write, stderr};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -24,14 +23,6 @@ use crate::trace::Sieve;
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unrecorded(String);
-
-pub fn directory(text: &str) -> Result<PathBuf, &'static str> {
-    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or("there is no such directory")
-}
-
-pub fn file_to_record(text: &str) -> Result<PathBuf, &'static str> {
-    (text != "-").then(|| text.into()).ok_or("a recording cannot go to a pipe: name a file")
-}
 
 /// Returns the flags that the recording was made with, and that leave calls out of this replay too.
 pub fn inherit(

@@ -1,0 +1,21 @@
+//! What flags come to when they are given together.
+
+use clap::Parser;
+
+use super::{Args, Config};
+use crate::decode::Descriptors;
+
+fn config(flags: &str) -> Config {
+    Config::new(&Args::parse_from(format!("tracer -p 1 {flags}").split(' ')), None).unwrap()
+}
+
+#[test]
+fn the_last_qualifier_holds_however_each_is_spelt() {
+    for flags in ["--trace=read -e close", "-e read --trace=close", "-e read --trace=brk -e close"]
+    {
+        assert_eq!(config(flags).output.selection.calls, "close".parse().unwrap(), "{flags}");
+    }
+    let descriptors = |flags| config(flags).output.decoding.descriptors;
+    assert_eq!(descriptors("--decode-fds -e decode-fds=all"), Descriptors::Details);
+    assert_eq!(descriptors("-e decode-fds=all --decode-fds"), Descriptors::Paths);
+}
