@@ -374,6 +374,10 @@ fn probe_config(
     } else if !has_lines && selection.explain.is_none() {
         capture = CaptureOptions::NOTHING;
     }
+    // These look at a call's paths and descriptors, even if its line shows only numbers.
+    if !selection.paths.is_empty() || is_by_file || selection.explain.is_some() {
+        capture.raw = Set::none();
+    }
     let needs_calls = has_lines || !selection.paths.is_empty() || selection.explain.is_some();
     let counting = match args.views.hist {
         _ if needs_calls => Counting::No,

@@ -169,6 +169,8 @@ fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
         && copied.descriptors == DescriptorCapture::None
     {
         lacks("the files behind descriptors, which -y, -P and --hist=file need", "-y")
+    } else if !asked.calls.clone().without(&copy.raw).is_within(&Set::all().without(&copied.raw)) {
+        lacks("the arguments of raw calls, which -P and --hist=file need", "no -e raw=")
     } else if longest(copy) > longest(copied) {
         lacks("strings of that length", &format!("-s {}", copy.string_limit))
     } else if in_full.clone().without(&copied.abbreviate) != in_full {

@@ -4,6 +4,7 @@ use clap::Parser;
 
 use super::{Args, Config};
 use crate::decode::Descriptors;
+use crate::syscall::Set;
 
 fn config(flags: &str) -> Config {
     Config::new(&Args::parse_from(format!("tracer -p 1 {flags}").split(' ')), None).unwrap()
@@ -18,4 +19,14 @@ fn the_last_qualifier_holds_however_each_is_spelt() {
     let descriptors = |flags| config(flags).output.decoding.descriptors;
     assert_eq!(descriptors("--decode-fds -e decode-fds=all"), Descriptors::Details);
     assert_eq!(descriptors("-e decode-fds=all --decode-fds"), Descriptors::Paths);
+}
+
+#[test]
+fn raw_calls_are_copied_only_for_what_looks_at_their_files() {
+    assert_eq!(config("-e raw=all -y").live.probe.capture.raw, Set::all());
+    for flags in ["-P /file", "--hist=file", "--why"] {
+        let config = config(&format!("-e raw=all {flags}"));
+        assert_eq!(config.live.probe.capture.raw, Set::none(), "{flags}");
+        assert_eq!(config.output.decoding.raw, Set::all(), "{flags}");
+    }
 }
