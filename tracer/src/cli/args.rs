@@ -12,7 +12,8 @@ use super::manual::Document;
 use super::qualifier_flags::Qualifiers;
 use super::qualifiers::{self, Pids, StackCondition, Timestamps};
 use crate::event::{BranchKind, Spec};
-use crate::output::{FileView, Flames, HistogramBy, Page, Perfetto, Precision, SortBy};
+use crate::output::{Clock, FileView, Flames, HistogramBy, Page, Perfetto, Precision, SortBy};
+use crate::probe::Reach;
 
 pub const SUMMARY: &str =
     "Traces system calls with eBPF, without ever stopping the program, and says why one was slow.";
@@ -122,6 +123,16 @@ pub struct Source {
     /// Does nothing: calls are always filtered in the kernel
     #[arg(long, hide = true)]
     pub seccomp_bpf: bool,
+}
+
+impl Source {
+    pub fn reach(&self) -> Reach {
+        match self {
+            Self { cgroup: Some(_), .. } => Reach::Cgroup,
+            Self { all: true, .. } => Reach::Machine,
+            _ => Reach::Named,
+        }
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -250,6 +261,13 @@ impl Views {
     pub fn has_own_view(&self) -> bool {
         self.top || !self.files().is_empty()
     }
+
+    pub fn has_lines(&self) -> bool {
+        let is_summed_up = self.summary_only || self.hist.is_some() || self.branches.is_some();
+        let has_own_file = self.record.is_some() || self.has_own_view();
+        let is_asked_for = self.output.is_some() || self.json || self.dump;
+        (self.summary || !is_summed_up) && (!has_own_file || is_asked_for)
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -288,6 +306,19 @@ pub struct Lines {
     /// Leave out the notices of attaching and detaching; -qq also those of exits
     #[arg(short = 'q', action = ArgAction::Count)]
     pub quieter: u8,
+}
+
+impl Lines {
+    /// The time that lines start with.
+    pub fn clock(&self) -> Option<(Clock, Precision)> {
+        let by_count = [
+            None,
+            Some((Clock::TimeOfDay, Precision::S)),
+            Some((Clock::TimeOfDay, Precision::Us)),
+            Some((Clock::Unix, Precision::Us)),
+        ];
+        self.absolute_timestamps.map_or(by_count[self.time.min(3) as usize], |given| given.0)
+    }
 }
 
 #[derive(Debug, clap::Args)]

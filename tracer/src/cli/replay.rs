@@ -138,7 +138,6 @@ fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
     let (copy, copied) = (&wanted.capture, &run.scope.capture);
     let lacks = |what: &str, flag: &str| Some((what.to_owned(), flag.to_owned()));
     let is_counted = args.views.summary || args.views.summary_only;
-    let shows_clock = args.lines.time > 0 || args.lines.absolute_timestamps.is_some();
     let in_full = asked.calls.clone().without(&copy.abbreviate).without(&copy.raw);
     let longest = |capture: &CaptureOptions| capture.string_limit.min(CaptureOptions::MAX_STRING);
 
@@ -181,7 +180,7 @@ fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
         lacks("the whole of what was written", "-e write=")
     } else if wanted.instructions && !run.scope.instructions {
         lacks("the calls' instructions", "-i")
-    } else if shows_clock && run.wall_clock_ns.is_none() {
+    } else if args.lines.clock().is_some() && run.wall_clock_ns.is_none() {
         lacks("the time of day", "-t")
     } else {
         None

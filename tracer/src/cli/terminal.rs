@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::ColorChoice;
 
-use super::{Args, Usage, WHY_THRESHOLD};
+use super::calls::WHY_THRESHOLD;
+use super::{Args, Usage};
 use crate::output::{Destination, TopOptions};
 use crate::replay::Recording;
 use crate::selection::Selection;

@@ -1,0 +1,139 @@
+//! The flags go in; which calls are selected, and how they are decoded, comes out.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::args::{self, Args, ConstantStyle, HexStrings};
+use super::qualifiers::{Qualifier, Quiet, StackCondition};
+use crate::decode::{self, Constants, Descriptors, Hex};
+use crate::output::HistogramBy;
+use crate::probe::Reach;
+use crate::selection::{Explain, Selection, StackConditions, Statuses};
+use crate::syscall::Set;
+
+pub const WHY_THRESHOLD: Duration = Duration::from_millis(10);
+const WHY_STUCK: Duration = Duration::from_secs(1);
+/// Explaining a span costs some ten microseconds, which must stay small beside the span.
+const LEAST_THRESHOLD: Duration = Duration::from_micros(100);
+
+/// What the qualifiers and their flags come to. A later one replaces an earlier one.
+pub struct Qualified {
+    pub selection: Selection,
+    pub decoding: decode::Options,
+    pub quiet: Quiet,
+}
+
+pub fn qualify(args: &Args) -> Qualified {
+    let chosen = &args.selection;
+    let is_kept = args.views.record.is_some() || args.source.replay.is_some();
+    let needs_lines = is_kept || args.views.has_own_view() || args.views.has_lines();
+    let explain =
+        if chosen.why { Some(Explain::Why) } else { chosen.stuck.map(|_| Explain::Stuck) };
+    let slow = chosen.slow.or(if chosen.why { Some(WHY_THRESHOLD) } else { chosen.stuck });
+    // With samples, a folded file has no calls.
+    let draws_calls = args.views.flamegraph.is_some()
+        || (args.views.folded.is_some() && args.source.event.is_empty());
+    let needs_stacks = explain.is_some()
+        || args.views.hist == Some(HistogramBy::Stack)
+        || (draws_calls && args.source.replay.is_none());
+    let mut selection = Selection {
+        calls: Set::all(),
+        statuses: match (chosen.successful_only, chosen.failed_only) {
+            (true, _) => Statuses::SUCCESSFUL,
+            (_, true) => Statuses::FAILED,
+            _ => Statuses::all(),
+        },
+        slow: if explain.is_some() { slow.map(|slow| slow.max(LEAST_THRESHOLD)) } else { slow },
+        explain,
+        stuck: chosen.stuck.or(chosen.why.then_some(WHY_STUCK)),
+        context: chosen.context.unwrap_or(0),
+        paths: chosen.trace_path.iter().flat_map(spellings).collect(),
+        signals: if needs_lines && explain.is_none() { u64::MAX } else { 0 },
+        follow: is_kept
+            || args.views.has_own_view()
+            || args.source.follow_forks > 0
+            || args.source.reach() != Reach::Named
+            || slow.is_some()
+            || args.views.hist.is_some(),
+        stacks: if needs_lines || needs_stacks {
+            stack_conditions(chosen, needs_stacks)
+        } else {
+            StackConditions::default()
+        },
+    };
+    let mut decoding = decoding(&args.decoding);
+    // Only a command is known to start in our network namespace.
+    if !args.source.command.is_empty() {
+        decoding.interfaces = crate::sys::interfaces::list();
+    }
+    let mut quiet =
+        [Quiet::empty(), Quiet::ATTACH, Quiet::all()][args.lines.quieter.min(2) as usize];
+    for qualifier in chosen.qualifiers.0.iter().cloned() {
+        match qualifier {
+            Qualifier::Trace(calls) => selection.calls = calls,
+            Qualifier::Signals(signals) => selection.signals = signals,
+            Qualifier::Statuses(statuses) => selection.statuses = statuses,
+            Qualifier::Raw(calls) => decoding.raw = calls,
+            Qualifier::Verbose(calls) => decoding.structures = calls,
+            Qualifier::Abbreviate(calls) => decoding.abbreviate = calls,
+            Qualifier::Read(descriptors) => decoding.read_dump = descriptors,
+            Qualifier::Write(descriptors) => decoding.write_dump = descriptors,
+            Qualifier::Descriptors(detail) => decoding.descriptors = detail,
+            Qualifier::Quiet(messages) => quiet = messages,
+        }
+    }
+    Qualified { selection, decoding, quiet }
+}
+
+/// A path as it was given, which a call may repeat, and as a descriptor would be named.
+pub fn spellings(path: &PathBuf) -> impl Iterator<Item = Vec<u8>> {
+    let resolved = path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    [path.clone()]
+        .into_iter()
+        .chain(resolved)
+        .map(|path| path.into_os_string().into_encoded_bytes())
+}
+
+fn stack_conditions(chosen: &args::Selection, are_needed: bool) -> StackConditions {
+    let mut stacks = StackConditions::default();
+    for condition in chosen.stack_on.iter().cloned() {
+        match condition {
+            StackCondition::Failed => stacks.failed = true,
+            StackCondition::Slow(slow) => stacks.slow = Some(stacks.slow.unwrap_or(slow).min(slow)),
+            StackCondition::Every(nth) => stacks.every = Some(stacks.every.unwrap_or(nth).min(nth)),
+            StackCondition::Calls(calls) => {
+                stacks.calls =
+                    Some(stacks.calls.iter().fold(*calls, |all, earlier| all.union(earlier)));
+            }
+        }
+    }
+    // With a condition, -kk only says how much a frame shows.
+    if !stacks.any() && (are_needed || chosen.has_stacks()) {
+        stacks.calls = Some(Set::all());
+    }
+    stacks
+}
+
+fn decoding(args: &args::Decoding) -> decode::Options {
+    decode::Options {
+        string_limit: args.string_limit,
+        verbose: args.no_abbrev,
+        hex: match (args.strings_in_hex, args.hex) {
+            (Some(HexStrings::None), _) | (None, 0) => Hex::Never,
+            (Some(HexStrings::NonAscii), _) | (None, 1) => Hex::NonAscii,
+            _ => Hex::Always,
+        },
+        constants: match args.const_print_style {
+            ConstantStyle::Raw => Constants::Raw,
+            ConstantStyle::Abbrev => Constants::Abbreviated,
+            ConstantStyle::Verbose => Constants::Verbose,
+        },
+        descriptors: match args.names {
+            0 => Descriptors::Numbers,
+            1 => Descriptors::Paths,
+            _ => Descriptors::Details,
+        },
+        time_zone: jiff::tz::TimeZone::system(),
+        ..decode::Options::default()
+    }
+}

@@ -1,0 +1,58 @@
+//! The selection and the views go in; what the kernel side must copy and count for them comes out.
+
+use super::Args;
+use crate::decode;
+use crate::output::HistogramBy;
+use crate::probe::{self, Counting};
+use crate::selection::Selection;
+use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
+
+/// Enough for some 100 ms of a thread that does nothing but calls, and for hundreds of stacks.
+const RING_BYTES: usize = 8 << 20;
+const STACK_RING_BYTES: usize = 16 << 20;
+/// On a machine with many CPUs, the default shrinks so that all rings stay within this.
+const ALL_RINGS_BYTES: usize = 256 << 20;
+const MIN_DEFAULT_RING_BYTES: usize = 1 << 20;
+
+pub fn probe_config(
+    args: &Args,
+    selection: Selection,
+    decoding: &decode::Options,
+    shows_calls: bool,
+) -> probe::Config {
+    let mut capture = CaptureOptions::from(decoding);
+    let is_by_file = args.views.hist == Some(HistogramBy::File)
+        || (args.views.top && args.source.replay.is_none());
+    if !selection.paths.is_empty() || is_by_file {
+        capture.descriptors = DescriptorCapture::AtCall;
+    } else if selection.explain.is_some() && capture.descriptors == DescriptorCapture::None {
+        capture.descriptors = DescriptorCapture::AtExit;
+    } else if !shows_calls && selection.explain.is_none() {
+        capture = CaptureOptions::NOTHING;
+    }
+    // These look at a call's paths and descriptors, even if its line shows only numbers.
+    if !selection.paths.is_empty() || is_by_file || selection.explain.is_some() {
+        capture.raw = Set::none();
+    }
+    let needs_calls = shows_calls || !selection.paths.is_empty() || selection.explain.is_some();
+    let counting = match args.views.hist {
+        _ if needs_calls => Counting::No,
+        None => Counting::Totals,
+        Some(HistogramBy::Syscall) => Counting::Histograms,
+        Some(_) => Counting::No,
+    };
+    let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
+    let share = (ALL_RINGS_BYTES / cpus.next_power_of_two()).max(MIN_DEFAULT_RING_BYTES);
+    let mappings = selection.stacks.any() || !args.source.event.is_empty();
+    let default_ring = share.min(if mappings { STACK_RING_BYTES } else { RING_BYTES });
+    let ring_bytes = args.source.buffer.unwrap_or(default_ring);
+    probe::Config {
+        selection,
+        capture,
+        instructions: args.lines.instruction_pointer,
+        counting,
+        reach: args.source.reach(),
+        mappings,
+        ring_bytes,
+    }
+}
