@@ -5,9 +5,8 @@
 use bytes::{BufMut, Bytes};
 use perf_event_open_sys::bindings as abi;
 
-use super::record::{AUXTRACE, AUXTRACE_INFO, TIME_CONV};
 use super::wire::Header;
-use super::{Comm, FileId, Mmap};
+use super::{Comm, FileId, Mmap, kind};
 use crate::ids::{Pid, Tid, Time};
 
 /// The longest payload of [`raw_sample`]: a record's size has 16 bits.
@@ -104,7 +103,7 @@ pub fn lost_samples(id: u64, time: Time, samples: u64) -> Bytes {
 /// Tells perf how the ticks of a hardware trace turn into times.
 pub fn time_conv([shift, multiplier, zero, is_known]: [u64; 4]) -> Bytes {
     const COUNTER_NEVER_WRAPS: [u64; 2] = [0, u64::MAX];
-    record(TIME_CONV, 0, |out| {
+    record(kind::TIME_CONV, 0, |out| {
         let words = [shift, multiplier, zero].into_iter().chain(COUNTER_NEVER_WRAPS);
         words.for_each(|word| out.put_u64_ne(word));
         out.put_u64_le(is_known);
@@ -113,7 +112,7 @@ pub fn time_conv([shift, multiplier, zero, is_known]: [u64; 4]) -> Bytes {
 
 /// Describes the hardware of a trace to perf's decoder of that `kind`.
 pub fn auxtrace_info(kind: u32, words: &[u64]) -> Bytes {
-    record(AUXTRACE_INFO, 0, |out| {
+    record(kind::AUXTRACE_INFO, 0, |out| {
         out.put_u32_ne(kind);
         out.put_u32_ne(0);
         words.iter().for_each(|&word| out.put_u64_ne(word));
@@ -125,7 +124,7 @@ pub fn auxtrace_info(kind: u32, words: &[u64]) -> Bytes {
 pub fn auxtrace(index: u32, cpu: u32, offset: u64, reference: u64, trace: &[u8]) -> Vec<u8> {
     const ANY_THREAD: u32 = u32::MAX;
     let size = trace.len().next_multiple_of(8);
-    let head = record(AUXTRACE, 0, |out| {
+    let head = record(kind::AUXTRACE, 0, |out| {
         [size as u64, offset, reference].into_iter().for_each(|word| out.put_u64_ne(word));
         [index, ANY_THREAD, cpu, 0].into_iter().for_each(|word| out.put_u32_ne(word));
     });

@@ -10,6 +10,7 @@ mod edit;
 pub mod encode;
 mod error;
 pub mod file;
+mod kind;
 mod record;
 mod rings;
 mod sample;

@@ -5,15 +5,8 @@ use perf_event_open_sys::bindings as abi;
 
 use super::sample::Origin;
 use super::wire::{Cursor, Header};
-use super::{Attr, Body, Error, SampleType, StreamId, Streams};
+use super::{Attr, Body, Error, SampleType, StreamId, Streams, kind};
 use crate::ids::{Pid, Tid, Time};
-
-/// Types from here on are written by tools, not the kernel, and have no trailer.
-pub(super) const FIRST_TOOL_KIND: u32 = 64;
-pub(super) const TIME_CONV: u32 = 79;
-pub(super) const AUXTRACE_INFO: u32 = 70;
-/// Its first word is the size of a piece of hardware trace, which follows outside the record's size.
-pub(super) const AUXTRACE: u32 = 71;
 
 /// Shares the chunk that it came from, and keeps all of that chunk alive.
 #[derive(Clone, Debug)]
@@ -144,7 +137,7 @@ impl Record {
 
     fn trailer_fields(&self, attr: &Attr) -> SampleType {
         match self.header.kind {
-            abi::PERF_RECORD_SAMPLE | FIRST_TOOL_KIND.. => SampleType::empty(),
+            abi::PERF_RECORD_SAMPLE | kind::FIRST.. => SampleType::empty(),
             _ => attr.trailer(),
         }
     }

@@ -8,9 +8,8 @@ use bytes::Bytes;
 use perf_event_open_sys::bindings as abi;
 use rustc_hash::FxHashMap;
 
-use super::record::{AUXTRACE, FIRST_TOOL_KIND};
 use super::wire::{ByteOrder, Cursor, Header};
-use super::{Attr, Error, Record, SampleType};
+use super::{Attr, Error, Record, SampleType, kind};
 
 /// The index of an event, in the order of [`Streams::add`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -125,8 +124,8 @@ impl Streams {
     fn extent(&self, bytes: &[u8]) -> Result<(Header, usize), Error> {
         let header = self.header(bytes)?;
         let (record, rest) = bytes.split_at(header.size.into());
-        let size =
-            Cursor::new(&record[Header::SIZE..], self.order).u64_if(header.kind == AUXTRACE)?;
+        let size = Cursor::new(&record[Header::SIZE..], self.order)
+            .u64_if(header.kind == kind::AUXTRACE)?;
         Ok((header, record.len() + Cursor::new(rest, self.order).bytes(size.unwrap_or(0))?.len()))
     }
 
@@ -152,7 +151,7 @@ impl Streams {
         let word = match if is_sample { self.samples } else { self.side_band } {
             Route::NoEvents => return Err(Error::NoEvents),
             Route::First => return Ok(StreamId::FIRST),
-            _ if kind >= FIRST_TOOL_KIND => return Ok(StreamId::FIRST),
+            _ if kind >= kind::FIRST => return Ok(StreamId::FIRST),
             Route::ById(word) => word,
             Route::Ambiguous(other) => {
                 let [first, second] = [StreamId::FIRST, other].map(|stream| self.describe(stream));

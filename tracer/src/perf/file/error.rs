@@ -29,10 +29,6 @@ pub enum Problem {
     #[error("the description of the records is over the limit of {} MB", MAX_METADATA >> 20)]
     TooLarge,
     #[error(
-        "the parts of this file are out of order, so it cannot be read from a pipe; give its path"
-    )]
-    NeedsSeeking,
-    #[error(
         "the samples are in other files, as `perf record --threads` leaves them; \
          join them with `perf inject -i DIRECTORY -o FILE`"
     )]

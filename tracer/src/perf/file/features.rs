@@ -4,10 +4,9 @@ use bytes::BufMut;
 use perf_event_open_sys::bindings as abi;
 
 use super::header::Section;
-use super::kind;
 use crate::ids::Time;
 use crate::perf::wire::{Cursor, Header};
-use crate::perf::{Attr, Error, FileId, StreamId, Streams};
+use crate::perf::{Attr, Error, FileId, StreamId, Streams, kind};
 
 const TRACING_DATA: u64 = 1;
 const BUILD_ID: u64 = 2;

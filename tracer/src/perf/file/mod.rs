@@ -20,19 +20,6 @@ pub use header::{HEAD_SIZE, has_table_at_end};
 pub use reader::Reader;
 pub use writer::{Writer, create_private};
 
-/// The types of record that perf adds to the kernel's.
-mod kind {
-    pub const ATTR: u32 = 64;
-    pub const TRACING_DATA: u32 = 66;
-    pub const BUILD_ID: u32 = 67;
-    pub const FINISHED_ROUND: u32 = 68;
-    pub const AUXTRACE: u32 = 71;
-    pub const EVENT_UPDATE: u32 = 78;
-    pub const FEATURE: u32 = 80;
-    pub const COMPRESSED: u32 = 81;
-    pub const COMPRESSED2: u32 = 83;
-}
-
 /// What an `EVENT_UPDATE` starts with when it names its event.
 const UPDATE_NAME: u64 = 2;
 

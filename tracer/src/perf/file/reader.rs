@@ -15,9 +15,9 @@ use super::header::{FileHeader, Mode, Section};
 use super::inflate::Inflater;
 use super::input::Input;
 use super::merge::Merge;
-use super::{MAX_METADATA, Problem, ReadError, UPDATE_NAME, kind};
+use super::{MAX_METADATA, Problem, ReadError, UPDATE_NAME};
 use crate::perf::wire::{Cursor, Header};
-use crate::perf::{Attr, Error, Record, Streams, encode};
+use crate::perf::{Attr, Error, Record, Streams, encode, kind};
 
 pub struct Reader<R> {
     input: Input<R>,
@@ -35,17 +35,42 @@ pub struct Reader<R> {
 }
 
 impl<R: Read + Seek> Reader<R> {
-    /// Reads all that describes the records. If a source that refuses to seek carries a file, not
-    /// perf's pipe format, the features are known only once the last record has been read.
+    /// Reads all that describes the records. In perf's format for pipes, `source` is never asked to
+    /// seek.
     pub fn new(source: R) -> Result<Self, ReadError> {
-        Self::start(Input::seeking_if_possible(source))
-    }
-}
-
-impl<R: Read> Reader<R> {
-    #[cfg(test)]
-    pub fn forward(source: R) -> Result<Self, ReadError> {
-        Self::start(Input::forward(source))
+        let mut input = Input::new(source);
+        let start = input.peek(FileHeader::SIZE as usize).map_err(Problem::from);
+        let (mode, order) = start.and_then(Mode::parse).map_err(|problem| problem.at(0))?;
+        let mut reader = Self {
+            input,
+            mode,
+            streams: Streams::with_order(order),
+            features: Features::default(),
+            metadata_size: 0,
+            inflater: None,
+            merge: Merge::default(),
+            record_offset: 0,
+            ended: false,
+            error: None,
+        };
+        let data_offset = match mode {
+            Mode::Pipe => Mode::PIPE_HEADER_SIZE,
+            Mode::File(header) => {
+                if header.features & 1 << DIR_FORMAT != 0 {
+                    return Err(Problem::Directory.at(0));
+                }
+                reader.read_attrs(header).map_err(|problem| problem.at(header.attrs.offset))?;
+                if header.data.size != 0 {
+                    reader.error = reader.read_features(header).err();
+                }
+                header.data.offset
+            }
+        };
+        reader.input.skip(data_offset).map_err(|problem| problem.at(reader.offset()))?;
+        while !reader.ended && reader.merge.is_empty() {
+            reader.advance();
+        }
+        Ok(reader)
     }
 
     /// In a pipe, more events may be added as it is read.
@@ -70,41 +95,6 @@ impl<R: Read> Reader<R> {
     /// How many records came too late to be given in order.
     pub fn out_of_order(&self) -> u64 {
         self.merge.late()
-    }
-
-    fn start(mut input: Input<R>) -> Result<Self, ReadError> {
-        let start = input.peek(FileHeader::SIZE as usize).map_err(Problem::from);
-        let (mode, order) = start.and_then(Mode::parse).map_err(|problem| problem.at(0))?;
-        let mut reader = Self {
-            input,
-            mode,
-            streams: Streams::with_order(order),
-            features: Features::default(),
-            metadata_size: 0,
-            inflater: None,
-            merge: Merge::default(),
-            record_offset: 0,
-            ended: false,
-            error: None,
-        };
-        let data_offset = match mode {
-            Mode::Pipe => Mode::PIPE_HEADER_SIZE,
-            Mode::File(header) => {
-                if header.features & 1 << DIR_FORMAT != 0 {
-                    return Err(Problem::Directory.at(0));
-                }
-                reader.read_attrs(header).map_err(|problem| problem.at(header.attrs.offset))?;
-                if reader.input.can_seek() && header.data.size != 0 {
-                    reader.error = reader.read_features(header).err();
-                }
-                header.data.offset
-            }
-        };
-        reader.input.skip(data_offset).map_err(|problem| problem.at(reader.offset()))?;
-        while !reader.ended && reader.merge.is_empty() {
-            reader.advance();
-        }
-        Ok(reader)
     }
 
     fn read_attrs(&mut self, header: FileHeader) -> Result<(), Problem> {
@@ -145,12 +135,8 @@ impl<R: Read> Reader<R> {
             }
         }
         // A cut among the features that we do not use still means that the file is not whole.
-        let whole = if self.input.can_seek() {
-            self.input.section(Section { offset: end - 1, size: 1 }).map(drop)
-        } else {
-            self.input.skip(end.saturating_sub(self.offset()))
-        };
-        whole.map_err(|problem| problem.at(offset))
+        let last_byte = self.input.section(Section { offset: end - 1, size: 1 });
+        last_byte.map(drop).map_err(|problem| problem.at(offset))
     }
 
     fn feature(&mut self, feature: u64, bytes: &[u8]) -> Result<(), Problem> {
@@ -172,10 +158,7 @@ impl<R: Read> Reader<R> {
     fn advance(&mut self) {
         let error = match self.read_record() {
             Ok(true) => return,
-            Ok(false) => match self.mode {
-                Mode::File(header) if !self.input.can_seek() => self.read_features(header).err(),
-                _ => self.error.take(),
-            },
+            Ok(false) => self.error.take(),
             Err(problem) => Some(problem.at(self.record_offset)),
         };
         (self.error, self.ended) = (error, true);
@@ -310,7 +293,7 @@ impl<R: Read> Reader<R> {
     }
 }
 
-impl<R: Read> Iterator for Reader<R> {
+impl<R: Read + Seek> Iterator for Reader<R> {
     type Item = Result<Record, ReadError>;
 
     fn next(&mut self) -> Option<Self::Item> {

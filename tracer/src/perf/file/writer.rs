@@ -11,11 +11,11 @@ use std::path::Path;
 use bytes::BufMut;
 use perf_event_open_sys::bindings as abi;
 
+use super::UPDATE_NAME;
 use super::features::{Features, padded, portable};
 use super::header::{FileHeader, Section};
-use super::{UPDATE_NAME, kind};
 use crate::perf::wire::Header;
-use crate::perf::{Body, Record, Sample, SampleType, Streams};
+use crate::perf::{Body, Record, Sample, SampleType, Streams, kind};
 
 const AUXTRACE_SIZE: u64 = 48;
 

@@ -259,7 +259,8 @@ proptest! {
         }
         writer.finish(&Features::default()).unwrap();
 
-        let mut reader = Reader::forward(&file.get_ref()[..]).unwrap();
+        file.set_position(0);
+        let mut reader = Reader::new(file).unwrap();
         for ((attr, id), shape) in samples() {
             let record = reader.next().unwrap().unwrap();
             let sample = sample(&record, reader.streams());

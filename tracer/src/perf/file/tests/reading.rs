@@ -4,7 +4,7 @@ use bytes::Bytes;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::{read_all, times};
+use super::{Pipe, read_all, times};
 use crate::perf::StreamId;
 use crate::perf::file::{BuildId, Reader};
 use crate::perf::tests::Layout;
@@ -87,7 +87,7 @@ fn neighbouring_rounds_are_merged_and_later_stragglers_are_counted() {
     let rounds = [samples(&[2, 5]), round(), samples(&[8, 3]), round(), samples(&[6, 4]), round()];
     let pipe = pipe(Little, &rounds);
     assert_eq!(times(&pipe), (vec![2, 3, 5, 4, 6, 8], None));
-    let mut reader = Reader::forward(&pipe[..]).unwrap();
+    let mut reader = Reader::new(Pipe(&pipe[..])).unwrap();
     read_all(&mut reader);
     assert_eq!(reader.out_of_order(), 1);
 }
@@ -103,7 +103,7 @@ fn records_come_out_of_an_endless_pipe_without_rounds() {
     }
     let unknown = Layout::new(Little).bytes(&[0; 65_000]).record(200, 0);
     let start = pipe(Little, &[samples(&[1])]);
-    let mut reader = Reader::forward(start.chain(Endless(Cursor::new(unknown)))).unwrap();
+    let mut reader = Reader::new(Pipe(start.chain(Endless(Cursor::new(unknown))))).unwrap();
     assert!(reader.next().unwrap().is_ok());
     assert!(reader.offset() < 257 << 20);
 }
@@ -123,7 +123,7 @@ fn unknown_types_and_trailing_payloads_are_passed_over() {
     let pipe = pipe(Little, &records);
     assert_eq!(times(&pipe), (vec![1], None));
     assert_eq!(
-        Reader::forward(&pipe[..]).unwrap().features().tracing_data,
+        Reader::new(Pipe(&pipe[..])).unwrap().features().tracing_data,
         Some(b"formats\0".into())
     );
 }
@@ -189,9 +189,6 @@ proptest! {
             bytes[start..].iter_mut().take(count).for_each(|byte| *byte = value);
         }
         if let Ok(mut reader) = Reader::new(Cursor::new(&bytes)) {
-            read_all(&mut reader);
-        }
-        if let Ok(mut reader) = Reader::forward(&bytes[..]) {
             read_all(&mut reader);
         }
     }

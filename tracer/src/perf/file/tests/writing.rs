@@ -98,7 +98,7 @@ fn unfinished_recording_replays_and_says_so() {
         assert_eq!(times, expected);
         assert!(error.unwrap().contains("never finished"));
     }
-    assert_eq!(Reader::forward(&file[..]).unwrap().streams().name(StreamId(1)), Some("stacks"));
+    assert_eq!(Reader::new(Cursor::new(file)).unwrap().streams().name(StreamId(1)), Some("stacks"));
 }
 
 #[test]
