@@ -33,9 +33,7 @@ pub struct Selection {
     pub context: u32,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Explain {
     /// Calls, for the sake of those that are stuck. The only findings are deadlocks.

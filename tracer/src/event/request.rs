@@ -14,7 +14,6 @@ use crate::perf::{Attr, AttrFlags, SampleType};
 /// Not a round number, so that it does not keep step with a program's timers.
 const DEFAULT_FREQUENCY: u64 = 999;
 const DEFAULT_STACK_BYTES: u32 = 16 << 10;
-const BREAK_ON_EXECUTION: u32 = 4;
 const FAULTS: [u32; 5] = [
     abi::PERF_COUNT_SW_PAGE_FAULTS,
     abi::PERF_COUNT_SW_PAGE_FAULTS_MIN,
@@ -25,7 +24,7 @@ const FAULTS: [u32; 5] = [
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// As it was typed.
+    /// That of its [`Spec`].
     pub(super) text: String,
     pub(super) name: String,
     pub(super) attr: Attr,
@@ -87,7 +86,7 @@ impl Request {
                 attr.config = tracepoint::id(system, name)?;
             }
             &Source::Breakpoint { address, access, len } => {
-                let is_x86_code = access == BREAK_ON_EXECUTION && cfg!(target_arch = "x86_64");
+                let is_x86_code = access == abi::HW_BREAKPOINT_X && cfg!(target_arch = "x86_64");
                 (attr.kind, attr.config, attr.bp_type) = (abi::PERF_TYPE_BREAKPOINT, 0, access);
                 attr.config1 = address;
                 attr.config2 = len.unwrap_or(if is_x86_code { 8 } else { 4 });

@@ -5,6 +5,7 @@
 use std::str::FromStr;
 
 use clap::ValueEnum;
+use perf_event_open_sys::bindings as abi;
 
 use super::{BranchKind, names};
 
@@ -14,7 +15,7 @@ const MAX_SPEC_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Spec {
-    /// As it was typed.
+    /// As it was typed, except that a breakpoint's length is always a term.
     pub text: String,
     /// What its samples are shown as.
     pub name: String,
@@ -116,7 +117,7 @@ impl Spec {
         }
         let raw = first.strip_prefix('r').map(|digits| digits.trim_start_matches("0x"));
         let raw = raw.and_then(|digits| u64::from_str_radix(digits, 16).ok());
-        let raw = raw.map(|config| (perf_event_open_sys::bindings::PERF_TYPE_RAW, config));
+        let raw = raw.map(|config| (abi::PERF_TYPE_RAW, config));
         self.name = first.to_owned();
         if let Some((kind, config)) = names::find(first).or(raw) {
             self.source = Source::Numbered { kind, config };
@@ -133,10 +134,10 @@ impl Spec {
         }
         let (access, modifiers) = third.split_once(':').unwrap_or((third, ""));
         let access = match access {
-            "r" => 1,
-            "w" => 2,
-            "rw" | "" => 3,
-            "x" => 4,
+            "r" => abi::HW_BREAKPOINT_R,
+            "w" => abi::HW_BREAKPOINT_W,
+            "rw" | "" => abi::HW_BREAKPOINT_RW,
+            "x" => abi::HW_BREAKPOINT_X,
             _ => return Err("a breakpoint's access is r, w, rw or x".into()),
         };
         let address = number(second).ok_or("a breakpoint is like mem:0x601040:w")?;

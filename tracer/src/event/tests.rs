@@ -43,6 +43,10 @@ fn each_kind_of_event_has_its_numbers() {
         let attr = attr(text);
         assert_eq!((attr.kind, attr.config, attr.config1), (kind, config, config1), "{text}");
     }
+}
+
+#[test]
+fn a_pmu_covers_the_cpus_that_it_lists() {
     let (_devices, pmus) = machine();
     let cpu = pmus.iter().find(|pmu| pmu.name == "cpu").unwrap();
     assert_eq!(Vec::from_iter((0..6).filter(|&number| cpu.covers(number))), [0, 1, 4]);

@@ -9,8 +9,8 @@ use memmap2::MmapOptions;
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
-/// Reading its megabytes a page at a time is a fifth of the tracer's
-/// start, so it is mapped where the kernel allows that, from Linux 6.16 on.
+/// Reading its megabytes a page at a time is a fifth of the tracer's start, so it is mapped where
+/// the kernel allows that, from Linux 6.16 on.
 pub fn btf() -> io::Result<Box<dyn AsRef<[u8]>>> {
     let mut file = File::open(BTF_PATH)?;
     // SAFETY: the file is a read-only section of the kernel's image.
