@@ -7,6 +7,8 @@
 mod ahead;
 mod input;
 mod progress;
+#[cfg(test)]
+mod tests;
 mod tracepoints;
 mod translator;
 

@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use bytes::Bytes;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX, kind};
 use zerocopy::{Immutable, IntoBytes};
 
@@ -27,6 +27,8 @@ pub struct Translator<'a> {
     tracepoints: Tracepoints,
     streams: &'a Streams,
     threads: FxHashMap<Tid, Thread>,
+    /// The processes that run a 32-bit image.
+    compat: FxHashSet<Pid>,
     /// The threads that have entered a call in this round.
     busy: Vec<Tid>,
     batch: Batch,
@@ -43,8 +45,6 @@ pub struct Translator<'a> {
 struct Thread {
     pid: Pid,
     comm: Comm,
-    /// It runs a 32-bit image.
-    is_compat: bool,
     /// Its first exit is that of the call that created it, which is its parent's.
     is_newborn: bool,
     is_busy: bool,
@@ -98,6 +98,7 @@ impl<'a> Translator<'a> {
             tracepoints,
             streams,
             threads: FxHashMap::default(),
+            compat: FxHashSet::default(),
             busy: Vec::new(),
             batch: Batch(Note::Begin(run.clone().into()).to_payload(start)),
             carrier: Record::blank(),
@@ -120,10 +121,15 @@ impl<'a> Translator<'a> {
         let is_of =
             |it: &Option<Tracepoint>| it.as_ref().is_some_and(|it| it.stream == record.stream());
         let is_entry = is_of(&self.tracepoints.enter);
-        if let Some(abi) = self.tracepoints.abi
+        if let Some(native) = self.tracepoints.abi
             && (is_entry || is_of(&self.tracepoints.exit))
             && let Some(hit) = Hit::of(&record, self.streams)
         {
+            let abi = match (self.compat.contains(&hit.pid), native) {
+                (false, _) => native,
+                (true, Abi::Aarch64) => Abi::Arm,
+                (true, _) => Abi::I386,
+            };
             let taken = if is_entry { self.enter(hit, abi) } else { self.exit(hit, abi) };
             self.malformed += u64::from(taken.is_none());
             if let Some(Some(stack)) = taken {
@@ -169,13 +175,12 @@ impl<'a> Translator<'a> {
     fn enter(
         &mut self,
         Hit { pid, tid, time, raw }: Hit<'_>,
-        native: Abi,
+        abi: Abi,
     ) -> Option<Option<item::Stack>> {
         let tracepoint = self.tracepoints.enter.as_ref()?;
         let (number, args) = (tracepoint.number(raw)? as u32, tracepoint.args(raw)?);
         let (has_stack, has_exits) = (tracepoint.has_stacks, self.tracepoints.exit.is_some());
         let thread = known(&mut self.threads, &mut self.batch, pid, tid, time);
-        let abi = thread.abi(native);
         self.batch.abandon(thread, tid);
         thread.is_newborn = false;
         let flags = if has_stack { item::Call::STACK_SENT } else { 0 };
@@ -194,12 +199,11 @@ impl<'a> Translator<'a> {
     fn exit(
         &mut self,
         Hit { pid, tid, time, raw }: Hit<'_>,
-        native: Abi,
+        abi: Abi,
     ) -> Option<Option<item::Stack>> {
         let tracepoint = self.tracepoints.exit.as_ref()?;
         let (number, result) = (tracepoint.number(raw)?, tracepoint.result(raw)?);
         let thread = known(&mut self.threads, &mut self.batch, pid, tid, time);
-        let abi = thread.abi(native);
         let is_exec = |abi, number| syscall::lookup(abi, number).is_some_and(|row| row.is_exec());
         // `rt_sigreturn` exits with no number, and an exec with that of its new image's `execve`.
         let is_its_exit = |entry: &Entry| {
@@ -230,41 +234,29 @@ impl<'a> Translator<'a> {
         match *body {
             // perf makes up a fork for each thread that it finds running.
             Body::Fork(task) if time != Some(Time(0)) => {
-                let parent = threads.get(&task.parent_tid);
-                let (comm, is_compat) = parent.map(|p| (p.comm, p.is_compat)).unwrap_or_default();
-                let thread = Thread {
-                    pid: task.pid,
-                    comm,
-                    is_compat,
-                    is_newborn: true,
-                    ..Thread::default()
-                };
+                let comm = threads.get(&task.parent_tid).map(|it| it.comm).unwrap_or_default();
+                let thread = Thread { pid: task.pid, comm, is_newborn: true, ..Thread::default() };
                 batch.start(&thread, task.tid, (task.parent_pid, task.parent_tid), now);
                 threads.insert(task.tid, thread);
+                self.set_compat(task.pid, self.compat.contains(&task.parent_pid));
             }
             Body::Comm(comm) => {
+                // The leader ended before this exec, so its id has passed to the thread that made
+                // it. No record ends that thread's old id.
+                if comm.exec && !threads.contains_key(&comm.tid) {
+                    let old = threads.extract_if(|_, thread| thread.pid == comm.pid);
+                    old.for_each(|(tid, thread)| batch.end(thread, tid, now));
+                }
                 let thread = threads.entry(comm.tid).or_default();
                 (thread.pid, thread.comm) = (comm.pid, Comm::new(comm.name));
                 batch.start(thread, comm.tid, Default::default(), now);
             }
             // The events do not say which table a number is of, but the vDSO's place does.
             Body::Mmap(mmap) if mmap.path == b"[vdso]" => {
-                threads.entry(mmap.tid).and_modify(|t| t.is_compat = mmap.start >> 32 == 0);
+                self.set_compat(mmap.pid, mmap.start >> 32 == 0);
             }
-            Body::Exit(task) if let Some(mut thread) = threads.remove(&task.tid) => {
-                batch.abandon(&mut thread, task.tid);
-                let header = |kind| payload::header(kind, task.pid, task.tid, now);
-                match thread.status {
-                    Some(status) => {
-                        let exit =
-                            item::Exit { header: header(kind::EXIT), status, superseded_by: 0 };
-                        batch.push(&exit, &[]);
-                    }
-                    None => {
-                        let gone = Note::Gone { tid: task.tid.0 }.to_payload(now);
-                        batch.0.extend(&gone[PAYLOAD_PREFIX.len()..]);
-                    }
-                }
+            Body::Exit(task) if let Some(thread) = threads.remove(&task.tid) => {
+                batch.end(thread, task.tid, now);
             }
             Body::Lost { records: others, .. } => {
                 self.losses += 1;
@@ -273,6 +265,13 @@ impl<'a> Translator<'a> {
             }
             _ => {}
         }
+    }
+
+    fn set_compat(&mut self, pid: Pid, is_compat: bool) {
+        match is_compat {
+            true => self.compat.insert(pid),
+            false => self.compat.remove(&pid),
+        };
     }
 
     /// Reports the calls in progress, as the live source does, and releases the trace.
@@ -315,16 +314,6 @@ fn stack_item(pid: Pid, tid: Tid, entered: Time, time: Time) -> item::Stack {
     item::Stack { header: payload::header(kind::STACK, pid, tid, time), entered: entered.0 }
 }
 
-impl Thread {
-    fn abi(&self, native: Abi) -> Abi {
-        match (self.is_compat, native) {
-            (false, _) => native,
-            (true, Abi::Aarch64) => Abi::Arm,
-            (true, _) => Abi::I386,
-        }
-    }
-}
-
 impl Batch {
     #[inline]
     fn push(&mut self, fixed: &(impl IntoBytes + Immutable), tail: &[u8]) {
@@ -341,6 +330,20 @@ impl Batch {
         let mut start = item::Start { header, parent_pid, parent_tid, comm: [0; 16] };
         start.comm.iter_mut().zip(thread.comm.as_bytes()).for_each(|(to, from)| *to = *from);
         self.push(&start, &[]);
+    }
+
+    fn end(&mut self, mut thread: Thread, tid: Tid, time: Time) {
+        self.abandon(&mut thread, tid);
+        match thread.status {
+            Some(status) => {
+                let header = payload::header(kind::EXIT, thread.pid, tid, time);
+                self.push(&item::Exit { header, status, superseded_by: 0 }, &[]);
+            }
+            None => {
+                let gone = Note::Gone { tid: tid.0 }.to_payload(time);
+                self.0.extend(&gone[PAYLOAD_PREFIX.len()..]);
+            }
+        }
     }
 
     #[inline]
