@@ -33,9 +33,8 @@ pub(super) fn replay(input: &[u8]) -> (String, Result<()>) {
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    let ours = written(&payloads::streams(), &payloads::incident(), &Features::default());
     let mut seeds = vec![FORMAT_1.to_vec(), pipe(false), pipe(true)];
-    for file in [ours, tracepoints(), samples()] {
+    for file in [ours(), tracepoints(), samples()] {
         seeds.extend((0..FLAGS.len() as u8).map(|choice| [&file[..], &[choice]].concat()));
     }
     seeds
@@ -49,6 +48,10 @@ fn written(streams: &Streams, records: &[u8], features: &Features) -> Vec<u8> {
     }
     writer.finish(features).unwrap();
     file.into_inner()
+}
+
+pub(super) fn ours() -> Vec<u8> {
+    written(&payloads::streams(), &payloads::incident(), &Features::default())
 }
 
 pub(super) fn samples() -> Vec<u8> {

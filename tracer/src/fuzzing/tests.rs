@@ -16,10 +16,11 @@ fn each_seed_of_records_is_a_sound_record() {
 
 #[test]
 fn the_seeds_of_files_replay() {
-    use perf_data::{FORMAT_1, pipe, replay, samples, tracepoints};
+    use perf_data::{FORMAT_1, ours, pipe, replay, samples, tracepoints};
 
     let first_view = |file: &[u8]| replay(&[file, &[0]].concat()).0;
     assert!(first_view(FORMAT_1).contains("+++ exited with 3 +++"));
+    assert!(first_view(&ours()).contains("futex(0x5000"), "{:?}", replay(&ours()));
     assert!(first_view(&tracepoints()).contains("close(0)"));
     for file in [samples(), pipe(false), pipe(true)] {
         assert!(first_view(&file).contains("cpu-clock"), "{}", first_view(&file));

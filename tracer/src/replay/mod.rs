@@ -68,13 +68,16 @@ impl Recording {
         let mut reader = Reader::new(input)?;
         let maker = if reader.is_ours() { Maker::Tracer } else { Maker::Other };
         let (mut prologue, mut bytes, mut start, mut run) = (Vec::new(), 0, Time(0), None);
-        while start == Time(0)
+        while run.is_none()
+            && start == Time(0)
             && bytes < MAX_PROLOGUE_BYTES
             && let Some(next) = reader.next()
         {
             match (&next, maker) {
                 (Ok(record), Maker::Tracer) => {
-                    (start, run) = beginning(record, reader.streams())?.unwrap_or_default();
+                    if let Some((time, begun)) = beginning(record, reader.streams())? {
+                        (start, run) = (time, Some(begun));
+                    }
                 }
                 // perf gives the time 0 to what it says of the state at its start.
                 (Ok(record), Maker::Other) => start = record.time().unwrap_or_default(),
@@ -181,7 +184,7 @@ fn end(
 }
 
 /// The start of the trace, if this record of ours has it.
-fn beginning(record: &Record, streams: &Streams) -> Result<Option<(Time, Option<Run>)>> {
+fn beginning(record: &Record, streams: &Streams) -> Result<Option<(Time, Run)>> {
     let Body::Sample(sample) = record.body(streams)? else { return Ok(None) };
     let raw = sample.raw.unwrap_or_default();
     if let Some([version, ..]) = raw.strip_prefix(&PAYLOAD_PREFIX[..3]) {
@@ -193,7 +196,7 @@ fn beginning(record: &Record, streams: &Streams) -> Result<Option<(Time, Option<
     }
     let mut notes = payload::items(raw).filter(|(_, item)| item.header.kind == payload::kind::NOTE);
     Ok(notes.find_map(|(_, item)| match Note::parse(&item)? {
-        Note::Begin(run) => Some((item.time(), Some(*run))),
+        Note::Begin(run) => Some((item.time(), *run)),
         _ => None,
     }))
 }
