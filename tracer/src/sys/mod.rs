@@ -1,4 +1,4 @@
-//! Safe wrappers around the kernel interfaces that no library covers. All `unsafe` code is here.
+//! Safe wrappers around interfaces of the kernel and the CPU. All `unsafe` code is here.
 
 pub mod bpf;
 pub mod interfaces;
