@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
 use super::elf::Elf;
-use super::locate::{has_build_id, hex};
+use super::locate::has_build_id;
 use super::reach::open_regular;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 5;
@@ -73,7 +73,7 @@ impl Debuginfod {
     }
 
     pub(super) fn debug_file(&mut self, id: &[u8]) -> Option<Elf> {
-        let name = hex(id);
+        let name = hex::encode(id);
         let checked = |file| Elf::parse(file).filter(|elf| has_build_id(elf, id));
         let entry = self.cache.as_ref().map(|cache| cache.join(&name).join("debuginfo"));
         if let Some(cached) = entry.as_ref().and_then(|entry| checked(open_regular(entry).ok()?)) {
@@ -201,13 +201,15 @@ mod tests {
     #[test]
     fn a_file_is_fetched_once_into_the_usual_cache() {
         let (cache, (id, bytes)) = (tempfile::tempdir().unwrap(), program());
-        let expected = format!("GET /buildid/{}/debuginfo HTTP/1.1", hex(&id));
+        let expected = format!("GET /buildid/{}/debuginfo HTTP/1.1", hex::encode(&id));
         let mut client = mock(cache.path(), ("", ""), move |request, stream| {
             assert_eq!(request, expected);
             send(stream, &bytes);
         });
         assert!(client.debug_file(&id).is_some() && client.debug_file(&id).is_some());
-        assert!(cache.path().join(format!("debuginfod_client/{}/debuginfo", hex(&id))).exists());
+        assert!(
+            cache.path().join(format!("debuginfod_client/{}/debuginfo", hex::encode(&id))).exists()
+        );
         assert_eq!(client.take_notices(), [""; 0]);
     }
 

@@ -136,7 +136,8 @@ impl Locator {
 
     fn debug_file_by_id(&self, id: &[u8], pid: Pid) -> Option<Elf> {
         let (first, rest) = id.split_at_checked(1)?;
-        let path = format!("{DEBUG_DIRECTORY}/.build-id/{}/{}.debug", hex(first), hex(rest));
+        let (first, rest) = (hex::encode(first), hex::encode(rest));
+        let path = format!("{DEBUG_DIRECTORY}/.build-id/{first}/{rest}.debug");
         self.files_at(Path::new(&path), pid).find_map(|file| with_build_id(file, id))
     }
 
@@ -191,8 +192,4 @@ pub fn has_build_id(elf: &Elf, wanted: &[u8]) -> bool {
 
 fn under(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
