@@ -2,7 +2,7 @@
 
 use super::{Cause, Example, Idle};
 use crate::ids::Tid;
-use crate::trace::{Task, Thread, Waker};
+use crate::trace::{Task, Thread};
 
 pub struct Report {
     pub duration_ns: u64,
@@ -41,25 +41,23 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn culprit(&self) -> Option<Waker> {
+    pub fn culprit(&self) -> Option<Task> {
         match self.cycle.get(1) {
-            Some(holder) => Some(Waker::Task(Task {
-                thread: holder.thread,
-                stack: holder.stack.clone(),
-                meanwhile: None,
-            })),
+            Some(holder) => {
+                Some(Task { thread: holder.thread, stack: holder.stack.clone(), meanwhile: None })
+            }
             None => culprit(self.cause, &self.example),
         }
     }
 }
 
-/// Who, or what, a span of this cause waited for.
-pub fn culprit(cause: Cause, example: &Example) -> Option<Waker> {
+/// The task that a span of this cause waited for.
+pub fn culprit(cause: Cause, example: &Example) -> Option<Task> {
     let why = &example.why;
     let named =
         |thread: Option<Thread>| thread.map(|thread| Task { thread, stack: None, meanwhile: None });
     let peer = example.peer.as_ref().and_then(|peer| peer.process);
-    let task = match cause {
+    match cause {
         Cause::CpuWait => named(why.ran_instead),
         Cause::Computing | Cause::InKernel | Cause::Throttled | Cause::Stopped => None,
         // A disk's completion comes by way of a kernel thread, which is not to blame.
@@ -71,6 +69,5 @@ pub fn culprit(cause: Cause, example: &Example) -> Option<Waker> {
         }
         Cause::RetryLoop => named(example.lock_holder.or(peer)),
         _ => why.busy_waker().cloned().or(named(example.lock_holder.or(peer))),
-    };
-    task.map(Waker::Task)
+    }
 }

@@ -8,7 +8,7 @@ use crate::capture::Abi;
 use crate::ids::{Pid, Tid};
 use crate::stack::StackId;
 use crate::tally::Tally;
-use crate::trace::{Comm, Hot, Waker};
+use crate::trace::{Comm, Hot};
 
 const MAX_GROUPS: usize = 4096;
 /// The threads that are told apart in one group.
@@ -77,8 +77,8 @@ impl Groups {
             group.threads.insert(example.thread.tid);
         }
         let key = match culprit(cause, example) {
-            Some(Waker::Task(task)) => task.thread.tid.0.into(),
-            _ => example.why.hot.as_ref().map_or(0, Hot::shape),
+            Some(task) => task.thread.tid.0.into(),
+            None => example.why.hot.as_ref().map_or(0, Hot::shape),
         };
         // An example without evidence stands for the group only if there is no other.
         group.examples.add(

@@ -16,16 +16,19 @@ mod short;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 pub use cause::{Cause, Idle};
 use cause::{Judgement, Part};
 pub use example::{Example, Peer};
 pub use finding::{Finding, IdleWaits, Report};
 use groups::Groups;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ids::{Pid, Time};
-use crate::trace::{Call, Event, Gap, Thread, Why};
+use crate::ids::{Pid, Tid, Time, nanoseconds};
+use crate::trace::{Call, Event, Exit, Gap, Thread};
 
 /// Past this many, every process is taken to have threads.
 const MAX_THREADED: usize = 1 << 16;
@@ -51,16 +54,16 @@ pub struct Analysis {
     short: short::ShortSpans,
     waits: deadlock::Waits,
     /// The processes that have had more than one thread.
-    threaded: rustc_hash::FxHashSet<Pid>,
+    threaded: FxHashSet<Pid>,
     has_lost: bool,
     /// The ids of the threads of the trace, by which a lock word's owner is checked.
-    threads: rustc_hash::FxHashMap<crate::ids::Tid, Thread>,
+    threads: FxHashMap<Tid, Thread>,
 }
 
 impl Analysis {
-    pub fn new(threshold: std::time::Duration) -> Self {
+    pub fn new(threshold: Duration) -> Self {
         Self {
-            threshold: crate::ids::nanoseconds(threshold),
+            threshold: nanoseconds(threshold),
             start: Time(0),
             elapsed: 0,
             groups: Groups::default(),
@@ -86,7 +89,7 @@ impl Analysis {
                 self.retries.follow(call, &example, self.threshold, &mut self.groups);
                 self.short.sample_call(call, rules::judge(call, why), example);
             }
-            Event::ShortGap(gap) => self.short.sample_gap(Example::of_gap(gap)),
+            Event::ShortGap(gap) => self.short.sample_wait_for_cpu(Example::of_gap(gap)),
             Event::ShortTotal(total) => self.short.add(&total),
             Event::Settled(pid) => self.short.settle(pid, self.threshold, self.elapsed),
             Event::Tick(time) => self.elapsed = time.since(self.start),
@@ -99,7 +102,7 @@ impl Analysis {
                 }
             }
             Event::Lost(_) => self.has_lost = true,
-            Event::Exit(crate::trace::Exit { thread, .. }) | Event::Vanished(thread) => {
+            Event::Exit(Exit { thread, .. }) | Event::Vanished(thread) => {
                 self.forget(thread.tid);
             }
             _ => {}
@@ -107,7 +110,7 @@ impl Analysis {
         None
     }
 
-    fn forget(&mut self, tid: crate::ids::Tid) {
+    fn forget(&mut self, tid: Tid) {
         self.threads.remove(&tid);
         self.retries.end(tid, self.threshold, &mut self.groups);
         self.waits.note_exit(tid, &mut self.groups);
@@ -122,7 +125,7 @@ impl Analysis {
         );
         self.short.add_findings(self.threshold, duration_ns, &mut self.groups);
         let mut idle: Vec<_> = self.idle.into_values().collect();
-        idle.sort_by_key(|waits| std::cmp::Reverse(waits.total_ns));
+        idle.sort_by_key(|waits| Reverse(waits.total_ns));
         let (others, ungrouped_ns) = self.groups.into_findings();
         let findings = deadlocks.into_iter().chain(rank::rank(others)).collect();
         Report {
@@ -168,9 +171,8 @@ impl Analysis {
     }
 
     fn gap(&mut self, gap: &Gap) -> Verdict {
-        let Why { times, .. } = &gap.why;
-        let parts =
-            cause::parts(times, self.threshold, Cause::Computing, Judgement::Stall(Cause::Fault));
+        let asleep = Judgement::Stall(Cause::Fault);
+        let parts = cause::parts(&gap.why.times, self.threshold, Cause::Computing, asleep);
         let mut verdict = Verdict::default();
         self.count(&parts, Example::of_gap(gap), true, &mut verdict);
         verdict

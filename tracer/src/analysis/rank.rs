@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use super::{Cause, Finding};
-use crate::trace::{Thread, Waker};
+use crate::trace::Thread;
 
 /// Only this many of the largest are compared with one another.
 const COMPARED: usize = 64;
@@ -45,8 +45,7 @@ fn waits_for_another(finding: &Finding) -> bool {
 
 /// The culprit, and the process at the other end.
 fn blamed(finding: &Finding) -> impl Iterator<Item = Thread> {
-    let culprit =
-        if let Some(Waker::Task(task)) = finding.culprit() { Some(task.thread) } else { None };
+    let culprit = finding.culprit().map(|task| task.thread);
     culprit.into_iter().chain(finding.example.peer.as_ref().and_then(|peer| peer.process))
 }
 

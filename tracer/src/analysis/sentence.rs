@@ -2,7 +2,7 @@
 
 use super::{Cause, Example, Finding};
 use crate::human::{Nanos, printable};
-use crate::trace::{Activity, Task, Waker};
+use crate::trace::{Activity, Task};
 use crate::{decode, syscall};
 
 /// Below this share of a finding's time, its example's evidence is said to hold "mostly".
@@ -117,7 +117,7 @@ impl Finding {
     }
 
     fn blame(&self) -> String {
-        let Some(Waker::Task(culprit)) = self.culprit() else { return String::new() };
+        let Some(culprit) = self.culprit() else { return String::new() };
         let (name, doing) = (culprit.thread, meanwhile(&culprit));
         let mostly = if self.share < NEARLY_ALL { "Most often, " } else { "" };
         let is_peer = self.example.peer.as_ref().is_some_and(|peer| peer.process == Some(name));

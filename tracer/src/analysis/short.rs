@@ -59,7 +59,7 @@ impl ShortSpans {
         if !call.is_sampled {
             return;
         }
-        self.sample_gap(example.clone());
+        self.sample_wait_for_cpu(example.clone());
         let Some(kind) = self.kind(example.thread.pid, example.call) else { return };
         let (has_slept, is_stall) =
             (example.why.times.sleeping != 0, matches!(judgement, Judgement::Stall(_)));
@@ -75,7 +75,7 @@ impl ShortSpans {
         }
     }
 
-    pub fn sample_gap(&mut self, example: Example) {
+    pub fn sample_wait_for_cpu(&mut self, example: Example) {
         let (pid, waited) = (example.thread.pid, example.why.times.runqueue);
         let has_room =
             self.waits_for_cpu.len() < MAX_KINDS || self.waits_for_cpu.contains_key(&pid);

@@ -118,7 +118,7 @@ fn write_finding(finding: &Finding, out: &mut Vec<u8>) {
     rest.extend(object([
         ("longest_ns", finding.longest_ns.map(Value::from)),
         ("tids", Some(json!(finding.threads))),
-        ("culprit", finding.culprit().as_ref().map(waker)),
+        ("culprit", finding.culprit().as_ref().map(task)),
         ("cycle", (!finding.cycle.is_empty()).then(|| finding.cycle.iter().map(example).collect())),
     ]));
     rest.iter().fold(&mut line, |line, (key, value)| line.value(key, value)).end();

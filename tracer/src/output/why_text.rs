@@ -97,7 +97,7 @@ fn write_finding(rank: usize, finding: &Finding, out: &mut String) {
         evidence("kernel:", why.kernel_stack().map(|stack| &**stack), KERNEL_ROOM, out);
     }
     evidence("in:", stack.as_deref(), USER_ROOM, out);
-    if let Some(Waker::Task(culprit)) = finding.culprit() {
+    if let Some(culprit) = finding.culprit() {
         if let Some(Activity::Computing(Some(Hot { user, .. }))) = &culprit.meanwhile {
             evidence("culprit:", user.as_deref(), USER_ROOM, out);
         }

@@ -15,8 +15,8 @@ use crate::analysis::{Finding, Report};
 use crate::human::{Nanos, printable, shortened};
 use crate::output::flames::{NO_ROOM, Role};
 use crate::output::{notices, why_text};
-use crate::stack::{Frame, Stack, StackId};
-use crate::trace::{Activity, Hot, Task, Waker, Why};
+use crate::stack::{Stack, StackId};
+use crate::trace::{Activity, Hot, Task, Why};
 
 const TEXT_BYTES: usize = 2_500_000;
 const STACK_FRAMES: usize = 60_000;
@@ -95,7 +95,7 @@ impl Pool {
             return None;
         }
         let cut = stack.cut.map(|cut| ["[stack cut]".into(), cut.to_string()]);
-        let frames = stack.frames.iter().map(name_and_place).chain(cut);
+        let frames = stack.frames.iter().map(|frame| [frame.title(), frame.place()]).chain(cut);
         let frames: Vec<_> = frames.map(|texts| texts.map(|text| self.text(&text))).collect();
         self.spent_frames += frames.len();
         self.stack_indices.insert(stack.id, self.stacks.len());
@@ -134,10 +134,8 @@ impl Pool {
     fn finding(&mut self, finding: &Finding) -> Value {
         let example = &finding.example;
         let evidence = if finding.cycle.is_empty() {
-            let culprit = finding.culprit();
-            let task = if let Some(Waker::Task(task)) = &culprit { Some(task) } else { None };
             let why = finding.cause.lies_in_kernel().then_some(&example.why);
-            self.evidence(example.stack.as_ref(), why, task)
+            self.evidence(example.stack.as_ref(), why, finding.culprit().as_ref())
         } else {
             let waits = finding.cycle.iter().take(KEPT);
             self.headed(
@@ -154,11 +152,8 @@ impl Pool {
 
     fn slow(&mut self, slow: &Slow) -> Value {
         let why = slow.why.as_ref().map(|(why, _)| why);
-        let explanation = slow.why.as_ref().map(|(why, verdict)| {
-            // The page has the whole of the kernel's stack, in place of the text's excerpt.
-            let why = Why { slept_in: None, hot: None, ..why.clone() };
-            self.text(why_text::explanation(&why, verdict, !slow.is_whole).trim())
-        });
+        let explanation = (slow.why.as_ref())
+            .map(|(why, verdict)| self.text(&why_text::summary(why, verdict, !slow.is_whole)));
         json!([
             slow.end,
             slow.duration,
@@ -171,10 +166,6 @@ impl Pool {
             self.evidence(slow.stack.as_ref(), why, why.and_then(Why::busy_waker)),
         ])
     }
-}
-
-fn name_and_place(frame: &Frame) -> [String; 2] {
-    [frame.title(), frame.place()]
 }
 
 impl Document {
