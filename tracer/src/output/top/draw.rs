@@ -15,6 +15,7 @@ use super::listing::Listing;
 use super::model::{Losses, Model};
 use super::panes::{panes, table};
 use super::stats::RECENT_SECONDS;
+use super::typeset::{count, rule, spread};
 use super::{Options, detail};
 use crate::human::Nanos;
 use crate::selection::Statuses;
@@ -78,61 +79,6 @@ pub fn farewell(model: &Model, controls: &Controls) -> String {
         let _ = writeln!(text, " and {} more", listing.rows.len() - FAREWELL_ROWS);
     }
     text
-}
-
-/// In five characters at most.
-pub fn count(number: f64) -> String {
-    let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
-    match units.into_iter().find(|(size, _)| number >= size * 0.9995) {
-        Some((size, unit)) if number >= 9999.5 => {
-            let value = number / size;
-            format!("{value:.0$}{unit}", usize::from(value < 99.95) + usize::from(value < 9.995))
-        }
-        _ if number < 9.95 && number.fract() != 0.0 => format!("{number:.1}"),
-        _ => format!("{number:.0}"),
-    }
-}
-
-/// Pads to a width, or cuts: of a path the end is kept, and of all else the start.
-pub fn fit(text: &str, width: usize) -> String {
-    let is_path = text.starts_with('/');
-    let mut kept: Vec<char> = text.chars().collect();
-    let columns = |c: &char| Piece::raw(&*c.encode_utf8(&mut [0; 4])).width();
-    let mut used: usize = kept.iter().map(columns).sum();
-    if used > width {
-        if is_path {
-            kept.reverse();
-        }
-        while used >= width
-            && let Some(last) = kept.pop()
-        {
-            used -= columns(&last);
-        }
-        kept.push('…');
-        used += 1;
-        if is_path {
-            kept.reverse();
-        }
-    }
-    kept.into_iter().chain(std::iter::repeat_n(' ', width.saturating_sub(used))).collect()
-}
-
-/// The right side is whole, and the left gives way.
-pub fn spread(
-    left: Vec<Piece<'static>>,
-    right: Vec<Piece<'static>>,
-    width: usize,
-) -> Line<'static> {
-    let mut room = width.saturating_sub(right.iter().map(Piece::width).sum());
-    let mut line = Line::default();
-    for piece in left {
-        let taken = piece.width().min(room);
-        room -= taken;
-        line.spans
-            .extend((taken != 0).then(|| Piece::styled(fit(&piece.content, taken), piece.style)));
-    }
-    line.spans.extend([" ".repeat(room).into()].into_iter().chain(right));
-    line
 }
 
 fn loss(Losses { calls, stacks, others, .. }: Losses) -> Piece<'static> {
@@ -243,11 +189,4 @@ fn page(
     let place = format!("lines {}-{last} of {}", controls.scroll + 1, wrapped.len());
     let title = if matches!(controls.page, Some(Page::Help)) { "Help" } else { "Details" };
     [rule(title, &place, width)].into_iter().chain(wrapped.drain(controls.scroll..last)).collect()
-}
-
-pub fn rule(title: &str, remark: &str, width: usize) -> Line<'static> {
-    let remark = if remark.is_empty() { String::new() } else { format!("{remark} ") };
-    let mut line = Line::from(vec!["─ ".dim(), format!("{title} ").cyan().bold(), remark.dim()]);
-    line.push_span("─".repeat(width.saturating_sub(line.width())).dim());
-    line
 }

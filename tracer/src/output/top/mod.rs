@@ -15,6 +15,7 @@ mod screen;
 mod stats;
 #[cfg(test)]
 mod tests;
+mod typeset;
 
 use std::io::Write;
 use std::time::{Duration, Instant};

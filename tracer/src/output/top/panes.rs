@@ -4,11 +4,11 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span as Piece};
 
 use super::controls::{Controls, Group, Pane, Sort, Window};
-use super::draw::{count, fit, rule, spread};
 use super::heat::BANDS;
 use super::listing::Listing;
 use super::model::{Model, Progress, Span};
 use super::stats::Stats;
+use super::typeset::{count, fit, rule, spread};
 use crate::human::{Nanos, printable};
 
 /// From few calls to many, in the 256 colours.
