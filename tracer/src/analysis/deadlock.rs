@@ -14,9 +14,25 @@ const MAX_ENDED: usize = 4096;
 #[derive(Default)]
 pub struct Waits {
     ended: VecDeque<Tid>,
-    waits: BTreeMap<Tid, (Cause, Example)>,
+    waits: BTreeMap<Tid, Wait>,
     /// Who held the lock when each thread's call was found stuck, and when that call was entered.
     holders: BTreeMap<Tid, (Time, Thread)>,
+}
+
+struct Wait {
+    cause: Cause,
+    entered: Time,
+    example: Example,
+}
+
+impl Wait {
+    fn duration(&self) -> u64 {
+        self.example.why.times.duration()
+    }
+
+    fn add_to(&self, groups: &mut Groups) {
+        groups.add(self.cause, self.duration(), 1, &self.example);
+    }
 }
 
 impl Waits {
@@ -30,13 +46,13 @@ impl Waits {
     pub fn add(&mut self, cause: Cause, entered: Time, mut example: Example) {
         let stuck = self.holders.remove(&example.thread.tid).filter(|(since, _)| *since == entered);
         example.lock_holder = example.lock_holder.or(stuck.map(|(_, holder)| holder));
-        self.waits.insert(example.thread.tid, (cause, example));
+        self.waits.insert(example.thread.tid, Wait { cause, entered, example });
     }
 
     /// The thread has gone on to something else.
     pub fn retire(&mut self, tid: Tid, groups: &mut Groups) {
-        if let Some((cause, wait)) = self.waits.remove(&tid) {
-            groups.add(cause, wait.why.times.duration(), 1, &wait);
+        if let Some(wait) = self.waits.remove(&tid) {
+            wait.add_to(groups);
         }
     }
 
@@ -63,23 +79,25 @@ impl Waits {
             while let Some((tid, wait)) = next.and_then(|tid| self.waits.remove_entry(&tid)) {
                 // A file lock's holder is a process, and another of its threads may yet release it.
                 let is_sure = |holder: &Thread| {
-                    wait.0 == Cause::Lock || (holder.tid != tid && !has_threads(holder.pid))
+                    wait.cause == Cause::Lock || (holder.tid != tid && !has_threads(holder.pid))
                 };
-                next = wait.1.lock_holder.filter(is_sure).map(|holder| holder.tid);
+                next = wait.example.lock_holder.filter(is_sure).map(|holder| holder.tid);
                 path.push(wait);
             }
-            let start = path
-                .iter()
-                .position(|(_, wait)| Some(wait.thread.tid) == next)
-                .unwrap_or(path.len());
-            let cycle: Vec<_> = path.drain(start..).map(|(_, wait)| wait).collect();
-            for (cause, wait) in path {
-                groups.add(cause, wait.why.times.duration(), 1, &wait);
-            }
-            findings.extend(finding(cycle));
+            let start = path.iter().position(|wait| Some(wait.example.thread.tid) == next);
+            let start = start.filter(|&start| are_simultaneous(&path[start..]));
+            let cycle = path.split_off(start.unwrap_or(path.len()));
+            path.iter().for_each(|wait| wait.add_to(groups));
+            findings.extend(finding(cycle.into_iter().map(|wait| wait.example).collect()));
         }
         findings
     }
+}
+
+/// Threads that took turns to give up on each other's locks never held one another up at once.
+fn are_simultaneous(waits: &[Wait]) -> bool {
+    let last = waits.iter().map(|wait| wait.entered).max().unwrap_or_default();
+    waits.iter().all(|wait| last.since(wait.entered) <= wait.duration())
 }
 
 fn finding(cycle: Vec<Example>) -> Option<Finding> {

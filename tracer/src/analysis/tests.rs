@@ -329,6 +329,22 @@ fn a_deadlock_is_still_found_after_a_signal_has_ended_its_threads() {
 }
 
 #[test]
+fn waits_that_were_given_up_at_different_times_are_no_deadlock() {
+    let causes = |second: u64| {
+        let report = report(|script| {
+            for (tid, holder, from) in [(200, 300, 1000), (300, 200, second)] {
+                let holder = Other { since: from * MS, pid: holder, comm: Vec::new() };
+                script.note(tid, from + 1, &Note::LockHolder(holder));
+                script.call(Step::new(tid, (from, from + 200), "flock", &[3], -512));
+            }
+            script
+        });
+        Vec::from_iter(report.findings.iter().map(|finding| finding.cause))
+    };
+    assert_eq!([causes(1100), causes(1500)], [[Cause::Deadlock], [Cause::FileLock]]);
+}
+
+#[test]
 fn the_sender_of_a_signal_is_not_the_other_end() {
     let text = first_text(|script| {
         script
