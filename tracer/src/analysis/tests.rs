@@ -114,6 +114,27 @@ fn a_futex_is_told_by_its_caller_and_without_names_by_its_word() {
 }
 
 #[test]
+fn the_newer_futex_calls_have_no_command_among_their_arguments() {
+    for like_lock_pi in [6, 13] {
+        for name in ["futex_wait", "futex_waitv"] {
+            assert_eq!(judged(long(name, &[0x5000, like_lock_pi], 0)), Ok(Idle::Condition));
+        }
+    }
+    assert_eq!(judged(long("futex_wait", &[0x5000, 2, u32::MAX.into(), 2], 0)), Err(Cause::Lock));
+}
+
+#[test]
+fn a_poll_is_a_sleep_only_if_it_is_known_to_have_no_descriptors() {
+    assert_eq!([0, 64].map(|array| judged(long("poll", &[array, 0], 0))), [Ok(Idle::Sleep); 2]);
+    let restarted = report(|script| {
+        script.call(Step::new(101, (900, 999), "poll", &[64, 2], -516));
+        script.call(long("restart_syscall", &[], 1))
+    });
+    let idle = restarted.idle.iter().map(|waits| (waits.reason, waits.count));
+    assert_eq!(Vec::from_iter(idle), [(Idle::Events, 2)]);
+}
+
+#[test]
 fn a_semaphore_is_a_lock_only_if_its_waker_was_computing() {
     let wait = |script: &mut Script| {
         script

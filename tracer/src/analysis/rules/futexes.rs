@@ -5,7 +5,7 @@ use super::Wait;
 use crate::analysis::cause::{Cause, Idle, Judgement};
 use crate::capture::{Invocation, Outcome, Phase};
 use crate::ids::Tid;
-use crate::syscall::Conduct;
+use crate::syscall::{self, Conduct};
 use crate::trace::{Activity, Call};
 
 /// The frames from the call outwards that belong to the primitive, and not yet to the program.
@@ -33,6 +33,28 @@ const LOCK_PI: [u64; 2] = [6, 13];
 const CONTENDED: u32 = 2;
 const TID_MASK: u32 = 0x3fff_ffff;
 
+/// What a call's arguments say of the word that it waits on.
+struct Operation {
+    command: u64,
+    expected: u32,
+    has_timeout: bool,
+}
+
+impl Operation {
+    /// None for `futex_waitv`, which has many words, and `restart_syscall`, which has no arguments.
+    fn of(call: &Invocation<'_>) -> Option<Self> {
+        let (command, expected, timeout) =
+            match (syscall::lookup(call.abi, call.number)?.name, call.args) {
+                ("futex" | "futex_time64", [_, command, expected, timeout, ..]) => {
+                    (command & COMMAND_MASK, expected, timeout)
+                }
+                ("futex_wait", [_, expected, _, _, timeout, _]) => (WAIT, expected, timeout),
+                _ => return None,
+            };
+        Some(Self { command, expected: expected as u32, has_timeout: timeout != 0 })
+    }
+}
+
 pub fn judge(wait: &Wait<'_>) -> Option<Judgement> {
     if wait.conduct != Conduct::Futex {
         return None;
@@ -44,14 +66,19 @@ pub fn judge(wait: &Wait<'_>) -> Option<Judgement> {
     let depth_of =
         |parts: &[&str]| names.iter().position(|name| parts.iter().any(|part| name.contains(part)));
     let has = |parts: &[&str]| depth_of(parts).is_some();
-    let [_, command, value, timeout, ..] = wait.call.invocation.args;
+    let operation = Operation::of(&wait.call.invocation);
+    let is_pi_lock = operation.as_ref().is_some_and(|it| LOCK_PI.contains(&it.command));
+    let looks_like_mutex = matches!(
+        operation,
+        Some(Operation { command: WAIT, expected: CONTENDED, has_timeout: false })
+    );
     let is_waker_at_work = wait
         .why
         .busy_waker()
         .is_some_and(|task| matches!(task.meanwhile, Some(Activity::Computing(_))));
     // Runtimes build both locks and queues on semaphores. It is a lock if its waker was busy.
     let is_held_semaphore = has(&SEMAPHORES) && is_waker_at_work;
-    Some(if has(&LOCKS) || has(&LOCKS_THAT_PARK) || LOCK_PI.contains(&(command & COMMAND_MASK)) {
+    Some(if has(&LOCKS) || has(&LOCKS_THAT_PARK) || is_pi_lock {
         Judgement::Stall(Cause::Lock)
     } else if wait.call.invocation.outcome == Outcome::Returned(-i64::from(libc::ETIMEDOUT)) {
         Judgement::Idle(Idle::Timeout)
@@ -59,9 +86,7 @@ pub fn judge(wait: &Wait<'_>) -> Option<Judgement> {
         Judgement::Idle(Idle::Join)
     } else if has(&CONDITIONS) {
         Judgement::Idle(Idle::Condition)
-    } else if is_held_semaphore
-        || (command & COMMAND_MASK, value as u32, timeout) == (WAIT, CONTENDED, 0)
-    {
+    } else if is_held_semaphore || looks_like_mutex {
         Judgement::Stall(Cause::Lock)
     } else {
         Judgement::Idle(Idle::Condition)
@@ -70,7 +95,7 @@ pub fn judge(wait: &Wait<'_>) -> Option<Judgement> {
 
 /// The address that a mutex waits on. A lock that parks its waiters has one for each of them instead.
 pub fn lock_word(call: &Invocation<'_>) -> Option<u64> {
-    let command = call.args[1] & COMMAND_MASK;
+    let command = Operation::of(call)?.command;
     (command == WAIT || LOCK_PI.contains(&command)).then_some(call.args[0])
 }
 

@@ -60,10 +60,14 @@ fn by_conduct(wait: &Wait<'_>) -> Judgement {
 }
 
 impl Wait<'_> {
-    /// A `select` or `poll` of no descriptors.
+    /// A `select` or `poll` of no descriptors. One that was restarted does not say how many it has.
     fn is_bare_timeout(&self) -> bool {
-        matches!(self.conduct, Conduct::Polls | Conduct::Selects)
-            && self.call.invocation.args[0] == 0
+        let count = match self.conduct {
+            Conduct::Selects => self.call.invocation.args[0],
+            Conduct::Polls => self.call.invocation.args[1],
+            _ => return false,
+        };
+        count as u32 == 0 && self.call.resumes.is_none()
     }
 
     fn direction(&self) -> Direction {
