@@ -36,6 +36,9 @@ pub struct Finding {
     /// The longest of the spans whose evidence stands for the most time, and its share of that.
     pub example: Example,
     pub share: f64,
+    /// Some of the time went to another file than the example's, or to another peer.
+    pub has_other_files: bool,
+    pub has_other_peers: bool,
     /// For a deadlock, each wait of the cycle: its lock is held by the next one's thread.
     pub cycle: Vec<Example>,
 }

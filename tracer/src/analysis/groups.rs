@@ -1,6 +1,7 @@
 //! Puts spans that are alike together.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 
 use super::finding::culprit;
 use super::{Cause, Example, Finding};
@@ -20,7 +21,7 @@ enum Likeness {
     Lock(Pid, u64),
     Stack(Pid, Option<StackId>),
     File(Option<Vec<u8>>),
-    Address(std::net::SocketAddr),
+    Address(SocketAddr),
     Call(Comm, Option<(Abi, u32)>),
     Program(Comm),
 }
@@ -33,6 +34,52 @@ struct Group {
     threads: BTreeSet<Tid>,
     /// By the culprit, or else by the code that was running.
     examples: Tally<u64, Example>,
+    files: Variety<Vec<u8>>,
+    addresses: Variety<SocketAddr>,
+    processes: Variety<Pid>,
+}
+
+/// Whether the values that are known are all the same.
+#[derive(Default)]
+enum Variety<T> {
+    #[default]
+    None,
+    One(T),
+    Several,
+}
+
+impl<T: Clone + PartialEq> Variety<T> {
+    fn add(&mut self, value: Option<&T>) {
+        match (&*self, value) {
+            (Self::None, Some(value)) => *self = Self::One(value.clone()),
+            (Self::One(first), Some(value)) if first != value => *self = Self::Several,
+            _ => {}
+        }
+    }
+
+    fn is_several(&self) -> bool {
+        matches!(self, Self::Several)
+    }
+}
+
+impl Group {
+    fn into_finding(self, cause: Cause) -> Option<Finding> {
+        let (example, share) = self.examples.heaviest()?;
+        let has_address = example.peer.as_ref().is_some_and(|peer| peer.address.is_some());
+        Some(Finding {
+            cause,
+            total_ns: self.total_ns,
+            count: self.count,
+            longest_ns: self.longest_ns,
+            threads: self.threads.into_iter().collect(),
+            example: example.clone(),
+            share,
+            has_other_files: self.files.is_several(),
+            has_other_peers: self.addresses.is_several()
+                || (!has_address && self.processes.is_several()),
+            cycle: Vec::new(),
+        })
+    }
 }
 
 #[derive(Default)]
@@ -76,6 +123,11 @@ impl Groups {
         if group.threads.len() < MAX_THREADS {
             group.threads.insert(example.thread.tid);
         }
+        group.files.add(example.file.as_ref());
+        if let Some(peer) = &example.peer {
+            group.addresses.add(peer.address.as_ref());
+            group.processes.add(peer.process.as_ref().map(|process| &process.pid));
+        }
         let key = match culprit(cause, example) {
             Some(task) => task.thread.tid.0.into(),
             None => example.why.hot.as_ref().map_or(0, Hot::shape),
@@ -95,23 +147,8 @@ impl Groups {
     }
 
     pub fn into_findings(self) -> (Vec<Finding>, u64) {
-        let finding = |((cause, _), group): (_, Group)| {
-            let (Group { total_ns, count, longest_ns, .. }, (example, share)) =
-                (&group, group.examples.heaviest()?);
-            let (total_ns, count, longest_ns, example) =
-                (*total_ns, *count, *longest_ns, example.clone());
-            let threads = group.threads.into_iter().collect();
-            Some(Finding {
-                cause,
-                total_ns,
-                count,
-                longest_ns,
-                threads,
-                example,
-                share,
-                cycle: Vec::new(),
-            })
-        };
-        (self.groups.into_iter().filter_map(finding).collect(), self.ungrouped_ns)
+        let findings =
+            self.groups.into_iter().filter_map(|((cause, _), it)| it.into_finding(cause));
+        (findings.collect(), self.ungrouped_ns)
     }
 }

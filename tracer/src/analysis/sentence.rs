@@ -12,7 +12,7 @@ impl Finding {
     pub fn text(&self) -> String {
         let example = &self.example;
         let (who, total, times) = (self.who(), Nanos(self.total_ns), self.times());
-        let (call, file) = (call_name(example), example.file.as_deref().map(printable));
+        let (call, file) = (call_name(example), self.file());
         let on_file = file.as_ref().map_or(String::new(), |file| format!(" on {file}"));
         let what = match self.cause {
             Cause::Deadlock => return self.deadlock(),
@@ -22,14 +22,13 @@ impl Finding {
                 format!("spent {total} retrying {call}{on_file}{times}{}", attempts(example))
             }
             Cause::Reply if example.request.is_none() => {
-                format!("waited {total} for data from {}{times}", peer(example))
+                format!("waited {total} for data from {}{times}", self.peer())
             }
-            Cause::Reply => format!("waited {total} for {} to reply{times}", peer(example)),
-            Cause::Connect => format!("waited {total} to connect to {}{times}", peer(example)),
-            Cause::SocketFull => format!(
-                "waited {total} to send to {}, as the socket was full{times}",
-                peer(example)
-            ),
+            Cause::Reply => format!("waited {total} for {} to reply{times}", self.peer()),
+            Cause::Connect => format!("waited {total} to connect to {}{times}", self.peer()),
+            Cause::SocketFull => {
+                format!("waited {total} to send to {}, as the socket was full{times}", self.peer())
+            }
             Cause::PipeFull => format!("waited {total} to write to a pipe that was full{times}"),
             Cause::PipeEmpty => format!("waited {total} to read from a pipe that was empty{times}"),
             Cause::InRequest => format!(
@@ -57,7 +56,8 @@ impl Finding {
             Cause::Stopped => format!("was stopped by a signal or a debugger for {total}{times}"),
             Cause::ManyCalls => {
                 let (count, each) = (self.count, Nanos(self.total_ns / self.count.max(1)));
-                let mostly = file.map_or(String::new(), |file| format!(", mostly on {file}"));
+                let mostly = if self.has_other_files { "" } else { " mostly" };
+                let mostly = file.map_or(String::new(), |file| format!(",{mostly} on {file}"));
                 format!(
                     "spent {total} in {count} short calls of {call} ({each} on average){mostly}{}",
                     spent(example)
@@ -78,6 +78,21 @@ impl Finding {
             2 => format!("{} and 1 other thread", self.example.thread),
             count => format!("{} and {} other threads", self.example.thread, count - 1),
         }
+    }
+
+    fn file(&self) -> Option<String> {
+        Some(among(printable(self.example.file.as_deref()?), self.has_other_files))
+    }
+
+    fn peer(&self) -> String {
+        let peer = self.example.peer.as_ref();
+        let name = match peer.map_or((None, None), |peer| (peer.process, peer.address)) {
+            (Some(process), Some(address)) => format!("{process} at {address}"),
+            (Some(process), None) => process.to_string(),
+            (None, Some(address)) => address.to_string(),
+            (None, None) => return self.file().unwrap_or_else(|| "its peer".to_owned()),
+        };
+        among(name, self.has_other_peers)
     }
 
     fn times(&self) -> String {
@@ -165,13 +180,9 @@ fn call_name(example: &Example) -> String {
     example.call.map_or(String::new(), |(abi, number)| syscall::name(abi, number).to_string())
 }
 
-fn peer(example: &Example) -> String {
-    match example.peer.as_ref().map_or((None, None), |peer| (peer.process, peer.address)) {
-        (Some(process), Some(address)) => format!("{process} at {address}"),
-        (Some(process), None) => process.to_string(),
-        (None, Some(address)) => address.to_string(),
-        (None, None) => example.file.as_deref().map_or("its peer".to_owned(), printable),
-    }
+/// The example's file or peer does not stand for all of the time.
+fn among(name: String, has_others: bool) -> String {
+    if has_others { name + " among others" } else { name }
 }
 
 fn attempts(example: &Example) -> String {

@@ -243,6 +243,18 @@ fn each_part_of_a_span_goes_to_its_own_cause() {
 }
 
 #[test]
+fn the_time_of_several_files_is_not_put_down_to_one() {
+    let text = |second| {
+        first_text(|script| {
+            script.call(long("fsync", &[3], 0).on_file("log"));
+            script.call(Step::new(101, (1300, 1400), "fsync", &[3], 0).on_file(second))
+        })
+    };
+    assert!(text("log").contains("for 300ms in fsync on /log (2 times"));
+    assert!(text("table").contains("for 300ms in fsync on /log among others (2 times"));
+}
+
+#[test]
 fn a_sleep_that_ends_late_for_want_of_a_cpu_is_not_idle() {
     let mut late = Split { rival: party(300), ..split(off_cpu::RUNQUEUE, 150) };
     late.off_cpu[off_cpu::SLEEPING as usize] = 50 * MS;
