@@ -4,6 +4,7 @@ use super::{Cause, Example, Idle};
 use crate::ids::Tid;
 use crate::trace::{Task, Thread};
 
+#[derive(Default)]
 pub struct Report {
     pub duration_ns: u64,
     pub threshold_ns: u64,

@@ -105,33 +105,43 @@ fn write_finding(rank: usize, finding: &Finding, out: &mut String) {
     }
 }
 
-/// `is_narrowed` says that the selection leaves some slow calls out.
-pub fn report(report: &Report, shows_idle: bool, is_narrowed: bool) -> String {
+/// What a report without findings shows. `is_narrowed` says that the selection leaves some slow
+/// calls out.
+pub fn all_clear(report: &Report, is_narrowed: bool) -> String {
     let (duration, threshold) = (Nanos(report.duration_ns), Nanos(report.threshold_ns));
+    let (nothing, call) = match (report.has_lost, is_narrowed) {
+        (true, _) => ("Events were lost, and of the rest nothing", "call"),
+        (_, true) => ("Nothing that was selected", "such call"),
+        _ => ("Nothing", "call"),
+    };
+    format!(
+        "{nothing} was slow in {duration}: no {call} or gap took {threshold} or more, idle waits aside."
+    )
+}
+
+pub fn report(report: &Report, shows_idle: bool, is_narrowed: bool) -> String {
     let mut out = String::from("\n");
     let heading = if report.findings.is_empty() {
-        let (nothing, call) = match (report.has_lost, is_narrowed) {
-            (true, _) => ("Events were lost, and of the rest nothing", "call"),
-            (_, true) => ("Nothing that was selected", "such call"),
-            _ => ("Nothing", "call"),
-        };
-        format!(
-            "{nothing} was slow in {duration}: no {call} or gap took {threshold} or more, idle waits aside."
-        )
+        all_clear(report, is_narrowed)
     } else {
-        format!("Why it was slow, in {duration} of tracing:")
+        format!("Why it was slow, in {} of tracing:", Nanos(report.duration_ns))
     };
     wrap(&heading, "", &mut out);
     for (index, finding) in report.findings.iter().take(FINDINGS).enumerate() {
         write_finding(index + 1, finding, &mut out);
     }
     let rest = report.findings.get(FINDINGS..).unwrap_or_default();
-    let rest_ns =
-        rest.iter().map(|finding| finding.total_ns).fold(report.ungrouped_ns, u64::saturating_add);
+    let rest_ns = rest.iter().map(|finding| finding.total_ns).fold(0, u64::saturating_add);
     if rest_ns != 0 {
+        let text = format!("Smaller findings take {} in all: --json lists them.", Nanos(rest_ns));
+        out.push('\n');
+        wrap(&text, "", &mut out);
+    }
+    if report.ungrouped_ns != 0 {
+        let ungrouped = Nanos(report.ungrouped_ns);
         out.push('\n');
         wrap(
-            &format!("Smaller findings take {} in all: --json lists them.", Nanos(rest_ns)),
+            &format!("{ungrouped} more is in no finding: there were too many kinds."),
             "",
             &mut out,
         );
@@ -145,4 +155,15 @@ pub fn report(report: &Report, shows_idle: bool, is_narrowed: bool) -> String {
         wrap(&format!("{}.{hint}", reasons.collect::<Vec<_>>().join(", ")), "Idle: ", &mut out);
     }
     out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_that_is_in_no_finding_is_not_said_to_be_in_the_json() {
+        let text = report(&Report { ungrouped_ns: 2000, ..Report::default() }, false, false);
+        assert!(text.contains("2us more is in no finding") && !text.contains("--json"), "{text}");
+    }
 }

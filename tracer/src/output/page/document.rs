@@ -170,12 +170,16 @@ impl Pool {
 
 impl Document {
     /// `scope` says which calls were selected.
-    pub fn new(digest: &Digest, report: Option<&Report>, scope: &[String]) -> Self {
+    pub fn new(
+        digest: &Digest,
+        report: Option<&Report>,
+        scope: &[String],
+        no_findings: &str,
+    ) -> Self {
         let mut pool = Pool::default();
         pool.text("[left out]");
-        let findings = report.map(|report| {
-            Vec::from_iter(report.findings.iter().take(MAX_FINDINGS).map(|f| pool.finding(f)))
-        });
+        let findings = report.iter().flat_map(|report| &report.findings).take(MAX_FINDINGS);
+        let findings: Vec<_> = findings.map(|finding| pool.finding(finding)).collect();
         let warnings = notices::losses(digest.totals).into_iter().chain(digest.warnings.clone());
         let warnings: Vec<_> = warnings.map(|text| shortened(&text, TEXT_CHARS)).collect();
         // The flame graph's names come between the spans that are shown at first and the others.
@@ -202,6 +206,7 @@ impl Document {
             "warnings": warnings,
             "notes": notes(digest, report, &pool),
             "findings": findings,
+            "noFindings": no_findings,
             "idle": Vec::from_iter(idle.map(|w| (w.reason.reason(), w.count, w.total_ns))),
             "kinds": Vec::from_iter(digest.kinds.iter().map(|kind| kind.name())),
             "threads": Vec::from_iter(threads),

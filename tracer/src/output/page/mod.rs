@@ -19,8 +19,9 @@ use document::{Document, embed};
 use regex_lite::Regex;
 
 use super::span::scope;
-use super::{Config, View};
+use super::{Config, View, why_text};
 use crate::analysis::{Report, Verdict};
+use crate::selection::Explain;
 use crate::trace::Event;
 
 const TEMPLATE: &str = include_str!("assets/page.html");
@@ -40,13 +41,17 @@ const MODULES: [&str; 8] = [
 pub struct Page {
     file: File,
     scope: Vec<String>,
+    explain: Option<Explain>,
+    is_narrowed: bool,
     digest: Digest,
 }
 
 impl Page {
     pub fn start(file: File, config: &Config) -> Box<dyn View> {
         let digest = Digest::new(config.decoding.clone(), config.shows_idle);
-        Box::new(Self { file, scope: scope(config), digest })
+        let (explain, is_narrowed) =
+            (config.explain.map(|(explain, _)| explain), config.is_narrowed);
+        Box::new(Self { file, scope: scope(config), explain, is_narrowed, digest })
     }
 }
 
@@ -57,9 +62,20 @@ impl View for Page {
     }
 
     fn finish(mut self: Box<Self>, report: Option<&Report>) -> Result<()> {
-        let page = assemble(&Document::new(&self.digest, report, &self.scope))?;
+        let no_findings = no_findings(self.explain.zip(report), self.is_narrowed);
+        let page = assemble(&Document::new(&self.digest, report, &self.scope, &no_findings))?;
         let written = self.file.write_all(page.as_bytes());
         written.context("cannot write the page: give --html a place with room")
+    }
+}
+
+/// What stands in place of the findings if there are none.
+fn no_findings(analysis: Option<(Explain, &Report)>, is_narrowed: bool) -> String {
+    const HINT: &str = "Trace with --why to learn what was slow, and why.";
+    match analysis {
+        None => HINT.into(),
+        Some((Explain::Stuck, _)) => format!("No deadlock was found. {HINT}"),
+        Some((Explain::Why, report)) => why_text::all_clear(report, is_narrowed),
     }
 }
 

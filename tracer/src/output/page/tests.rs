@@ -44,7 +44,7 @@ fn a_run_that_fills_every_table_stays_under_ten_megabytes_and_keeps_its_sums() {
         total += duration;
     }
 
-    let document = Document::new(&digest, None, &[]);
+    let document = Document::new(&digest, None, &[], "");
     let page = assemble(&document).unwrap();
     assert!(page.len() < 10_000_000, "{} bytes", page.len());
     assert_eq!(page.matches("</script>").count(), 2);
@@ -58,4 +58,16 @@ fn a_run_that_fills_every_table_stays_under_ten_megabytes_and_keeps_its_sums() {
     for admission in ["share one row", "flame graph was full", "to keep the page small"] {
         assert!(data["notes"].to_string().contains(admission), "{}", data["notes"]);
     }
+}
+
+#[test]
+fn nothing_was_slow_only_if_all_was_seen_and_judged() {
+    let start = |explain, has_lost, is_narrowed| {
+        let report = Report { has_lost, ..Report::default() };
+        no_findings(Some((explain, &report)), is_narrowed)
+    };
+    assert!(start(Explain::Why, false, false).starts_with("Nothing was slow"));
+    assert!(start(Explain::Why, true, false).starts_with("Events were lost"));
+    assert!(start(Explain::Why, false, true).starts_with("Nothing that was selected"));
+    assert!(start(Explain::Stuck, false, false).starts_with("No deadlock"));
 }

@@ -22,7 +22,8 @@
  * @property {string[]} scope
  * @property {string[]} warnings
  * @property {string[]} notes
- * @property {Finding[] | null} findings
+ * @property {Finding[]} findings
+ * @property {string} noFindings What is said if there are none.
  * @property {[reason: string, count: number, total: number][]} idle
  * @property {string[]} kinds The calls' names.
  * @property {[name: string, pid: number, tid: number][]} threads

@@ -31,14 +31,11 @@ function findingRow({ kind, text, total, evidence }, rank) {
 
 /** @param {number} limit */
 export function showFindings(limit = FINDINGS_AT_FIRST) {
-  const { findings, threshold, idle } = data;
+  const { findings, noFindings, idle } = data;
   const list = byId("findings");
-  list.replaceChildren(...(findings ?? []).slice(0, limit).map(findingRow));
-  if (findings === null) {
-    list.append(make("p", "empty", "Trace with --why to learn what was slow, and why."));
-  } else if (findings.length === 0) {
-    const slow = duration(threshold ?? 0);
-    list.append(make("p", "", `Nothing was slow: no call or gap took ${slow}, idle waits aside.`));
+  list.replaceChildren(...findings.slice(0, limit).map(findingRow));
+  if (findings.length === 0) {
+    list.append(make("p", "empty", noFindings));
   } else if (findings.length > limit) {
     list.append(moreButton(`Show all ${findings.length} findings`, () => showFindings(Infinity)));
   }
