@@ -39,11 +39,13 @@ pub struct Perfetto {
     begun: BTreeMap<Tid, Begun>,
 }
 
+/// Its stacks are not yet in `event`: the writer may have forgotten them by the time it is written.
 struct Begun {
     thread: Thread,
     entered: Time,
     event: TrackEvent,
     stack: Option<Rc<Stack>>,
+    why: Option<Box<(Why, Option<Verdict>)>>,
 }
 
 fn named(category: &str, name: impl ToString) -> TrackEvent {
@@ -106,6 +108,17 @@ impl Perfetto {
         self.span(call.thread, (begin, call.exited), event, call.why.as_ref(), verdict);
     }
 
+    fn unfinished(&mut self, Begun { thread, entered, mut event, stack, why }: Begun) {
+        if let Some((why, verdict)) = why.as_deref() {
+            self.explain(why, verdict.as_ref(), true, &mut event);
+        }
+        if self.last_loss >= Some(entered) {
+            event.text("end", "it may be among the lost calls");
+        }
+        event.stack("stack", stack.as_ref(), &mut self.writer);
+        self.writer.slice(thread, entered, None, event);
+    }
+
     fn gap(&mut self, gap: &Gap, verdict: Option<&Verdict>) {
         let mut event = named("gap", "gap between calls");
         if gap.unfinished {
@@ -123,7 +136,7 @@ impl Perfetto {
         verdict: Option<&Verdict>,
     ) {
         if let Some(why) = why {
-            self.explain(why, verdict, &mut event);
+            self.explain(why, verdict, false, &mut event);
             if let Some(waker) = why.waking_task() {
                 // The moment itself is not kept: it is as long before the end as the CPU took to come.
                 let woken = Time(end.0.saturating_sub(why.times.runqueue)).max(begin);
@@ -140,7 +153,13 @@ impl Perfetto {
         self.writer.slice(thread, begin, Some(end), event);
     }
 
-    fn explain(&mut self, why: &Why, verdict: Option<&Verdict>, event: &mut TrackEvent) {
+    fn explain(
+        &mut self,
+        why: &Why,
+        verdict: Option<&Verdict>,
+        is_stuck: bool,
+        event: &mut TrackEvent,
+    ) {
         let times = why.times;
         event.number("running_ns", times.running);
         event.number("sleeping_ns", times.sleeping);
@@ -149,7 +168,7 @@ impl Perfetto {
         event.number("stopped_ns", times.stopped);
         event.text(
             "why",
-            super::why_text::summary(why, &verdict.cloned().unwrap_or_default(), false),
+            super::why_text::summary(why, &verdict.cloned().unwrap_or_default(), is_stuck),
         );
         event.stack("kernel_stack", why.kernel_stack(), &mut self.writer);
         let hot = why.hot.as_ref().and_then(|hot| hot.user.as_ref());
@@ -207,9 +226,9 @@ impl View for Perfetto {
             }
             Event::Started(thread, _) => _ = self.writer.track(thread),
             Event::Entered(call) | Event::Stuck { call, is_last: true, .. } => {
-                let (mut event, stack) = (self.describe(call), call.stack.clone());
-                call.why.iter().for_each(|why| self.explain(why, verdict, &mut event));
-                let begun = Begun { thread: call.thread, entered: call.entered, event, stack };
+                let (event, stack) = (self.describe(call), call.stack.clone());
+                let why = call.why.clone().map(|why| Box::new((why, verdict.cloned())));
+                let begun = Begun { thread: call.thread, entered: call.entered, event, stack, why };
                 self.begun.insert(call.thread.tid, begun);
             }
             Event::Call(call) => {
@@ -231,14 +250,8 @@ impl View for Perfetto {
                 self.begun.remove(&tid);
             }
             Event::Detached(thread) => {
-                if let Some(Begun { thread, entered, mut event, stack }) =
-                    self.begun.remove(&thread.tid)
-                {
-                    if self.last_loss >= Some(entered) {
-                        event.text("end", "it may be among the lost calls");
-                    }
-                    event.stack("stack", stack.as_ref(), &mut self.writer);
-                    self.writer.slice(thread, entered, None, event);
+                if let Some(begun) = self.begun.remove(&thread.tid) {
+                    self.unfinished(begun);
                 }
             }
             Event::Lost(Lost { time, calls, others }) => {
@@ -270,5 +283,56 @@ impl View for Perfetto {
         }
         self.writer.instant(Track::TRACER, self.now, named("end", "end of the trace"));
         self.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+    use tracer_ebpf::item;
+
+    use super::*;
+    use crate::payload::call_flag;
+    use crate::stack::Unwinder;
+    use crate::trace::Options;
+    use crate::trace::script::{Script, Step};
+
+    #[derive(Message)]
+    struct Packets {
+        #[prost(message, repeated, tag = "1")]
+        all: Vec<proto::TracePacket>,
+    }
+
+    #[test]
+    fn a_call_that_outlasts_the_trace_keeps_its_stack_when_the_writer_forgets_all() {
+        let (writer, decoding, now, last_loss, flows, begun) = Default::default();
+        let file = tempfile::tempfile().unwrap();
+        let mut view = Perfetto { file, writer, decoding, now, last_loss, flows, begun };
+        let stuck = Step::new(101, (1000, 1200), "flock", &[3], 0).pending();
+        let mut script = Script::default();
+        script.call(stuck.flags(item::Call::STUCK | call_flag::AT_END));
+        let mut unwinder = Unwinder::new(Default::default());
+        let mut packets = Vec::new();
+        script.play(Options { explains: true, ..Options::default() }, |event| {
+            if let Event::Stuck { call, .. } = event {
+                let why = Why { slept_in: Some(unwinder.kernel_stack(&[1])), ..Why::default() };
+                let why = Some(why);
+                let (invocation, stack, context) = (call.invocation.clone(), None, Vec::new());
+                let call = &Call { invocation, stack, why, context, ..**call };
+                view.observe(&Event::Stuck { call, is_first: true, is_last: true }, None).unwrap();
+                for address in 2..=writer::REMEMBERED as u64 + 1 {
+                    view.writer.stack("", &unwinder.kernel_stack(&[address]));
+                }
+                view.flush().unwrap();
+                view.observe(&Event::Detached(call.thread), None).unwrap();
+                packets = Packets::decode(&*view.writer.bytes).unwrap().all;
+            }
+        });
+        let spelt = packets.iter().find_map(|packet| packet.interned_data.as_ref());
+        let spelt = spelt.unwrap().debug_annotation_string_values.as_ref().unwrap();
+        let slice = packets.last().unwrap().track_event.as_ref().unwrap();
+        let stack = slice.debug_annotations.iter().find(|it| it.name == "kernel_stack").unwrap();
+        assert_eq!(stack.string_value_iid, Some(spelt.iid));
+        assert_eq!(spelt.str, b" > [kernel]() [0x1]\n");
     }
 }

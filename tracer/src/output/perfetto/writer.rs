@@ -14,7 +14,7 @@ use crate::stack::{Stack, StackId};
 use crate::trace::Thread;
 
 /// With more threads or stacks than this, all are forgotten and written again when they are needed.
-const REMEMBERED: usize = 1 << 16;
+pub const REMEMBERED: usize = 1 << 16;
 
 /// A thread's is its pid and its tid, and a process's is its pid and 0.
 #[derive(Clone, Copy)]
