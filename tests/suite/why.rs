@@ -218,3 +218,19 @@ fn an_idle_wait_that_is_folded_is_context_and_does_not_hide_its_own() {
         .finish()
         .assert_match(r"close\(700\).*\n.* nanosleep\(.*\n.* openat\(.*\n.* flock\(.* = 0");
 }
+
+#[test]
+fn a_lock_whose_taker_has_ended_is_held_by_the_process_that_has_its_descriptor() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let script = "exec 9>lock; flock 9; echo ready; read cue";
+    let shell = Process::start(Command::new("sh").args(["-c", script]).current_dir(&directory));
+    shell.wait_for_stdout("ready");
+    let run = tracer("--why --json --stuck 100ms -e trace=flock").current_dir(&directory);
+    let tracing = run.workload("hold-lock lock").start();
+    tracing.wait_for_line("\"stuck\"");
+    let trace = tracing.interrupt();
+    let holder = &trace.of_type("stuck")[0]["why"]["lock_holder"];
+    // In a pid namespace, the kernel leaves such a lock out of its table.
+    let is_listed = std::fs::read_link("/proc/self/ns/pid").unwrap() == *"pid:[4026531836]";
+    assert_eq!(holder["pid"], json!(is_listed.then_some(shell.pid())), "{trace}");
+}
