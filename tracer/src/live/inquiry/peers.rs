@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -98,20 +99,20 @@ fn search(own: Pid, end: End) -> Option<Pid> {
 
 /// The inode of the socket that listens at an address, in a process's network namespace.
 fn listener(own: Pid, address: SocketAddr) -> Option<u64> {
-    use std::io::BufRead;
-
     ["tcp", "tcp6"].into_iter().find_map(|table| {
         let lines =
-            std::io::BufReader::new(fs::File::open(format!("/proc/{own}/net/{table}")).ok()?)
-                .lines();
+            BufReader::new(fs::File::open(format!("/proc/{own}/net/{table}")).ok()?).lines();
         // Listeners come first, and the connections after them can be very many.
         let mut listeners = lines.skip(1).map_while(|line| parse_listener(&line.ok()?));
-        let serves =
-            |ip: IpAddr| ip.is_unspecified() || ip.to_canonical() == address.ip().to_canonical();
-        listeners
-            .find(|(bound, _)| bound.port() == address.port() && serves(bound.ip()))
-            .map(|(_, inode)| inode)
+        listeners.find(|&(bound, _)| serves(bound, address)).map(|(_, inode)| inode)
     })
+}
+
+/// IPv6's wildcard can take both families, and IPv4's only its own.
+fn serves(bound: SocketAddr, address: SocketAddr) -> bool {
+    let (ours, wanted) = (bound.ip().to_canonical(), address.ip().to_canonical());
+    let is_wildcard = ours.is_unspecified() && (ours.is_ipv6() || wanted.is_ipv4());
+    bound.port() == address.port() && (ours == wanted || is_wildcard)
 }
 
 fn parse_listener(line: &str) -> Option<(SocketAddr, u64)> {
@@ -135,7 +136,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_listener_on_loopback_is_found_with_its_process() {
+    fn a_wildcard_of_ipv4_serves_no_address_of_ipv6() {
+        let serves = |bound: &str, to: &str| serves(bound.parse().unwrap(), to.parse().unwrap());
+        assert!(!serves("0.0.0.0:80", "[::1]:80") && !serves("0.0.0.0:80", "127.0.0.1:81"));
+        assert!(serves("0.0.0.0:80", "[::ffff:127.0.0.1]:80"));
+        assert!(serves("[::]:80", "[::1]:80") && serves("[::]:80", "127.0.0.1:80"));
+    }
+
+    #[test]
+    fn a_listener_on_loopback_is_found_by_its_address() {
         let own = Pid(std::process::id());
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let inode = rustix::fs::fstat(&listener).unwrap().st_ino;
