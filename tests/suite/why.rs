@@ -234,3 +234,13 @@ fn a_lock_whose_taker_has_ended_is_held_by_the_process_that_has_its_descriptor()
     let is_listed = std::fs::read_link("/proc/self/ns/pid").unwrap() == *"pid:[4026531836]";
     assert_eq!(holder["pid"], json!(is_listed.then_some(shell.pid())), "{trace}");
 }
+
+#[test]
+fn a_stuck_call_with_more_memory_than_a_record_holds_keeps_its_times() {
+    let script = "import os; os.writev(os.pipe()[1], [b'x' * 30000] * 64)";
+    let run = tracer("--why --json --stuck 100ms -s 32768 -e trace=writev");
+    let tracing = run.command(["/usr/bin/python3", "-c", script]).start();
+    tracing.wait_for_line("\"stuck\"");
+    let stuck = tracing.interrupt().of_type("stuck").remove(0);
+    assert!(stuck["why"]["sleeping_ns"].is_u64(), "{}", stuck["why"]);
+}

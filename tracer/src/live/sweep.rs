@@ -153,28 +153,18 @@ fn capture(
     let space =
         Blocked { probe, task, tid: Tid(thread.tid), is_bare, conversations: RefCell::default() };
     let call = (state.args, Outcome::Pending);
-    let mut tail = state.args.as_bytes().to_vec();
-    tail.extend(thread.stash.get(..state.stash_len as usize)?);
-    push_piece(&mut tail, piece::kind::INSTRUCTION, Phase::Entry, state.instruction, &[]);
+    let mut copies = Vec::new();
+    let mut run = |start, phase| run_plan((plans.steps(), start), phase, call, &space, &mut copies);
     if state.flags & Call::BEFORE_ATTACH != 0 {
-        run_plan(
-            (plans.steps(), plans.entry(abi, state.number)),
-            Phase::Entry,
-            call,
-            &space,
-            &mut tail,
-        );
+        run(plans.entry(abi, state.number), Phase::Entry);
     }
     // An exec may already have put another image at these addresses.
     if !syscall::lookup(abi, state.number).is_some_and(|row| row.is_exec()) {
-        run_plan(
-            (plans.steps(), plans.exit(abi, state.number)),
-            Phase::Exit,
-            call,
-            &space,
-            &mut tail,
-        );
+        run(plans.exit(abi, state.number), Phase::Exit);
     }
+    let mut tail = state.args.as_bytes().to_vec();
+    tail.extend(thread.stash.get(..state.stash_len as usize)?);
+    push_piece(&mut tail, piece::kind::INSTRUCTION, Phase::Entry, state.instruction, &[]);
     tail.extend(space.conversations.take());
     let mut payloads = Vec::new();
     if matches!(occasion, Occasion::Stuck | Occasion::End) {
@@ -186,6 +176,8 @@ fn capture(
     probe.thread(task).filter(|later| {
         later.phase == phase::IN_CALL && unpacked(later).call.as_bytes() == state.as_bytes()
     })?;
+    // These come last, because they alone can be more than a record holds.
+    tail.extend(copies);
     tail.truncate(payload::MAX_TAIL);
     let mut header = payload::header(kind::CALL_PENDING, Pid(thread.pid), Tid(thread.tid), now);
     header.flags = state.flags
