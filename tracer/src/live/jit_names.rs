@@ -192,7 +192,8 @@ impl MapFile {
             (self.offset, self.last_line) = (0, Vec::new());
         }
         let mut at = self.offset.max(size.saturating_sub(MAX_UNREAD));
-        let mut starts_mid_line = at != self.offset;
+        let mut starts_mid_line =
+            at != self.offset || self.last_line.last().is_some_and(|&byte| byte != b'\n');
         file.seek(SeekFrom::Start(at)).ok()?;
         let mut reader = BufReader::new(file.take(size.saturating_sub(at)));
         let (mut pieces, mut line) = (Vec::<Vec<u8>>::new(), Vec::new());
@@ -252,6 +253,10 @@ mod tests {
         assert_eq!(read_on(), "1 1 a\n");
         writeln!(file, "c").unwrap();
         assert_eq!(read_on(), "2 1 bc\n");
+        assert_eq!(read_on(), "");
+        write!(file, "{}", "y".repeat(MAX_TAIL)).unwrap();
+        assert_eq!(read_on(), "");
+        writeln!(file, "9 9 the rest of a long line").unwrap();
         assert_eq!(read_on(), "");
         let anew = "3 1 d\n".repeat(MAX_TAIL);
         fs::write(&path, &anew).unwrap();
