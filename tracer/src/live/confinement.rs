@@ -2,14 +2,11 @@
 //! `ptrace`. The eBPF side checks ids, without a race. Here the kernel itself is asked, so that its
 //! security modules have their say too.
 
-use std::io::IoSliceMut;
-
 use anyhow::{Result, ensure};
 use nix::errno::Errno;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustix::thread::CapabilitySet;
 
-use super::{Config, sampling};
+use super::{Config, sampling, snapshot};
 use crate::ids::Tid;
 use crate::perf::{Body, Record, Sample, Streams};
 use crate::probe::Tasks;
@@ -49,9 +46,7 @@ pub fn check(config: &Config, attach: &[Tasks]) -> Result<()> {
 
 /// None if the thread has no memory: it has ended, or is the kernel's.
 fn may_trace(tid: Tid) -> Option<bool> {
-    let (thread, null) =
-        (nix::unistd::Pid::from_raw(tid.0 as i32), RemoteIoVec { base: 0, len: 1 });
-    match process_vm_readv(thread, &mut [IoSliceMut::new(&mut [0])], &[null]) {
+    match snapshot::memory(tid, 0, &mut [0]) {
         Ok(_) | Err(Errno::EFAULT) => Some(true),
         Err(Errno::ESRCH) => None,
         Err(_) => Some(false),

@@ -74,9 +74,10 @@ impl Rounds {
             if flushed == Flushed::Offline {
                 let rings = &self.intake.rings;
                 let sender = rings.cpus().find(|&other| rings.is_live(other));
-                flushed = self.probe.flush(cpu, sender.context("no CPU with a ring is online")?)?;
+                let sender = sender.context("no CPU with a ring is online")?;
+                flushed = self.probe.flush(cpu, sender)?;
                 // Several may send through one ring.
-                sender.into_iter().for_each(|sender| self.collect(sender));
+                self.collect(sender);
             } else {
                 self.collect(cpu);
             }

@@ -34,6 +34,13 @@ pub fn comm(pid: Pid, tid: Tid) -> Vec<u8> {
     name
 }
 
+/// Fills as much of `buffer` as can be read. It neither stops nor wakes the thread.
+pub fn memory(tid: Tid, address: u64, buffer: &mut [u8]) -> nix::Result<usize> {
+    let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
+    let thread = nix::unistd::Pid::from_raw(tid.0 as i32);
+    process_vm_readv(thread, &mut [IoSliceMut::new(buffer)], &[remote])
+}
+
 /// Announces a thread that is already traced.
 pub fn thread(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
     let name = comm(pid, tid);
@@ -63,9 +70,7 @@ pub fn vdso(queue: &Sender, time: Time) {
     };
     let mut image = vec![0; payload::MAX_TAIL.min(vdso.len as usize)];
     // With file capabilities, `/proc/self/mem` is root's.
-    let (own, from) =
-        (nix::unistd::getpid(), RemoteIoVec { base: vdso.start as usize, len: image.len() });
-    if process_vm_readv(own, &mut [IoSliceMut::new(&mut image)], &[from]) == Ok(from.len) {
+    if memory(Tid(std::process::id()), vdso.start, &mut image) == Ok(image.len()) {
         let header = payload::header(payload::kind::VDSO, Pid(0), Tid(0), time);
         queue.send_payload(time, &payload::single(&header, &image));
     }

@@ -5,10 +5,8 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::io::IoSliceMut;
 
 use anyhow::Result;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tracer_ebpf::item::{Call, kind};
 use tracer_ebpf::piece;
@@ -17,7 +15,7 @@ use zerocopy::IntoBytes;
 
 use super::intake::Intake;
 use super::queue::Sender;
-use super::stuck;
+use super::{snapshot, stuck};
 use crate::capture::{Abi, AddressSpace, Memory, Outcome, Phase, push_piece, run_plan};
 use crate::ids::{Pid, Tid, Time};
 use crate::payload::{self, call_flag};
@@ -128,16 +126,10 @@ fn unpacked(thread: &Thread) -> Cow<'_, Thread> {
     let (mut thread, tid) = (Cow::Borrowed(thread), Tid(thread.tid));
     if thread.phase == phase::IN_CALL && thread.call.is_multiplexed() {
         thread.to_mut().call.unpack(|address, words, count| {
-            read_memory(tid, address.into(), words[..count].as_mut_bytes()) == 4 * count
+            snapshot::memory(tid, address.into(), words[..count].as_mut_bytes()) == Ok(4 * count)
         });
     }
     thread
-}
-
-fn read_memory(tid: Tid, address: u64, buffer: &mut [u8]) -> usize {
-    let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
-    let thread = nix::unistd::Pid::from_raw(tid.0 as i32);
-    process_vm_readv(thread, &mut [IoSliceMut::new(buffer)], &[remote]).unwrap_or(0)
 }
 
 /// None if the call ended meanwhile: what was read may then be another call's.
@@ -193,6 +185,7 @@ fn capture(
     Some(payloads)
 }
 
+/// The address space of a thread that is in a call.
 struct Blocked<'a> {
     probe: &'a Probe,
     task: TaskKey,
@@ -205,7 +198,7 @@ struct Blocked<'a> {
 
 impl AddressSpace for Blocked<'_> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        if self.is_bare { 0 } else { read_memory(self.tid, address, buffer) }
+        if self.is_bare { 0 } else { snapshot::memory(self.tid, address, buffer).unwrap_or(0) }
     }
 
     fn describe(&self, descriptor: i32) -> Option<Vec<u8>> {

@@ -94,8 +94,9 @@ impl Wide {
             |pid: &Pid| format!("{} ({pid})", printable(&snapshot::comm(*pid, pid.leader())));
         let names: Vec<_> = found.difference(&self.excluded).map(name).collect();
         found.insert(own());
-        let changed = found.symmetric_difference(&self.excluded);
-        changed.into_iter().try_for_each(|pid| probe.exclude(*pid, found.contains(pid)))?;
+        for pid in found.symmetric_difference(&self.excluded) {
+            probe.exclude(*pid, found.contains(pid))?;
+        }
         self.excluded = found;
         Ok((!names.is_empty())
             .then(|| format!("not tracing what carries this output: {}", names.join(", "))))

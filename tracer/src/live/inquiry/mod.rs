@@ -93,7 +93,11 @@ impl Inquiry {
                 let pid = Pid(wake.waker.pid);
                 if has_stack && !is_traced(pid) && self.wakers.insert(pid, self.time).is_none() {
                     self.forget_oldest_waker();
-                    self.answers.extend(snapshot::mappings(pid, Tid(wake.waker.tid), before(item)));
+                    self.answers.extend(snapshot::mappings(
+                        pid,
+                        Tid(wake.waker.tid),
+                        just_before(item),
+                    ));
                 }
             }
             kind::CALL | kind::CALL_PENDING
@@ -144,17 +148,19 @@ impl Inquiry {
         };
         let note = if conduct(abi, number) == Conduct::Locks {
             // A lock that the call got has changed hands.
-            let is_held = is_pending || raw.result < 0;
+            if !is_pending && raw.result >= 0 {
+                return None;
+            }
             let search = || locks::holder(item.pid(), &awaited.file);
-            Note::LockHolder(other(is_held.then(|| self.budget.spend(search))???))
+            Note::LockHolder(other(self.budget.spend(search).flatten()?))
         } else {
             Note::Peer(other(self.peers.find(item.pid(), &awaited, &mut self.budget)?))
         };
-        self.note(item.pid(), item.tid(), before(item), &note);
+        self.note(item.pid(), item.tid(), just_before(item), &note);
         Some(())
     }
 }
 
-fn before(item: &Item<'_>) -> Time {
+fn just_before(item: &Item<'_>) -> Time {
     Time(item.time().0.saturating_sub(1))
 }
