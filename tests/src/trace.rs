@@ -105,3 +105,9 @@ impl fmt::Display for Trace {
         Ok(())
     }
 }
+
+/// Whether a stack in JSON has a function with `part` in its name.
+pub fn has_frame(stack: &Value, part: &str) -> bool {
+    let mut frames = stack.as_array().into_iter().flatten();
+    frames.any(|frame| frame["function"].as_str().is_some_and(|name| name.contains(part)))
+}

@@ -121,12 +121,9 @@ fn a_string_past_32_kib_is_marked_as_cut() {
 const HOSTILE: &[&[u8]] =
     &[b"\") = 0\n\\", b"\x1b[2J\x1b]0;x\x07", b"</script>\xc2\x9b", b"a\xff\xc0b"];
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 fn hostile(flags: &str) -> Trace {
-    let workloads: Vec<_> = HOSTILE.iter().map(|bytes| format!("hostile {}", hex(bytes))).collect();
+    let workloads: Vec<_> =
+        HOSTILE.iter().map(|bytes| format!("hostile {}", hex::encode(bytes))).collect();
     tracer(flags).workload(&workloads.join(" then ")).run()
 }
 
@@ -150,7 +147,8 @@ fn json_loses_no_hostile_byte() {
     let (paths, writes) = (trace.calls(ACCESS), trace.calls("write"));
     let paths = &paths[paths.len() - HOSTILE.len()..];
     for (index, bytes) in HOSTILE.iter().enumerate() {
-        let expected = str::from_utf8(bytes).map_or(json!({"hex": hex(bytes)}), Value::from);
+        let expected =
+            str::from_utf8(bytes).map_or(json!({"hex": hex::encode(bytes)}), Value::from);
         for call in [&paths[index], &writes[index]] {
             assert!(call["args"].as_object().unwrap().values().any(|it| *it == expected), "{call}");
             assert_eq!(call["comm"], expected, "{call}");

@@ -3,11 +3,9 @@
 //! Every tracer on the machine notices, so each runs alone.
 
 use std::fs;
-use std::process::Command;
 
-use tempfile::TempDir;
 use tracer_tests::environment::in_vm;
-use tracer_tests::{Alone, Process, Tracing, tracer};
+use tracer_tests::{Alone, Process, Tape, Tracing, tracer};
 
 use crate::loss::assert_accounted;
 
@@ -101,11 +99,10 @@ fn a_cpu_that_goes_away_still_gives_its_calls_and_its_count_of_losses() {
 #[ignore = "it takes a CPU offline: `cargo xtask vm` runs it"]
 fn a_cpu_that_comes_online_is_sampled_and_perf_reads_the_recording() {
     for was_online in [false, true] {
-        let (switch, directory) = (Switch::take(was_online), TempDir::new().unwrap());
-        let file = directory.path().join("recording");
+        let (switch, tape) = (Switch::take(was_online), Tape::new());
         let mut target = Process::ready("on-cue move-to 1 then getppid 100 then burn 100");
         let events = "--event cpu-clock/freq=199/ --event syscalls:sys_enter_getppid/name=call/";
-        let run = tracer("--json -e trace=getppid --record").arg(&file).flags(events);
+        let run = tape.record("--json -e trace=getppid").flags(events);
         let tracing = run.attach(&target);
         switch.bring_up_unseen(&tracing);
         resume(&tracing);
@@ -116,9 +113,8 @@ fn a_cpu_that_comes_online_is_sampled_and_perf_reads_the_recording() {
         let samples = trace.of_type("sample");
         let count = |event: &str| samples.iter().filter(|it| it["event"] == event).count();
         assert!(count("call") == 100 && count("cpu-clock") >= 5, "{trace}");
-        assert_eq!(tracer("--json --replay").arg(&file).run().text, trace.text);
-        let printed =
-            Process::output(Command::new("perf").args(["script", "-F", "event", "-i"]).arg(&file));
+        assert_eq!(tape.replay("--json").run().text, trace.text);
+        let printed = tape.perf_script("-F event");
         assert_eq!(printed.matches("cpu-clock").count(), count("cpu-clock"), "{printed}");
     }
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use tracer_tests::environment::in_vm;
-use tracer_tests::{Process, Status, Trace, tracer};
+use tracer_tests::{Process, Status, Tape, Trace, has_frame, tracer};
 
 /// It exists wherever the tracer runs, and a workload decides how often it fires.
 const ON_EACH_CALL: &str = "raw_syscalls:sys_enter";
@@ -20,11 +20,6 @@ fn between(trace: &Trace, [first, last]: [i64; 2], event: &str) -> Vec<Value> {
     let lines = trace.json().into_iter().skip_while(|line| !is_marker(line, first));
     let lines = lines.take_while(|line| !is_marker(line, last));
     lines.filter(|line| line["type"] == "sample" && line["event"] == event).collect()
-}
-
-fn has_function(sample: &Value, name: &str) -> bool {
-    let mut frames = sample["stack"].as_array().into_iter().flatten();
-    frames.any(|frame| frame["function"].as_str().is_some_and(|it| it.contains(name)))
 }
 
 #[test]
@@ -42,7 +37,8 @@ fn calls_and_samples_with_and_without_stacks_stand_in_time_order() {
     assert!(faults.iter().all(|it| it.get("stack").is_none() && it["period"] == 1), "{trace}");
 
     let ticks = between(&trace, [701, 702], "cpu-clock");
-    let whole = |it: &&Value| has_function(it, "samples::burn") && it["stack_complete"] == true;
+    let whole =
+        |it: &&Value| has_frame(&it["stack"], "samples::burn") && it["stack_complete"] == true;
     assert!(ticks.iter().filter(whole).count() >= 10, "{trace}");
     assert!(ticks.iter().all(|tick| tick["comm"] == "workload"), "{trace}");
 
@@ -71,11 +67,11 @@ fn the_kernels_frames_are_named_and_come_before_the_programs() {
         .workload("close 700 then sleep 50 then close 701")
         .run();
     let asleep = between(&trace, [700, 701], "context-switches");
-    let asleep = asleep.iter().find(|sample| has_function(sample, "nanosleep"));
+    let asleep = asleep.iter().find(|sample| has_frame(&sample["stack"], "nanosleep"));
     let asleep = asleep.unwrap_or_else(|| panic!("no switch in nanosleep\n{trace}"));
     let innermost = &asleep["stack"][0];
     assert!(innermost["module"] == "[kernel]" && innermost["function"].is_string(), "{asleep}");
-    assert!(has_function(asleep, "basic::sleep"), "{asleep}");
+    assert!(has_frame(&asleep["stack"], "basic::sleep"), "{asleep}");
 }
 
 #[test]
@@ -181,15 +177,13 @@ fn throttling_is_reported_with_a_rate_to_try() {
 
 #[test]
 fn a_replay_has_the_samples_that_the_live_run_had_and_perf_prints_them_all() {
-    let directory = tempfile::tempdir().unwrap();
-    let file = directory.path().join("samples.data");
+    let tape = Tape::new();
     let events = "--event cpu-clock/stack=dwarf/ --event page-faults/regs/ --event";
-    let live = tracer("--json").flags(events).arg(ON_EACH_CALL).arg("--record").arg(&file);
+    let live = tape.record("--json").flags(events).arg(ON_EACH_CALL);
     let live = live.workload("touch 10 then burn 50").run();
-    assert_eq!(tracer("--json --replay").arg(&file).run().text, live.text);
+    assert_eq!(tape.replay("--json").run().text, live.text);
 
-    let printed =
-        Process::output(Command::new("perf").args(["script", "-F", "event", "-i"]).arg(&file));
+    let printed = tape.perf_script("-F event");
     let samples = live.of_type("sample");
     for event in ["cpu-clock", "page-faults", ON_EACH_CALL] {
         let shown = samples.iter().filter(|sample| sample["event"] == event).count();
@@ -202,12 +196,10 @@ fn a_replay_has_the_samples_that_the_live_run_had_and_perf_prints_them_all() {
 
 #[test]
 fn perf_unwinds_the_stacks_of_a_recording_of_a_command_and_of_an_attach() {
-    let directory = tempfile::tempdir().unwrap();
-    let file = directory.path().join("stacks.data");
-    let run = || tracer("--event page-faults/stack=dwarf/u --record").arg(&file);
+    let tape = Tape::new();
+    let run = || tape.record("--event page-faults/stack=dwarf/u");
     let assert_unwound = || {
-        let mut perf = Command::new("perf");
-        let printed = Process::output(perf.args(["script", "-F", "ip,sym", "-i"]).arg(&file));
+        let printed = tape.perf_script("-F ip,sym");
         assert!(printed.contains("__libc_start_main"), "{printed}");
     };
     run().command(["cat", "/dev/null"]).run();

@@ -13,9 +13,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tracer_tests::environment::workload_path;
-use tracer_tests::{Process, Trace, tracer, wait_until};
+use tracer_tests::{Process, Trace, has_frame, tracer, wait_until};
 
-use crate::why::{assert_times_add_up, has_frame};
+use crate::why::assert_times_add_up;
 
 const URGENT: [&str; 3] = ["chrt", "--rr", "1"];
 const MILLISECOND: u64 = 1_000_000;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use tracer_tests::environment::workload_path;
-use tracer_tests::{Process, Status, tracer};
+use tracer_tests::{Process, Status, has_frame, tracer};
 
 const NESTED: [&str; 4] = ["unshare", "--pid", "--fork", "--kill-child"];
 
@@ -26,7 +26,7 @@ fn a_tracer_in_a_pid_namespace_attaches_to_a_deeper_target_by_its_own_ids() {
     let trace = tracing.outcome();
     let call = &trace.calls("close")[0];
     assert!(call["pid"] == 2 && call["tid"] == 2 && call["comm"] == "workload", "{trace}");
-    assert!(crate::why::has_frame(&call["stack"], "main"), "{trace}");
+    assert!(has_frame(&call["stack"], "main"), "{trace}");
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_child_in_a_deeper_namespace_has_the_id_that_its_parent_was_given() {
         assert_eq!(trace.stdout, "1\n");
         let marker = trace.calls("close").into_iter().find(|it| it["args"]["fd"] == 700).unwrap();
         assert!(marker["pid"] == trace.calls("clone")[0]["ret"] && marker["pid"] != 1, "{trace}");
-        assert!(crate::why::has_frame(&marker["stack"], "main"), "{trace}");
+        assert!(has_frame(&marker["stack"], "main"), "{trace}");
     }
 }
 

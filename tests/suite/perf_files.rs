@@ -7,9 +7,7 @@ use std::process::Command;
 
 use serde_json::{Map, Value, json};
 use tracer_tests::environment::workload_path;
-use tracer_tests::{Process, Status, tracer};
-
-use crate::recording::Tape;
+use tracer_tests::{Process, Status, Tape, tracer};
 
 const ENTER: &str = "-e raw_syscalls:sys_enter";
 const EXIT: &str = "-e raw_syscalls:sys_exit";

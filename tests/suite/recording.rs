@@ -2,39 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use regex_lite::Regex;
-use tempfile::TempDir;
-use tracer_tests::{Process, Run, Status, tracer};
-
-/// A place for a recording, within every user's reach.
-pub struct Tape {
-    pub path: PathBuf,
-    pub folder: TempDir,
-}
-
-impl Tape {
-    pub fn new() -> Self {
-        let folder = TempDir::new().unwrap();
-        fs::set_permissions(&folder, PermissionsExt::from_mode(0o777)).unwrap();
-        Self { path: folder.path().join("run.data"), folder }
-    }
-
-    pub fn record(&self, flags: &str) -> Run {
-        tracer(flags).arg("--record").arg(&self.path)
-    }
-
-    pub fn replay(&self, flags: &str) -> Run {
-        tracer(flags).arg("--replay").arg(&self.path)
-    }
-
-    pub fn perf_script(&self, flags: &str) -> String {
-        let mut perf = Command::new("perf");
-        Process::output(perf.arg("script").args(flags.split_whitespace()).arg("-i").arg(&self.path))
-    }
-}
+use tracer_tests::{Process, Run, Status, Tape, tracer};
 
 fn holds(path: &Path, text: &str) -> bool {
     fs::read(path).unwrap().windows(text.len()).any(|window| window == text.as_bytes())

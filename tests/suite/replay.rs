@@ -7,9 +7,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use tracer_tests::environment::{tracer_path, workload_path};
-use tracer_tests::{Process, Status, Trace, tracer};
-
-use crate::recording::Tape;
+use tracer_tests::{Process, Status, Tape, Trace, tracer};
 
 /// Processes that overlap, calls that block and fail, and signals.
 const BUSY: [&str; 3] = ["sh", "-c", "sleep 0.15 & ls /absent / | wc -l; wait"];

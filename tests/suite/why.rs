@@ -2,17 +2,13 @@
 
 use std::process::Command;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tracer_tests::environment::{in_vm, workload_path};
-use tracer_tests::{Process, Trace, tracer};
+use tracer_tests::{Process, Trace, has_frame, tracer};
 
 const TIMES: [&str; 5] = ["running_ns", "sleeping_ns", "disk_ns", "runqueue_ns", "stopped_ns"];
 const MILLISECOND: u64 = 1_000_000;
-
-pub fn has_frame(stack: &Value, part: &str) -> bool {
-    let mut frames = stack.as_array().into_iter().flatten();
-    frames.any(|frame| frame["function"].as_str().is_some_and(|name| name.contains(part)))
-}
 
 #[track_caller]
 pub fn assert_times_add_up(trace: &Trace) {
@@ -88,7 +84,7 @@ fn a_command_that_is_killed_as_it_computes_has_its_gap() {
     let tracing = tracer("--why --json").workload("pid then compute 900000").start();
     let pid = tracing.wait_for_stdout("");
     std::thread::sleep(std::time::Duration::from_millis(500));
-    Process::output(Command::new("kill").args(["-KILL", pid.trim()]));
+    kill_process(Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     let gap = longest(tracing.outcome().of_type("gap"), "running_ns");
     assert!(has_frame(&gap["why"]["hot_stack"], "crunch"), "{gap}");
 }
@@ -136,7 +132,8 @@ fn context_is_the_calls_just_before_the_slow_one_and_no_others_leave_the_kernel(
     assert_eq!(seen, [("close", true), ("close", true), ("close", true), ("nanosleep", false)]);
     assert_eq!(trace.markers(), [701, 702, 703]);
     assert_eq!(trace.end()["calls"], 1);
-    assert!(raw_digits(&run("--dump")) < 40_000);
+    let digits = raw_digits(&run("--dump"));
+    assert!((1..40_000).contains(&digits), "{digits}");
 }
 
 /// The hexadecimal digits of all that the kernel side sent: 2000 calls would take 192,000.

@@ -6,6 +6,7 @@ use std::fs;
 
 use browser::Browser;
 use tempfile::TempDir;
+use tracer_tests::usage::mebibytes;
 use tracer_tests::{Process, Run, Trace, tracer};
 
 const HTML: &str = "report.html";
@@ -163,10 +164,8 @@ fn ten_million_calls_give_a_small_page_in_bounded_memory() {
     let run = run.flags(&format!("--html {HTML} --flamegraph {SVG}")).current_dir(&reports.0);
     let mut tracing = run.workload(&format!("getppid {CALLS} then ready then wait")).start();
     tracing.wait_for_stdout("ready");
-    let status = fs::read_to_string(format!("/proc/{}/status", tracing.pid())).unwrap();
-    let anonymous = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-    let kibibytes: u64 = anonymous.trim_end_matches("kB").trim().parse().unwrap();
-    assert!(kibibytes < 256 << 10, "{status}");
+    let held = mebibytes(&tracing, "RssAnon");
+    assert!(held < 256, "{held} MiB");
     tracing.release();
     tracing.finish();
 

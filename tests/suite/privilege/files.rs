@@ -5,10 +5,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::process::Command;
 
 use tracer_tests::environment::workload_path;
-use tracer_tests::{Process, Run, tracer};
+use tracer_tests::{Process, Run, has_frame, tracer};
 
 use super::{GENEROUS, Home, USER, assert_refused};
-use crate::why::has_frame;
 
 const WRITERS: [&str; 8] =
     ["-o", "-A -o", "--json -o", "--record", "--html", "--flamegraph", "--folded", "--perfetto"];

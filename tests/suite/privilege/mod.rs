@@ -12,9 +12,7 @@ use std::sync::{RwLock, RwLockReadGuard};
 
 use tempfile::TempDir;
 use tracer_tests::environment::{in_vm, tracer_path, workload_path};
-use tracer_tests::{Process, Run, Status, Trace, Tracing, tracer};
-
-use crate::why::has_frame;
+use tracer_tests::{Process, Run, Status, Trace, Tracing, has_frame, tracer};
 
 const USER: u32 = 54321;
 const STRANGER: u32 = 54322;

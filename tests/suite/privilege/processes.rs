@@ -5,10 +5,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use tracer_tests::environment::workload_path;
-use tracer_tests::{Process, tracer};
+use tracer_tests::{Process, has_frame, tracer};
 
 use super::{AS_STRANGER, GENEROUS, Home, assert_marker_is_named, assert_refused};
-use crate::why::has_frame;
 
 /// Copies of `cat` that [`super::USER`] can run and cannot trace.
 fn forbidden_programs(home: &Home) -> [&'static str; 4] {

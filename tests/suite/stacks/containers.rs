@@ -6,9 +6,8 @@ use std::process::Command;
 use serde_json::Value;
 use tracer_tests::{Process, Run, tracer};
 
-use super::{Program, assert_whole, functions, only_marked_call};
+use super::{NAMED, Program, assert_whole, functions, only_marked_call};
 
-const NAMED: &[&str] = &["close", "inner", "outer", "main"];
 /// Makes the directory `root` the root. The program is there under the name of another of ours.
 const ENTER: &str = "cd root; mkdir old; pivot_root . old; exec /usr/bin/true";
 const IN_MEMORY: &str = "mkdir root; mount -t tmpfs tmpfs root; mkdir -p root/usr/bin root/tmp

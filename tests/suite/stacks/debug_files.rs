@@ -7,9 +7,8 @@ use std::thread;
 
 use tracer_tests::tracer;
 
-use super::{C_SOURCE, Program, assert_lines, assert_whole, only_marked_call};
+use super::{C_SOURCE, NAMED, Program, assert_lines, assert_whole, only_marked_call};
 
-const NAMED: &[&str] = &["close", "inner", "outer", "main"];
 const UNNAMED: &[&str] = &["close", "?", "?", "?"];
 
 /// A stripped program, with what was stripped in `symbols` beside it.

@@ -15,6 +15,8 @@ use tempfile::TempDir;
 use tracer_tests::{Process, Trace, tracer};
 
 const C_SOURCE: &str = include_str!("../../programs/stacks.c");
+/// The innermost functions of its marked call.
+const NAMED: &[&str] = &["close", "inner", "outer", "main"];
 
 /// A build of `programs/stacks.c`, optimised and without frame pointers.
 struct Program {

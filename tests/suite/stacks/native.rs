@@ -9,13 +9,15 @@ use std::process::Command;
 use serde_json::json;
 use tracer_tests::{Process, tracer};
 
-use super::{C_SOURCE, Program, assert_lines, assert_whole, frames, functions, marked_calls};
+use super::{
+    C_SOURCE, NAMED, Program, assert_lines, assert_whole, frames, functions, marked_calls,
+};
 
 #[test]
 fn stack_without_frame_pointers_is_whole_however_the_program_is_linked() {
     for flags in ["-pie", "-no-pie", "-static", "-Wl,--build-id=none"] {
         let call = Program::build(flags).marked_call("-k", "");
-        assert_whole(&call, &["close", "inner", "outer", "main"]);
+        assert_whole(&call, NAMED);
         assert_eq!(functions(&call).last(), Some(&"_start"));
     }
 }
@@ -79,7 +81,7 @@ fn stack_with_a_100_kb_frame_is_marked_as_cut() {
 fn code_without_rules_is_crossed_by_frame_pointer_or_ends_the_stack() {
     let without_rules = "-fno-asynchronous-unwind-tables -fno-unwind-tables";
     let with_pointers = Program::build(&format!("{without_rules} -fno-omit-frame-pointer"));
-    assert_whole(&with_pointers.marked_call("-k", ""), &["close", "inner", "outer", "main"]);
+    assert_whole(&with_pointers.marked_call("-k", ""), NAMED);
 
     let call = Program::build(without_rules).marked_call("-k", "thread");
     let mut expected = vec!["close", "inner"];
@@ -114,7 +116,7 @@ fn stacks_pass_through_signal_handlers_realigned_frames_and_threads() {
 #[cfg(target_arch = "aarch64")]
 fn signed_return_addresses_are_followed() {
     let program = Program::build("-mbranch-protection=pac-ret+leaf");
-    assert_whole(&program.marked_call("-k", ""), &["close", "inner", "outer", "main"]);
+    assert_whole(&program.marked_call("-k", ""), NAMED);
     assert_whole(&program.marked_call("-k", "signal"), &["close", "inner", "outer", "handler"]);
 }
 
@@ -186,8 +188,7 @@ fn hostile_names_stay_text_and_json_loses_nothing() {
 
     let program = Program { path, ..program };
     let call = program.marked_call("-k", "");
-    let hex =
-        |bytes: &[u8]| json!({"hex": bytes.iter().map(|b| format!("{b:02x}")).collect::<String>()});
+    let hex = |bytes: &[u8]| json!({"hex": hex::encode(bytes)});
     assert_eq!(frames(&call)[1]["function"], hex(name));
     assert_eq!(frames(&call)[1]["module"], hex(program.path.as_os_str().as_bytes()));
 }
