@@ -33,7 +33,7 @@ enum Network {
 }
 
 #[test]
-fn coreutils() {
+fn coreutils_give_straces_lines() {
     compare_script(
         "coreutils",
         "ls -lR tree; cp -a tree copy; sort tree/words | uniq -c | head -3; du -s copy; df .; \
@@ -43,17 +43,17 @@ fn coreutils() {
 }
 
 #[test]
-fn find() {
+fn find_gives_straces_lines() {
     compare_script("find", "exec find tree -ls -name '*.c' -exec wc -l {} +");
 }
 
 #[test]
-fn tar() {
+fn tar_gives_straces_lines() {
     compare_script("tar", "tar czf tree.tgz tree; mkdir out; tar xpf tree.tgz -C out");
 }
 
 #[test]
-fn git() {
+fn git_gives_straces_lines() {
     compare_script(
         "git",
         "cd tree; git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm one; \
@@ -62,12 +62,12 @@ fn git() {
 }
 
 #[test]
-fn make_with_gcc() {
+fn make_with_gcc_gives_straces_lines() {
     compare_script("make with gcc", "exec make -j2 -C tree CC=gcc one two");
 }
 
 #[test]
-fn python() {
+fn python_gives_straces_lines() {
     compare_script(
         "python",
         "exec python3 -c \"import asyncio, shutil, subprocess; shutil.copytree('tree', 'copy'); \
@@ -76,7 +76,7 @@ fn python() {
 }
 
 #[test]
-fn node() {
+fn node_gives_straces_lines() {
     compare_script(
         "node",
         "exec node -e \"fs.promises.readFile('tree/words').then(words => { \
@@ -85,12 +85,12 @@ fn node() {
 }
 
 #[test]
-fn java() {
+fn java_gives_straces_lines() {
     compare_script("java", "exec java tree/Main.java");
 }
 
 #[test]
-fn sqlite() {
+fn sqlite_gives_straces_lines() {
     compare_script(
         "sqlite",
         "exec sqlite3 db 'create table t(word)' '.import tree/words t' 'pragma journal_mode=wal' \
@@ -99,7 +99,7 @@ fn sqlite() {
 }
 
 #[test]
-fn curl() {
+fn curl_gives_straces_lines() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let script = format!("exec curl -qfsS -o out http://{}/", server.local_addr().unwrap());
     thread::spawn(move || {
@@ -113,7 +113,7 @@ fn curl() {
 }
 
 #[test]
-fn redis() {
+fn redis_gives_straces_lines() {
     let script = "exec redis-server --port 0 --unixsocket socket";
     compare("redis", Network::Shared, script, |server, directory| {
         let connect = || UnixStream::connect(directory.join("socket")).ok();
@@ -128,7 +128,7 @@ fn redis() {
 }
 
 #[test]
-fn ip() {
+fn ip_gives_straces_lines() {
     let script = "ip link set lo up; ip address add 192.0.2.1/24 dev lo; \
                   ip route add 198.51.100.0/24 dev lo; ip link; ip address; ip route; ip neighbour";
     compare("ip", Network::Own, script, |_, _| {});
@@ -137,7 +137,7 @@ fn ip() {
 /// conda-forge's strace lacks the layouts of 32-bit structures, so the distribution's is the oracle.
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn a_32_bit_program() {
+fn a_32_bit_program_gives_straces_lines() {
     /// Where strace 6.1 differs from 7.2, and one difference by design.
     const EXCUSED: &[&str] = &[": rseq(", ": sendfile", ": epoll_", "IPC_64|IPC_RMID"];
     let program = crate::i386::Program::of_calls();

@@ -28,25 +28,25 @@ fn saying(flags: &str) -> Run {
 }
 
 #[test]
-fn no_privilege() {
+fn without_privilege_it_points_to_sudo() {
     let run = saying("").under(["setpriv", "--inh-caps=-all", "--bounding-set=-all"]);
     assert_refused(run, OUR_FAILURE, &["sudo"]);
 }
 
 #[test]
-fn no_btf() {
+fn without_btf_it_names_the_kernels_option() {
     let script = r#"mount -t tmpfs none /sys/kernel/btf && exec "$@""#;
     let run = saying("").under(["unshare", "--mount", "sh", "-c", script, "sh"]);
     assert_refused(run, OUR_FAILURE, &["CONFIG_DEBUG_INFO_BTF"]);
 }
 
 #[test]
-fn a_kernel_that_is_too_old() {
+fn a_kernel_that_is_too_old_is_named_with_the_oldest_that_works() {
     assert_refused(saying("").under(["setarch", "--uname-2.6"]), OUR_FAILURE, &["2.6", "6.1"]);
 }
 
 #[test]
-fn a_locked_memory_limit() {
+fn over_the_locked_memory_limit_it_points_to_the_buffer() {
     let run = saying("--buffer 64M").under(["prlimit", "--memlock=65536"]).under([
         "setpriv",
         "--inh-caps=-ipc_lock",
@@ -56,13 +56,13 @@ fn a_locked_memory_limit() {
 }
 
 #[test]
-fn no_such_pid() {
+fn a_pid_that_does_not_exist_is_named() {
     // One more than the most that pid_max can be.
     assert_refused(tracer("-p 4194305"), OUR_FAILURE, &["4194305"]);
 }
 
 #[test]
-fn no_such_command() {
+fn a_command_that_does_not_exist_is_named() {
     assert_refused(
         tracer("").command(["no-such-command"]),
         OUR_FAILURE,
@@ -72,28 +72,28 @@ fn no_such_command() {
 }
 
 #[test]
-fn a_command_that_is_not_executable() {
+fn a_command_that_is_not_executable_is_named() {
     assert_refused(tracer("").command(["/etc/passwd"]), OUR_FAILURE, &["/etc/passwd"]);
 }
 
 #[test]
-fn no_such_user() {
+fn a_user_who_does_not_exist_is_named() {
     assert_refused(saying("-u no-such-user"), OUR_FAILURE, &["no-such-user"]);
 }
 
 #[test]
-fn an_output_that_cannot_be_created() {
+fn an_output_that_cannot_be_created_is_named() {
     assert_refused(saying("-o /no/such/file").on_stderr(), OUR_FAILURE, &["/no/such/file"]);
 }
 
 #[test]
-fn no_such_syscall() {
+fn a_misspelt_syscall_gets_a_suggestion() {
     assert_refused(saying("-e trace=opnat"), WRONG_USAGE, &["opnat", "openat"]);
     assert_refused(saying("--stack-on trace=opnat"), WRONG_USAGE, &["opnat"]);
 }
 
 #[test]
-fn nothing_to_trace() {
+fn without_a_target_it_says_how_to_give_one() {
     assert_refused(tracer(""), WRONG_USAGE, &["-p"]);
 }
 

@@ -52,32 +52,32 @@ fn assert_as_strace(flag_sets: &[&str]) {
 }
 
 #[test]
-fn the_default_and_the_column_of_the_result() {
+fn the_result_is_in_straces_column() {
     assert_as_strace(&["", "-f", "-a 0", "-a60", "--columns=20", "-f --seccomp-bpf"]);
 }
 
 #[test]
-fn the_length_of_strings() {
+fn strings_are_cut_where_strace_cuts_them() {
     assert_as_strace(&["-s 0", "-s1", "-s 7", "-s 48", "--string-limit=4"]);
 }
 
 #[test]
-fn strings_in_hexadecimal() {
+fn strings_can_be_in_hexadecimal() {
     assert_as_strace(&["-x", "-xx", "--strings-in-hex=non-ascii", "--strings-in-hex"]);
 }
 
 #[test]
-fn constants_as_numbers() {
+fn constants_can_be_numbers() {
     assert_as_strace(&["-X raw", "-X verbose", "-Xabbrev", "--const-print-style=raw"]);
 }
 
 #[test]
-fn times() {
+fn times_have_straces_shape() {
     assert_as_strace(&["-t", "-tt", "-ttt", "-r", "-T", "-tt -r", "-f -ttt -T"]);
 }
 
 #[test]
-fn times_by_their_long_flags() {
+fn times_have_straces_shape_by_their_long_flags() {
     assert_as_strace(&[
         "--absolute-timestamps",
         "--timestamps=unix,ns",
@@ -89,17 +89,17 @@ fn times_by_their_long_flags() {
 }
 
 #[test]
-fn the_number_and_the_address_of_a_call() {
+fn a_line_can_start_with_the_calls_number_and_address() {
     assert_as_strace(&["-n", "-i", "-f -t -n -i", "--syscall-number --instruction-pointer"]);
 }
 
 #[test]
-fn descriptors_with_their_paths() {
+fn descriptors_can_have_their_paths() {
     assert_as_strace(&["-y", "-yy", "-y -xx", "--decode-fds", "--decode-fds=all"]);
 }
 
 #[test]
-fn structures_in_full() {
+fn structures_can_be_in_full() {
     assert_as_strace(&[
         "-v",
         "--no-abbrev",
@@ -110,17 +110,17 @@ fn structures_in_full() {
 }
 
 #[test]
-fn structures_as_pointers() {
+fn structures_can_be_pointers() {
     assert_as_strace(&["-e verbose=none", "-e verbose=!poll", "--verbose=writev"]);
 }
 
 #[test]
-fn undecoded_calls() {
+fn calls_can_be_left_undecoded() {
     assert_as_strace(&["-e raw=all", "-e raw=read,openat", "--raw=%file"]);
 }
 
 #[test]
-fn dumps_of_what_is_read_and_written() {
+fn what_is_read_and_written_can_be_dumped() {
     assert_as_strace(&[
         "-e read=3",
         "-e write=3",

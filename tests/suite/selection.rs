@@ -25,7 +25,7 @@ fn assert_as_strace(flag_sets: &[&str]) {
 }
 
 #[test]
-fn by_name() {
+fn names_select_the_calls_that_they_do_in_strace() {
     assert_as_strace(&[
         "-e trace=openat",
         "-e read,write",
@@ -41,7 +41,7 @@ fn by_name() {
 }
 
 #[test]
-fn by_class() {
+fn classes_select_the_calls_that_they_do_in_strace() {
     assert_as_strace(&[
         "-e trace=%file",
         "-e trace=file",
@@ -54,7 +54,7 @@ fn by_class() {
 }
 
 #[test]
-fn by_result() {
+fn results_select_the_calls_that_they_do_in_strace() {
     assert_as_strace(&[
         "-z",
         "-Z",
@@ -68,7 +68,7 @@ fn by_result() {
 }
 
 #[test]
-fn signals_by_name() {
+fn names_select_the_signals_that_they_do_in_strace() {
     assert_as_strace(&[
         "-e trace=none -e signal=none",
         "-e trace=none -e signal=USR1",

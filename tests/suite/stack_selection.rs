@@ -28,22 +28,22 @@ fn failed(call: &Value) -> bool {
 }
 
 #[test]
-fn every_call() {
+fn k_gives_every_call_a_stack() {
     assert_stacks_on("-k", |_| true);
 }
 
 #[test]
-fn failed_calls() {
+fn stacks_can_be_kept_to_failed_calls() {
     assert_stacks_on("--stack-on failed", failed);
 }
 
 #[test]
-fn slow_calls() {
+fn stacks_can_be_kept_to_slow_calls() {
     assert_stacks_on("--stack-on slow=300ms", is_slow);
 }
 
 #[test]
-fn calls_by_name() {
+fn stacks_can_be_kept_to_named_calls() {
     let named = |call: &Value| call["name"] == "close" || call["name"] == "exit_group";
     assert_stacks_on("--stack-on trace=close,exit_group", named);
 }
@@ -56,7 +56,7 @@ fn any_one_condition_suffices() {
 }
 
 #[test]
-fn every_nth_call() {
+fn stacks_can_be_kept_to_every_nth_call() {
     let trace = tracer("--json -e trace=getppid --stack-on every=10").workload("getppid 200").run();
     let stacks = trace.calls("getppid").iter().filter(|call| call["stack"].is_array()).count();
     assert_eq!(stacks, 20, "{trace}");

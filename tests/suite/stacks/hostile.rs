@@ -21,7 +21,7 @@ fn in_bounded_memory() -> Run {
 }
 
 #[test]
-fn an_odd_file_in_place_of_a_debug_file() {
+fn an_odd_file_in_place_of_a_debug_file_gives_no_names() {
     let program = Program::build("-Wl,--build-id=none");
     program.tool("objcopy --only-keep-debug stacks symbols");
     program.tool("objcopy --strip-all --add-gnu-debuglink=symbols stacks");
@@ -37,7 +37,7 @@ fn an_odd_file_in_place_of_a_debug_file() {
 }
 
 #[test]
-fn an_odd_file_in_place_of_the_names_of_generated_code() {
+fn an_odd_file_in_place_of_the_names_of_generated_code_gives_none() {
     let program = Program::build("");
     for make in ODD_FILES {
         // The shell keeps the program open across the mount, which may hide it.
@@ -58,7 +58,7 @@ fn an_odd_file_in_place_of_the_names_of_generated_code() {
 }
 
 #[test]
-fn a_program_that_is_cut_while_it_is_mapped() {
+fn a_program_that_is_cut_while_it_is_mapped_keeps_its_frames_without_names() {
     let program = Program::build("-g");
     // The kernel lets no one write to a program that it has loaded itself.
     let headers = Process::output(Command::new("readelf").arg("-l").arg(&program.path));
