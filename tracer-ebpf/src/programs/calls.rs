@@ -15,7 +15,7 @@ use tracer_ebpf::state::{Thread, phase};
 
 use crate::batch::Batch;
 use crate::copy::{Pieces, Writer, unpack};
-use crate::kernel::{Task, atomic_add, now, publish};
+use crate::kernel::{Task, atomic_add, now, publish, ticks};
 use crate::maps::{rule_of, setting, shared, switched_on, traced};
 use crate::output::{Context, Single, count_loss, header};
 use crate::signals::was_killed;
@@ -25,7 +25,7 @@ use crate::{context, conversations, membership, retries, spans, totals};
 /// A traced thread at one of the two tracepoints.
 ///
 /// The verifier's time grows with a program's code, dead or not. So each program is built twice, and
-/// only the `FULL` one can explain, keep context and trace widely.
+/// only the `FULL` one can describe descriptors, explain, keep context and trace widely.
 struct Stop<'a, const FULL: bool> {
     context: Context,
     task: Task,
@@ -66,6 +66,9 @@ impl<const FULL: bool> Stop<'_, FULL> {
             membership::review(Context(context.as_ptr()), task);
         }
         if let Some(mut stop) = Self::of(context, task) {
+            if switched_on(Settings::TICKS_RULE_OUT) {
+                stop.thread.call.ticks = ticks(task);
+            }
             stop.begin_call(0);
             stop.enter();
         }
@@ -81,7 +84,9 @@ impl<const FULL: bool> Stop<'_, FULL> {
         if has_no_entry {
             stop.begin_call(Call::NO_ENTRY);
         }
-        if has_no_entry || stop.thread.phase == phase::IN_CALL {
+        let is_ruled_out =
+            switched_on(Settings::TICKS_RULE_OUT) && stop.thread.call.ticks == ticks(task);
+        if !is_ruled_out && (has_no_entry || stop.thread.phase == phase::IN_CALL) {
             stop.exit(abi::result(stop.thread.call.abi as u8, context.arg(1)));
         }
         // Only now: user space takes a call that is neither in progress nor in a batch to be over.
@@ -142,7 +147,7 @@ impl<const FULL: bool> Stop<'_, FULL> {
                     self.take_stack_of_exec(rule);
                 }
                 if rule.entry_plan != 0 {
-                    capture_entry(
+                    capture_entry::<FULL>(
                         self.context,
                         self.thread,
                         rule,
@@ -259,7 +264,7 @@ impl<const FULL: bool> Stop<'_, FULL> {
             }
         } else if rule.exit_plan != 0 {
             let budget = if is_only_kept { context::KEPT_BYTES as u32 } else { BYTE_BUDGET };
-            if !writer.run((rule.exit_plan, piece::phase::EXIT), budget, thread, result)
+            if !writer.run::<FULL>((rule.exit_plan, piece::phase::EXIT), budget, thread, result)
                 && !is_only_kept
             {
                 flags |= Call::CUT;
@@ -311,12 +316,16 @@ fn deserves_stack(rule: Rule, status: u32, duration: u64) -> bool {
 
 /// Runs the entry plan of the call that a thread has begun.
 #[inline(always)]
-fn capture_entry(context: Context, thread: &mut Thread, rule: Rule, stack: u64) {
+fn capture_entry<const FULL: bool>(context: Context, thread: &mut Thread, rule: Rule, stack: u64) {
     let Some(batch) = Batch::acquire() else { return };
     let writer = Writer::begin(batch, context, thread, rule);
     writer.set_stack_pointer(stack);
-    if !writer.run((rule.entry_plan, piece::phase::ENTRY), BYTE_BUDGET, thread, Machine::NO_RESULT)
-    {
+    if !writer.run::<FULL>(
+        (rule.entry_plan, piece::phase::ENTRY),
+        BYTE_BUDGET,
+        thread,
+        Machine::NO_RESULT,
+    ) {
         thread.call.flags |= Call::CUT;
     }
     thread.flags &= !Thread::ENTRY_FAULTED;

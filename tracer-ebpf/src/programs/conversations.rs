@@ -7,13 +7,13 @@ use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use tracer_ebpf::item::abi;
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::piece::kind;
 use tracer_ebpf::settings::Rule;
 use tracer_ebpf::state::{CallState, Thread};
 use tracer_ebpf::why::{Conversation, role};
 
+use crate::arch::ABI_32;
 use crate::copy::{Pieces, load_user};
 use crate::descriptor::{AF_INET, AF_INET6, AF_UNIX, SOCKFS_MAGIC, file_of};
 use crate::kernel::{Kernel, at_most, atomic_add, present};
@@ -112,7 +112,7 @@ fn keep_request(conversation: &mut Conversation, rule: u16, call: &CallState, mu
     /// In words: of `msg_iov` in `struct msghdr`, and of `iov_len` in `struct iovec`.
     const IOVECS_AT: u64 = 2;
     const LEN_AT: u64 = 1;
-    let (mut address, word) = (call.args[1], if call.abi == abi::I386.into() { 4 } else { 8 });
+    let (mut address, word) = (call.args[1], if call.abi == ABI_32.into() { 4 } else { 8 });
     let word_at = |start: u64, at| load_user(start.wrapping_add(at * u64::from(word)), word);
     if rule & Rule::MESSAGE != 0 {
         address = word_at(address, IOVECS_AT);

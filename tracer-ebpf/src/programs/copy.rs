@@ -67,9 +67,15 @@ impl Writer {
     }
 
     /// Runs a plan for the current thread, until it has copied `budget` bytes. Returns whether it
-    /// ran to its end.
+    /// ran to its end. Only a `FULL` program has the code that describes descriptors.
     #[inline(always)]
-    pub fn run(self, (plan, phase): (u16, u8), budget: u32, thread: &Thread, result: i64) -> bool {
+    pub fn run<const FULL: bool>(
+        self,
+        (plan, phase): (u16, u8),
+        budget: u32,
+        thread: &Thread,
+        result: i64,
+    ) -> bool {
         // SAFETY: the batch is ours, and no step is running.
         let machine = unsafe { &mut *self.batch.machine.get() };
         machine.registers[..6].copy_from_slice(&thread.call.args);
@@ -80,7 +86,7 @@ impl Writer {
         self.batch.budget.set(budget);
         self.batch.copied.set(0);
         self.batch.faulted.set(0);
-        repeat(STEP_BUDGET, self) && self.batch.copied.get() < budget
+        repeat(STEP_BUDGET, Steps::<FULL>(self)) && self.batch.copied.get() < budget
     }
 
     /// Sends the call so far as a part if the batch is full, and goes on in a copy of its item.
@@ -168,14 +174,17 @@ impl Writer {
     }
 }
 
-impl Loop for Writer {
+struct Steps<const FULL: bool>(Writer);
+
+impl<const FULL: bool> Loop for Steps<FULL> {
     #[inline(always)]
     fn turn(&mut self) -> bool {
-        if self.batch.copied.get() >= self.batch.budget.get() {
+        let batch = self.0.batch;
+        if batch.copied.get() >= batch.budget.get() {
             return false;
         }
-        self.make_room();
-        take_step(self.batch.index.get()) != 0
+        self.0.make_room();
+        (if FULL { take_full_step(batch.index.get()) } else { take_step(batch.index.get()) }) != 0
     }
 }
 
@@ -207,15 +216,26 @@ fn copy_stash(to: *mut u8, from: *const u8, len: u32) {
     unsafe { helpers::bpf_probe_read_kernel(to.cast(), len, from.cast()) };
 }
 
-/// Takes the next step of the batch's plan. Returns 0 once the plan is over.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn take_step(index: u32) -> i32 {
+    step::<false>(index)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn take_full_step(index: u32) -> i32 {
+    step::<true>(index)
+}
+
+/// Takes the next step of the batch's plan. Returns 0 once the plan is over.
+#[inline(always)]
+fn step<const FULL: bool>(index: u32) -> i32 {
     let (Some(batch), Some(tables)) = (Batch::get(index), tables()) else { return 0 };
     // SAFETY: the caller holds the batch, and nothing that a step calls touches the machine.
     let machine = unsafe { &mut *batch.machine.get() };
     let step = &tables.steps[machine.next as usize % MAX_STEPS];
-    i32::from(machine.take(step, &mut Pieces(batch)))
+    i32::from(machine.take(step, &mut Process::<FULL>(Pieces(batch))))
 }
 
 #[unsafe(no_mangle)]
@@ -298,7 +318,10 @@ impl Pieces {
     }
 }
 
-impl Target for Pieces {
+/// The batch's task, as a plan reads it.
+struct Process<const FULL: bool>(Pieces);
+
+impl<const FULL: bool> Target for Process<FULL> {
     #[inline(always)]
     fn load(&mut self, address: u64, width: u8) -> u64 {
         load_user(address, width)
@@ -306,33 +329,33 @@ impl Target for Pieces {
 
     #[inline(always)]
     fn copy(&mut self, address: u64, len: u32) {
-        let mut read = self.read(address, len.into());
+        let mut read = self.0.read(address, len.into());
         let in_page = PAGE - address % PAGE;
         if read == 0 && in_page < u64::from(len) {
-            read = self.read(address, in_page);
+            read = self.0.read(address, in_page);
         }
-        self.commit_memory(address, read);
+        self.0.commit_memory(address, read);
     }
 
     #[inline(always)]
     fn copy_string(&mut self, address: u64, limit: u32) {
-        self.commit_memory(address, self.read_string(address, limit));
+        self.0.commit_memory(address, self.0.read_string(address, limit));
     }
 
     #[inline(always)]
     fn describe(&mut self, descriptor: i32) {
-        if switched_on(Settings::DESCRIPTORS) {
-            describe_file(self.0.index.get(), descriptor);
+        if FULL && switched_on(Settings::DESCRIPTORS) {
+            describe_file(self.0.0.index.get(), descriptor);
         }
     }
 
     #[inline(always)]
     fn netlink(&mut self, descriptor: i32) -> u32 {
-        netlink_protocol(self.0.task.get(), descriptor) as u32
+        netlink_protocol(self.0.0.task.get(), descriptor) as u32
     }
 
     #[inline(always)]
     fn note(&mut self, address: u64, value: u64) {
-        self.append(piece::kind::NOTE, address, value);
+        self.0.append(piece::kind::NOTE, address, value);
     }
 }

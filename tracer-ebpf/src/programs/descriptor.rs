@@ -11,6 +11,7 @@ use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::piece::{File, Socket, kind, phase};
+use tracer_ebpf::settings::Settings;
 use tracer_ebpf::state::Description;
 use zerocopy::FromZeros;
 
@@ -20,7 +21,6 @@ use crate::copy::Pieces;
 use crate::kernel::{Kernel, Loop, at_most, offset, present, repeat};
 use crate::maps::{shared, switched_on};
 use crate::output::Context;
-use tracer_ebpf::settings::Settings;
 
 const AT_FDCWD: i32 = -100;
 pub const SOCKFS_MAGIC: u32 = 0x534f_434b;

@@ -15,6 +15,7 @@ use tracer_ebpf::item::{Call, Exec, Exit, Start, kind};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::Settings;
 use tracer_ebpf::state::{Shared, Thread, phase};
+use tracer_ebpf::why::off_cpu;
 
 use crate::arch::{FIRST_PHASE, Registers, is_in_call};
 use crate::kernel::{Kernel, Task, atomic_add, now, offset, publish};
@@ -24,7 +25,6 @@ use crate::output::{Context, Single, header};
 use crate::rights::is_forbidden;
 use crate::scheduler::waiting_for;
 use crate::spans;
-use tracer_ebpf::why::off_cpu;
 
 /// In `signal_struct.flags`: the whole process is ending.
 pub const SIGNAL_GROUP_EXIT: u32 = 4;

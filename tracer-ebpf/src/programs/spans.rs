@@ -1,6 +1,7 @@
 //! Cuts a thread's time into spans at each entry and exit, and reports the long gaps between calls.
 
 use tracer_ebpf::item::kind;
+use tracer_ebpf::layout::Field;
 use tracer_ebpf::piece;
 use tracer_ebpf::state::{Thread, Watch};
 use tracer_ebpf::why::{Circumstances, Gap, Split, TotalKey, off_cpu};
@@ -12,7 +13,6 @@ use crate::kernel::{Kernel, Task, at_most, present};
 use crate::maps::setting;
 use crate::output::{Context, Single, header};
 use crate::totals;
-use tracer_ebpf::layout::Field;
 
 #[inline(always)]
 fn switches(task: Task) -> u64 {

@@ -21,6 +21,7 @@ mod snapshot;
 mod stuck;
 mod sweep;
 mod totals;
+mod traced;
 mod wait;
 mod wide;
 

@@ -12,8 +12,7 @@ use crate::ids::{Pid, Tid, Time};
 pub enum Note {
     /// The trace starts at the item's time.
     Begin(Box<Run>),
-    /// Every thread that is traced has been announced again at the item's time, at the start.
-    /// Older recordings also have it after a loss.
+    /// The threads that were traced from the start have all been announced.
     Census,
     /// After a loss, all threads have been announced again at `since`, but for those that had ended
     /// by the item's time.

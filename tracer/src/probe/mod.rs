@@ -84,8 +84,11 @@ impl Probe {
         let mut programs = Programs::open(&tables::settings(config), tables::map_sizes(config))?;
         let threshold = config.selection.explain.and(config.selection.slow);
         let has_signals = config.selection.signals != 0;
-        let is_full =
-            threshold.is_some() || config.selection.context != 0 || config.reach != Reach::Named;
+        let describes = config.capture.descriptors != DescriptorCapture::None;
+        let is_full = describes
+            || threshold.is_some()
+            || config.selection.context != 0
+            || config.reach != Reach::Named;
         let [exit, enter] =
             if is_full { ["full_sys_exit", "full_sys_enter"] } else { ["sys_exit", "sys_enter"] };
         // The exit of a thread comes first, so that none is ever followed without it.
@@ -105,7 +108,7 @@ impl Probe {
             ("flush", true),
             ("nudge", true),
             ("survey", true),
-            ("describe", config.capture.descriptors != DescriptorCapture::None),
+            ("describe", describes),
             ("keep_targets", true),
             ("enrol", attaches),
             ("inspect", threshold.is_some()),

@@ -29,7 +29,6 @@ pub struct Tracker {
     pub(super) sieve: Sieve,
     build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
     samples: Samples,
-    has_attached: bool,
     pub(super) has_noted_io_uring: bool,
     /// The hint has been given, or names show that the user has no need of it.
     knows_of_jit_names: bool,
@@ -49,7 +48,6 @@ impl Tracker {
             explains: options.explains,
             totals: Totals::default(),
             samples: Samples::default(),
-            has_attached: false,
             has_noted_io_uring: false,
             knows_of_jit_names: false,
         }
@@ -239,10 +237,7 @@ impl Tracker {
                 to.observe(&Event::Warning(&crate::human::printable(text.as_bytes())))
             }
             Note::Warning(text) => to.observe(&Event::Warning(text)),
-            Note::Census if !std::mem::replace(&mut self.has_attached, true) => {
-                to.observe(&Event::Attached)
-            }
-            Note::Census => self.lose_threads(time, to),
+            Note::Census => to.observe(&Event::Attached),
             Note::Recount { since } => self.lose_threads(Time(*since), to),
             Note::Gone { tid } => {
                 self.threads.find(Tid(*tid)).map_or(Ok(()), |it| self.lose(it, to))
