@@ -88,6 +88,13 @@ fn only_slow_calls_are_shown() {
 }
 
 #[test]
+fn a_slow_call_is_shown_also_if_it_never_leaves_its_cpu() {
+    let trace = tracer("--json --slow 20ms").workload("toil 80").run();
+    let size: u64 = trace.stdout.trim().parse().unwrap();
+    assert!(trace.calls("getrandom").iter().any(|call| call["ret"] == size), "{trace}");
+}
+
+#[test]
 fn a_slow_call_keeps_its_inputs_and_its_duration() {
     let trace = tracer("--slow 100ms -T").workload("sleep 200").run();
     trace.assert_match(r"nanosleep\(\{tv_sec=0, tv_nsec=200000000\}, NULL\) = 0 <\d+\.\d{6}>$");

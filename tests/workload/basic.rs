@@ -8,6 +8,7 @@ use std::time::Duration;
 use std::{env, process, thread};
 
 use libc::*;
+use rustix::time::{ClockId, clock_gettime};
 use tracer_tests::arch::{IS_ARM64, number};
 use tracer_tests::case::Argument;
 use tracer_tests::cue;
@@ -26,6 +27,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("ready", |_| cue::ready()),
     ("say", |words| println!("{}", words.join(" "))),
     ("sleep", sleep),
+    ("toil", toil),
     ("wait", |_| cue::wait()),
 ];
 
@@ -82,6 +84,20 @@ fn noise(_: &[String]) {
         syscall!(SYS_close, 666);
         thread::sleep(Duration::from_micros(200));
     }
+}
+
+/// `toil MS`: asks for ever more random bytes until one call has computed that long, and prints how
+/// many that was.
+fn toil(arguments: &[String]) {
+    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).expect("not negative");
+    for size in (16..30).map(|power| 1_usize << power) {
+        let (mut buffer, before) = (vec![0_u8; size], used());
+        syscall!(SYS_getrandom, buffer.as_mut_ptr() as u64, size as u64, 0);
+        if used() - before >= Duration::from_millis(argument(arguments, 0)) {
+            return println!("{size}");
+        }
+    }
+    panic!("no call took that long");
 }
 
 /// `on-cue WORKLOAD…`: gets ready, and runs the workload when the test releases it.
