@@ -1,7 +1,8 @@
 //! Reads, checks and sorts a file's records on a thread of its own, a few batches ahead of the views.
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::{SyncSender, sync_channel};
 
 use super::input::Input;
 use crate::perf::file::{ReadError, Reader};
@@ -20,14 +21,12 @@ pub struct Batch {
     pub out_of_order: u64,
 }
 
-/// `first` is what has been taken from `reader` already. The thread is never waited for, since it
-/// may be blocked on a pipe when the replay is over.
+/// `first` is what has been taken from `reader` already.
 pub fn read(
     first: Vec<Result<Record, ReadError>>,
     mut reader: Reader<Input>,
-) -> std::io::Result<Receiver<Batch>> {
-    let (sender, receiver) = sync_channel(BATCHES);
-    std::thread::Builder::new().name("read".into()).spawn(move || {
+) -> std::io::Result<impl Iterator<Item = Batch>> {
+    sent_by(move |sender| {
         let (mut first, mut streams) = (first.into_iter(), Arc::new(reader.streams().clone()));
         let mut usual = 0;
         loop {
@@ -53,6 +52,32 @@ pub fn read(
                 break;
             }
         }
-    })?;
-    Ok(receiver)
+    })
+}
+
+/// What `send` sends from a thread of its own. If it panics, so does the iterator, in place of ending.
+/// Only then, or at the end, is the thread waited for: it may be blocked on a pipe when the replay is
+/// over.
+fn sent_by<T: Send + 'static>(
+    send: impl FnOnce(SyncSender<T>) + Send + 'static,
+) -> std::io::Result<impl Iterator<Item = T>> {
+    let (sender, receiver) = sync_channel(BATCHES);
+    let thread = std::thread::Builder::new().name("read".into()).spawn(|| send(sender))?;
+    let end = std::iter::once_with(|| thread.join().err().map(|panic| resume_unwind(panic)));
+    Ok(receiver.into_iter().chain(end.flatten()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[should_panic(expected = "in the reader")]
+    fn a_panic_of_the_thread_is_not_taken_for_the_end() {
+        let items = sent_by(|sender| {
+            sender.send(1).unwrap();
+            panic!("in the reader");
+        });
+        items.unwrap().for_each(|item| assert_eq!(item, 1));
+    }
 }
