@@ -1,4 +1,4 @@
-//! Durations and names as people read them.
+//! Durations, sizes and names as people read and write them.
 
 use std::fmt;
 
@@ -22,6 +22,20 @@ impl fmt::Display for Nanos {
         };
         f.pad(&format!("{digits}{unit}"))
     }
+}
+
+/// A number of bytes such as `64K` or `1.5MiB`.
+pub fn size(text: &str) -> Option<u64> {
+    // The library overflows when it rounds a number of more digits than a `u64` holds.
+    let fits = text.bytes().filter(u8::is_ascii_digit).count() <= u64::MAX.ilog10() as usize;
+    fits.then(|| parse_size::Config::new().with_binary().parse_size(text).ok())?
+}
+
+/// The one of `known` that `typed` is most likely a misspelling of, if any is close.
+pub fn nearest<T: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = T>) -> Option<T> {
+    let scored = known.into_iter().map(|name| (strsim::osa_distance(typed, name.as_ref()), name));
+    let (distance, name) = scored.min_by(|a, b| (a.0, a.1.as_ref()).cmp(&(b.0, b.1.as_ref())))?;
+    (distance <= typed.len().div_ceil(3)).then_some(name)
 }
 
 /// Bytes from a traced process, with all that is not printable escaped.
@@ -52,6 +66,13 @@ pub fn shortened(text: &str, chars: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_nearest_name_is_close_and_does_not_depend_on_the_order() {
+        assert_eq!(nearest("raed", ["readv", "read"]), Some("read"));
+        assert_eq!(nearest("dup4", ["dup3", "dup2"]), Some("dup2"));
+        assert_eq!(nearest("write", ["read", "close"]), None);
+    }
 
     #[test]
     fn durations_have_three_figures() {

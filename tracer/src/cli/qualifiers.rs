@@ -11,7 +11,7 @@ use jiff::{Span, SpanRelativeTo};
 
 use super::lacking;
 use crate::decode::{self, DescriptorSet, Descriptors};
-use crate::event;
+use crate::human;
 use crate::output::{Clock, Precision};
 use crate::selection::Statuses;
 use crate::syscall::Set;
@@ -161,7 +161,7 @@ pub fn duration(text: &str) -> Result<Duration> {
 
 /// Rounds up to a power of two, which is all that the kernel takes.
 pub fn ring_size(text: &str) -> Result<usize> {
-    let bytes = event::size(text).context("give a size such as 64K or 16M")?;
+    let bytes = human::size(text).context("give a size such as 64K or 16M")?;
     ensure!((MIN_RING..=MAX_RING).contains(&bytes), "give a size from 4K to 1G");
     Ok((bytes as usize).next_power_of_two().max(rustix::param::page_size()))
 }

@@ -20,7 +20,9 @@ pub use branch::{BranchClass, BranchKind};
 pub use names::name_of;
 pub use open::{Events, Report};
 pub use request::Request;
-pub use spec::{Spec, size};
+pub use spec::Spec;
+
+use crate::human;
 
 /// An event, or a term of one, that no machine like this one has.
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +31,5 @@ pub struct Misspelt(String);
 
 /// `did you mean X?`, if one of `known` is close to `name`.
 fn suggestion(name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
-    let scored = known.into_iter().map(|it| (strsim::damerau_levenshtein(name, it.as_ref()), it));
-    let (distance, best) = scored.min_by_key(|(distance, _)| *distance)?;
-    (distance <= 2.max(name.len() / 4)).then(|| format!("did you mean {}?", best.as_ref()))
+    human::nearest(name, known).map(|nearest| format!("did you mean {}?", nearest.as_ref()))
 }

@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use perf_event_open_sys::bindings as abi;
 
 use super::{BranchKind, names};
+use crate::human;
 
 /// A stack copy's size and the rest of its sample must fit the 16 bits of a record's size.
 const MAX_STACK_BYTES: u64 = 60 << 10;
@@ -177,7 +178,7 @@ impl Spec {
                     Unwinding::from_str(text, false).map_err(|_| "stack is none, fp or dwarf")?;
             }
             ("stack-size", _) => {
-                let bytes = size(text).filter(|bytes| (1..=MAX_STACK_BYTES).contains(bytes));
+                let bytes = human::size(text).filter(|bytes| (1..=MAX_STACK_BYTES).contains(bytes));
                 let bytes = bytes.ok_or("stack-size is at most 60K")?;
                 self.stack_bytes = Some(bytes.next_multiple_of(8) as u32);
             }
@@ -216,11 +217,4 @@ pub(super) fn number(text: &str) -> Option<u64> {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => text.parse().ok(),
     }
-}
-
-/// A number of bytes such as `64K` or `1.5MiB`.
-pub fn size(text: &str) -> Option<u64> {
-    // The library overflows when it rounds a number of more digits than a `u64` holds.
-    let fits = text.bytes().filter(u8::is_ascii_digit).count() <= u64::MAX.ilog10() as usize;
-    fits.then(|| parse_size::Config::new().with_binary().parse_size(text).ok())?
 }

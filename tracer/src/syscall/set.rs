@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::numbers::NUMBERS;
 use super::{ABIS, Marks, Syscall, all};
 use crate::capture::Abi;
+use crate::human;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Listed", into = "Listed")]
@@ -217,12 +218,9 @@ fn class(term: &str) -> Option<Marks> {
 fn unknown(term: &str) -> SetError {
     let names =
         all(Abi::NATIVE).map(|(_, call)| call.name).chain(CLASSES.iter().map(|class| class.0));
-    let nearest = names.map(|name| (strsim::osa_distance(term, name), name)).min();
-    match nearest {
-        Some((distance, nearest)) if distance <= term.len().div_ceil(3) => {
-            SetError::Misspelt { name: term.to_owned(), nearest: nearest.to_owned() }
-        }
-        _ => SetError::Unknown(term.to_owned()),
+    match human::nearest(term, names) {
+        Some(nearest) => SetError::Misspelt { name: term.to_owned(), nearest: nearest.to_owned() },
+        None => SetError::Unknown(term.to_owned()),
     }
 }
 
