@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xshell::Shell;
 
 use crate::{apt::Archive, cache, needs};
@@ -15,6 +15,15 @@ pub enum Machine {
 }
 
 impl Machine {
+    pub fn check_host(self, architecture: &str) -> Result<()> {
+        ensure!(
+            self != Self::X86_64 || architecture == "x86_64",
+            "an x86-64 guest runs the host's programs, and this host is {architecture}: use an \
+             x86-64 host, or another --kernel"
+        );
+        Ok(())
+    }
+
     pub fn archive(self) -> Archive {
         match self {
             Self::X86_64 => Archive::Native,
@@ -86,4 +95,16 @@ fn emulator(sh: &Shell, program: &str, package: &str) -> Result<Vec<String>> {
         "-L".into(),
         format!("{root}/usr/share/seabios"),
     ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_guest_that_runs_the_hosts_programs_needs_a_host_of_its_kind() {
+        assert!(Machine::X86_64.check_host("aarch64").is_err());
+        assert!(Machine::X86_64.check_host("x86_64").is_ok());
+        assert!(Machine::Arm64.check_host("x86_64").is_ok());
+    }
 }

@@ -60,6 +60,9 @@ fn kernels() -> impl TypedValueParser<Value = Kernel> {
 }
 
 pub fn main(sh: &Shell, options: Options) -> Result<()> {
+    for kernel in &options.kernel {
+        kernel.machine.check_host(std::env::consts::ARCH)?;
+    }
     let mut failed = Vec::new();
     for &kernel in &options.kernel {
         let build = match kernel.machine {
