@@ -37,7 +37,12 @@ pub const FLOOD: Scenario = Scenario {
     goals: &[Goal::Under(250.0)],
 };
 
-pub fn quiet(trial: &Trial, words: &[String]) -> Result<Outcome> {
+fn quiet(trial: &Trial, words: &[String]) -> Result<Outcome> {
+    megabytes(trial, words).map(Outcome::Figure)
+}
+
+/// Runs a command to its end, and gives its peak.
+pub fn megabytes(trial: &Trial, words: &[String]) -> Result<f64> {
     Peak::default().until_the_end(trial.start(words)?)
 }
 
@@ -52,7 +57,7 @@ fn flood(trial: &Trial) -> Result<Outcome> {
     })?;
     // Printing the backlog takes memory too.
     thread::spawn(move || io::copy(&mut output, &mut io::sink()));
-    peak.until_the_end(tracer)
+    peak.until_the_end(tracer).map(Outcome::Figure)
 }
 
 /// In bytes.
@@ -78,11 +83,11 @@ impl Peak {
         self.total as f64 / 1e6
     }
 
-    fn until_the_end(mut self, tool: Process) -> Result<Outcome> {
+    fn until_the_end(mut self, tool: Process) -> Result<f64> {
         let id = tool.id();
         tool.finish_watching(|| _ = self.look(id))?;
         ensure!(self.total > 0, "its memory could not be read");
-        Ok(Outcome::Figure(self.megabytes()))
+        Ok(self.megabytes())
     }
 }
 

@@ -33,8 +33,9 @@ pub const WHY: Scenario = Scenario {
 
 pub const PRINT: Scenario = Scenario {
     name: "redis-print",
-    description: "The same, with every call written to a file. `perf trace` gets a quarter of the \
-                  requests, and strace a tenth.",
+    description: "Redis answers 100,000 `SET` of `redis-benchmark` on a unix socket, with every \
+                  call written to a file. `perf trace` gets a quarter of the requests, and strace \
+                  a tenth.",
     figure: Figure::Measured("requests a second"),
     contenders: &[
         (UNTRACED, untraced),

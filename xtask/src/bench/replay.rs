@@ -65,10 +65,14 @@ fn speed(trial: &Trial, recorder: fn(Target) -> Vec<String>, replay: &str) -> Re
     let start = Instant::now();
     trial.run(&tools::words(replay))?;
     let rate = calls as f64 / start.elapsed().as_secs_f64() / 1e3;
-    Ok(Outcome::unless_lost(rate, calls.saturating_sub(tools::lines_with(trial, "getppid(")?)))
+    unless_lines_are_missing(trial, rate, calls)
 }
 
 fn peak(trial: &Trial, usual: u64, replay: &str) -> Result<Outcome> {
-    record(trial, usual, tools::perf_record)?;
-    memory::quiet(trial, &tools::words(replay))
+    let calls = record(trial, usual, tools::perf_record)?;
+    unless_lines_are_missing(trial, memory::megabytes(trial, &tools::words(replay))?, calls)
+}
+
+fn unless_lines_are_missing(trial: &Trial, figure: f64, calls: u64) -> Result<Outcome> {
+    Ok(Outcome::unless_lost(figure, calls.saturating_sub(tools::lines_with(trial, "getppid(")?)))
 }

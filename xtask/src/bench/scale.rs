@@ -1,8 +1,6 @@
 //! Whether tracer's own time and memory grow faster than the work: each at two sizes, ten times apart.
 
-use std::fs;
-
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 
 use super::{
     memory::Peak,
@@ -63,24 +61,45 @@ fn measure(trial: &Trial, work: &Work, part: u64) -> Result<(Outcome, Outcome)> 
     let (Work { flags, command, .. }, size) = (work, trial.size(work.size / part));
     let line = format!("./tracer {flags} -o /dev/null -- nice {command} {size}");
     let tracer = trial.start(&tools::words(&line))?;
-    let (id, mut peak, mut milliseconds) = (tracer.id(), Peak::default(), 0.0);
+    let (id, mut peak, mut milliseconds) = (tracer.id(), Peak::default(), None);
     let printed = tracer.finish_watching(|| {
         peak.look(id);
-        milliseconds = cpu_milliseconds(id).unwrap_or(milliseconds);
+        milliseconds = cpu_milliseconds(id);
     })?;
-    ensure!(milliseconds > 0.0, "its CPU time could not be read");
+    let milliseconds = milliseconds.context("its CPU time could not be read")?;
     let losses = printed.lines().filter_map(|line| line.strip_prefix("tracer: lost "));
     let lost =
         losses.flat_map(|it| it.split(' ')).filter_map(|word| word.parse::<u64>().ok()).sum();
     Ok((Outcome::unless_lost(milliseconds, lost), Outcome::unless_lost(peak.megabytes(), lost)))
 }
 
-/// Of all its threads, and not of its command.
+/// Of all its threads, and not of its command, which `wait4` would add. `/proc` has only whole ticks.
+#[expect(unsafe_code, reason = "rustix cannot read the clock of another process")]
 fn cpu_milliseconds(id: u32) -> Option<f64> {
-    /// Of `utime`, which `stime` follows, counted from after the name.
-    const USER_TIME_FIELD: usize = 11;
-    let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
-    let times = stat.rsplit_once(')')?.1.split_whitespace().skip(USER_TIME_FIELD).take(2);
-    let ticks = times.map(|time| time.parse::<u64>().ok()).sum::<Option<u64>>()?;
-    Some(ticks as f64 * 1000.0 / rustix::param::clock_ticks_per_second() as f64)
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes only to the variable that it is given.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(id.cast_signed(), &raw mut clock) == 0
+            && libc::clock_gettime(clock, &raw mut time) == 0
+    };
+    is_read.then(|| time.tv_sec as f64 * 1e3 + time.tv_nsec as f64 / 1e6)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cpu_time_is_read_once_more_after_the_end() {
+        let trial = Trial::new("tracer".as_ref(), 100).unwrap();
+        let process = trial.start(&["true"]).unwrap();
+        let (id, mut last) = (process.id(), None);
+        let status = || std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
+        process.finish_watching(|| last = Some((status(), cpu_milliseconds(id)))).unwrap();
+        let (status, milliseconds) = last.unwrap();
+        assert!(
+            status.contains("zombie") && milliseconds > Some(0.0),
+            "{milliseconds:?}\n{status}"
+        );
+    }
 }

@@ -97,7 +97,8 @@ pub fn tracer_losses(trial: &Trial) -> Result<u64> {
     let output = trial.read(OUTPUT)?;
     let end: Value = serde_json::from_str(output.lines().last().context("no output")?)?;
     ensure!(end["type"] == "end", "the output does not close with an `end` line");
-    Ok(["lost_calls", "lost_stacks"].iter().filter_map(|key| end[key].as_u64()).sum())
+    let count = |key| end[key].as_u64().with_context(|| format!("the `end` line has no `{key}`"));
+    Ok(count("lost_calls")? + count("lost_stacks")?)
 }
 
 /// The sum of bpftrace's `Lost N events` and perf's `LOST N events!`, in the output or `printed`.

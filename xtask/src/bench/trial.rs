@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rustix::{
     event::{PollFd, PollFlags, poll},
-    process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open},
+    process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, kill_process, pidfd_open, waitid},
 };
 use tempfile::TempDir;
 
@@ -105,19 +105,22 @@ impl Process {
         Ok(())
     }
 
-    /// As [`Self::finish`], calling `look` many times a second meanwhile.
+    /// As [`Self::finish`], calling `look` many times a second meanwhile, and a last time when the
+    /// process has ended and still has its id.
     pub fn finish_watching(mut self, mut look: impl FnMut()) -> Result<String> {
         self.watch(|| {
             look();
             Ok(false)
         })?;
+        look();
         self.finish()
     }
 
     /// Whether `condition` came to hold before the process ended.
     fn watch(&mut self, mut condition: impl FnMut() -> Result<bool>) -> Result<bool> {
         let start = Instant::now();
-        while self.child.try_wait()?.is_none() {
+        let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        while waitid(WaitId::Pid(Pid::from_child(&self.child)), without_reaping)?.is_none() {
             if condition()? {
                 return Ok(true);
             }
