@@ -3,7 +3,7 @@
 use std::fs;
 
 use tempfile::TempDir;
-use tracer_tests::{Process, tracer};
+use tracer_tests::{Process, Tape, tracer};
 
 /// A directory with files `a`, `b` and `c` that hold their own names, and its path.
 fn three_files() -> (TempDir, String) {
@@ -48,6 +48,22 @@ fn a_path_selects_the_calls_on_it_by_name_and_by_descriptor() {
         "+++ exited with 0 +++",
     ];
     assert_eq!(trace.lines(), expected);
+}
+
+#[test]
+fn a_path_selects_by_a_descriptor_past_the_part_of_an_array_that_is_shown() {
+    let ((_directory, at), tape) = (three_files(), Tape::new());
+    let workload = format!(
+        "open {at}/a 50 then open {at}/b 51 then lists-ending-in 51 then lists-ending-in 50"
+    );
+    tape.record("-y").workload(&workload).run();
+    let flags = format!("-P {at}/a -e trace=ppoll,sendmsg,recvmsg");
+    for trace in [tracer(&flags).workload(&workload).run(), tape.replay(&flags).run()] {
+        for call in ["ppoll(", "sendmsg(", "recvmsg("] {
+            let lines = Vec::from_iter(trace.text.lines().filter(|line| line.contains(call)));
+            assert!(matches!(lines[..], [line] if line.contains(", ...]")), "{call}\n{trace}");
+        }
+    }
 }
 
 #[test]

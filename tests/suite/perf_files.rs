@@ -88,6 +88,13 @@ fn one_event_alone_invents_nothing() {
 }
 
 #[test]
+fn timestamps_that_are_turned_off_need_no_recorded_clock() {
+    let tape = perf(&format!("record {ENTER}"), &workload("close 700"));
+    assert_eq!(tape.replay("--timestamps=unix").outcome().status, Status::Exited(2));
+    tape.replay("--timestamps=none").run().assert_line("close(700) = ?");
+}
+
+#[test]
 fn a_file_of_samples_alone_is_not_said_to_be_a_selection_of_calls() {
     let trace = perf("record -e page-faults -c 1", &workload("close 700")).replay("").run();
     assert!(trace.text.contains("page-faults") && trace.stderr.is_empty(), "{trace}");

@@ -9,6 +9,8 @@ use serde_json::Value;
 use tracer_tests::environment::{tracer_path, workload_path};
 use tracer_tests::{Process, Status, Tape, Trace, tracer};
 
+use crate::loss::unread;
+
 /// Processes that overlap, calls that block and fail, and signals.
 const BUSY: [&str; 3] = ["sh", "-c", "sleep 0.15 & ls /absent / | wc -l; wait"];
 const PLAIN: &str = "getppid 30 then sleep 300 then say hello then close 700";
@@ -188,6 +190,34 @@ fn what_was_not_recorded_is_refused_with_its_flag() {
     let plain = tape.replay("--stack-on slow=2s").run();
     assert!(plain.stderr.contains("only the calls selected by -e trace= and -z and --slow 1us"));
     plain.assert_match(r"nanosleep\(");
+}
+
+#[test]
+fn the_files_of_calls_are_refused_where_only_some_were_recorded() {
+    for (recorded, asked, remedy) in [
+        ("--why", &["-y", "-P /etc", "--hist=file", "--why -y"][..], "record with -y"),
+        ("--stuck 1s", &["-y"], "record with -y"),
+        ("-y -e raw=close", &["-P /etc", "--hist=file"], "record with no -e raw="),
+    ] {
+        let tape = Tape::new();
+        tape.record(recorded).workload("close 700").run();
+        for flags in asked {
+            let refused = tape.replay(flags).outcome();
+            assert_eq!((refused.status, &*refused.text), (Status::Exited(2), ""), "{refused}");
+            assert!(refused.stderr.contains(remedy), "{refused}");
+        }
+        tape.replay(recorded).run();
+    }
+}
+
+#[test]
+fn the_remedy_for_a_recorded_loss_is_to_record_again() {
+    let tape = Tape::new();
+    let live = unread(&format!("--buffer 4K --record {}", tape.path.display()), "getppid 20000");
+    assert!(live.stderr.contains("--buffer") && !live.stderr.contains("again"), "{live}");
+    let replayed = tape.replay("").run();
+    let (_, remedy) = replayed.stderr.split_once("record again").unwrap_or_default();
+    assert!(remedy.contains("--buffer") && !remedy.contains("(-o)"), "{}", replayed.stderr);
 }
 
 #[test]

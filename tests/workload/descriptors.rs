@@ -22,6 +22,7 @@ use crate::{Workload, argument, syscall};
 
 pub const WORKLOADS: &[Workload] = &[
     ("epoll-stdin", epoll_stdin),
+    ("lists-ending-in", lists_ending_in),
     ("open", open),
     ("read", read),
     ("sampler", sampler),
@@ -39,6 +40,34 @@ fn open(arguments: &[String]) {
 /// `read FD`: reads up to 8 bytes.
 fn read(arguments: &[String]) {
     syscall!(SYS_read, argument::<i32>(arguments, 0), buffer(8), 8);
+}
+
+/// `lists-ending-in FD`: a `ppoll`, a `sendmsg` and a `recvmsg` of 100 descriptors, of which this is
+/// the last.
+fn lists_ending_in(arguments: &[String]) {
+    #[repr(C)]
+    #[derive(Clone, Copy)]
+    struct Rights(cmsghdr, [i32; 100]);
+
+    let (sender, receiver) = UnixStream::pair().expect("socketpair");
+    let mut descriptors = [0; 100];
+    descriptors[99] = argument(arguments, 0);
+    let polled = place_slice(&descriptors.map(|fd| pollfd { fd, events: POLLIN, revents: 0 }));
+    assert!(syscall!(SYS_ppoll, polled, descriptors.len(), 0, 0, 8) > 0);
+
+    let size = size_of::<Rights>();
+    let header = cmsghdr { cmsg_len: size, cmsg_level: SOL_SOCKET, cmsg_type: SCM_RIGHTS };
+    let message = place(msghdr {
+        msg_name: std::ptr::null_mut(),
+        msg_namelen: 0,
+        msg_iov: place(iovec { iov_base: buffer(1).ptr(), iov_len: 1 }).ptr(),
+        msg_iovlen: 1,
+        msg_control: place(Rights(header, descriptors)).ptr(),
+        msg_controllen: size,
+        msg_flags: 0,
+    });
+    assert_eq!(syscall!(SYS_sendmsg, sender.as_raw_fd(), message, 0), 1);
+    assert_eq!(syscall!(SYS_recvmsg, receiver.as_raw_fd(), message, 0), 1);
 }
 
 /// `epoll-stdin`: gets ready, waits for input in one `epoll_wait`, and prints how that ended.

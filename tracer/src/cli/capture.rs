@@ -30,10 +30,14 @@ pub fn probe_config(
     } else if !shows_calls && selection.explain.is_none() {
         capture = CaptureOptions::NOTHING;
     }
-    // These look at a call's paths and descriptors, even if its line shows only numbers.
-    if !selection.paths.is_empty() || is_by_file || selection.explain.is_some() {
+    // These look at all of a call's paths and descriptors, whatever its line shows of them.
+    let looks_at_files = !selection.paths.is_empty() || is_by_file || selection.explain.is_some();
+    if looks_at_files {
         capture.raw = Set::none();
     }
+    // So may the replay of a recording.
+    capture.whole_descriptor_arrays = looks_at_files
+        || (args.views.record.is_some() && capture.descriptors != DescriptorCapture::None);
     let needs_calls = shows_calls || !selection.paths.is_empty() || selection.explain.is_some();
     let counting = match args.views.hist {
         _ if needs_calls => Counting::No,

@@ -31,7 +31,7 @@ pub use replay::Unrecorded;
 use crate::event::Request;
 use crate::ids::Tid;
 use crate::live::{self, Announce, Launch, Outlet, Region};
-use crate::output::{self, Chatter, Destination, Format};
+use crate::output::{self, Chatter, Destination, Format, LossRemedy};
 use crate::replay::Recording;
 use crate::syscall::Set;
 use crate::user::User;
@@ -184,6 +184,7 @@ impl Config {
                 top,
                 selection,
                 chatter,
+                loss_remedy: LossRemedy::TraceAgain,
                 decoding,
             },
         };

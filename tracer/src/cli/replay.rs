@@ -12,11 +12,11 @@ use humantime::format_duration;
 use super::{Args, Config, Usage};
 use crate::decode;
 use crate::ids::{Pid, Time};
-use crate::output::{Chatter, Destination};
+use crate::output::{Chatter, Destination, LossRemedy};
 use crate::payload::{Run, Scope};
 use crate::replay::{Maker, Recording};
 use crate::selection::{Explain, Selection, StackConditions, Statuses};
-use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
+use crate::syscall::{CaptureOptions, Set};
 use crate::trace::Sieve;
 
 /// A selection or a view that needs what was not recorded.
@@ -119,6 +119,10 @@ pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Con
     if file.maker == Maker::Other {
         config.output.chatter = Chatter::None;
     }
+    config.output.loss_remedy = match file.maker {
+        Maker::Tracer => LossRemedy::RecordAgain,
+        Maker::Other => LossRemedy::RecordAgainWithPerf,
+    };
     let is_mixed_in = config.output.destination == Destination::StandardError
         && (args.views.json || args.views.dump);
     // No flag of ours has selected the calls of another tool's file.
@@ -164,9 +168,7 @@ fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
             flags if flags.is_empty() => lacks("stacks", &flag),
             flags => lacks("some stacks", &format!("{flag}, or replay with {}", flags.join(" "))),
         }
-    } else if copy.descriptors != DescriptorCapture::None
-        && copied.descriptors == DescriptorCapture::None
-    {
+    } else if copy.descriptors > copied.descriptors {
         lacks("the files behind descriptors, which -y, -P and --hist=file need", "-y")
     } else if !asked.calls.clone().without(&copy.raw).is_within(&Set::all().without(&copied.raw)) {
         lacks("the arguments of raw calls, which -P and --hist=file need", "no -e raw=")

@@ -22,6 +22,13 @@ fn the_last_qualifier_holds_however_each_is_spelt() {
 }
 
 #[test]
+fn whole_arrays_of_descriptors_are_copied_only_for_what_looks_at_their_files() {
+    let are_whole = |flags: &&str| config(flags).live.probe.capture.whole_descriptor_arrays;
+    assert!(["-P /file", "--hist=file", "--why", "-y --record file"].iter().all(are_whole));
+    assert!(!["-y", "--record file"].iter().any(are_whole));
+}
+
+#[test]
 fn raw_calls_are_copied_only_for_what_looks_at_their_files() {
     assert_eq!(config("-e raw=all -y").live.probe.capture.raw, Set::all());
     for flags in ["-P /file", "--hist=file", "--why"] {

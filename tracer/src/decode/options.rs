@@ -60,6 +60,7 @@ impl From<&Options> for CaptureOptions {
                 Descriptors::Numbers => DescriptorCapture::None,
                 Descriptors::Paths | Descriptors::Details => DescriptorCapture::AtCall,
             },
+            whole_descriptor_arrays: false,
             whole_reads: !options.read_dump.is_empty(),
             whole_writes: !options.write_dump.is_empty(),
         }

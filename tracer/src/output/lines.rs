@@ -51,7 +51,7 @@ impl Lines {
             sink,
             form,
             tables: Tables::new(config),
-            notices: Notices::new(config.chatter),
+            notices: Notices::new(config.chatter, config.loss_remedy),
             explain: config.explain.map(|(explain, _)| explain),
             shows_idle: config.shows_idle,
             is_narrowed: config.is_narrowed,

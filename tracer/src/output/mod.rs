@@ -34,7 +34,7 @@ pub use flames::Flames;
 pub use histogram::HistogramBy;
 pub use leader::{Clock, Precision, Style as LeaderStyle, ThreadPrefix};
 use lines::Lines;
-pub use notices::Chatter;
+pub use notices::{Chatter, LossRemedy};
 pub use page::Page;
 pub use perfetto::Perfetto;
 pub use record::Recorder;
@@ -78,6 +78,7 @@ pub struct Config {
     /// For a view that says which calls it has.
     pub selection: Selection,
     pub chatter: Chatter,
+    pub loss_remedy: LossRemedy,
     pub decoding: decode::Options,
 }
 

@@ -16,6 +16,14 @@ pub enum Chatter {
     Threads,
 }
 
+/// What helps against losses, which depends on where the records come from.
+#[derive(Clone, Copy, Debug)]
+pub enum LossRemedy {
+    TraceAgain,
+    RecordAgain,
+    RecordAgainWithPerf,
+}
+
 pub enum Notice {
     Chatter(String),
     /// It cannot be silenced.
@@ -24,14 +32,15 @@ pub enum Notice {
 
 pub struct Notices {
     chatter: Chatter,
+    loss_remedy: LossRemedy,
     /// The first thread and the number of threads of each process that was attached to.
     attached: BTreeMap<Pid, (Tid, usize)>,
     has_noted_cut: bool,
 }
 
 impl Notices {
-    pub fn new(chatter: Chatter) -> Self {
-        Self { chatter, attached: BTreeMap::new(), has_noted_cut: false }
+    pub fn new(chatter: Chatter, loss_remedy: LossRemedy) -> Self {
+        Self { chatter, loss_remedy, attached: BTreeMap::new(), has_noted_cut: false }
     }
 
     #[inline]
@@ -67,9 +76,32 @@ impl Notices {
                 chat(level, format!("Process {} detached", thread.tid))
             }
             Event::Warning(text) => vec![Notice::Warning(text.to_owned())],
-            Event::End(totals) => Vec::from_iter(losses(totals).map(Notice::Warning)),
+            Event::End(totals) => {
+                Vec::from_iter(self.loss_remedy.warning(totals).map(Notice::Warning))
+            }
             _ => Vec::new(),
         }
+    }
+}
+
+impl LossRemedy {
+    fn warning(self, totals: Totals) -> Option<String> {
+        let lost = losses(totals)?;
+        let slower = if totals.lost_samples == 0 { "" } else { "sample less often, " };
+        let less = "select less (-e trace=, --slow, --stack-on)";
+        Some(match self {
+            Self::TraceAgain => {
+                format!("{lost}: {slower}{less}, write to a file (-o), or give a larger --buffer")
+            }
+            Self::RecordAgain => {
+                format!("{lost}: record again, and {slower}{less}, or give a larger --buffer")
+            }
+            Self::RecordAgainWithPerf => {
+                format!(
+                    "{lost}: record again, and {slower}choose fewer events, or give perf a larger -m"
+                )
+            }
+        })
     }
 }
 
@@ -85,11 +117,21 @@ pub fn losses(totals: Totals) -> Option<String> {
         .filter(|(count, _)| *count != 0)
         .map(|(count, what)| format!("{count} {what}"));
     let lost = lost.collect::<Vec<_>>().join(" and ");
-    let slower = if totals.lost_samples == 0 { "" } else { "sample less often, " };
-    (!lost.is_empty()).then(|| {
-        format!(
-            "lost {lost}, which came faster than they could be written: {slower}select less \
-             (-e trace=, --slow, --stack-on), write to a file (-o), or give a larger --buffer"
-        )
-    })
+    (!lost.is_empty()).then(|| format!("lost {lost}, which came faster than they could be written"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loss_in_a_file_of_perfs_is_met_with_perfs_flag() {
+        let totals = Totals { lost_others: 90, ..Totals::default() };
+        let warning = LossRemedy::RecordAgainWithPerf.warning(totals).unwrap();
+        assert!(
+            warning.starts_with("lost 90 other events") && warning.ends_with(" -m"),
+            "{warning}"
+        );
+        assert!(!warning.contains("--buffer") && !warning.contains("-e trace="), "{warning}");
+    }
 }

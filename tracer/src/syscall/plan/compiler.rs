@@ -280,11 +280,13 @@ impl Compiler<'_> {
 
     fn array(&self, element: &Type, count: Count, site: Site<'_>) -> Code {
         let size = element.size(self.abi).max(1) as u64;
-        let most = (self.element_limit * size).min(MAX_COPY.into());
         // `end` holds the array's length in bytes at first, and then the address of its end.
         let (end, cursor) = (site.free, next(site.free));
         let at_cursor = Place::Memory(cursor.into());
         let each = Site { place: at_cursor, copy: false, ..site.keeping().keeping() };
+        let is_whole = self.options.whole_descriptor_arrays && self.has_descriptors(element, each);
+        let limit = if is_whole { CaptureOptions::MAX_ELEMENTS as u64 } else { self.element_limit };
+        let most = (limit * size).min(MAX_COPY.into());
         let repeat = |round: Code| {
             step(op::SET, cursor, site.address())
                 + step(op::ADD, end, cursor)
@@ -334,6 +336,12 @@ impl Compiler<'_> {
                     .after(|_| self.value(bytes, site) + step(op::MIN, end, u64::from(MAX_COPY)))
             }
         }
+    }
+
+    /// Whether a value in memory holds a descriptor, or leads to one. Only the exit describes those.
+    fn has_descriptors(&self, ty: &Type, site: Site<'_>) -> bool {
+        let code = Self { phase: Phase::Exit, ..*self }.walk(ty, site);
+        code.steps().iter().any(|step| step.op == op::DESCRIBE)
     }
 
     /// Leaves the bytes before a null pointer, or `most`, in `free`, and their end in the next.

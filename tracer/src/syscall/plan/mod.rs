@@ -23,19 +23,24 @@ pub struct CaptureOptions {
     pub abbreviate: Set,
     pub string_limit: usize,
     pub descriptors: DescriptorCapture,
+    /// Whether arrays that hold descriptors are copied whatever the string limit. A recording that
+    /// describes descriptors always has them.
+    #[serde(skip)]
+    pub whole_descriptor_arrays: bool,
     /// Whether buffers that are read, or written, are copied whatever the string limit.
     pub whole_reads: bool,
     pub whole_writes: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Each serves all that those before it do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DescriptorCapture {
     None,
-    /// Arguments at the entry, and all others at the exit.
-    AtCall,
     /// All at the exit: free for a call that is not shown, but too late for `close`.
     AtExit,
+    /// Arguments at the entry, and all others at the exit.
+    AtCall,
 }
 
 impl CaptureOptions {
@@ -50,6 +55,7 @@ impl CaptureOptions {
         abbreviate: Set::all(),
         string_limit: 0,
         descriptors: DescriptorCapture::None,
+        whole_descriptor_arrays: false,
         whole_reads: false,
         whole_writes: false,
     };
