@@ -409,6 +409,44 @@ fn a_lock_is_held_by_its_holder_and_not_by_what_that_waits_for() {
     );
 }
 
+/// Who is said to have held 100's lock. 200 wakes it, just after 300 has ended its own wait.
+fn holder_in_chain(first: (&str, u64, &str), second: (&str, u64, &str)) -> u32 {
+    let report = report(|script| {
+        for (tid, waker, span, (name, argument, file)) in
+            [(200, 300, LONG, second), (100, 200, (1000, 1201), first)]
+        {
+            script.stack(tid, span.0, "mutex_lock").wake(tid, span, Some(waker), "wake_up");
+            script.call(Step::new(tid, span, name, &[argument], 0).on_file(file));
+        }
+        script
+    });
+    let finding = report.findings.iter().find(|finding| finding.example.thread.tid.0 == 100);
+    finding.unwrap().culprit().unwrap().thread.tid.0
+}
+
+#[test]
+fn a_chain_of_holders_is_followed_only_through_waits_for_the_same_lock() {
+    let pairs = [
+        (("futex", 64, ""), ("futex", 128, "")),
+        (("flock", 3, "a"), ("flock", 3, "b")),
+        (("semop", 1, ""), ("semop", 2, "")),
+    ];
+    let holders = pairs.map(|(one, other)| [one, other].map(|next| holder_in_chain(one, next)));
+    assert_eq!(holders, [[300, 200]; 3]);
+}
+
+#[test]
+fn the_array_of_futex_waitv_is_not_a_lock() {
+    let wait = ("futex_waitv", 64, "");
+    assert_eq!(holder_in_chain(wait, wait), 200);
+    let like_a_mutex = long("futex_waitv", &[64, 1], 0).memory(64, [2, 0, 102u32].as_bytes());
+    let stuck = like_a_mutex.pending().flags(Call::STUCK | call_flag::AT_END);
+    assert_eq!(
+        first_text(|script| script.stack(101, LONG.0, "mutex_lock").call(stuck)),
+        "t101 (thread 101) waited 200ms for a lock, until the trace ended."
+    );
+}
+
 #[test]
 fn file_locks_make_a_deadlock_only_of_processes_that_have_no_other_thread() {
     let first = |a: u32, b: u32| {

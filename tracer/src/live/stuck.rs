@@ -8,7 +8,7 @@ use zerocopy::IntoBytes;
 use crate::capture::{Abi, AddressSpace, Phase, push_piece};
 use crate::ids::Time;
 use crate::payload;
-use crate::syscall::{Conduct, conduct};
+use crate::trace::futex_word;
 
 /// A mutex of glibc's: the word that is waited on, a count and the owner's id.
 const MUTEX_BYTES: usize = 12;
@@ -50,8 +50,8 @@ pub fn add_pieces(
     let (split, retry) = (split_until(&thread.watch, blocked, now), thread.watch.retry);
     let circumstances = Circumstances { split, retry, ready: -1, ..Circumstances::default() };
     push_piece(pieces, kind::CIRCUMSTANCES, Phase::Exit, 0, circumstances.as_bytes());
-    let (address, mut mutex) = (thread.call.args[0], [0; MUTEX_BYTES]);
-    if conduct(abi, thread.call.number) == Conduct::Futex
+    let mut mutex = [0; MUTEX_BYTES];
+    if let Some(address) = futex_word(abi, thread.call.number, &thread.call.args)
         && space.read(address, &mut mutex) == MUTEX_BYTES
     {
         push_piece(pieces, kind::MEMORY, Phase::Exit, address, &mutex);

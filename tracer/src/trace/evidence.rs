@@ -8,10 +8,11 @@ use tracer_ebpf::why::{self as wire, KernelFrames, Split};
 use super::event::Thread;
 use super::wakers;
 use super::why::{Activity, Hot, Task, Waker, Why, party};
-use crate::capture::Invocation;
+use crate::capture::{Abi, Invocation};
+use crate::decode;
 use crate::ids::{Tid, Time};
 use crate::stack::{Stack, Unwinder};
-use crate::syscall::{Conduct, conduct};
+use crate::syscall::{self, Conduct, conduct};
 use crate::tally::Tally;
 
 #[derive(Default)]
@@ -44,10 +45,43 @@ pub struct Span {
 #[derive(Clone)]
 struct Wait {
     asleep: Interval,
-    /// What it was for: the call, and for a futex its address.
-    object: Option<(u32, u64)>,
+    lock: Option<Lock>,
     first_waker: Task,
     releaser: Task,
+}
+
+/// What a call waits to get, as far as that tells one lock from another.
+#[derive(Clone, Copy, PartialEq)]
+enum Lock {
+    Futex(u64),
+    Semaphores(u32),
+    /// The locks of `flock` and of `fcntl` are apart, so the call is a part of it.
+    File {
+        call: u32,
+        device: (u32, u32),
+        inode: u64,
+    },
+}
+
+impl Lock {
+    fn of(call: &Invocation<'_>) -> Option<Self> {
+        match conduct(call.abi, call.number) {
+            Conduct::Semaphore => Some(Self::Semaphores(call.args[0] as u32)),
+            Conduct::Locks => decode::awaited(call).map(|awaited| Self::File {
+                call: call.number,
+                device: awaited.file.file_system_device(),
+                inode: awaited.file.inode(),
+            }),
+            _ => futex_word(call.abi, call.number, &call.args).map(Self::Futex),
+        }
+    }
+}
+
+/// The address of the word that a call waits on. `futex_waitv` has an array of them in its place.
+pub fn futex_word(abi: Abi, number: u32, args: &[u64; 6]) -> Option<u64> {
+    let has_one = conduct(abi, number) == Conduct::Futex
+        && syscall::lookup(abi, number)?.name != "futex_waitv";
+    has_one.then_some(args[0])
 }
 
 type Interval = (Time, Time);
@@ -121,8 +155,7 @@ impl Evidence {
         call: Option<&Invocation<'_>>,
     ) -> Why {
         let span = self.span(tid, interval.0);
-        let is_futex = |call: &Invocation<'_>| conduct(call.abi, call.number) == Conduct::Futex;
-        let object = call.map(|call| (call.number, if is_futex(call) { call.args[0] } else { 0 }));
+        let lock = call.and_then(Lock::of);
         let (asleep, wakers_wait) = (span.asleep, span.wakers_wait.as_ref());
         let why = Why {
             slept_in: span.slept_in.clone(),
@@ -130,7 +163,7 @@ impl Evidence {
             waker: span.waker.clone(),
             first_waker: wakers_wait.map(|wait| wait.first_waker.clone()),
             releaser: wakers_wait
-                .filter(|wait| wait.object == object)
+                .filter(|wait| lock.is_some() && wait.lock == lock)
                 .map(|wait| wait.releaser.clone()),
             is_signalled: span.is_signalled,
             peer: span.peer,
@@ -149,7 +182,7 @@ impl Evidence {
             why.busy_waker().cloned().zip(why.lock_releaser().cloned())
         {
             history.last_wait =
-                (!why.is_signalled).then_some(Wait { asleep, object, first_waker, releaser });
+                (!why.is_signalled).then_some(Wait { asleep, lock, first_waker, releaser });
         }
         // A short span that is sent as a sample must not displace the long one just before it.
         let last = &mut history.last_activity;

@@ -26,6 +26,7 @@ mod why;
 use anyhow::Result;
 use bytes::Bytes;
 pub use event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Thread, Timing, Totals};
+pub use evidence::futex_word;
 use rustc_hash::FxHashMap;
 pub use samples::{Branch, LostSamples, Sample};
 pub use sieve::Sieve;

@@ -108,7 +108,8 @@ impl Step {
     }
 
     pub fn on_file(self, name: &str) -> Self {
-        let file = File { mode: libc::S_IFREG as u16, ..File::default() };
+        let inode = crc32fast::hash(name.as_bytes()).into();
+        let file = File { inode, mode: libc::S_IFREG as u16, ..File::default() };
         self.describe(file, format!("{name}\0").as_bytes(), Conversation::new_zeroed())
     }
 

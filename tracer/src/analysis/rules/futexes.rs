@@ -6,7 +6,7 @@ use crate::analysis::cause::{Cause, Idle, Judgement};
 use crate::capture::{Invocation, Outcome, Phase};
 use crate::ids::Tid;
 use crate::syscall::{self, Conduct};
-use crate::trace::{Activity, Call};
+use crate::trace::{Activity, Call, futex_word};
 
 /// The frames from the call outwards that belong to the primitive, and not yet to the program.
 const DEPTH: usize = 8;
@@ -103,7 +103,8 @@ pub fn lock_word(call: &Invocation<'_>) -> Option<u64> {
 /// priority-inheriting mutex, and two words on for any other of glibc's.
 pub fn mutex_owner(call: &Call<'_>) -> Option<Tid> {
     let invocation = &call.invocation;
-    let bytes = invocation.memory.read(Phase::Exit, invocation.args[0], 12)?;
+    let address = futex_word(invocation.abi, invocation.number, &invocation.args)?;
+    let bytes = invocation.memory.read(Phase::Exit, address, 12)?;
     let &[word, _, owner, ..] = bytes.as_chunks().0 else { return None };
     let (word, owner) = (u32::from_le_bytes(word), u32::from_le_bytes(owner));
     let is_named_in_word = word & TID_MASK == owner;
