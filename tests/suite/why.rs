@@ -233,6 +233,24 @@ fn a_lock_whose_taker_has_ended_is_held_by_the_process_that_has_its_descriptor()
 }
 
 #[test]
+fn a_poller_is_held_up_by_a_lock_of_its_own_kind_and_not_by_a_record_lock() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let file = directory.path().join("lock").display().to_string();
+    let mut holder = Process::ready(&format!("hold-lock {file}"));
+    let script = "import fcntl, sys; f = open(sys.argv[1], 'w'); fcntl.lockf(f, fcntl.LOCK_EX); \
+                  print('ready', flush=True); input()";
+    let bystander = Process::start(Command::new("/usr/bin/python3").args(["-c", script, &file]));
+    bystander.wait_for_stdout("ready");
+    let tracing =
+        tracer("--why --json --slow 200ms").workload(&format!("poll-lock {file}")).start();
+    tracing.wait_for_stdout("still trying");
+    holder.release();
+    let trace = tracing.finish();
+    let polling = trace.of_type("finding").into_iter().find(|it| it["kind"] == "retry_loop");
+    assert_eq!(polling.expect("a retry loop")["culprit"]["pid"], holder.pid(), "{trace}");
+}
+
+#[test]
 fn a_stuck_call_with_more_memory_than_a_record_holds_keeps_its_times() {
     let script = "import os; os.writev(os.pipe()[1], [b'x' * 30000] * 64)";
     let run = tracer("--why --json --stuck 100ms -s 32768 -e trace=writev");

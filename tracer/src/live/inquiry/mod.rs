@@ -134,13 +134,8 @@ impl Inquiry {
         let is_pending = item.header.kind == kind::CALL_PENDING;
         let outcome = if is_pending { Outcome::Pending } else { Outcome::Returned(raw.result) };
         let (abi, number) = (Abi::from_wire(raw.abi)?, raw.number);
-        let awaited = decode::awaited(&Invocation {
-            abi,
-            number,
-            args,
-            outcome,
-            memory: Memory::new(pieces),
-        })?;
+        let call = Invocation { abi, number, args, outcome, memory: Memory::new(pieces) };
+        let awaited = decode::awaited(&call)?;
         let other = |pid: Pid| Other {
             since: raw.entered,
             pid: pid.0,
@@ -151,7 +146,8 @@ impl Inquiry {
             if !is_pending && raw.result >= 0 {
                 return None;
             }
-            let search = || locks::holder(item.pid(), &awaited.file);
+            let kind = locks::Kind::wanted_by(&call)?;
+            let search = || locks::holder(item.pid(), kind, &awaited.file);
             Note::LockHolder(other(self.budget.spend(search).flatten()?))
         } else {
             Note::Peer(other(self.peers.find(item.pid(), &awaited, &mut self.budget)?))
