@@ -104,6 +104,17 @@ fn a_program_and_a_library_that_were_replaced_or_deleted_keep_their_names() {
 }
 
 #[test]
+fn a_path_with_a_newline_or_with_its_escape_is_found_after_an_attach() {
+    for name in ["a\nb", r"a\012b"] {
+        let program = Program::build("");
+        fs::rename(&program.path, program.file(name)).unwrap();
+        let call = call_after_attach(start(&program, &format!("exec './{name}' on-cue")));
+        assert_whole(&call, NAMED);
+        assert_eq!(call["stack"][1]["module"], program.file(name).to_str().unwrap());
+    }
+}
+
+#[test]
 fn the_target_can_unmount_a_program_as_soon_as_it_has_run() {
     let text = format!("{IN_MEMORY}; root/usr/bin/true on-cue; umount root");
     assert_whole(&call_of_command(&Program::build(""), "--mount", &text), NAMED);

@@ -2,10 +2,13 @@
 //!
 //! A process can end at any moment, so what cannot be read is left out.
 
+use std::borrow::Cow;
 use std::fs;
 use std::io::IoSliceMut;
+use std::os::unix::ffi::OsStringExt;
 
 use anyhow::{Context, Result, ensure};
+use memchr::memmem;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use tracer_ebpf::item::{self, Start};
 
@@ -58,8 +61,30 @@ pub fn thread(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
 pub fn mappings(pid: Pid, tid: Tid, time: Time) -> Vec<u8> {
     let maps = procfs::read(pid, &format!("task/{tid}/maps"));
     executable_mappings(pid, &maps)
-        .flat_map(|mapping| encode::mmap2(encode::SYNTHETIC_ID, time, &mapping))
+        .flat_map(|mapping| {
+            let path = &*real_path(tid, &mapping);
+            encode::mmap2(encode::SYNTHETIC_ID, time, &Mmap { path, ..mapping })
+        })
         .collect()
+}
+
+/// `maps` writes a newline as `\012` and leaves a backslash as it is, so only the mapping's link tells
+/// which of the two a name has. Without the link, a newline is the likelier.
+fn real_path<'a>(tid: Tid, &Mmap { start, len, path, .. }: &Mmap<'a>) -> Cow<'a, [u8]> {
+    const ESCAPE: &[u8] = br"\012";
+    if memmem::find(path, ESCAPE).is_none() {
+        return path.into();
+    }
+    if let Ok(link) = fs::read_link(format!("/proc/{tid}/map_files/{start:x}-{:x}", start + len)) {
+        return link.into_os_string().into_vec().into();
+    }
+    let (mut real, mut rest) = (Vec::new(), path);
+    while let Some(at) = memmem::find(rest, ESCAPE) {
+        real.extend(&rest[..at]);
+        real.push(b'\n');
+        rest = &rest[at + ESCAPE.len()..];
+    }
+    [&real, rest].concat().into()
 }
 
 /// Sends the vDSO, which is in no file and is the same in every 64-bit process.
@@ -115,5 +140,12 @@ mod tests {
             found,
             [(0x1000, 0x2000, 0x2000, &b"/a b/\xff"[..]), (0x5000, 0x1000, 0, b"//anon")]
         );
+    }
+
+    #[test]
+    fn the_path_of_a_mapping_that_has_gone_gets_its_newlines_back() {
+        let maps = br"1000-3000 r-xp 00002000 fe:01 77      /a\012b\012\013";
+        let mapping = executable_mappings(Pid(0), maps).next().unwrap();
+        assert_eq!(*real_path(Tid(0), &mapping), *b"/a\nb\n\\013");
     }
 }
