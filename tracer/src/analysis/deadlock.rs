@@ -110,7 +110,7 @@ fn finding(cycle: Vec<Example>) -> Option<Finding> {
         threads: cycle.iter().map(|wait| wait.thread.tid).collect(),
         example: cycle.first()?.clone(),
         share: 1.0,
-        has_other_files: false,
+        has_other_files: cycle.iter().any(|wait| wait.file != cycle[0].file),
         has_other_peers: false,
         cycle,
     })

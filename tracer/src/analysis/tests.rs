@@ -378,6 +378,20 @@ fn waits_that_were_given_up_at_different_times_are_no_deadlock() {
 }
 
 #[test]
+fn a_deadlock_of_two_files_has_another_file_than_its_example() {
+    let report = report(|script| {
+        for (tid, holder, file) in [(200, 300, "a"), (300, 200, "b")] {
+            let holder = Other { since: LONG.0 * MS, pid: holder, comm: Vec::new() };
+            script.note(tid, 1199, &Note::LockHolder(holder));
+            script.call(Step::new(tid, LONG, "flock", &[3], -512).on_file(file));
+        }
+        script
+    });
+    let finding = &report.findings[0];
+    assert_eq!((finding.cause, finding.has_other_files), (Cause::Deadlock, true));
+}
+
+#[test]
 fn the_sender_of_a_signal_is_not_the_other_end() {
     let text = first_text(|script| {
         script

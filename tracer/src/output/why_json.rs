@@ -121,16 +121,67 @@ fn write_finding(finding: &Finding, out: &mut Vec<u8>) {
         ("culprit", finding.culprit().as_ref().map(task)),
         ("cycle", (!finding.cycle.is_empty()).then(|| finding.cycle.iter().map(example).collect())),
     ]));
-    rest.iter().fold(&mut line, |line, (key, value)| line.value(key, value)).end();
+    for (key, value) in &rest {
+        line.value(key, value);
+    }
+    line.flag("other_files", finding.has_other_files)
+        .flag("other_peers", finding.has_other_peers)
+        .end();
 }
 
 pub fn write_report(report: &Report, out: &mut Vec<u8>) {
     report.findings.iter().for_each(|finding| write_finding(finding, out));
+    if report.ungrouped_ns != 0 {
+        Line::new("ungrouped", out).number("total_ns", report.ungrouped_ns).end();
+    }
     for waits in &report.idle {
         let mut line = Line::new("idle", out);
         line.word("reason", waits.reason.reason())
             .number("total_ns", waits.total_ns)
             .number("count", waits.count)
             .end();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::Cause;
+
+    /// The report's only line, if it has one.
+    fn line(report: Report) -> Option<Value> {
+        let mut out = Vec::new();
+        write_report(&report, &mut out);
+        (!out.is_empty()).then(|| serde_json::from_slice(&out).unwrap())
+    }
+
+    #[test]
+    fn time_that_is_in_no_finding_has_a_line_if_there_is_any() {
+        assert_eq!(
+            [0, 2000].map(|ungrouped_ns| line(Report { ungrouped_ns, ..Report::default() })),
+            [None, Some(json!({"type": "ungrouped", "total_ns": 2000}))]
+        );
+    }
+
+    #[test]
+    fn a_finding_says_whether_its_example_has_the_only_file_and_the_only_peer() {
+        let flags = |has_other_files, has_other_peers| {
+            let finding = Finding {
+                cause: Cause::Blocked,
+                total_ns: 2,
+                count: 2,
+                longest_ns: None,
+                threads: Vec::new(),
+                example: Example::default(),
+                share: 1.0,
+                has_other_files,
+                has_other_peers,
+                cycle: Vec::new(),
+            };
+            let line = line(Report { findings: vec![finding], ..Report::default() }).unwrap();
+            ["other_files", "other_peers"].map(|key| line.get(key).cloned())
+        };
+        assert_eq!(flags(true, false), [Some(json!(true)), None]);
+        assert_eq!(flags(false, true), [None, Some(json!(true))]);
     }
 }
