@@ -44,7 +44,7 @@ pub struct Request {
 
 impl Example {
     pub fn of_gap(gap: &Gap) -> Self {
-        let stack = gap.why.hot.as_ref().and_then(|hot| hot.user.clone());
+        let stack = gap.why.hot_user_stack().cloned();
         Self {
             thread: gap.thread,
             stack,

@@ -231,7 +231,7 @@ impl Json {
             line.word("instruction", format_args!("{address:#x}"));
         }
         if let Some(stack) = &call.stack {
-            line.value("stack", &stack.frames).value("stack_complete", &stack.complete);
+            line.value("stack", &stack.frames).value("stack_complete", &stack.cut.is_none());
         }
         line.flag("stack_lost", call.stack_lost);
         if let Some(why) = &call.why {

@@ -88,7 +88,7 @@ pub fn write_json(sample: &Sample<'_>, line: &mut Line<'_>) {
     }
     if let Some(outermost) = sample.stack.as_ref().or(sample.kernel_stack.as_ref()) {
         let frames: Vec<&Frame> = sample.frames().collect();
-        line.value("stack", &frames).value("stack_complete", &outermost.complete);
+        line.value("stack", &frames).value("stack_complete", &outermost.cut.is_none());
     }
     if let Some(branches) = &sample.branches {
         line.value("branches", &Vec::from_iter(branches.entries.iter().map(JsonBranch::new)));

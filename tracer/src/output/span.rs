@@ -73,7 +73,7 @@ impl<'a> Span<'a> {
                 is_whole: !gap.unfinished,
                 is_idle,
                 call: None,
-                stack: gap.why.hot.as_ref().and_then(|hot| hot.user.as_ref()),
+                stack: gap.why.hot_user_stack(),
                 why: Some(&gap.why),
             }),
             _ => None,

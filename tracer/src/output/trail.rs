@@ -38,7 +38,7 @@ pub fn trail(stack: &Stack, room: usize) -> String {
         used <= room
     });
     let fitting = fitting.count().max(1);
-    if fitting < names.len() || (end.is_none() && !stack.complete) {
+    if fitting < names.len() || (end.is_none() && stack.cut.is_some()) {
         names.truncate(fitting);
         names.push("...".to_owned());
     }

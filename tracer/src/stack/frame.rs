@@ -19,8 +19,7 @@ pub struct Stack {
     pub id: StackId,
     /// Innermost first.
     pub frames: Vec<Frame>,
-    /// Whether the outermost frame was reached, which is when there is no `cut`.
-    pub complete: bool,
+    /// None if the outermost frame was reached.
     pub cut: Option<Cut>,
     text: OnceCell<String>,
 }
@@ -71,7 +70,7 @@ pub struct Name(Rc<[u8]>);
 
 impl Stack {
     pub(super) fn new(id: StackId, frames: Vec<Frame>, cut: Option<Cut>) -> Self {
-        Self { id, frames, complete: cut.is_none(), cut, text: OnceCell::new() }
+        Self { id, frames, cut, text: OnceCell::new() }
     }
 
     /// Appends a line for each frame, as strace does, and one more if the stack was cut.

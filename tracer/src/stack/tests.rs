@@ -106,7 +106,7 @@ fn own_stack_is_named_and_reaches_the_outermost_frame() {
             "tracer::stack::tests::own_stack_is_named_and_reaches_the_outermost_frame"
         ]
     );
-    assert!(stack.complete, "{stack:#?}");
+    assert_eq!(stack.cut, None, "{stack:#?}");
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_short_copy_gives_the_inner_frames_and_says_that_it_was_cut() {
     let whole = unwinder.unwind(PID, &Snapshot { registers, stack: &bytes });
     for len in (0..1024).step_by(12) {
         let part = unwinder.unwind(PID, &Snapshot { registers, stack: &bytes[..len] });
-        assert_eq!((part.complete, part.cut), (false, Some(Cut::CopyEnded)));
+        assert_eq!(part.cut, Some(Cut::CopyEnded));
         assert!(whole.frames.starts_with(&part.frames));
     }
 }

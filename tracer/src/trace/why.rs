@@ -140,6 +140,11 @@ impl Why {
         if is_mostly_running { running_in } else { self.slept_in.as_ref() }
     }
 
+    /// Where in the program it was found running most often.
+    pub fn hot_user_stack(&self) -> Option<&Rc<Stack>> {
+        self.hot.as_ref()?.user.as_ref()
+    }
+
     /// The task that the thread was really waiting for.
     pub fn busy_waker(&self) -> Option<&Task> {
         self.first_waker.as_ref().or(self.waking_task())

@@ -214,7 +214,7 @@ fn labels(step: &Step, stack: Option<&Stack>) -> Vec<Label> {
 fn frames(stack: &Stack, role: Role) -> Vec<Label> {
     let is_same =
         |a: &Frame, b: &Frame| a.function.is_none() && b.function.is_none() && a.module == b.module;
-    let is_cut = !stack.complete && role == Role::User;
+    let is_cut = stack.cut.is_some() && role == Role::User;
     let runs = stack.frames.chunk_by(is_same).rev();
     (is_cut.then(|| Label::new(Role::Note, "[stack cut]")).into_iter())
         .chain(runs.map(|run| Label::new(role, &frame_name(&run[0]))))

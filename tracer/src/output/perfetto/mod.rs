@@ -171,8 +171,7 @@ impl Perfetto {
             super::why_text::summary(why, &verdict.cloned().unwrap_or_default(), is_stuck),
         );
         event.stack("kernel_stack", why.kernel_stack(), &mut self.writer);
-        let hot = why.hot.as_ref().and_then(|hot| hot.user.as_ref());
-        event.stack("hot_stack", hot, &mut self.writer);
+        event.stack("hot_stack", why.hot_user_stack(), &mut self.writer);
     }
 
     fn mark(&mut self, thread: Thread, time: Time, event: TrackEvent) {

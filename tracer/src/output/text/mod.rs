@@ -107,7 +107,7 @@ impl Text {
             }
             Event::Gap(gap) => {
                 self.gap(gap, sink)?;
-                let stack = gap.why.hot.as_ref().and_then(|hot| hot.user.as_deref());
+                let stack = gap.why.hot_user_stack().map(|stack| &**stack);
                 self.explain(Some(&gap.why).zip(verdict), stack, false, sink);
             }
             Event::Begin(time, run) => {

@@ -258,7 +258,7 @@ impl Model {
     }
 
     fn gap(&mut self, gap: &Gap, verdict: Option<&Verdict>) {
-        let stack = gap.why.hot.as_ref().and_then(|hot| hot.user.clone());
+        let stack = gap.why.hot_user_stack().cloned();
         let function = stack.as_ref().and_then(|stack| stack.frames.first()?.function.as_ref());
         let place = function.map_or("between calls".into(), |name| format!("in {name}"));
         self.list(Rc::new(Span {
