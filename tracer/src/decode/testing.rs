@@ -1,32 +1,35 @@
 //! A process made of plain bytes, from which a call goes through the real plans to the decoder.
 
 use tracer_ebpf::piece::File;
-use zerocopy::IntoBytes;
+use zerocopy::{Immutable, IntoBytes};
 
 use super::{Options, json, text};
 use crate::capture::{Abi, AddressSpace, Invocation, Memory, Outcome, Phase, run_plan};
 use crate::syscall::{Plans, all};
+
+const PAGE: usize = 0x1000;
 
 /// Values lie a page apart from 0x1000 on, with nothing readable between them.
 #[derive(Clone, Default)]
 pub struct Process(Vec<Vec<u8>>);
 
 impl Process {
-    pub fn put<T: IntoBytes + zerocopy::Immutable + ?Sized>(&mut self, value: &T) -> u64 {
+    /// Returns the value's address.
+    pub fn put<T: IntoBytes + Immutable + ?Sized>(&mut self, value: &T) -> u64 {
         self.0.push(value.as_bytes().to_vec());
-        self.0.len() as u64 * 0x1000
+        (self.0.len() * PAGE) as u64
     }
 
-    pub fn set<T: IntoBytes + zerocopy::Immutable + ?Sized>(&mut self, address: u64, value: &T) {
-        self.0[address as usize / 0x1000 - 1] = value.as_bytes().to_vec();
+    pub fn set<T: IntoBytes + Immutable + ?Sized>(&mut self, address: u64, value: &T) {
+        self.0[address as usize / PAGE - 1] = value.as_bytes().to_vec();
     }
 }
 
 impl AddressSpace for Process {
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        let value = self.0.get((address as usize / 0x1000).wrapping_sub(1));
+        let value = self.0.get((address as usize / PAGE).wrapping_sub(1));
         let bytes =
-            value.and_then(|value| value.get(address as usize % 0x1000..)).unwrap_or_default();
+            value.and_then(|value| value.get(address as usize % PAGE..)).unwrap_or_default();
         let len = bytes.len().min(buffer.len());
         buffer[..len].copy_from_slice(&bytes[..len]);
         len
@@ -38,6 +41,7 @@ impl AddressSpace for Process {
     }
 }
 
+/// A call, with what its process held at either end. It is x86-64's unless `abi` is changed.
 #[derive(Clone)]
 pub struct Call {
     pub abi: Abi,
@@ -68,6 +72,7 @@ impl Call {
         call
     }
 
+    /// What a decoder writes of the memory that the plans copy, and what it returns.
     pub fn decode<T>(
         &self,
         decode: impl FnOnce(&Invocation<'_>, &Options, &mut Vec<u8>) -> T,

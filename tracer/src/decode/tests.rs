@@ -1,19 +1,25 @@
 //! The vocabulary, word by word, from a process's memory through the plans to the line.
+//!
+//! Constants are x86-64's and are written as numbers, since `libc` has those of the host.
 
 use super::testing::{Call, Process};
 use super::*;
 use crate::capture::{Abi, Outcome};
-use crate::syscall::{Set, all};
+use crate::syscall::{Marks, Set, all};
 
-const CWD: u64 = -100_i64 as u64;
+const AT_FDCWD: u64 = -100_i64 as u64;
 
 #[test]
-fn a_buffer_is_escaped_cut_and_missing_where_unreadable() {
-    let mut process = Process::default();
-    let write = Call::new(&process, "write", &[1, 0x1000, 8], 8);
+fn an_unreadable_buffer_is_shown_as_its_address() {
+    let write = Call::new(&Process::default(), "write", &[1, 0x1000, 8], 8);
     assert_eq!(write.line(), "write(1, 0x1000, 8) = 8");
-    process.put(b"a\"\n\x011\x1b\xff<");
-    let write = Call::new(&process, "write", &[1, 0x1000, 8], 8);
+}
+
+#[test]
+fn a_buffer_is_escaped_cut_and_dumped_as_the_options_say() {
+    let mut process = Process::default();
+    let buffer = process.put(b"a\"\n\x011\x1b\xff<");
+    let write = Call::new(&process, "write", &[1, buffer, 8], 8);
     assert_eq!(write.line(), r#"write(1, "a\"\n\0011\33\377<", 8) = 8"#);
     let short = write.with(|call| call.options.string_limit = 2);
     assert_eq!(short.line(), r#"write(1, "a\""..., 8) = 8"#);
@@ -50,15 +56,15 @@ fn an_output_is_followed_only_on_success() {
 }
 
 #[test]
-fn flags_conditions_and_descriptors_follow_the_options() {
+fn a_mode_is_shown_only_if_the_flags_use_it_and_constants_follow_their_style() {
     let mut process = Process::default();
-    let open = Call::new(&Process::default(), "openat", &[CWD, 0, 0x4000_0000, 0o644], -14);
+    let open = Call::new(&process, "openat", &[AT_FDCWD, 0, 0x4000_0000, 0o644], -14);
     assert_eq!(
         open.line(),
         "openat(AT_FDCWD, NULL, O_RDONLY|0x40000000) = -1 EFAULT (Bad address)"
     );
     let path = process.put(b"/x\0");
-    let open = Call::new(&process, "openat", &[CWD, path, 0o1101, 0o644], 3);
+    let open = Call::new(&process, "openat", &[AT_FDCWD, path, 0o1101, 0o644], 3);
     assert_eq!(open.line(), r#"openat(AT_FDCWD, "/x", O_WRONLY|O_CREAT|O_TRUNC, 0644) = 3"#);
     assert_eq!(
         open.json(),
@@ -70,16 +76,32 @@ fn flags_conditions_and_descriptors_follow_the_options() {
         style(Constants::Verbose),
         r#"openat(-100 /* AT_FDCWD */, "/x", 0x241 /* O_WRONLY|O_CREAT|O_TRUNC */, 0644) = 3"#
     );
+}
+
+#[test]
+fn descriptors_are_shown_with_their_paths() {
+    let mut process = Process::default();
+    let path = process.put(b"/x\0");
     let named = Call::new(&process, "openat", &[4, path], 3)
         .with(|call| call.options.descriptors = Descriptors::Paths);
     assert_eq!(named.line(), r#"openat(4</f4>, "/x", O_RDONLY) = 3</f3>"#);
     assert_eq!(named.decode(json::result_details).0, r#"{"fd":3,"path":"/f3"}"#);
     assert_eq!(named.decode(|call, _, out| paths(call, |path| out.extend(path))).0, "/f4/x");
+}
+
+#[test]
+fn a_flag_has_the_value_of_its_abi() {
+    let mut process = Process::default();
+    let path = process.put(b"/x\0");
     let arm =
         Call::new(&process, "openat", &[4, path, 0x4000], 3).with(|call| call.abi = Abi::Aarch64);
     assert_eq!(arm.line(), r#"openat(4, "/x", O_RDONLY|O_DIRECTORY) = 3"#);
+}
+
+#[test]
+fn a_number_among_flags_is_shown_with_its_shift() {
     assert_eq!(
-        Call::new(&process, "mmap", &[0, 8, 0, 0x5404_0022, u64::MAX], 0x7000).line(),
+        Call::new(&Process::default(), "mmap", &[0, 8, 0, 0x5404_0022, u64::MAX], 0x7000).line(),
         "mmap(NULL, 8, PROT_NONE, MAP_PRIVATE|MAP_ANONYMOUS|MAP_HUGETLB|21<<MAP_HUGE_SHIFT, -1, 0) = 0x7000"
     );
 }
@@ -213,8 +235,7 @@ fn an_aliased_input_is_never_shown_as_the_output_that_replaced_it() {
 #[test]
 fn a_command_selects_the_arguments_and_the_result() {
     let mut process = Process::default();
-    let (time, fds) =
-        (process.put(&[1_u64, 2]), process.put(&[3_u32, 0x1_0001, 4, 4, u32::MAX, 0]));
+    let (count, time) = (process.put(&1_u32), process.put(&[1_u64, 2]));
     let line = |name, args: &[u64], result| Call::new(&process, name, args, result).line();
     assert_eq!(
         line("fcntl", &[3, 3], 0x8002),
@@ -222,16 +243,23 @@ fn a_command_selects_the_arguments_and_the_result() {
     );
     assert_eq!(line("fcntl", &[3, 1], 0), "fcntl(3, F_GETFD) = 0");
     assert_eq!(line("fcntl", &[3, 0x777, 5], 0), "fcntl(3, 0x777 /* F_??? */, 0x5) = 0");
-    assert_eq!(line("ioctl", &[3, 0x541b, time], 0), "ioctl(3, FIONREAD, [1]) = 0");
-    assert_eq!(line("ioctl", &[3, 0x5421, time], 0), "ioctl(3, FIONBIO, [1]) = 0");
+    assert_eq!(line("ioctl", &[3, 0x541b, count], 0), "ioctl(3, FIONREAD, [1]) = 0");
+    assert_eq!(line("ioctl", &[3, 0x5421, count], 0), "ioctl(3, FIONBIO, [1]) = 0");
     assert_eq!(
-        line("ioctl", &[3, 0xc008_ee01, time], 0),
+        line("ioctl", &[3, 0xc008_ee01, count], 0),
         "ioctl(3, _IOC(_IOC_READ|_IOC_WRITE, 0xee, 0x1, 0x8), 0x1000) = 0"
     );
     assert_eq!(
         line("futex", &[8, 393, 0, time, 0, u64::MAX], 0),
         "futex(0x8, FUTEX_WAIT_BITSET_PRIVATE|FUTEX_CLOCK_REALTIME, 0, {tv_sec=1, tv_nsec=2}, FUTEX_BITSET_MATCH_ANY) = 0"
     );
+}
+
+#[test]
+fn the_result_of_poll_is_followed_by_the_descriptors_that_are_ready() {
+    let mut process = Process::default();
+    let fds = process.put(&[3_u32, 0x1_0001, 4, 4, u32::MAX, 0]);
+    let line = |name, args: &[u64], result| Call::new(&process, name, args, result).line();
     assert_eq!(line("poll", &[fds, 1, 5], 0), "poll([{fd=3, events=POLLIN}], 1, 5) = 0 (Timeout)");
     assert_eq!(
         line("poll", &[fds, 3, 5], 1),
@@ -261,13 +289,17 @@ fn process_calls_show_only_what_their_flags_use() {
 }
 
 #[test]
-fn signals_are_named_in_sets_actions_and_infos() {
+fn a_nearly_full_set_of_signals_is_shown_by_those_that_it_lacks() {
     let mut process = Process::default();
     let action = process.put(&[1_u64, 0x400_0000, 0x20, !(3 << 31)]);
     assert_eq!(
         Call::new(&process, "rt_sigaction", &[2, action, 0, 8], 0).line(),
         "rt_sigaction(SIGINT, {sa_handler=SIG_IGN, sa_mask=~[RTMIN RT_1], sa_flags=SA_RESTORER, sa_restorer=0x20}, NULL, 8) = 0"
     );
+}
+
+#[test]
+fn a_signal_has_the_fields_that_its_number_and_code_give_it() {
     let info = |words: [u32; 12]| {
         let mut out = Vec::new();
         text::signal_info(&zerocopy::transmute!(words), &Options::default(), &mut out);
@@ -285,6 +317,10 @@ fn signals_are_named_in_sets_actions_and_infos() {
         info([11, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0]),
         "{si_signo=SIGSEGV, si_code=SEGV_MAPERR, si_addr=NULL}"
     );
+}
+
+#[test]
+fn a_signal_is_read_from_its_name_in_any_form_or_from_its_number() {
     assert_eq!(
         ["int", "SIGKILL", "15", "x"].map(signal_number),
         [Some(2), Some(9), Some(15), None]
@@ -299,18 +335,18 @@ fn json_text_is_safe_in_a_page_and_loses_nothing() {
 }
 
 #[test]
-fn every_row_survives_arbitrary_memory() {
+fn every_row_gives_printable_text_and_valid_json_from_arbitrary_memory() {
     let mut state = 1_u64;
+    // Half are addresses of the four values, so that pointers are followed, and a quarter are small.
     let mut word = || {
         state =
             state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         let bits = state >> 20;
-        [(bits % 4 + 1) * 0x1000, bits % 20, (bits % 4 + 1) * 0x1000, state][(state >> 62) as usize]
+        let address = (bits % 4 + 1) * 0x1000;
+        [address, bits % 20, address, state][(state >> 62) as usize]
     };
     for (abi, round) in [Abi::X86_64, Abi::I386, Abi::Aarch64].into_iter().cycle().zip(0..12) {
-        for (_, row) in
-            all(abi).filter(|(_, row)| !row.marks.contains(crate::syscall::Marks::UNDESCRIBED))
-        {
+        for (_, row) in all(abi).filter(|(_, row)| !row.marks.contains(Marks::UNDESCRIBED)) {
             let mut process = Process::default();
             for _ in 0..4 {
                 process.put(&[(); 24].map(|()| word()));

@@ -16,7 +16,12 @@ use crate::perf::{Attr, FileId, Mmap, Streams, encode};
 use crate::syscall;
 
 pub const MS: u64 = 1_000_000;
+/// Each function that a script names gets the next few bytes from here on.
 const CODE: u64 = 0x10_0000;
+const FUNCTION_BYTES: u64 = 16;
+const KERNEL_HALF: u64 = 0xffff << 48;
+const TCP_ESTABLISHED: u16 = 1;
+const TCP_LISTEN: u16 = 10;
 
 #[derive(Default)]
 pub struct Script {
@@ -32,14 +37,19 @@ pub struct Step {
     pieces: Vec<u8>,
 }
 
-pub fn header(kind: u8, tid: u32, time: u64) -> Header {
-    payload::header(kind, Pid(tid / 100 * 100), Tid(tid), Time(time * MS))
+fn process(tid: u32) -> Pid {
+    Pid(tid / 100 * 100)
 }
 
+pub fn header(kind: u8, tid: u32, time: u64) -> Header {
+    payload::header(kind, process(tid), Tid(tid), Time(time * MS))
+}
+
+/// Thread `n` is named `tn`.
 pub fn party(tid: u32) -> Party {
     let mut comm = [0; 16];
     comm.iter_mut().zip(format!("t{tid}").bytes()).for_each(|(to, from)| *to = from);
-    Party { pid: tid / 100 * 100, tid, comm }
+    Party { pid: process(tid).0, tid, comm }
 }
 
 pub fn split(kind: u32, milliseconds: u64) -> Split {
@@ -93,7 +103,7 @@ impl Step {
         })
     }
 
-    /// Descriptor 3 is this.
+    /// This and the `on_` methods say what descriptor 3 is.
     fn describe(self, file: File, tail: &[u8], conversation: Conversation) -> Self {
         self.with(|Self { pieces, .. }| {
             push_piece(
@@ -129,14 +139,13 @@ impl Step {
         )
     }
 
-    /// A TCP socket to 10.0.0.1:80, or with no role a listener.
+    /// A TCP socket to 10.0.0.1:80 whose last request was `??`, or with `role::OTHER` a listener.
     pub fn on_socket(self, role: u32, sent_at: u64, received_at: u64) -> Self {
-        let (family, state) = (libc::AF_INET as u16, if role == why::role::OTHER { 10 } else { 1 });
         let mut socket = piece::Socket {
-            family,
-            state,
-            kind: 1,
-            protocol: 6,
+            family: libc::AF_INET as u16,
+            state: if role == why::role::OTHER { TCP_LISTEN } else { TCP_ESTABLISHED },
+            kind: libc::SOCK_STREAM as u16,
+            protocol: libc::IPPROTO_TCP as u16,
             remote_port: 80,
             ..Default::default()
         };
@@ -182,7 +191,7 @@ impl Script {
     }
 
     pub fn note(&mut self, tid: u32, time: u64, note: &Note) -> &mut Self {
-        self.payload(&note.about(Pid(tid / 100 * 100), Tid(tid), Time(time * MS)))
+        self.payload(&note.about(process(tid), Tid(tid), Time(time * MS)))
     }
 
     pub fn mark(&mut self, time: u64) -> &mut Self {
@@ -204,7 +213,7 @@ impl Script {
         self.item(&why::Gap { header: header(kind::GAP, tid, to), since: from * MS, split }, &[])
     }
 
-    /// `waker` is a thread, or else an interrupt's work is done in the kernel function of that name.
+    /// The sleep is ended from the kernel function of that name, by a thread or else by an interrupt.
     pub fn wake(
         &mut self,
         tid: u32,
@@ -218,25 +227,30 @@ impl Script {
             asleep_since: from * MS,
             ..Wake::new_zeroed()
         };
-        let start = self.new_function() | 0xffff << 48;
+        let start = self.new_function() | KERNEL_HALF;
         (wake.waker, wake.waker_frames[0]) = (waker.map(party).unwrap_or_default(), start + 8);
         self.note(
             0,
             0,
-            &Note::KernelSymbol { start, len: 16, name: function.into(), module: String::new() },
+            &Note::KernelSymbol {
+                start,
+                len: FUNCTION_BYTES,
+                name: function.into(),
+                module: String::new(),
+            },
         );
         self.item(&wake, &[])
     }
 
     /// The call that the thread enters at this time is made from a function of that name.
     pub fn stack(&mut self, tid: u32, time: u64, function: &str) -> &mut Self {
-        let (start, pid) = (self.new_function(), Pid(tid / 100 * 100));
+        let (start, pid) = (self.new_function(), process(tid));
         let (prot, path) = (libc::PROT_EXEC as u32, &b"//anon"[..]);
         let mapping = Mmap {
             pid,
             tid: pid.leader(),
             start,
-            len: 16,
+            len: FUNCTION_BYTES,
             offset: 0,
             file: FileId::Unknown,
             prot,
@@ -246,7 +260,7 @@ impl Script {
         self.records.extend(encode::mmap2(encode::SYNTHETIC_ID, Time(0), &mapping));
         self.item(
             &header(payload::kind::JIT_NAMES, tid, 0),
-            format!("{start:x} 10 {function}\n").as_bytes(),
+            format!("{start:x} {FUNCTION_BYTES:x} {function}\n").as_bytes(),
         );
         let header = header(kind::BLOCKED, tid, time);
         self.item(
@@ -257,7 +271,7 @@ impl Script {
 
     fn new_function(&mut self) -> u64 {
         self.functions += 1;
-        CODE + self.functions * 16
+        CODE + self.functions * FUNCTION_BYTES
     }
 
     pub fn play(&self, options: Options, observe: impl FnMut(&Event<'_>)) {

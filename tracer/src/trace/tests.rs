@@ -1,11 +1,13 @@
+//! The order of events, and what joins or outlives what, from records that come in any order.
+
 use tracer_ebpf::item::{self, kind};
 
 use super::script::{MS, Script, Step, header};
-use super::{Event, Options};
+use super::{Event, Options, Thread};
 use crate::capture::Phase;
 use crate::payload::Note;
 
-/// `>n` and `<n` are the entry and the end of a call of thread `n`.
+/// `>n` and `<n` are the entry and the end of a call of thread `n`, and `|` is the end of a round.
 fn story(script: &Script) -> String {
     let mut words = Vec::new();
     script.play(Options { entries: true, ..Options::default() }, |event| match event {
@@ -81,7 +83,7 @@ fn after_a_loss_only_a_thread_that_is_neither_listed_nor_seen_to_exit_vanishes()
     script.item(&item::Start { header: header_again, ..Default::default() }, &[]);
     script.item(&item::Exit { header: header(kind::EXIT, 101, 6), ..Default::default() }, &[]);
     script.note(0, 7, &Note::Recount { since: 5 * MS });
-    let name = |thread: super::Thread| thread.comm.as_bytes().escape_ascii().to_string();
+    let name = |thread: Thread| thread.comm.as_bytes().escape_ascii().to_string();
     let mut fates = Vec::new();
     script.play(Options::default(), |event| match *event {
         Event::Exit(exit) => fates.push(format!("{} exited", name(exit.thread))),
