@@ -155,11 +155,13 @@ fn hold_lock(arguments: &[String]) {
     cue::wait();
 }
 
-/// `poll-lock FILE`: tries for the file's lock until it has it, and says so after 100 tries.
+/// `poll-lock FILE`: tries for the file's lock until it has it, and says so after 100 tries. It
+/// sleeps in a `poll` of an empty array.
 fn poll_lock(arguments: &[String]) {
     let (file, mut tries) = (File::create(&arguments[0]).expect("the file"), 0);
     while flock(&file, FlockOperation::NonBlockingLockExclusive).is_err() {
-        sleep(milliseconds(5));
+        // SAFETY: of an array with no elements, nothing is read.
+        unsafe { poll(std::ptr::dangling_mut(), 0, 5) };
         tries += 1;
         if tries == 100 {
             println!("still trying");

@@ -94,9 +94,11 @@ impl Rule {
     pub const MESSAGE: u16 = 1 << 8;
     /// The first argument is an epoll set, which the call waits on.
     pub const EPOLLS: u16 = 1 << 9;
-    /// The call only lets time pass, always or if its first argument is 0.
+    /// The call only lets time pass.
     pub const SLEEPS: u16 = 1 << 10;
-    pub const SLEEPS_IF_EMPTY: u16 = 1 << 11;
+    /// It does if it has no descriptors, which its first argument counts, or its second.
+    pub const SELECTS: u16 = 1 << 11;
+    pub const POLLS: u16 = 1 << 13;
     /// A failure may mean "not now".
     pub const RETRIED: u16 = 1 << 12;
 }

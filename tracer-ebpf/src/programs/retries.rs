@@ -34,8 +34,9 @@ pub fn follow(thread: &mut Thread, rule: Rule, result: i64, time: u64) -> bool {
 #[inline(never)]
 fn step(thread: &mut Thread, rule: u16, fails_for_now: bool, result: i64, time: u64) -> bool {
     let (call, watch, patience) = (&thread.call, &mut thread.watch, setting!(slow_ns));
-    let is_sleep =
-        rule & Rule::SLEEPS != 0 || (rule & Rule::SLEEPS_IF_EMPTY != 0 && call.args[0] == 0);
+    let is_sleep = rule & Rule::SLEEPS != 0
+        || (rule & Rule::SELECTS != 0 && call.args[0] as u32 == 0)
+        || (rule & Rule::POLLS != 0 && call.args[1] as u32 == 0);
     // The loop does nothing else for long.
     let is_prompt = call.entered.saturating_sub(watch.retry_woke) < patience;
     let is_attempt = is_prompt && watch.retry.sleeps != 0 && call.number == watch.retry.number;

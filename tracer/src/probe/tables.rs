@@ -92,7 +92,8 @@ fn conduct_flags(conduct: Conduct) -> u16 {
         Conduct::Closes => Rule::CLOSES,
         Conduct::Epolls => Rule::EPOLLS,
         Conduct::Sleeps => Rule::SLEEPS,
-        Conduct::Polls | Conduct::Selects => Rule::SLEEPS_IF_EMPTY,
+        Conduct::Polls => Rule::POLLS,
+        Conduct::Selects => Rule::SELECTS,
         Conduct::Locks
         | Conduct::Connects
         | Conduct::Creates
