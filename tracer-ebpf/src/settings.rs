@@ -43,8 +43,6 @@ impl Settings {
     pub const INSTRUCTIONS: u32 = 1 << 2;
     /// Some plan describes descriptors.
     pub const DESCRIPTORS: u32 = 1 << 3;
-    /// A call within which the kernel's clock did not tick is too short to matter, and is not timed.
-    pub const TICKS_RULE_OUT: u32 = 1 << 4;
     /// Nothing is told of a task that the user could not `ptrace`.
     pub const CONFINED: u32 = 1 << 24;
     /// Nor of the user's other tasks, which Yama protects.

@@ -60,8 +60,6 @@ impl Thread {
 #[repr(C)]
 pub struct CallState {
     pub entered: u64,
-    /// Under [`TICKS_RULE_OUT`](crate::settings::Settings::TICKS_RULE_OUT), their count at the entry.
-    pub ticks: u64,
     pub args: [u64; 6],
     /// The address after the call's instruction.
     pub instruction: u64,

@@ -15,7 +15,7 @@ use tracer_ebpf::state::{Thread, phase};
 
 use crate::batch::Batch;
 use crate::copy::{Pieces, Writer, unpack};
-use crate::kernel::{Task, atomic_add, now, publish, ticks};
+use crate::kernel::{Task, atomic_add, now, publish};
 use crate::maps::{rule_of, setting, shared, switched_on, traced};
 use crate::output::{Context, Single, count_loss, header};
 use crate::signals::was_killed;
@@ -66,9 +66,6 @@ impl<const FULL: bool> Stop<'_, FULL> {
             membership::review(Context(context.as_ptr()), task);
         }
         if let Some(mut stop) = Self::of(context, task) {
-            if switched_on(Settings::TICKS_RULE_OUT) {
-                stop.thread.call.ticks = ticks(task);
-            }
             stop.begin_call(0);
             stop.enter();
         }
@@ -84,9 +81,7 @@ impl<const FULL: bool> Stop<'_, FULL> {
         if has_no_entry {
             stop.begin_call(Call::NO_ENTRY);
         }
-        let is_ruled_out =
-            switched_on(Settings::TICKS_RULE_OUT) && stop.thread.call.ticks == ticks(task);
-        if !is_ruled_out && (has_no_entry || stop.thread.phase == phase::IN_CALL) {
+        if has_no_entry || stop.thread.phase == phase::IN_CALL {
             stop.exit(abi::result(stop.thread.call.abi as u8, context.arg(1)));
         }
         // Only now: user space takes a call that is neither in progress nor in a batch to be over.

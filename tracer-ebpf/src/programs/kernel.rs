@@ -151,16 +151,6 @@ pub fn now() -> u64 {
     unsafe { helpers::bpf_ktime_get_ns() }
 }
 
-/// Grows at each tick of the kernel's clock, and takes two loads where [`now`] takes a hardware read.
-///
-/// One CPU counts the ticks for all, and may be held up. So this adds the current task's run time,
-/// which its own CPU brings up to date at each tick and each switch.
-#[inline(always)]
-pub fn ticks(current: Task) -> u64 {
-    // SAFETY: the helper takes no arguments.
-    unsafe { helpers::bpf_jiffies64() }.wrapping_add(current.get(Field::TaskRunTime))
-}
-
 #[inline(always)]
 pub fn cpu() -> u32 {
     // SAFETY: the helper takes no arguments.

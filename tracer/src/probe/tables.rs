@@ -1,9 +1,6 @@
 //! Puts a selection and its capture plans into the form that the eBPF programs read.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
-use rustix::time::{ClockId, clock_getres};
 use tracer_ebpf::settings::{Rule, STACK_SIZES, Settings, Tables};
 use tracer_ebpf::state::{MAX_CONVERSATIONS, MAX_KEPT_CALLS, MAX_TOTALS};
 use zerocopy::FromZeros;
@@ -12,7 +9,6 @@ use super::{Config, Counting, Reach};
 use crate::capture::Abi;
 use crate::ids::nanoseconds;
 use crate::privilege;
-use crate::selection::Selection;
 use crate::syscall::{self, Conduct, Data, DescriptorCapture, Plans};
 
 /// In the order of [`Tables::rules`].
@@ -32,16 +28,6 @@ pub fn stack_sizes(config: &Config) -> &'static [u32] {
     &STACK_SIZES[..if config.selection.stacks.any() { fitting.max(1) } else { 0 }]
 }
 
-fn tick() -> Duration {
-    clock_getres(ClockId::MonotonicCoarse).try_into().unwrap_or(Duration::MAX)
-}
-
-/// Whether nothing is wanted of a call that is shorter than a tick. A tick may come late, hence two.
-fn ticks_rule_out(selection: &Selection, tick: Duration) -> bool {
-    let wants_short_calls = selection.explain.is_some() || selection.context != 0;
-    !wants_short_calls && selection.slow.is_some_and(|slow| slow / 2 >= tick)
-}
-
 pub fn settings(config: &Config) -> Settings {
     let (selection, stacks) = (&config.selection, &config.selection.stacks);
     Settings {
@@ -59,7 +45,6 @@ pub fn settings(config: &Config) -> Settings {
             (stacks.failed, Settings::STACK_ON_FAILURE),
             (config.instructions, Settings::INSTRUCTIONS),
             (config.capture.descriptors != DescriptorCapture::None, Settings::DESCRIPTORS),
-            (ticks_rule_out(selection, tick()), Settings::TICKS_RULE_OUT),
             (selection.explain.is_some(), Settings::WHY),
             (config.counting != Counting::No, Settings::COUNT),
             (config.counting == Counting::Histograms, Settings::HISTOGRAM),
