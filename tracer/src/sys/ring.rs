@@ -11,6 +11,7 @@ use std::{io, slice};
 
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::perf_event_mmap_page;
+use rustix::mm::{Advice, madvise};
 use rustix::param::page_size;
 
 const HEAD: usize = offset_of!(perf_event_mmap_page, data_head);
@@ -24,6 +25,8 @@ const TSC_RATE: usize = offset_of!(perf_event_mmap_page, pmc_width);
 
 /// More than the largest side-band record, which is a mapping with a path of `PATH_MAX`.
 const SIDE_BAND_ROOM: u64 = 8 << 10;
+/// From this size on, a copy is worth a call to the kernel.
+const LARGE_COPY: usize = 128 << 10;
 
 #[derive(Debug, Default)]
 pub struct Drained {
@@ -69,7 +72,21 @@ fn copy(memory: &MmapRaw, size: usize, tail: u64, head: u64) -> Vec<u8> {
             slice::from_raw_parts(data, len - before_wrap),
         ]
     };
-    parts.concat()
+    let mut bytes = with_resident_capacity(len);
+    parts.iter().for_each(|part| bytes.extend_from_slice(part));
+    bytes
+}
+
+/// A fault for each new page would make the copy slower than a thread that fills the ring with stacks.
+fn with_resident_capacity(len: usize) -> Vec<u8> {
+    let mut bytes = Vec::<u8>::with_capacity(len);
+    if len >= LARGE_COPY {
+        let before = bytes.as_ptr().addr() % page_size();
+        let start = bytes.as_mut_ptr().wrapping_sub(before).cast();
+        // SAFETY: this advice changes no byte. If it is refused, the copy takes its faults.
+        let _ = unsafe { madvise(start, before + len, Advice::LinuxPopulateWrite) };
+    }
+    bytes
 }
 
 impl Ring {
