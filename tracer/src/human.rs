@@ -44,7 +44,7 @@ pub fn printable(bytes: &[u8]) -> String {
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
             // `escape_debug` knows what is printable, and so catches bidirectional controls.
-            if matches!(c, '"' | '\'') || c.escape_debug().len() == 1 {
+            if matches!(c, ' '..='[' | ']'..='~') || c.escape_debug().len() == 1 {
                 text.push(c);
             } else {
                 text.extend(c.encode_utf8(&mut [0; 4]).as_bytes().escape_ascii().map(char::from));
