@@ -109,6 +109,20 @@ fn a_niced_process_is_found_waiting_for_the_cpu_that_a_spinner_has() {
 }
 
 #[test]
+fn a_wait_for_a_cpu_is_put_down_to_who_had_it_longest_and_not_to_who_had_it_last() {
+    let mut pinned = Command::new("taskset");
+    pinned.args(["-c", "0"]).arg(workload_path());
+    let target = start_workload(pinned, "ticker");
+    let tracing = tracer("--why --json --slow 100ms").attach(&target);
+    let script = r#""$0" pid then compute 400; "$0" compute 3"#;
+    let mut rivals = urgent("taskset");
+    let longest =
+        Process::output(rivals.args(["-c", "0", "sh", "-c", script]).arg(workload_path()));
+    let finding = first_finding(&tracing.interrupt(), "runqueue");
+    assert_eq!(finding["culprit"]["pid"].to_string(), longest.trim(), "{finding}");
+}
+
+#[test]
 fn a_deadlock_and_a_file_lock_from_before_the_attach_are_named_with_their_holders() {
     let directory = TempDir::new().unwrap();
     let file = directory.path().join("lock").display().to_string();

@@ -25,6 +25,7 @@ mod membership;
 mod output;
 mod retries;
 mod rights;
+mod rivals;
 mod samples;
 mod scheduler;
 mod signals;

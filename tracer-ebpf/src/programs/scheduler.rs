@@ -21,6 +21,7 @@ use crate::lifecycle::{PF_EXITING, PF_KTHREAD, pid_of, tid_of};
 use crate::maps::{rule_of, setting, shared, traced};
 use crate::output::{Context, Single, header};
 use crate::rights::is_hidden;
+use crate::rivals::{LONG_SLICE_NS, Rivals};
 use crate::stacks::send_with_stack;
 use crate::totals::THRESHOLDS_PER_SAMPLE;
 
@@ -29,14 +30,8 @@ const UNINTERRUPTIBLE: u32 = 0x2;
 const STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
 const KILLABLE_OR_IDLE: u32 = 0x100 | 0x400;
 
-/// A task that keeps a CPU for this long is worth naming to those who wait for it.
-const LONG_SLICE_NS: u64 = 400_000;
-
 struct Cpu {
-    slice_start: u64,
-    /// The last task that had a long slice, and when that ended.
-    hog: Party,
-    hog_until: u64,
+    rivals: Rivals,
     wake: Single<Wake>,
 }
 
@@ -50,7 +45,7 @@ fn this_cpu() -> Option<&'static mut Cpu> {
 }
 
 #[inline(never)]
-fn identify(task: Kernel, party: &mut Party) {
+pub fn identify(task: Kernel, party: &mut Party) {
     let Some(shared) = shared() else { return };
     if is_hidden(task) {
         *party = Party::HIDDEN;
@@ -60,22 +55,11 @@ fn identify(task: Kernel, party: &mut Party) {
     task.at(Field::TaskComm).read_into(&mut party.comm);
 }
 
-impl Cpu {
-    #[inline(always)]
-    fn note_slice(&mut self, running: Task, time: u64) {
-        if time - self.slice_start >= LONG_SLICE_NS && running.get::<u32>(Field::TaskGlobalId) != 0
-        {
-            identify(running.address(), &mut self.hog);
-            self.hog_until = time;
-        }
-    }
-}
-
 /// A task may keep its CPU for good, and then only a clock's tick finds it there.
 #[inline(always)]
 pub fn note_tick(time: u64) {
     if let Some(cpu) = this_cpu() {
-        cpu.note_slice(Task::current(), time);
+        cpu.rivals.note_slice(Task::current(), time);
     }
 }
 
@@ -92,8 +76,7 @@ pub fn rival_of(task: Task, thread: &Thread) -> Option<Party> {
     let watch = &thread.watch;
     let is_waiting =
         watch.off_since != 0 && (watch.woken != 0 || watch.off_kind == off_cpu::RUNQUEUE);
-    (is_waiting && cpu.hog_until > watch.woken.max(watch.off_since) && cpu.hog.tid != thread.tid)
-        .then_some(cpu.hog)
+    cpu.rivals.of(thread.tid, watch.woken.max(watch.off_since)).filter(|_| is_waiting).copied()
 }
 
 /// What a task that has no CPU is waiting for.
@@ -127,8 +110,8 @@ fn note_throttling(task: Task, watch: &mut Watch) {
 fn sched_switch(context: BtfTracePointContext) -> i32 {
     let (previous, next) = (Task(context.arg(1)), Task(context.arg(2)));
     let (Some(cpu), time) = (this_cpu(), now()) else { return 0 };
-    cpu.note_slice(previous, time);
-    cpu.slice_start = time;
+    cpu.rivals.note_slice(previous, time);
+    cpu.rivals.slice_start = time;
     if let Some(Thread { watch, .. }) = traced(previous) {
         let is_preempted = context.arg::<u8>(0) != 0;
         watch.off_kind = if is_preempted { off_cpu::RUNQUEUE } else { waiting_for(previous) };
@@ -158,8 +141,10 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
         watch.off_since = 0;
         if watch.flags & Watch::THROTTLED != 0 {
             watch.split.throttled += waited;
-        } else if waited > watch.longest_wait && cpu.hog_until > runnable && cpu.hog.tid != *tid {
-            (watch.longest_wait, watch.split.rival) = (waited, cpu.hog);
+        } else if waited > watch.longest_wait
+            && let Some(rival) = cpu.rivals.of(*tid, runnable)
+        {
+            (watch.longest_wait, watch.split.rival) = (waited, *rival);
         }
     }
     0
