@@ -236,7 +236,7 @@ fn a_lock_whose_taker_has_ended_is_held_by_the_process_that_has_its_descriptor()
 fn a_poller_is_held_up_by_a_lock_of_its_own_kind_and_not_by_a_record_lock() {
     let directory = tempfile::TempDir::new().unwrap();
     let file = directory.path().join("lock").display().to_string();
-    let mut holder = Process::ready(&format!("hold-lock {file}"));
+    let holder = Process::ready(&format!("hold-lock {file}"));
     let script = "import fcntl, sys; f = open(sys.argv[1], 'w'); fcntl.lockf(f, fcntl.LOCK_EX); \
                   print('ready', flush=True); input()";
     let bystander = Process::start(Command::new("/usr/bin/python3").args(["-c", script, &file]));
@@ -244,8 +244,8 @@ fn a_poller_is_held_up_by_a_lock_of_its_own_kind_and_not_by_a_record_lock() {
     let tracing =
         tracer("--why --json --slow 200ms").workload(&format!("poll-lock {file}")).start();
     tracing.wait_for_stdout("still trying");
-    holder.release();
-    let trace = tracing.finish();
+    // The lock stays held, since a tracer that lags looks for its holder late.
+    let trace = tracing.interrupt();
     let polling = trace.of_type("finding").into_iter().find(|it| it["kind"] == "retry_loop");
     assert_eq!(polling.expect("a retry loop")["culprit"]["pid"], holder.pid(), "{trace}");
 }
