@@ -42,7 +42,7 @@ pub struct Split {
     /// The part of the wait for a CPU that began with the thread's cgroup out of quota.
     pub throttled: u64,
     /// Who had the CPU during the longest wait for it. Its name is empty if no one did for long.
-    pub rival: Party,
+    pub preemptor: Party,
 }
 
 /// The body of a [`CIRCUMSTANCES`](crate::piece::kind::CIRCUMSTANCES) piece.
@@ -146,7 +146,7 @@ pub struct Blocked {
     pub frame_pointer: u64,
     pub stack_len: u64,
     /// Who has had the thread's CPU since it began to wait for it, if it is waiting.
-    pub rival: Party,
+    pub preemptor: Party,
     /// By the scheduler's account, how long the thread has run in this span.
     pub ran_ns: u64,
     /// One of [`off_cpu`], or [`off_cpu::COUNT`] if the thread is running.

@@ -1,29 +1,16 @@
 //! A Linux syscall tracer. The product is the `tracer` binary; this library has no other API.
 
-mod analysis;
-mod app;
-mod capture;
+mod base;
 mod cli;
-mod decode;
-mod event;
+mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod human;
-mod ids;
-mod live;
 mod output;
-mod payload;
-mod perf;
-mod privilege;
-mod probe;
-mod procfs;
-mod replay;
-mod selection;
+mod pipeline;
+mod source;
 mod stack;
-mod sys;
 mod syscall;
-mod tally;
 mod trace;
-mod user;
+mod why;
 
-pub use app::main;
+pub use pipeline::main;

@@ -30,7 +30,7 @@ use build::Profile;
 /// Builds, tests and benchmarks tracer.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
-enum Task {
+enum Job {
     /// Build tracer and run it as root
     Run {
         /// For tracer, after `--`
@@ -74,7 +74,7 @@ fn target() -> PathBuf {
 }
 
 fn main() -> ExitCode {
-    match perform(Task::parse()) {
+    match perform(Job::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("xtask: error: {error:#}");
@@ -83,25 +83,25 @@ fn main() -> ExitCode {
     }
 }
 
-fn perform(task: Task) -> Result<()> {
+fn perform(task: Job) -> Result<()> {
     let sh = Shell::new()?;
     sh.change_dir(root());
     sh.set_var("CARGO_TARGET_DIR", target());
     // Debian leaves these out of an ordinary user's PATH.
     sh.set_var("PATH", format!("{}:/usr/sbin:/sbin", sh.var("PATH")?));
     match task {
-        Task::Run { args } => run(&sh, &args),
-        Task::Test(options) => test::main(&sh, options),
-        Task::Vm(options) => vm::main(&sh, options),
-        Task::Fuzz(options) => fuzz::main(&sh, options),
-        Task::Bench(options) => bench::main(&sh, options),
-        Task::Soak(options) => soak::main(&sh, options),
-        Task::Crowd(options) => bench::crowd::main(options),
-        Task::Load(options) => bench::load::main(options),
-        Task::PythonTools => test::python_tools(&sh).map(|tools| println!("{}", tools.display())),
-        Task::Dist(options) => dist::main(&sh, options),
-        Task::Package => dist::crates::main(&sh),
-        Task::Ebpf(options) => ebpf::main(&sh, options),
+        Job::Run { args } => run(&sh, &args),
+        Job::Test(options) => test::main(&sh, options),
+        Job::Vm(options) => vm::main(&sh, options),
+        Job::Fuzz(options) => fuzz::main(&sh, options),
+        Job::Bench(options) => bench::main(&sh, options),
+        Job::Soak(options) => soak::main(&sh, options),
+        Job::Crowd(options) => bench::crowd::main(options),
+        Job::Load(options) => bench::load::main(options),
+        Job::PythonTools => test::python_tools(&sh).map(|tools| println!("{}", tools.display())),
+        Job::Dist(options) => dist::main(&sh, options),
+        Job::Package => dist::crates::main(&sh),
+        Job::Ebpf(options) => ebpf::main(&sh, options),
     }
 }
 

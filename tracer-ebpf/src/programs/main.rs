@@ -23,16 +23,16 @@ mod lifecycle;
 mod maps;
 mod membership;
 mod output;
+mod preemptors;
 mod retries;
 mod rights;
-mod rivals;
 mod samples;
 mod scheduler;
 mod signals;
 mod spans;
 mod stacks;
+mod thread_stacks;
 mod totals;
-mod whereabouts;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

@@ -20,8 +20,8 @@ use crate::kernel::{Kernel, Task, now, offset, present, task_frames};
 use crate::lifecycle::{PF_EXITING, PF_KTHREAD, pid_of, tid_of};
 use crate::maps::{rule_of, setting, shared, traced};
 use crate::output::{Context, Single, header};
+use crate::preemptors::{LONG_SLICE_NS, Preemptors};
 use crate::rights::is_hidden;
-use crate::rivals::{LONG_SLICE_NS, Rivals};
 use crate::stacks::send_with_stack;
 use crate::totals::THRESHOLDS_PER_SAMPLE;
 
@@ -31,7 +31,7 @@ const STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
 const KILLABLE_OR_IDLE: u32 = 0x100 | 0x400;
 
 struct Cpu {
-    rivals: Rivals,
+    preemptors: Preemptors,
     wake: Single<Wake>,
 }
 
@@ -59,13 +59,13 @@ pub fn identify(task: Kernel, party: &mut Party) {
 #[inline(always)]
 pub fn note_tick(time: u64) {
     if let Some(cpu) = this_cpu() {
-        cpu.rivals.note_slice(Task::current(), time);
+        cpu.preemptors.note_slice(Task::current(), time);
     }
 }
 
 /// Who has had the CPU that a thread is still waiting for.
 #[inline(always)]
-pub fn rival_of(task: Task, thread: &Thread) -> Option<Party> {
+pub fn preemptor_of(task: Task, thread: &Thread) -> Option<Party> {
     let (map, key) = (core::ptr::from_ref(&CPUS).cast_mut().cast(), 0u32);
     // SAFETY: the helper gives null or that CPU's value, of which plain integers are read.
     let cpu = unsafe {
@@ -76,7 +76,7 @@ pub fn rival_of(task: Task, thread: &Thread) -> Option<Party> {
     let watch = &thread.watch;
     let is_waiting =
         watch.off_since != 0 && (watch.woken != 0 || watch.off_kind == off_cpu::RUNQUEUE);
-    cpu.rivals.of(thread.tid, watch.woken.max(watch.off_since)).filter(|_| is_waiting).copied()
+    cpu.preemptors.of(thread.tid, watch.woken.max(watch.off_since)).filter(|_| is_waiting).copied()
 }
 
 /// What a task that has no CPU is waiting for.
@@ -110,8 +110,8 @@ fn note_throttling(task: Task, watch: &mut Watch) {
 fn sched_switch(context: BtfTracePointContext) -> i32 {
     let (previous, next) = (Task(context.arg(1)), Task(context.arg(2)));
     let (Some(cpu), time) = (this_cpu(), now()) else { return 0 };
-    cpu.rivals.note_slice(previous, time);
-    cpu.rivals.slice_start = time;
+    cpu.preemptors.note_slice(previous, time);
+    cpu.preemptors.slice_start = time;
     if let Some(Thread { watch, .. }) = traced(previous) {
         let is_preempted = context.arg::<u8>(0) != 0;
         watch.off_kind = if is_preempted { off_cpu::RUNQUEUE } else { waiting_for(previous) };
@@ -142,9 +142,9 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
         if watch.flags & Watch::THROTTLED != 0 {
             watch.split.throttled += waited;
         } else if waited > watch.longest_wait
-            && let Some(rival) = cpu.rivals.of(*tid, runnable)
+            && let Some(preemptor) = cpu.preemptors.of(*tid, runnable)
         {
-            (watch.longest_wait, watch.split.rival) = (waited, *rival);
+            (watch.longest_wait, watch.split.preemptor) = (waited, *preemptor);
         }
     }
     0

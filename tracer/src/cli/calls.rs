@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::args::{self, Args, ConstantStyle, HexStrings};
 use super::qualifiers::{Qualifier, Quiet, StackCondition};
-use crate::decode::{self, Constants, Descriptors, Hex};
 use crate::output::HistogramBy;
-use crate::probe::Reach;
-use crate::selection::{Explain, Selection, StackConditions, Statuses};
+use crate::source::probe::Reach;
 use crate::syscall::Set;
+use crate::syscall::decode::{self, Constants, Descriptors, Hex};
+use crate::syscall::selection::{Explain, Selection, StackConditions, Statuses};
 
 pub const WHY_THRESHOLD: Duration = Duration::from_millis(10);
 const WHY_STUCK: Duration = Duration::from_secs(1);
@@ -64,7 +64,7 @@ pub fn qualify(args: &Args) -> Qualified {
     let mut decoding = decoding(&args.decoding);
     // Only a command is known to start in our network namespace.
     if !args.source.command.is_empty() {
-        decoding.interfaces = crate::sys::interfaces::list();
+        decoding.interfaces = crate::base::sys::interfaces::list();
     }
     let mut quiet =
         [Quiet::empty(), Quiet::ATTACH, Quiet::all()][args.lines.quieter.min(2) as usize];

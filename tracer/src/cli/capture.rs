@@ -1,10 +1,10 @@
 //! The selection and the views go in; what the kernel side must copy and count for them comes out.
 
 use super::Args;
-use crate::decode;
 use crate::output::HistogramBy;
-use crate::probe::{self, Counting};
-use crate::selection::Selection;
+use crate::source::probe::{self, Counting};
+use crate::syscall::decode;
+use crate::syscall::selection::Selection;
 use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
 
 /// Enough for some 100 ms of a thread that does nothing but calls, and for hundreds of stacks.

@@ -10,7 +10,7 @@ use super::calls::spellings;
 use super::qualifiers::Quiet;
 use super::{Args, Usage, args, terminal};
 use crate::output::{self, Destination, Precision, ThreadPrefix};
-use crate::selection::Selection;
+use crate::syscall::selection::Selection;
 
 pub fn destination(args: &Args) -> Result<Destination> {
     let is_separate = args.source.follow_forks > 1 || args.views.output_separately;
@@ -39,7 +39,7 @@ pub fn text_style(
     let is_several =
         selection.follow || attached + usize::from(!args.source.command.is_empty()) > 1;
     output::TextStyle {
-        leader: output::LeaderStyle {
+        prefix: output::PrefixStyle {
             thread: match destination {
                 Destination::StandardError => ThreadPrefix::WhenSeveral,
                 Destination::File(_) | Destination::Command(_) if is_several => {

@@ -28,13 +28,13 @@ pub use manual::generate;
 use qualifiers::Quiet;
 pub use replay::Unrecorded;
 
-use crate::event::Request;
-use crate::ids::Tid;
-use crate::live::{self, Announce, Launch, Outlet, Region};
+use crate::base::ids::Tid;
+use crate::base::user::User;
 use crate::output::{self, Chatter, Destination, Format, LossRemedy};
-use crate::replay::Recording;
+use crate::source::live::{self, Announce, Launch, Outlet, Region};
+use crate::source::replay::Recording;
+use crate::source::sampling::Request;
 use crate::syscall::Set;
-use crate::user::User;
 use crate::{stack, trace};
 
 pub struct Config {
@@ -142,7 +142,7 @@ impl Config {
         };
         let mut config = Self {
             trace: trace::Options {
-                sieve: trace::Sieve {
+                filter: trace::Filter {
                     announce: Some(if views.has_own_view() { swept } else { announce }),
                     ..Default::default()
                 },

@@ -10,11 +10,11 @@ use jiff::fmt::friendly::SpanParser;
 use jiff::{Span, SpanRelativeTo};
 
 use super::lacking;
-use crate::decode::{self, DescriptorSet, Descriptors};
-use crate::human;
+use crate::base::human;
 use crate::output::{Clock, Precision};
-use crate::selection::Statuses;
 use crate::syscall::Set;
+use crate::syscall::decode::{self, DescriptorSet, Descriptors};
+use crate::syscall::selection::Statuses;
 
 const MIN_RING: u64 = 4 << 10;
 const MAX_RING: u64 = 1 << 30;

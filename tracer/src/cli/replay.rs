@@ -1,6 +1,6 @@
 //! Fits the command line to what a recording holds.
 //!
-//! What the flags leave open is as it was recorded. What they narrow is left to a [`Sieve`]. What
+//! What the flags leave open is as it was recorded. What they narrow is left to a [`Filter`]. What
 //! they ask for and the recording lacks is refused, so that nothing is missing without a word.
 
 use std::io::{Write, stderr};
@@ -10,14 +10,14 @@ use anyhow::{Result, bail};
 use humantime::format_duration;
 
 use super::{Args, Config, Usage};
-use crate::decode;
-use crate::ids::{Pid, Time};
+use crate::base::ids::{Pid, Time};
+use crate::format::payload::{Run, Scope};
 use crate::output::{Chatter, Destination, LossRemedy};
-use crate::payload::{Run, Scope};
-use crate::replay::{Maker, Recording};
-use crate::selection::{Explain, Selection, StackConditions, Statuses};
+use crate::source::replay::{Maker, Recording};
+use crate::syscall::decode;
+use crate::syscall::selection::{Explain, Selection, StackConditions, Statuses};
 use crate::syscall::{CaptureOptions, Set};
-use crate::trace::Sieve;
+use crate::trace::Filter;
 
 /// A selection or a view that needs what was not recorded.
 #[derive(Debug, thiserror::Error)]
@@ -71,7 +71,7 @@ pub fn inherit(
     flags
 }
 
-/// Gives `config` the sieve that turns what was recorded into what it asks for.
+/// Gives `config` the filter that turns what was recorded into what it asks for.
 pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Config) -> Result<()> {
     let (wanted, run) = (&config.live.scope(), &file.run);
     if matches!(&config.output.destination, Destination::File(path) if file.is_at(path)) {
@@ -95,7 +95,7 @@ pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Con
     config.trace.end = wanted.limit.filter(is_sooner).map(|limit| Time(end(limit)));
     let is_part = is_narrower || has_other_processes || config.trace.end.is_some();
     let extras = |it: &Selection| (it.signals, it.explain, it.stuck, it.context);
-    let sieve = Sieve {
+    let filter = Filter {
         selection: (is_part || extras(asked) != extras(held)).then(|| asked.clone()),
         keeps_short_spans: asked.explain == Some(Explain::Why) && !is_part,
         stacks: (asked.stacks != held.stacks).then(|| asked.stacks.clone()),
@@ -115,7 +115,7 @@ pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Con
              selection",
         );
     }
-    config.trace.sieve = sieve;
+    config.trace.filter = filter;
     if file.maker == Maker::Other {
         config.output.chatter = Chatter::None;
     }

@@ -10,8 +10,8 @@ use clap::ColorChoice;
 use super::calls::WHY_THRESHOLD;
 use super::{Args, Usage};
 use crate::output::{Destination, TopOptions};
-use crate::replay::Recording;
-use crate::selection::Selection;
+use crate::source::replay::Recording;
+use crate::syscall::selection::Selection;
 
 fn has_colour(args: &Args, is_terminal: bool) -> bool {
     let is_declined = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())

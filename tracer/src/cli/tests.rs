@@ -3,8 +3,8 @@
 use clap::Parser;
 
 use super::{Args, Config};
-use crate::decode::Descriptors;
 use crate::syscall::Set;
+use crate::syscall::decode::Descriptors;
 
 fn config(flags: &str) -> Config {
     Config::new(&Args::parse_from(format!("tracer -p 1 {flags}").split(' ')), None).unwrap()

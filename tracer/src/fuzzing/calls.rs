@@ -7,8 +7,8 @@ use tracer_ebpf::piece::File;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::{assert_is_json_lines, assert_is_text};
-use crate::capture::{Abi, AddressSpace, Invocation, Memory, Outcome, Phase, run_plan};
-use crate::decode::{self, Constants, Descriptors, Hex, Options, json, text};
+use crate::syscall::capture::{Abi, AddressSpace, Invocation, Memory, Outcome, Phase, run_plan};
+use crate::syscall::decode::{self, Constants, Descriptors, Hex, Options, json, text};
 use crate::syscall::{self, Plans, Set};
 
 const ABIS: [Abi; 4] = [Abi::X86_64, Abi::I386, Abi::Aarch64, Abi::Arm];

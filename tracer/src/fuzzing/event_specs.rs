@@ -3,9 +3,9 @@
 use tempfile::TempDir;
 
 use super::assert_is_text;
-use crate::event::Spec;
-use crate::event::testing::{self, Pmu};
-use crate::perf::{Attr, ByteOrder};
+use crate::format::perf::{Attr, ByteOrder};
+use crate::source::sampling::Spec;
+use crate::source::sampling::testing::{self, Pmu};
 
 thread_local! {
     static MACHINE: (TempDir, Vec<Pmu>) = testing::machine();

@@ -11,11 +11,11 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::perf_data::FORMAT_1;
 use super::views::{self, FLAGS};
+use crate::base::ids::{Pid, Tid, Time};
 use crate::cli::{Args, Config};
-use crate::ids::{Pid, Tid, Time};
-use crate::payload::{self, Note, Other, Run};
-use crate::perf::file::Reader;
-use crate::perf::{Attr, Body, Record, Streams, encode};
+use crate::format::payload::{self, Note, Other, Run};
+use crate::format::perf::file::Reader;
+use crate::format::perf::{Attr, Body, Record, Streams, encode};
 use crate::trace::script::{Script, Step, header, number, split};
 use crate::trace::{Audience, Trace};
 

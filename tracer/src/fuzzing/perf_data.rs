@@ -9,10 +9,10 @@ use zerocopy::IntoBytes;
 
 use super::views::{self, FLAGS, Scratch};
 use super::{assert_is_text, payloads, records};
-use crate::ids::Time;
-use crate::perf::file::{BuildId, Features, WallClock, Writer};
-use crate::perf::{Attr, SampleType, Streams};
-use crate::replay::Recording;
+use crate::base::ids::Time;
+use crate::format::perf::file::{BuildId, Features, WallClock, Writer};
+use crate::format::perf::{Attr, SampleType, Streams};
+use crate::source::replay::Recording;
 
 pub(super) const FORMAT_1: &[u8] = include_bytes!("../../../tests/data/format-1.data");
 

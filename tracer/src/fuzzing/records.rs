@@ -8,10 +8,10 @@ use perf_event_open_sys::bindings as abi;
 use zerocopy::IntoBytes;
 
 use super::assert_is_json_lines;
-use crate::ids::{Pid, Tid};
+use crate::base::ids::{Pid, Tid};
+use crate::format::perf::file::{Features, Reader, Writer};
+use crate::format::perf::{Attr, Body, ByteOrder, ReadFormat, Record, Sample, SampleType, Streams};
 use crate::output::dump;
-use crate::perf::file::{Features, Reader, Writer};
-use crate::perf::{Attr, Body, ByteOrder, ReadFormat, Record, Sample, SampleType, Streams};
 
 const ATTR_SIZE: usize = abi::PERF_ATTR_SIZE_VER7 as usize;
 

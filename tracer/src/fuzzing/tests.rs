@@ -4,7 +4,7 @@ use tracer_ebpf::item::Call;
 use tracer_ebpf::why::{Split, Totals};
 
 use super::*;
-use crate::payload::Note;
+use crate::format::payload::Note;
 use crate::trace::script::{Script, Step};
 
 #[test]
@@ -100,7 +100,8 @@ fn a_recorded_warning_stays_text() {
 fn sizes_of_too_many_digits_are_refused() {
     for size in ["184467440737095516155", "1.84467440737095516155M"] {
         assert!(!filters::is_accepted(size), "{size}");
-        let error = format!("cpu-clock/stack-size={size}/").parse::<crate::event::Spec>();
+        let error =
+            format!("cpu-clock/stack-size={size}/").parse::<crate::source::sampling::Spec>();
         assert!(error.unwrap_err().contains("at most 60K"));
     }
 }

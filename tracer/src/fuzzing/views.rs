@@ -11,10 +11,10 @@ use clap::Parser;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{assert_is_json_lines, assert_is_text};
+use crate::base::sys::process::Inheritance;
 use crate::cli::{Args, Config};
 use crate::output::{Destination, Format, Output};
-use crate::replay::Recording;
-use crate::sys::process::Inheritance;
+use crate::source::replay::Recording;
 use crate::trace;
 
 pub const FLAGS: [&str; 16] = [

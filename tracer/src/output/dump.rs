@@ -6,7 +6,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::perf::{
+use crate::format::perf::{
     Body, Branch, Counts, Error, FileId, Mmap, Origin, Record, Regs, Sample, Streams, Weight, Words,
 };
 
@@ -224,9 +224,9 @@ fn addresses(words: Words<'_>) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ids::{Pid, Tid, Time};
-    use crate::perf::tests::Layout;
-    use crate::perf::{Attr, Comm, SampleType, encode};
+    use crate::base::ids::{Pid, Tid, Time};
+    use crate::format::perf::tests::Layout;
+    use crate::format::perf::{Attr, Comm, SampleType, encode};
 
     fn dump(attr: Attr, bytes: bytes::Bytes) -> String {
         let mut streams = Streams::default();

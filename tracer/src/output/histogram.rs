@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -15,11 +15,12 @@ use tracer_ebpf::why::{TotalKey, bucket_of, bucket_start};
 
 use super::json::Line;
 use super::percentile::percentile;
-use crate::capture::{Abi, Outcome};
-use crate::human::{Nanos, printable};
+use crate::base::human::{Nanos, printable};
 use crate::stack::{Stack, StackId};
+use crate::syscall;
+use crate::syscall::capture::{Abi, Outcome};
+use crate::syscall::decode;
 use crate::trace::{Call, Thread, Total};
-use crate::{decode, syscall};
 
 /// Further keys share one row.
 const MAX_KEYS: usize = 10_000;
@@ -41,7 +42,7 @@ pub enum HistogramBy {
 enum Key {
     Syscall(Abi, u32),
     File(Vec<u8>),
-    Thread(crate::ids::Tid),
+    Thread(crate::base::ids::Tid),
     Stack(StackId, Abi, u32),
     /// A call without a file, or whose stack was lost.
     None,
@@ -56,7 +57,7 @@ struct Row {
     buckets: BTreeMap<u16, u64>,
     /// Only in a row of one thread.
     thread: Option<Thread>,
-    stack: Option<Rc<Stack>>,
+    stack: Option<Arc<Stack>>,
 }
 
 pub struct Histograms {

@@ -6,14 +6,15 @@ use std::os::unix::process::ExitStatusExt;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::memo::Memo;
+use super::line_cache::LineCache;
 use super::sink::Sink;
 use super::why_json;
-use crate::analysis::Verdict;
-use crate::capture::Outcome;
-use crate::ids::Time;
+use crate::base::ids::Time;
+use crate::syscall;
+use crate::syscall::capture::Outcome;
+use crate::syscall::decode;
 use crate::trace::{Call, Event, Exit, Gap, Signal, Thread, Timing};
-use crate::{decode, syscall};
+use crate::why::Verdict;
 
 const SCHEMA: u64 = 1;
 
@@ -23,7 +24,7 @@ pub struct Json {
     with_calls: bool,
     start: Time,
     /// The fields from `name` to `result`.
-    invocations: Memo<Vec<u8>>,
+    invocations: LineCache<Vec<u8>>,
     /// The thread of the last call, and its fields.
     caller: (Option<Thread>, Vec<u8>),
 }
@@ -119,7 +120,7 @@ impl<'a> Line<'a> {
 
 impl Json {
     pub fn new(decoding: decode::Options, with_calls: bool) -> Self {
-        let (invocations, caller) = (Memo::new(), (None, Vec::new()));
+        let (invocations, caller) = (LineCache::new(), (None, Vec::new()));
         Self { decoding, with_calls, start: Time(0), invocations, caller }
     }
 

@@ -10,11 +10,11 @@ use super::sink::{Destination, Sink};
 use super::tables::Tables;
 use super::text::Text;
 use super::{Config, Format, dump, why_json, why_text};
-use crate::analysis::{Report, Verdict};
-use crate::human::Nanos;
-use crate::perf::{Record, Streams};
-use crate::selection::Explain;
+use crate::base::human::Nanos;
+use crate::format::perf::{Record, Streams};
+use crate::syscall::selection::Explain;
 use crate::trace::Event;
+use crate::why::{Report, Verdict};
 
 enum Form {
     Text(Box<Text>),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::ids::{Pid, Tid};
+use crate::base::ids::{Pid, Tid};
 use crate::trace::{Event, Origin, Totals};
 
 /// Which threads' coming and going is worth a notice.

@@ -12,11 +12,11 @@ use anyhow::{Context, Result};
 use tracer_ebpf::item::kind;
 
 use super::Opener;
-use crate::payload::{self, Item, Note};
-use crate::perf::file::{BuildId, Features, WallClock, Writer, create_private};
-use crate::perf::{Body, FileId, Mmap, Record, Sample, SampleType, Streams, encode};
+use crate::base::user::act_as;
+use crate::format::payload::{self, Item, Note};
+use crate::format::perf::file::{BuildId, Features, WallClock, Writer, create_private};
+use crate::format::perf::{Body, FileId, Mmap, Record, Sample, SampleType, Streams, encode};
 use crate::stack::{Handle, Layout, Lineage, undeleted};
-use crate::user::act_as;
 
 /// The table of build ids serves `perf archive` and `perf buildid-list`. Each mapping has its own
 /// id as well, so a replay misses nothing when the table is full.
@@ -168,7 +168,7 @@ fn named(streams: &Streams) -> Streams {
 
 /// Where the kernel's code starts, unless that is hidden from the tracer.
 fn kernel_text() -> Option<u64> {
-    let file = crate::privilege::exercise(|| Ok(File::open("/proc/kallsyms")?)).ok()?;
+    let file = crate::base::privilege::exercise(|| Ok(File::open("/proc/kallsyms")?)).ok()?;
     let mut lines = BufReader::new(file).lines().map_while(Result::ok);
     let line = lines.find(|line| line.ends_with(" _text"))?;
     u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|&text| text != 0)

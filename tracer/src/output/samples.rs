@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::json::Line;
-use crate::event::BranchClass;
-use crate::perf::Regs;
+use crate::format::perf::Regs;
+use crate::source::sampling::BranchClass;
 use crate::stack::{Frame, Name};
 use crate::trace::{Branch, Sample};
 
@@ -34,7 +34,7 @@ struct JsonBranch {
     cycles: Option<u16>,
 }
 
-/// All that follows the line's leader.
+/// All that follows the line's prefix.
 pub fn write_text(sample: &Sample<'_>, out: &mut Vec<u8>) -> std::io::Result<()> {
     write!(out, "*** {}", sample.event)?;
     if let Some(period) = sample.period {

@@ -10,9 +10,9 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ids::Tid;
-use crate::sys::process::Inheritance;
-use crate::user::{User, act_as};
+use crate::base::ids::Tid;
+use crate::base::sys::process::Inheritance;
+use crate::base::user::{User, act_as};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// The files of threads that are kept open at a time.

@@ -1,14 +1,14 @@
 //! A stretch of one thread's time, as the reports weigh it: a call, or a long gap between two.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Config;
-use crate::analysis::Verdict;
-use crate::capture::{Abi, Outcome};
-use crate::ids::Time;
+use crate::base::ids::Time;
 use crate::stack::Stack;
+use crate::syscall::capture::{Abi, Outcome};
 use crate::syscall::{self, Set};
 use crate::trace::{Call, Event, Thread, Timing, Why};
+use crate::why::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -28,7 +28,7 @@ pub struct Span<'a> {
     pub is_idle: bool,
     /// None for a gap.
     pub call: Option<&'a Call<'a>>,
-    pub stack: Option<&'a Rc<Stack>>,
+    pub stack: Option<&'a Arc<Stack>>,
     pub why: Option<&'a Why>,
 }
 

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use tracer_ebpf::why::TotalKey;
 
 use super::json::Line;
-use crate::capture::{Abi, Outcome};
 use crate::syscall;
+use crate::syscall::capture::{Abi, Outcome};
 use crate::trace::{Call, Total};
 
 const RULE: &str = "------ ----------- ----------- --------- --------- ----------------";

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Config;
-use crate::analysis::{Report, Verdict};
 use crate::trace::Event;
+use crate::why::{Report, Verdict};
 
 pub trait View {
     /// Gets every event, from `Begin` to `End`. Under `--why` and `--stuck`, a call, a stuck call

@@ -3,11 +3,11 @@
 use serde_json::{Map, Value, json};
 
 use super::json::Line;
-use crate::analysis::{Example, Finding, Peer, Report, Verdict};
-use crate::decode::json::Text;
 use crate::stack::Stack;
 use crate::syscall;
-use crate::trace::{Activity, Hot, Task, Thread, Waker, Why};
+use crate::syscall::decode::json::Text;
+use crate::trace::{Activity, Hot, Thread, Waker, WakingTask, Why};
+use crate::why::{Example, Finding, Peer, Report, Verdict};
 
 /// An object without the keys that have no value.
 fn object(entries: impl IntoIterator<Item = (&'static str, Option<Value>)>) -> Map<String, Value> {
@@ -38,7 +38,7 @@ fn thread(thread: Thread) -> Map<String, Value> {
     ])
 }
 
-fn task(task: &Task) -> Value {
+fn task(task: &WakingTask) -> Value {
     let (doing, hot) = match &task.meanwhile {
         Some(Activity::Computing(hot)) => (Some("computing".to_owned()), hot.as_ref()),
         Some(Activity::HeldUp) => (Some("held_up".to_owned()), None),
@@ -85,7 +85,7 @@ pub fn why(why: &Why, verdict: Option<&Verdict>) -> Value {
         ("hot_stack", why.hot.as_ref().map(hot_frames)),
         ("waker", why.waker.as_ref().map(waker)),
         ("first_waker", why.first_waker.as_ref().map(task)),
-        ("ran_instead", why.ran_instead.map(|rival| thread(rival).into())),
+        ("ran_instead", why.ran_instead.map(|preemptor| thread(preemptor).into())),
         ("peer", verdict.and_then(|verdict| verdict.peer.as_ref()).map(peer)),
         (
             "lock_holder",
@@ -146,7 +146,7 @@ pub fn write_report(report: &Report, out: &mut Vec<u8>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::Cause;
+    use crate::why::Cause;
 
     /// The report's only line, if it has one.
     fn line(report: Report) -> Option<Value> {

@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use super::trail::trail;
-use crate::analysis::{Cause, Example, Finding, Report, Verdict};
-use crate::human::Nanos;
+use super::short_stack::short_stack;
+use crate::base::human::Nanos;
 use crate::stack::Stack;
 use crate::trace::{Activity, Hot, Waker, Why};
+use crate::why::{Cause, Example, Finding, Report, Verdict};
 
 const WIDTH: usize = 100;
 /// The findings that are spelt out. `--json` has them all.
@@ -25,7 +25,7 @@ fn wrap(text: &str, first: &str, out: &mut String) {
 
 fn evidence(label: &str, stack: Option<&Stack>, room: usize, out: &mut String) {
     if let Some(stack) = stack.filter(|stack| !stack.frames.is_empty()) {
-        wrap(&trail(stack, room), &format!("   {label:>11} "), out);
+        wrap(&short_stack(stack, room), &format!("   {label:>11} "), out);
     }
 }
 
@@ -62,7 +62,7 @@ pub fn summary(why: &Why, verdict: &Verdict, is_stuck: bool) -> String {
         why.first_waker.as_ref().map(|task| format!("which had waited for {}", task.thread)),
         why.ran_instead
             .filter(|_| times.runqueue > times.duration() / 10)
-            .map(|rival| format!("{rival} ran instead")),
+            .map(|preemptor| format!("{preemptor} ran instead")),
         peer.map(|peer| format!("the other end is {peer}")),
         verdict.lock_holder.map(|holder| format!("the lock {held} by {holder}")),
     ];

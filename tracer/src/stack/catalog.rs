@@ -18,7 +18,7 @@ use super::locate::{Locator, MappedFile, Version};
 use super::rule::{Machine, Rule};
 use super::walk::Pc;
 use super::{Frame, Identity, Lineage, Options, prologue};
-use crate::ids::Pid;
+use crate::base::ids::Pid;
 
 pub const VDSO: &[u8] = b"[vdso]";
 

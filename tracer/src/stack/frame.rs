@@ -1,14 +1,14 @@
 //! A finished stack, and its text and JSON forms. The text holds no control character.
 
-use std::cell::OnceCell;
 use std::fmt;
 use std::ops::Deref;
 use std::rc::Rc;
+use std::sync::OnceLock;
 
 use serde::{Serialize, Serializer};
 
-use crate::decode::json;
-use crate::human::printable;
+use crate::base::human::printable;
+use crate::syscall::decode::json;
 
 /// Equal stacks have one id for as long as anybody holds one of them. Ids are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,7 +21,7 @@ pub struct Stack {
     pub frames: Vec<Frame>,
     /// None if the outermost frame was reached.
     pub cut: Option<Cut>,
-    text: OnceCell<String>,
+    text: OnceLock<String>,
 }
 
 /// Why a stack lacks frames.
@@ -70,7 +70,7 @@ pub struct Name(Rc<[u8]>);
 
 impl Stack {
     pub(super) fn new(id: StackId, frames: Vec<Frame>, cut: Option<Cut>) -> Self {
-        Self { id, frames, cut, text: OnceCell::new() }
+        Self { id, frames, cut, text: OnceLock::new() }
     }
 
     /// Appends a line for each frame, as strace does, and one more if the stack was cut.

@@ -12,7 +12,7 @@ use super::source_lines::SourceLines;
 use super::symbols::Symbols;
 use super::walk::Pc;
 use super::{Frame, Name};
-use crate::ids::Pid;
+use crate::base::ids::Pid;
 
 /// How far a program's entry code reaches, where it has no unwind rule to say so.
 const ENTRY_CODE_SIZE: u64 = 128;

@@ -1,6 +1,6 @@
 //! Keeps each distinct stack once, so that one seen before costs a lookup.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::FxHashMap;
@@ -43,21 +43,21 @@ pub struct Key {
 
 #[derive(Default)]
 pub struct Interner {
-    stacks: FxHashMap<Key, Rc<Stack>>,
+    stacks: FxHashMap<Key, Arc<Stack>>,
     frames_since_sweep: usize,
     next_id: u64,
 }
 
 impl Interner {
-    pub fn intern(&mut self, key: &Key, frames: impl FnOnce() -> Vec<Frame>) -> Rc<Stack> {
+    pub fn intern(&mut self, key: &Key, frames: impl FnOnce() -> Vec<Frame>) -> Arc<Stack> {
         if let Some(stack) = self.stacks.get(key) {
             return stack.clone();
         }
         if self.frames_since_sweep >= MAX_UNHELD_FRAMES {
-            self.stacks.retain(|_, stack| Rc::strong_count(stack) > 1);
+            self.stacks.retain(|_, stack| Arc::strong_count(stack) > 1);
             self.frames_since_sweep = 0;
         }
-        let stack = Rc::new(Stack::new(StackId(self.next_id), frames(), key.cut));
+        let stack = Arc::new(Stack::new(StackId(self.next_id), frames(), key.cut));
         self.next_id += 1;
         self.frames_since_sweep += stack.frames.len() + 1;
         self.stacks.insert(key.clone(), stack.clone());
@@ -78,10 +78,10 @@ mod tests {
             interner.intern(&key, || vec![Frame::default(); 1000])
         };
         let held = intern(0);
-        let dropped = Rc::downgrade(&intern(1));
+        let dropped = Arc::downgrade(&intern(1));
         assert!(dropped.upgrade().is_some());
         (2..200).for_each(|address| drop(intern(address)));
         assert!(dropped.upgrade().is_none());
-        assert!(Rc::ptr_eq(&held, &intern(0)));
+        assert!(Arc::ptr_eq(&held, &intern(0)));
     }
 }

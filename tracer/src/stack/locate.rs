@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::elf::Elf;
 use super::reach::{Handle, Lineage, undeleted};
 use super::{Debuginfod, Identity, Name};
-use crate::ids::Pid;
+use crate::base::ids::Pid;
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// perf records hold this much of a build id, and some pad a shorter one to it.

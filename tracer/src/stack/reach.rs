@@ -16,7 +16,7 @@ use linux_raw_sys::general::{OVERLAYFS_SUPER_MAGIC, RAMFS_MAGIC, TMPFS_MAGIC};
 use rustc_hash::FxHashMap;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
-use crate::ids::Pid;
+use crate::base::ids::Pid;
 
 const BY_PATH: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 const MAX_ANCESTORS: usize = 8;

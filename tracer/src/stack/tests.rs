@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use procfs_core::FromRead;
 use procfs_core::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
@@ -13,8 +13,8 @@ use proptest::prelude::*;
 use super::elf::Elf;
 use super::reach::open_regular;
 use super::*;
-use crate::ids::Pid;
-use crate::sys::own_registers::own_registers;
+use crate::base::ids::Pid;
+use crate::base::sys::own_registers::own_registers;
 
 const PID: Pid = Pid(100);
 const SP: u64 = 0x7000_0000;
@@ -66,7 +66,7 @@ fn names(stack: &Stack) -> Vec<String> {
     stack.frames.iter().map(name).collect()
 }
 
-fn unwind_words(unwinder: &mut Unwinder, ip: u64, fp: u64, words: &[u64]) -> Rc<Stack> {
+fn unwind_words(unwinder: &mut Unwinder, ip: u64, fp: u64, words: &[u64]) -> Arc<Stack> {
     let stack: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
     unwinder.unwind(
         PID,
@@ -129,7 +129,7 @@ fn a_child_shares_its_parents_stacks_until_it_execs() {
     let first = unwinder.unwind(PID, &snapshot);
     unwinder.fork(PID, child);
     unwinder.exit(PID);
-    assert!(Rc::ptr_eq(&first, &unwinder.unwind(child, &snapshot)));
+    assert!(Arc::ptr_eq(&first, &unwinder.unwind(child, &snapshot)));
     unwinder.exec(child);
     let after = unwinder.unwind(child, &snapshot);
     assert_eq!((names(&after), after.cut), (vec!["?".into()], Some(Cut::UnknownCode)));

@@ -1,6 +1,6 @@
 //! Follows the address spaces of the traced processes, and makes stacks in them.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use perf_event_open_sys::bindings::{PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
 use rustc_hash::FxHashMap;
@@ -12,7 +12,7 @@ use super::rule::{Base, Machine, Recipe, Rule, Value};
 use super::space::{Code, Region, Space};
 use super::walk::{Caller, Pc, Walk};
 use super::{Cut, Debuginfod, Frame, Identity, Mapping, Name, Options, Snapshot, Stack, jit};
-use crate::ids::Pid;
+use crate::base::ids::Pid;
 
 const MAX_DEPTH: usize = 1024;
 const KERNEL: &[u8] = b"[kernel]";
@@ -114,19 +114,19 @@ impl Unwinder {
         self.kernel.add_routine(start, len, name, &module);
     }
 
-    pub fn unwind(&mut self, pid: Pid, snapshot: &Snapshot<'_>) -> Rc<Stack> {
+    pub fn unwind(&mut self, pid: Pid, snapshot: &Snapshot<'_>) -> Arc<Stack> {
         self.key.cut = self.walk(pid, snapshot).err();
         self.intern(pid)
     }
 
     /// Names the user part of a call chain that the kernel walked, innermost first.
-    pub fn user_stack(&mut self, pid: Pid, addresses: &[u64]) -> Rc<Stack> {
+    pub fn user_stack(&mut self, pid: Pid, addresses: &[u64]) -> Arc<Stack> {
         self.key.cut = self.follow(pid, addresses).err();
         self.intern(pid)
     }
 
     /// Names the kernel part of a call chain, innermost first.
-    pub fn kernel_stack(&mut self, addresses: &[u64]) -> Rc<Stack> {
+    pub fn kernel_stack(&mut self, addresses: &[u64]) -> Arc<Stack> {
         let kernel_part = addresses.split(|&address| address == PERF_CONTEXT_USER).next();
         let pcs = || chain(kernel_part.unwrap_or_default());
         let id = |pc| self.kernel.routine(pc).map_or(CodeId::KERNEL, |routine| routine.id);
@@ -205,7 +205,7 @@ impl Unwinder {
         Err(Cut::NotRecorded)
     }
 
-    fn intern(&mut self, pid: Pid) -> Rc<Stack> {
+    fn intern(&mut self, pid: Pid) -> Arc<Stack> {
         self.stacks.intern(&self.key, || {
             let space = self.processes.get(&pid).unwrap_or(&self.empty);
             let mut frames = Vec::with_capacity(self.pcs.len());

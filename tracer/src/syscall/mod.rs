@@ -4,20 +4,23 @@
 //! the classes of a [`Set`], and all that the decoder knows. Rows go by name: an ABI gives them
 //! their numbers and their layouts.
 
-mod conduct;
+pub mod capture;
+pub mod decode;
+mod kind;
 mod numbers;
 mod plan;
+pub mod selection;
 mod set;
 pub mod table;
 pub mod vocabulary;
 
-pub use conduct::{Conduct, Data, conduct};
+pub use kind::{CallKind, Data, call_kind};
 pub use numbers::{all, arg_count, label, lookup, name};
 pub use plan::{CaptureOptions, DescriptorCapture, Plans};
 pub use set::Set;
 use vocabulary::Type;
 
-use crate::capture::Abi;
+use crate::syscall::capture::Abi;
 
 /// Every ABI, in the order of `abi as usize`.
 const ABIS: [Abi; 4] = [Abi::X86_64, Abi::I386, Abi::Aarch64, Abi::Arm];

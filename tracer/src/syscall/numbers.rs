@@ -8,7 +8,7 @@ use tracer_ebpf::multiplexed::{FIRST_UNNUMBERED, UNNUMBERED};
 
 use super::vocabulary::{HEX_LONG, LONG, Type, group};
 use super::{ABIS, Marks, Syscall, table};
-use crate::capture::Abi;
+use crate::syscall::capture::Abi;
 
 /// No ABI has a number this high.
 pub(super) const NUMBERS: u32 = 512;

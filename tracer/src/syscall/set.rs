@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::numbers::NUMBERS;
 use super::{ABIS, Marks, Syscall, all};
-use crate::capture::Abi;
-use crate::human;
+use crate::base::human;
+use crate::syscall::capture::Abi;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Listed", into = "Listed")]

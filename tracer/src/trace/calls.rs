@@ -6,10 +6,10 @@ use tracer_ebpf::item::{Call as Wire, kind};
 use super::event::{Call, Event, Thread, Timing};
 use super::tracker::Tracker;
 use super::{Observer, exec, paths, spans};
-use crate::capture::{Abi, Invocation, Memory, Outcome, Phase};
-use crate::ids::Time;
-use crate::payload::{Item, call_flag};
+use crate::base::ids::Time;
+use crate::format::payload::{Item, call_flag};
 use crate::syscall;
+use crate::syscall::capture::{Abi, Invocation, Memory, Outcome, Phase};
 
 const ERESTART_RESTARTBLOCK: i64 = -516;
 /// The same in every convention.
@@ -59,7 +59,7 @@ impl Tracker {
             // Those of a call that was lost must not pile up.
             state
                 .context
-                .drain(..usize::from(state.context.len() == self.sieve.context() as usize));
+                .drain(..usize::from(state.context.len() == self.filter.context() as usize));
             state.context.push(item.as_bytes().to_vec());
             return Ok(());
         }
@@ -102,7 +102,7 @@ impl Tracker {
             attachments.add_pieces(&own_memory.pieces_of(Phase::Entry));
         }
         if !is_entry || is_stuck {
-            let keeps_stack = is_stuck || !is_selected || self.sieve.keeps_stack(item);
+            let keeps_stack = is_stuck || !is_selected || self.filter.keeps_stack(item);
             call.stack = attachments.stack.take_if(|_| keeps_stack);
             call.stack_lost = keeps_stack
                 && call.stack.is_none()

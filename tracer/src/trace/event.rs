@@ -1,16 +1,16 @@
 //! What happened, as the views get it.
 
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use tracer_ebpf::why::Party;
 
 use super::{Gap, LostSamples, Sample, Total, Why};
-use crate::capture::{Abi, Invocation};
-use crate::human::printable;
-use crate::ids::{Pid, Tid, Time};
-use crate::payload::Run;
+use crate::base::human::printable;
+use crate::base::ids::{Pid, Tid, Time};
+use crate::format::payload::Run;
 use crate::stack::Stack;
+use crate::syscall::capture::{Abi, Invocation};
 
 #[derive(Debug)]
 pub enum Event<'a> {
@@ -92,7 +92,7 @@ pub struct Call<'a> {
     pub invocation: Invocation<'a>,
     /// For `restart_syscall`, the call that it resumes, if that was seen.
     pub resumes: Option<(Abi, u32)>,
-    pub stack: Option<Rc<Stack>>,
+    pub stack: Option<Arc<Stack>>,
     /// The call deserved a stack, which did not fit in the ring.
     pub stack_lost: bool,
     /// Another tool's file may have only the exit of a call.

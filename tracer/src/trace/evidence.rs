@@ -1,19 +1,19 @@
 //! Gathers what arrives about a thread's span while it lasts, and gives it as a [`Why`] at its end.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tracer_ebpf::why::{self as wire, KernelFrames, Split};
 
 use super::event::Thread;
 use super::wakers;
-use super::why::{Activity, Hot, Task, Waker, Why, party};
-use crate::capture::{Abi, Invocation};
-use crate::decode;
-use crate::ids::{Tid, Time};
+use super::why::{Activity, Hot, Waker, WakingTask, Why, party};
+use crate::base::ids::{Tid, Time};
+use crate::base::top_k::TopK;
 use crate::stack::{Stack, Unwinder};
-use crate::syscall::{self, Conduct, conduct};
-use crate::tally::Tally;
+use crate::syscall::capture::{Abi, Invocation};
+use crate::syscall::decode;
+use crate::syscall::{self, CallKind, call_kind};
 
 #[derive(Default)]
 pub struct Evidence {
@@ -22,32 +22,32 @@ pub struct Evidence {
 
 #[derive(Default)]
 struct History {
-    span: Span,
-    last_wait: Option<Wait>,
+    span: Observed,
+    last_wait: Option<EndedWait>,
     last_activity: Option<(Interval, Activity)>,
 }
 
 #[derive(Default)]
-pub struct Span {
+pub struct Observed {
     since: Time,
-    slept_in: Option<Rc<Stack>>,
-    hot: Tally<u64, Hot>,
+    slept_in: Option<Arc<Stack>>,
+    hot: TopK<u64, Hot>,
     waker: Option<Waker>,
     asleep: Interval,
     is_signalled: bool,
     /// The wait that the waker was in for most of this one.
-    wakers_wait: Option<Wait>,
+    wakers_wait: Option<EndedWait>,
     pub peer: Option<Thread>,
     pub lock_holder: Option<Thread>,
 }
 
 /// A long sleep that another task ended.
 #[derive(Clone)]
-struct Wait {
+struct EndedWait {
     asleep: Interval,
     lock: Option<Lock>,
-    first_waker: Task,
-    releaser: Task,
+    first_waker: WakingTask,
+    releaser: WakingTask,
 }
 
 /// What a call waits to get, as far as that tells one lock from another.
@@ -65,9 +65,9 @@ enum Lock {
 
 impl Lock {
     fn of(call: &Invocation<'_>) -> Option<Self> {
-        match conduct(call.abi, call.number) {
-            Conduct::Semaphore => Some(Self::Semaphores(call.args[0] as u32)),
-            Conduct::Locks => decode::awaited(call).map(|awaited| Self::File {
+        match call_kind(call.abi, call.number) {
+            CallKind::Semaphore => Some(Self::Semaphores(call.args[0] as u32)),
+            CallKind::Locks => decode::awaited(call).map(|awaited| Self::File {
                 call: call.number,
                 device: awaited.file.file_system_device(),
                 inode: awaited.file.inode(),
@@ -79,7 +79,7 @@ impl Lock {
 
 /// The address of the word that a call waits on. `futex_waitv` has an array of them in its place.
 pub fn futex_word(abi: Abi, number: u32, args: &[u64; 6]) -> Option<u64> {
-    let has_one = conduct(abi, number) == Conduct::Futex
+    let has_one = call_kind(abi, number) == CallKind::Futex
         && syscall::lookup(abi, number)?.name != "futex_waitv";
     has_one.then_some(args[0])
 }
@@ -90,17 +90,17 @@ fn overlap(a: Interval, b: Interval) -> u64 {
     a.1.min(b.1).since(a.0.max(b.0))
 }
 
-fn kernel_stack(unwinder: &mut Unwinder, frames: &KernelFrames) -> Option<Rc<Stack>> {
+fn kernel_stack(unwinder: &mut Unwinder, frames: &KernelFrames) -> Option<Arc<Stack>> {
     let len = frames.iter().position(|&address| address == 0).unwrap_or(frames.len());
     (len != 0).then(|| unwinder.kernel_stack(&frames[..len]))
 }
 
 impl Evidence {
     /// What an earlier span left is dropped: it ended short of the threshold, or was lost.
-    pub fn span(&mut self, tid: Tid, since: Time) -> &mut Span {
+    pub fn span(&mut self, tid: Tid, since: Time) -> &mut Observed {
         let span = &mut self.threads.entry(tid).or_default().span;
         if span.since != since {
-            *span = Span { since, ..Span::default() };
+            *span = Observed { since, ..Observed::default() };
         }
         span
     }
@@ -113,7 +113,7 @@ impl Evidence {
         self.threads.retain(|&tid, _| is_traced(tid));
     }
 
-    pub fn hot(&mut self, item: &wire::Hot, user: Option<Rc<Stack>>, unwinder: &mut Unwinder) {
+    pub fn hot(&mut self, item: &wire::Hot, user: Option<Arc<Stack>>, unwinder: &mut Unwinder) {
         let hot = Hot { kernel: kernel_stack(unwinder, &item.frames), user };
         self.span(Tid(item.header.tid), Time(item.since)).hot.add(hot.shape(), 1, hot);
     }
@@ -123,7 +123,7 @@ impl Evidence {
             kernel_stack(unwinder, &item.frames);
     }
 
-    pub fn wake(&mut self, item: &wire::Wake, stack: Option<Rc<Stack>>, unwinder: &mut Unwinder) {
+    pub fn wake(&mut self, item: &wire::Wake, stack: Option<Arc<Stack>>, unwinder: &mut Unwinder) {
         let (tid, asleep) =
             (Tid(item.header.tid), (Time(item.asleep_since), Time(item.header.time)));
         let history = self.threads.get(&Tid(item.waker.tid));
@@ -137,7 +137,7 @@ impl Evidence {
         let meanwhile = active.map(|(_, activity)| activity.clone());
         // A waker that has been computing since its own wait is the one to name.
         let waited = waited.filter(|_| !matches!(meanwhile, Some(Activity::Computing(_))));
-        let task = party(&item.waker).map(|thread| Task { thread, stack, meanwhile });
+        let task = party(&item.waker).map(|thread| WakingTask { thread, stack, meanwhile });
         let waker_stack = kernel_stack(unwinder, &item.waker_frames);
         let span = self.span(tid, Time(item.since));
         span.waker = wakers::classify(task, waker_stack.as_deref());
@@ -182,7 +182,7 @@ impl Evidence {
             why.busy_waker().cloned().zip(why.lock_releaser().cloned())
         {
             history.last_wait =
-                (!why.is_signalled).then_some(Wait { asleep, lock, first_waker, releaser });
+                (!why.is_signalled).then_some(EndedWait { asleep, lock, first_waker, releaser });
         }
         // A short span that is sent as a sample must not displace the long one just before it.
         let last = &mut history.last_activity;

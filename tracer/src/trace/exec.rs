@@ -6,8 +6,8 @@
 
 use tracer_ebpf::piece::{image, kind};
 
-use crate::capture::{Abi, Memory, Phase, push_piece};
 use crate::syscall;
+use crate::syscall::capture::{Abi, Memory, Phase, push_piece};
 
 pub fn restore_inputs(abi: Abi, number: u32, args: [u64; 6], pieces: &mut Vec<u8>) {
     let memory = Memory::new(pieces);

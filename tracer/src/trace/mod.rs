@@ -4,14 +4,15 @@
 
 mod calls;
 mod event;
+mod event_stats;
 mod evidence;
 mod exec;
+mod filter;
 mod paths;
 mod samples;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(not(test), expect(dead_code, reason = "the fuzzers' seeds use a part"))]
 pub mod script;
-mod sieve;
 mod spaces;
 mod spans;
 #[cfg(test)]
@@ -19,7 +20,6 @@ mod tests;
 mod threads;
 mod timeline;
 mod tracker;
-mod troubles;
 mod wakers;
 mod why;
 
@@ -27,15 +27,15 @@ use anyhow::Result;
 use bytes::Bytes;
 pub use event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Thread, Timing, Totals};
 pub use evidence::futex_word;
+pub use filter::Filter;
 use rustc_hash::FxHashMap;
 pub use samples::{Branch, LostSamples, Sample};
-pub use sieve::Sieve;
 use timeline::Timeline;
 use tracker::Tracker;
-pub use why::{Activity, Gap, Hot, Retry, Task, Times, Total, Waker, Why};
+pub use why::{Activity, Gap, Hot, Retry, Times, Total, Waker, WakingTask, Why};
 
-use crate::ids::Time;
-use crate::perf::{Record, Streams};
+use crate::base::ids::Time;
+use crate::format::perf::{Record, Streams};
 use crate::stack;
 
 #[derive(Clone, Debug, Default)]
@@ -47,7 +47,7 @@ pub struct Options {
     /// Give calls their [`Why`].
     pub explains: bool,
     pub stacks: stack::Options,
-    pub sieve: Sieve,
+    pub filter: Filter,
     /// By path, for mappings that have none of their own.
     pub build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
     /// Nothing after this is shown.

@@ -1,7 +1,7 @@
 //! `-P`: whether a call touches one of the paths that were asked for.
 
-use crate::capture::Invocation;
-use crate::decode;
+use crate::syscall::capture::Invocation;
+use crate::syscall::decode;
 
 pub fn touches(call: &Invocation<'_>, wanted: &[Vec<u8>]) -> bool {
     let mut found = wanted.is_empty();

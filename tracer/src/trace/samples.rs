@@ -3,19 +3,19 @@
 //! warning for each event whose samples are not all that they seem.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use perf_event_open_sys::bindings as abi;
 
 use super::event::{Event, Thread, Totals};
+use super::event_stats::EventStats;
 use super::threads::Threads;
-use super::troubles::Troubles;
 use super::{Observer, spaces};
-use crate::event::{BranchClass, BranchKind, name_of};
-use crate::ids::{Pid, Time};
-use crate::payload::Sampling;
-use crate::perf::{self, AttrFlags, Body, Record, Regs, StreamId, Streams};
+use crate::base::ids::{Pid, Time};
+use crate::format::payload::Sampling;
+use crate::format::perf::{self, AttrFlags, Body, Record, Regs, StreamId, Streams};
+use crate::source::sampling::{BranchClass, BranchKind, name_of};
 use crate::stack::{Frame, Name, Stack, Unwinder};
 
 #[derive(Debug)]
@@ -30,8 +30,8 @@ pub struct Sample<'a> {
     /// Of the data, for a fault or a breakpoint.
     pub address: Option<u64>,
     pub instruction: Option<Site>,
-    pub kernel_stack: Option<Rc<Stack>>,
-    pub stack: Option<Rc<Stack>>,
+    pub kernel_stack: Option<Arc<Stack>>,
+    pub stack: Option<Arc<Stack>>,
     /// Those of user space, if they were asked for.
     pub registers: Option<Regs<'a>>,
     pub branches: Option<Branches>,
@@ -41,7 +41,7 @@ pub struct Sample<'a> {
 #[derive(Clone, Debug)]
 pub struct Site {
     pub address: u64,
-    named: Rc<Stack>,
+    named: Arc<Stack>,
 }
 
 #[derive(Debug)]
@@ -81,7 +81,7 @@ pub struct Samples {
 struct Sampled {
     name: Name,
     sampling: Sampling,
-    troubles: Troubles,
+    stats: EventStats,
 }
 
 /// What a sample is read against.
@@ -122,7 +122,7 @@ impl Samples {
             Body::Sample(sample) => {
                 around.totals.samples += 1;
                 let mut chain = sample.callchain.iter().flat_map(|chain| chain.iter());
-                event.troubles.deferred +=
+                event.stats.deferred +=
                     u64::from(chain.any(|it| it == abi::PERF_CONTEXT_USER_DEFERRED));
                 to.observe(&Event::Sample(&event.sample(record, &sample, time, around)))?;
             }
@@ -130,15 +130,15 @@ impl Samples {
                 around.totals.lost_samples = around.totals.lost_samples.saturating_add(samples);
                 to.observe(&Event::LostSamples(LostSamples { event: &event.name, time, samples }))?;
             }
-            Body::Throttle(_) => event.troubles.count_throttle(),
-            Body::Aux { size, flags, .. } => event.troubles.count_aux(size, flags),
+            Body::Throttle(_) => event.stats.count_throttle(),
+            Body::Aux { size, flags, .. } => event.stats.count_aux(size, flags),
             _ => {}
         }
         Ok(())
     }
 
     pub fn finish(&self, to: &mut impl Observer) -> Result<()> {
-        let mut warnings = self.events.values().flat_map(|it| it.troubles.warnings(&it.name));
+        let mut warnings = self.events.values().flat_map(|it| it.stats.warnings(&it.name));
         warnings.try_for_each(|text| to.observe(&Event::Warning(&text)))
     }
 
@@ -146,8 +146,8 @@ impl Samples {
         self.events.entry(stream).or_insert_with(|| {
             let attr = streams.attr(stream);
             let name = streams.name(stream).map_or_else(|| name_of(attr), str::to_owned);
-            let troubles = Troubles::new(attr);
-            Sampled { name: Name::new(name), sampling: Sampling::default(), troubles }
+            let stats = EventStats::new(attr);
+            Sampled { name: Name::new(name), sampling: Sampling::default(), stats }
         })
     }
 }

@@ -9,11 +9,11 @@ use tracer_ebpf::why::{self, Blocked, Circumstances, Conversation, Party, Split,
 use zerocopy::{FromZeros, Immutable, IntoBytes};
 
 use super::{Event, Observer, Options, Trace};
-use crate::capture::{Abi, Phase, push_piece};
-use crate::ids::{Pid, Tid, Time};
-use crate::payload::{self, Note};
-use crate::perf::{Attr, FileId, Mmap, Streams, encode};
+use crate::base::ids::{Pid, Tid, Time};
+use crate::format::payload::{self, Note};
+use crate::format::perf::{Attr, FileId, Mmap, Streams, encode};
 use crate::syscall;
+use crate::syscall::capture::{Abi, Phase, push_piece};
 
 pub const MS: u64 = 1_000_000;
 /// Each function that a script names gets the next few bytes from here on.

@@ -1,11 +1,11 @@
 //! Hands the unwinder what perf records say of mappings and stacks.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use perf_event_open_sys::bindings::PERF_CONTEXT_USER;
 
-use crate::ids::Pid;
-use crate::perf::{FileId, Mmap, RegsAbi, Sample};
+use crate::base::ids::Pid;
+use crate::format::perf::{FileId, Mmap, RegsAbi, Sample};
 use crate::stack::{Identity, Machine, Mapping, Registers, Snapshot, Stack, Unwinder};
 
 pub fn map(unwinder: &mut Unwinder, mmap: &Mmap<'_>) {
@@ -23,7 +23,7 @@ pub fn map(unwinder: &mut Unwinder, mmap: &Mmap<'_>) {
 }
 
 /// None if the sample is of a thread that has no user space.
-pub fn unwind(unwinder: &mut Unwinder, pid: Pid, sample: &Sample<'_>) -> Option<Rc<Stack>> {
+pub fn unwind(unwinder: &mut Unwinder, pid: Pid, sample: &Sample<'_>) -> Option<Arc<Stack>> {
     let saved = sample.regs_user.as_ref()?;
     let mut registers = Registers::from_perf(saved.mask, saved.values.iter())?;
     if registers.machine == Machine::Arm64 && saved.abi == RegsAbi::Bits32 {
@@ -36,7 +36,7 @@ pub fn unwind(unwinder: &mut Unwinder, pid: Pid, sample: &Sample<'_>) -> Option<
 }
 
 /// The user part of a chain that the kernel walked by frame pointers, if it has one.
-pub fn name_chain(unwinder: &mut Unwinder, pid: Pid, sample: &Sample<'_>) -> Option<Rc<Stack>> {
+pub fn name_chain(unwinder: &mut Unwinder, pid: Pid, sample: &Sample<'_>) -> Option<Arc<Stack>> {
     let chain = sample.callchain?.iter().skip_while(|&address| address != PERF_CONTEXT_USER);
     let chain = Vec::from_iter(chain);
     (chain.len() > 1).then(|| unwinder.user_stack(pid, &chain))

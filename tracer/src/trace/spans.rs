@@ -1,6 +1,6 @@
 //! Takes the items that explain long spans, and gives the gaps and the kernel side's totals.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use tracer_ebpf::item::kind;
@@ -10,8 +10,8 @@ use super::event::{Call, Comm, Event, Thread};
 use super::evidence::Evidence;
 use super::tracker::Tracker;
 use super::{Gap, Observer, Retry, Total, Why};
-use crate::ids::{Pid, Time};
-use crate::payload::{Item, LAST_TOTAL, Note, Other};
+use crate::base::ids::{Pid, Time};
+use crate::format::payload::{Item, LAST_TOTAL, Note, Other};
 use crate::stack::{Machine, Registers, Snapshot, Stack};
 
 pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Option<Why> {
@@ -33,7 +33,7 @@ pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Op
 
 impl Tracker {
     /// A wake-up or a tick, with the user stack of its sample.
-    pub(super) fn take_evidence(&mut self, item: &Item<'_>, stack: Option<Rc<Stack>>) {
+    pub(super) fn take_evidence(&mut self, item: &Item<'_>, stack: Option<Arc<Stack>>) {
         match item.header.kind {
             kind::WAKE if let Some((wake, _)) = item.parse() => {
                 self.totals.lost_stacks += u64::from(item.has(wire::Wake::STACK_LOST));

@@ -4,8 +4,8 @@ use tracer_ebpf::item::{self, kind};
 
 use super::script::{MS, Script, Step, header};
 use super::{Event, Options, Thread};
-use crate::capture::Phase;
-use crate::payload::Note;
+use crate::format::payload::Note;
+use crate::syscall::capture::Phase;
 
 /// `>n` and `<n` are the entry and the end of a call of thread `n`, and `|` is the end of a round.
 fn story(script: &Script) -> String {

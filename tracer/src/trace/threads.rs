@@ -2,14 +2,14 @@
 //!
 //! Any item may have been lost, so a thread comes to be known by whichever is seen first.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::event::{Comm, Thread};
-use crate::capture::Abi;
-use crate::ids::{Pid, Tid, Time};
+use crate::base::ids::{Pid, Tid, Time};
 use crate::stack::Stack;
+use crate::syscall::capture::Abi;
 
 /// A call may come in parts of both its phases, each within the kernel side's budget.
 const MAX_PART_BYTES: usize = 3 * tracer_ebpf::plan::BYTE_BUDGET as usize;
@@ -33,7 +33,7 @@ pub struct ThreadState {
 pub struct Attachments {
     entered: Time,
     pub pieces: Vec<u8>,
-    pub stack: Option<Rc<Stack>>,
+    pub stack: Option<Arc<Stack>>,
 }
 
 impl ThreadState {

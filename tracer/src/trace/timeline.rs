@@ -12,9 +12,9 @@ use bytes::Bytes;
 use tracer_ebpf::item::{Call, Exec, kind};
 
 use super::samples::Samples;
-use crate::ids::{Pid, Time};
-use crate::payload::{self, Item};
-use crate::perf::{Body, Record, Sorter, Streams};
+use crate::base::ids::{Pid, Time};
+use crate::format::payload::{self, Item};
+use crate::format::perf::{Body, Record, Sorter, Streams};
 
 pub enum Moment<'a> {
     SideBand(&'a Record),

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -13,10 +13,10 @@ use super::evidence::Evidence;
 use super::samples::{Samples, Surroundings};
 use super::threads::Threads;
 use super::timeline::Moment;
-use super::{Observer, Options, Sieve, spaces};
-use crate::ids::{Pid, Tid, Time};
-use crate::payload::{self, Item, Note};
-use crate::perf::{Body, FileId, Record, Streams};
+use super::{Filter, Observer, Options, spaces};
+use crate::base::ids::{Pid, Tid, Time};
+use crate::format::payload::{self, Item, Note};
+use crate::format::perf::{Body, FileId, Record, Streams};
 use crate::stack::{Debuginfod, JIT_HINT, Stack, Unwinder};
 
 pub struct Tracker {
@@ -26,7 +26,7 @@ pub struct Tracker {
     pub(super) evidence: Evidence,
     pub(super) explains: bool,
     pub(super) totals: Totals,
-    pub(super) sieve: Sieve,
+    pub(super) filter: Filter,
     build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
     samples: Samples,
     pub(super) has_noted_io_uring: bool,
@@ -40,7 +40,7 @@ impl Tracker {
         unwinder.use_debuginfod(Debuginfod::from_environment());
         Self {
             paths: options.paths,
-            sieve: options.sieve,
+            filter: options.filter,
             build_ids: options.build_ids,
             threads: Threads::default(),
             unwinder,
@@ -60,7 +60,7 @@ impl Tracker {
         to: &mut impl Observer,
     ) -> Result<()> {
         match moment {
-            _ if !self.sieve.admits(&moment) => Ok(()),
+            _ if !self.filter.admits(&moment) => Ok(()),
             Moment::Entry(item) => self.call(&item, true, to),
             Moment::Item(item, _) if item.header.kind == kind::CALL => self.call(&item, false, to),
             Moment::Item(item, record) => self.item(&item, record, streams, to),
@@ -191,7 +191,7 @@ impl Tracker {
         record: &Record,
         streams: &Streams,
         to: &mut impl Observer,
-    ) -> Result<Option<Rc<Stack>>> {
+    ) -> Result<Option<Arc<Stack>>> {
         let Body::Sample(sample) = record.body(streams)? else { return Ok(None) };
         let stack = spaces::unwind(&mut self.unwinder, pid, &sample)
             .or_else(|| spaces::name_chain(&mut self.unwinder, pid, &sample));
@@ -234,7 +234,7 @@ impl Tracker {
             }
             // No warning of ours has such characters, but a file may come from anywhere.
             Note::Warning(text) if text.contains(char::is_control) => {
-                to.observe(&Event::Warning(&crate::human::printable(text.as_bytes())))
+                to.observe(&Event::Warning(&crate::base::human::printable(text.as_bytes())))
             }
             Note::Warning(text) => to.observe(&Event::Warning(text)),
             Note::Census => to.observe(&Event::Attached),

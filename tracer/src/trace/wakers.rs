@@ -1,6 +1,6 @@
 //! Tells what ended a sleep. An interrupt is never blamed on the task that it happened to interrupt.
 
-use super::why::{Task, Waker};
+use super::why::{Waker, WakingTask};
 use crate::stack::Stack;
 
 /// Functions that the kernel runs a timer, a soft interrupt or a fault from. The innermost decides.
@@ -33,7 +33,7 @@ pub fn is_signal(kernel_stack: Option<&Stack>) -> bool {
 
 /// `task` is None if the kernel side saw that it was not in a task's call. On a real-time kernel, and
 /// under load on any, a thread does the work of timers and soft interrupts: only the stack tells.
-pub fn classify(task: Option<Task>, kernel_stack: Option<&Stack>) -> Option<Waker> {
+pub fn classify(task: Option<WakingTask>, kernel_stack: Option<&Stack>) -> Option<Waker> {
     let frames = kernel_stack.into_iter().flat_map(|stack| &stack.frames);
     let mut has_names = false;
     for name in frames.filter_map(|frame| frame.function.as_deref()) {

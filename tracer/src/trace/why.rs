@@ -1,14 +1,14 @@
 //! What was observed of a long span: where its time went, where it was, and who else had a part.
 
 use std::hash::{Hash, Hasher};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use tracer_ebpf::why::{Party, Split, off_cpu};
 
 use super::event::{Comm, Thread};
-use crate::capture::Abi;
-use crate::ids::{Pid, Tid, Time};
+use crate::base::ids::{Pid, Tid, Time};
 use crate::stack::Stack;
+use crate::syscall::capture::Abi;
 
 /// In nanoseconds. The first five add up to the span's duration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,14 +26,14 @@ pub struct Times {
 pub struct Why {
     pub times: Times,
     /// Where in the kernel the thread slept.
-    pub slept_in: Option<Rc<Stack>>,
+    pub slept_in: Option<Arc<Stack>>,
     /// Where it was found running most often.
     pub hot: Option<Hot>,
     pub waker: Option<Waker>,
     /// If the waker had been waiting too, the task at the start of the chain.
-    pub first_waker: Option<Task>,
+    pub first_waker: Option<WakingTask>,
     /// The same, following only waits for the same lock: a holder may wait for something else.
-    pub releaser: Option<Task>,
+    pub releaser: Option<WakingTask>,
     /// The waker sent a signal, and so is not what the thread was waiting for.
     pub is_signalled: bool,
     pub ran_instead: Option<Thread>,
@@ -48,22 +48,22 @@ pub struct Why {
 
 #[derive(Clone, Debug)]
 pub struct Hot {
-    pub kernel: Option<Rc<Stack>>,
-    pub user: Option<Rc<Stack>>,
+    pub kernel: Option<Arc<Stack>>,
+    pub user: Option<Arc<Stack>>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Waker {
-    Task(Task),
+    Task(WakingTask),
     Timer,
     Irq,
     Softirq,
 }
 
 #[derive(Clone, Debug)]
-pub struct Task {
+pub struct WakingTask {
     pub thread: Thread,
-    pub stack: Option<Rc<Stack>>,
+    pub stack: Option<Arc<Stack>>,
     /// What it was doing for most of the wait, if it is traced.
     pub meanwhile: Option<Activity>,
 }
@@ -129,11 +129,11 @@ impl Times {
 impl Why {
     pub(super) fn of_split(duration: u64, split: &Split) -> Self {
         let times = Times::new(duration, split.off_cpu, split.throttled);
-        Self { times, ran_instead: party(&split.rival), ..Self::default() }
+        Self { times, ran_instead: party(&split.preemptor), ..Self::default() }
     }
 
     /// Where in the kernel most of the time went.
-    pub fn kernel_stack(&self) -> Option<&Rc<Stack>> {
+    pub fn kernel_stack(&self) -> Option<&Arc<Stack>> {
         let running_in = self.hot.as_ref().and_then(|hot| hot.kernel.as_ref());
         let is_mostly_running =
             self.times.running > self.times.sleeping.saturating_add(self.times.disk);
@@ -141,21 +141,21 @@ impl Why {
     }
 
     /// Where in the program it was found running most often.
-    pub fn hot_user_stack(&self) -> Option<&Rc<Stack>> {
+    pub fn hot_user_stack(&self) -> Option<&Arc<Stack>> {
         self.hot.as_ref()?.user.as_ref()
     }
 
     /// The task that the thread was really waiting for.
-    pub fn busy_waker(&self) -> Option<&Task> {
+    pub fn busy_waker(&self) -> Option<&WakingTask> {
         self.first_waker.as_ref().or(self.waking_task())
     }
 
     /// The task that held the lock which the thread was waiting for.
-    pub fn lock_releaser(&self) -> Option<&Task> {
+    pub fn lock_releaser(&self) -> Option<&WakingTask> {
         self.releaser.as_ref().or(self.waking_task())
     }
 
-    pub fn waking_task(&self) -> Option<&Task> {
+    pub fn waking_task(&self) -> Option<&WakingTask> {
         if let Some(Waker::Task(task)) = &self.waker { Some(task) } else { None }
     }
 }

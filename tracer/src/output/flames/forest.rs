@@ -5,11 +5,12 @@
 //! [`NO_ROOM`]. A label is printable text, whatever the traced process called things.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::human::{printable, shortened};
+use crate::base::human::{printable, shortened};
 use crate::output::span::{Kind, Span};
 use crate::stack::{Frame, Name, Stack, StackId};
 use crate::trace::{Comm, Sample};
@@ -153,7 +154,7 @@ impl Forest {
         self.force(root, Step::Note(NO_ROOM))
     }
 
-    fn climb(&mut self, from: NodeId, stack: Option<&Rc<Stack>>, role: Role) -> Option<NodeId> {
+    fn climb(&mut self, from: NodeId, stack: Option<&Arc<Stack>>, role: Role) -> Option<NodeId> {
         stack.map_or(Some(from), |stack| self.step(from, Step::Stack(stack.id, role), Some(stack)))
     }
 

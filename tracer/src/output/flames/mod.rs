@@ -13,8 +13,8 @@ pub use forest::{Forest, NO_ROOM, NodeId, Role};
 
 use super::span::{Span, scope};
 use super::{Config, View, notices};
-use crate::analysis::{Report, Verdict};
 use crate::trace::{Event, Totals};
+use crate::why::{Report, Verdict};
 
 const MAX_NODES: usize = 200_000;
 

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::io::{self, Write};
 
 use super::forest::{Forest, GROUND, Label, NodeId, Role};
-use crate::human::Nanos;
+use crate::base::human::Nanos;
 
 const SCRIPT: &str = include_str!("svg.js");
 const STYLE: &str = include_str!("svg.css");

@@ -8,13 +8,13 @@ use tracer_ebpf::why::{BUCKET_BITS, TotalKey, bucket_of, bucket_start};
 
 use super::series::{Merge, Series};
 use super::slowest::Slowest;
-use crate::analysis::Verdict;
-use crate::capture::Abi;
-use crate::decode;
-use crate::ids::{Pid, Tid, Time};
+use crate::base::ids::{Pid, Tid, Time};
 use crate::output::flames::{Forest, NodeId};
 use crate::output::span::{Kind, Span};
+use crate::syscall::capture::Abi;
+use crate::syscall::decode;
 use crate::trace::{Event, Thread, Total, Totals};
+use crate::why::Verdict;
 
 const COLUMNS: u64 = 200;
 /// The timeline is finer, because it zooms in on a range.

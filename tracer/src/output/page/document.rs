@@ -3,7 +3,7 @@
 //! Text and stacks are kept once and referred to by index. Each has a budget, spent on the findings
 //! first; the page says so if it ran out.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use super::digest::{Digest, MAX_THREADS, bucket_starts};
 use super::slowest::{KEPT, Slow};
-use crate::analysis::{Finding, Report};
-use crate::human::{Nanos, printable, shortened};
+use crate::base::human::{Nanos, printable, shortened};
 use crate::output::flames::{NO_ROOM, Role};
 use crate::output::{notices, why_text};
 use crate::stack::{Stack, StackId};
-use crate::trace::{Activity, Hot, Task, Why};
+use crate::trace::{Activity, Hot, WakingTask, Why};
+use crate::why::{Finding, Report};
 
 const TEXT_BYTES: usize = 2_500_000;
 const STACK_FRAMES: usize = 60_000;
@@ -106,9 +106,9 @@ impl Pool {
     /// The stacks behind a span, each with its heading.
     fn evidence(
         &mut self,
-        own: Option<&Rc<Stack>>,
+        own: Option<&Arc<Stack>>,
         why: Option<&Why>,
-        other: Option<&Task>,
+        other: Option<&WakingTask>,
     ) -> Value {
         let mut all = vec![
             ("Stack".to_owned(), own),
@@ -123,7 +123,7 @@ impl Pool {
         self.headed(all)
     }
 
-    fn headed(&mut self, stacks: Vec<(String, Option<&Rc<Stack>>)>) -> Value {
+    fn headed(&mut self, stacks: Vec<(String, Option<&Arc<Stack>>)>) -> Value {
         let stacks = stacks.into_iter().filter_map(|(heading, stack)| {
             let stack = self.stack(stack.filter(|stack| !stack.frames.is_empty())?)?;
             Some(json!([self.text(&heading), stack]))

@@ -20,9 +20,9 @@ use regex_lite::Regex;
 
 use super::span::scope;
 use super::{Config, View, why_text};
-use crate::analysis::{Report, Verdict};
-use crate::selection::Explain;
+use crate::syscall::selection::Explain;
 use crate::trace::Event;
+use crate::why::{Report, Verdict};
 
 const TEMPLATE: &str = include_str!("assets/page.html");
 const STYLE: &str = include_str!("assets/page.css");

@@ -3,15 +3,16 @@
 
 use std::cmp::Reverse;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::series::{Merge, Series};
-use crate::analysis::Verdict;
-use crate::decode;
-use crate::human::shortened;
+use crate::base::human::shortened;
 use crate::output::span::Span;
 use crate::output::text::write_call;
 use crate::stack::Stack;
+use crate::syscall::decode;
 use crate::trace::{Call, Thread, Why};
+use crate::why::Verdict;
 
 pub const KEPT: usize = 10;
 const CALL_CHARS: usize = 300;
@@ -26,7 +27,7 @@ pub struct Slow {
     pub line: String,
     pub is_whole: bool,
     pub has_failed: bool,
-    pub stack: Option<Rc<Stack>>,
+    pub stack: Option<Arc<Stack>>,
     pub why: Option<(Why, Verdict)>,
 }
 
@@ -107,7 +108,7 @@ fn line(call: &Call<'_>, decoding: &decode::Options) -> String {
     let (invocation, mut head, mut result) = (&call.invocation, Vec::new(), Vec::new());
     write_call(call, decoding, &mut head);
     let head = shortened(&String::from_utf8_lossy(&head), CALL_CHARS);
-    if invocation.outcome == crate::capture::Outcome::Pending {
+    if invocation.outcome == crate::syscall::capture::Outcome::Pending {
         return format!("{head} <unfinished ...>");
     }
     decode::text::result(invocation, decoding, &mut result);

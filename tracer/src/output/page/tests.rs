@@ -1,9 +1,9 @@
 use serde_json::Value;
 
 use super::*;
-use crate::capture::{Abi, Invocation, Memory, Outcome};
-use crate::ids::{Pid, Tid, Time};
+use crate::base::ids::{Pid, Tid, Time};
 use crate::stack::Unwinder;
+use crate::syscall::capture::{Abi, Invocation, Memory, Outcome};
 use crate::trace::{Call, Comm, Thread};
 
 /// More threads, syscalls, stacks and text than any of the limits, in bytes that JSON makes longer.

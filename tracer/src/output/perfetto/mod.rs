@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use proto::{DebugAnnotation, TrackEvent};
@@ -19,12 +19,13 @@ use writer::{Track, Writer};
 use super::Config;
 use super::text::write_call;
 use super::view::View;
-use crate::analysis::{Report, Verdict};
-use crate::capture::Outcome;
-use crate::ids::{Tid, Time};
+use crate::base::ids::{Tid, Time};
 use crate::stack::Stack;
+use crate::syscall;
+use crate::syscall::capture::Outcome;
+use crate::syscall::decode;
 use crate::trace::{Call, Event, Exit, Gap, Lost, Sample, Thread, Timing, Why};
-use crate::{decode, syscall};
+use crate::why::{Report, Verdict};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -44,7 +45,7 @@ struct Begun {
     thread: Thread,
     entered: Time,
     event: TrackEvent,
-    stack: Option<Rc<Stack>>,
+    stack: Option<Arc<Stack>>,
     why: Option<Box<(Why, Option<Verdict>)>>,
 }
 
@@ -69,7 +70,7 @@ impl TrackEvent {
         self.debug_annotations.push(DebugAnnotation { name, uint_value, ..<_>::default() });
     }
 
-    fn stack(&mut self, name: &str, stack: Option<&Rc<Stack>>, writer: &mut Writer) {
+    fn stack(&mut self, name: &str, stack: Option<&Arc<Stack>>, writer: &mut Writer) {
         self.debug_annotations.extend(stack.map(|stack| writer.stack(name, stack)));
     }
 }
@@ -291,7 +292,7 @@ mod tests {
     use tracer_ebpf::item;
 
     use super::*;
-    use crate::payload::call_flag;
+    use crate::format::payload::call_flag;
     use crate::stack::Unwinder;
     use crate::trace::Options;
     use crate::trace::script::{Script, Step};

@@ -8,8 +8,8 @@ use super::proto::{
     self, DebugAnnotation, InternedData, InternedString, ProcessDescriptor, ThreadDescriptor,
     TracePacket, TrackDescriptor, TrackEvent,
 };
-use crate::human::printable;
-use crate::ids::{Pid, Tid, Time};
+use crate::base::human::printable;
+use crate::base::ids::{Pid, Tid, Time};
 use crate::stack::{Stack, StackId};
 use crate::trace::Thread;
 

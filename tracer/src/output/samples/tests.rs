@@ -8,12 +8,12 @@ use perf_event_open_sys::bindings as abi;
 use serde_json::json;
 
 use super::*;
-use crate::event::BranchKind;
-use crate::ids::{Pid, Tid, Time};
+use crate::base::ids::{Pid, Tid, Time};
+use crate::format::payload::{Note, Sampling};
+use crate::format::perf::tests::Layout;
+use crate::format::perf::{Attr, FileId, Mmap, SampleType, Streams, encode};
 use crate::output::branches::HotBranches;
-use crate::payload::{Note, Sampling};
-use crate::perf::tests::Layout;
-use crate::perf::{Attr, FileId, Mmap, SampleType, Streams, encode};
+use crate::source::sampling::BranchKind;
 use crate::trace::{Event, Observer, Options, Trace};
 
 const ID: u64 = 9;

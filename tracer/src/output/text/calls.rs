@@ -6,14 +6,14 @@ use anyhow::Result;
 use tracer_ebpf::plan::BYTE_BUDGET;
 
 use super::{Begun, Text};
-use crate::capture::Outcome;
-use crate::decode::{self, text::Split};
-use crate::human::Nanos;
-use crate::ids::Time;
+use crate::base::human::Nanos;
+use crate::base::ids::Time;
 use crate::output::colour;
-use crate::output::leader::{Subject, write_seconds};
+use crate::output::prefix::{Subject, write_seconds};
 use crate::output::sink::{Destination, Sink};
 use crate::syscall;
+use crate::syscall::capture::Outcome;
+use crate::syscall::decode::{self, text::Split};
 use crate::trace::{Call, Timing};
 
 /// The parts of a line that are the same whenever the call is made, and by whichever thread.
@@ -38,14 +38,14 @@ impl Wording {
 impl Text {
     fn subject(&self, call: &Call<'_>, time: Time) -> Subject {
         let memory = &call.invocation.memory;
-        let instruction = self.leader.shows_instructions().then(|| memory.instruction()).flatten();
+        let instruction = self.prefix.shows_instructions().then(|| memory.instruction()).flatten();
         Subject { tid: call.thread.tid, time, number: Some(call.invocation.number), instruction }
     }
 
     /// Returns the length of the line so far.
     fn first_half(&mut self, call: &Call<'_>, sink: &mut Sink) -> Result<usize> {
         let start = self.start_line(self.subject(call, call.entered), sink)?;
-        let wording = self.memo.recall(call, |wording| wording.set(call, &self.decoding));
+        let wording = self.cache.recall(call, |wording| wording.set(call, &self.decoding));
         sink.buffer.extend(&wording.head[..wording.split]);
         Ok(sink.buffer.len() - start)
     }
@@ -82,7 +82,7 @@ impl Text {
             }
         };
         let out = &mut sink.buffer;
-        let wording = self.memo.recall(call, |wording| wording.set(call, &self.decoding));
+        let wording = self.cache.recall(call, |wording| wording.set(call, &self.decoding));
         out.extend(&wording.head[if is_begun { wording.split } else { 0 }..]);
         let width = earlier + out.len() - start;
         out.resize(out.len() + self.style.column.saturating_sub(width).max(1), b' ');

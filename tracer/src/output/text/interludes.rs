@@ -7,11 +7,11 @@ use std::os::unix::process::ExitStatusExt;
 use anyhow::Result;
 
 use super::Text;
-use crate::decode;
-use crate::human::Nanos;
+use crate::base::human::Nanos;
 use crate::output::colour;
-use crate::output::leader::Subject;
+use crate::output::prefix::Subject;
 use crate::output::sink::Sink;
+use crate::syscall::decode;
 use crate::trace::{Exit, Gap, Signal};
 
 impl Text {

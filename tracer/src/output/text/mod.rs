@@ -14,22 +14,22 @@ use calls::Wording;
 pub(super) use calls::write_call;
 use rustc_hash::FxHashMap;
 
-use super::leader::{self, Leader, Precision, Subject};
-use super::memo::Memo;
+use super::line_cache::LineCache;
+use super::prefix::{self, Precision, Prefix, Subject};
 use super::sink::Sink;
 use super::{colour, why_text};
-use crate::analysis::Verdict;
-use crate::decode;
-use crate::ids::{Tid, Time};
+use crate::base::ids::{Tid, Time};
 use crate::stack::Stack;
+use crate::syscall::decode;
 use crate::trace::{Event, Signal, Why};
+use crate::why::Verdict;
 
 /// How long a signal waits for the call that it arrived in.
 const SIGNAL_PATIENCE_NS: u64 = 20_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Style {
-    pub leader: leader::Style,
+    pub prefix: prefix::Style,
     /// Where the `=` goes, counted from 1 as `-a` does.
     pub column: usize,
     pub durations: Option<Precision>,
@@ -56,31 +56,31 @@ struct Begun {
 pub struct Text {
     style: Style,
     decoding: decode::Options,
-    leader: Leader,
+    prefix: Prefix,
     threads: usize,
     begun: FxHashMap<Tid, Begun>,
     /// The thread whose line is open, where all threads share one output.
     open: Option<Tid>,
     /// strace sees a signal when the call is over, and so these are shown then.
     waiting_signals: Vec<Signal>,
-    memo: Memo<Wording>,
+    cache: LineCache<Wording>,
     /// The lines of each thread's last calls that were not shown.
     folded: FxHashMap<Tid, VecDeque<Vec<u8>>>,
 }
 
 impl Text {
     pub fn new(style: Style, decoding: decode::Options) -> Self {
-        let leader = Leader::new(style.leader.clone(), decoding.time_zone.clone());
+        let prefix = Prefix::new(style.prefix.clone(), decoding.time_zone.clone());
         let (begun, waiting_signals, folded) = Default::default();
         Self {
             style,
             decoding,
-            leader,
+            prefix,
             threads: 0,
             begun,
             open: None,
             waiting_signals,
-            memo: Memo::new(),
+            cache: LineCache::new(),
             folded,
         }
     }
@@ -111,7 +111,7 @@ impl Text {
                 self.explain(Some(&gap.why).zip(verdict), stack, false, sink);
             }
             Event::Begin(time, run) => {
-                self.leader.set_wall_clock(time, run.wall_clock_ns.unwrap_or(0))
+                self.prefix.set_wall_clock(time, run.wall_clock_ns.unwrap_or(0))
             }
             Event::Started(..) => self.threads += 1,
             Event::Renumbered { old, thread } => {
@@ -194,7 +194,7 @@ impl Text {
             sink.buffer.extend(b" <unfinished ...>\n");
         }
         let start = sink.buffer.len();
-        self.leader.write(subject, self.threads > 1, &mut sink.buffer);
+        self.prefix.write(subject, self.threads > 1, &mut sink.buffer);
         Ok(start)
     }
 

@@ -8,12 +8,12 @@ use tracer_ebpf::why::bucket_start;
 
 use super::heat::{BANDS, band};
 use super::listing::Listing;
-use super::model::Span;
+use super::model::Period;
 use super::stats::Stats;
-use crate::decode;
-use crate::human::Nanos;
+use crate::base::human::Nanos;
 use crate::output::why_text;
 use crate::stack::{Frame, Stack};
+use crate::syscall::decode;
 use crate::trace::Activity;
 
 const STACKS: usize = 5;
@@ -104,7 +104,7 @@ fn histogram(stats: &Stats, lines: &mut Lines) {
     }
 }
 
-pub fn span(span: &Span, listing: &Listing) -> Lines {
+pub fn span(span: &Period, listing: &Listing) -> Lines {
     let (length, began) = (Nanos(listing.length(span)), Nanos(span.began));
     let took = if span.is_unfinished { "has taken" } else { "took" };
     let least = if span.is_longer { " at least" } else { "" };

@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
+use crate::base::user::act_as;
 use crate::output::Opener;
-use crate::user::act_as;
 
 /// Drop it when the command has ended. It then says where the output is, if there was any.
 pub struct Diversion(NamedTempFile);

@@ -17,9 +17,9 @@ use super::panes::{panes, table};
 use super::stats::RECENT_SECONDS;
 use super::typeset::{count, rule, spread};
 use super::{Options, detail};
-use crate::human::Nanos;
-use crate::selection::Statuses;
+use crate::base::human::Nanos;
 use crate::syscall::Set;
+use crate::syscall::selection::Statuses;
 
 const LEAST: (u16, u16) = (60, 16);
 const FAREWELL_ROWS: usize = 10;

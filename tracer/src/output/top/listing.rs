@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use super::controls::{Controls, Group, Pane, Sort, Window};
-use super::model::{Model, SECOND, Span};
+use super::model::{Model, Period, SECOND};
 use super::stats::{RECENT_SECONDS, Stats};
 
 #[derive(Default)]
 pub struct Listing {
     pub rows: Vec<(String, Stats)>,
-    pub in_progress: Vec<Rc<Span>>,
-    pub slow: Vec<Rc<Span>>,
+    pub in_progress: Vec<Rc<Period>>,
+    pub slow: Vec<Rc<Period>>,
     /// The slow idle waits that are left out.
     pub hidden_waits: usize,
     /// Of all rows, whatever the filter.
@@ -52,7 +52,8 @@ impl Listing {
             rows.reverse();
         }
 
-        let is_wanted = |span: &&Rc<Span>| matches(&span.text) || matches(&span.thread.to_string());
+        let is_wanted =
+            |span: &&Rc<Period>| matches(&span.text) || matches(&span.thread.to_string());
         let mut in_progress: Vec<_> =
             model.in_progress.values().filter(is_wanted).cloned().collect();
         in_progress.sort_by_key(|span| (span.is_wait, span.began));
@@ -66,13 +67,13 @@ impl Listing {
         Self { rows, in_progress, slow, hidden_waits, sum, window_ns, now: model.elapsed }
     }
 
-    pub fn spans(&self, pane: Pane) -> &[Rc<Span>] {
+    pub fn spans(&self, pane: Pane) -> &[Rc<Period>] {
         if pane == Pane::InProgress { &self.in_progress } else { &self.slow }
     }
 
     /// What each line of a pane is known by, however the order changes.
     pub fn identities(&self, pane: Pane) -> Vec<String> {
-        let of_span = |span: &Rc<Span>| format!("{} {}", span.thread.tid, span.began);
+        let of_span = |span: &Rc<Period>| format!("{} {}", span.thread.tid, span.began);
         match pane {
             Pane::Table => self.rows.iter().map(|(name, _)| name.clone()).collect(),
             _ => self.spans(pane).iter().map(of_span).collect(),
@@ -84,7 +85,7 @@ impl Listing {
     }
 
     /// How long a span took, or has taken so far.
-    pub fn length(&self, span: &Span) -> u64 {
+    pub fn length(&self, span: &Period) -> u64 {
         if span.is_unfinished { self.now.saturating_sub(span.began) } else { span.duration }
     }
 }

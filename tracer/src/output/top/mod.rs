@@ -31,10 +31,10 @@ pub use screen::Screen;
 
 use super::ReaderGone;
 use super::view::View;
-use crate::analysis::{Report, Verdict};
-use crate::decode;
-use crate::selection::Selection;
+use crate::syscall::decode;
+use crate::syscall::selection::Selection;
 use crate::trace::Event;
+use crate::why::{Report, Verdict};
 
 const REFRESH: Duration = Duration::from_millis(500);
 /// How often the keys and the terminal's size are looked at.

@@ -3,19 +3,20 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Options;
 use super::heat::{Heat, band};
 use super::stats::{Counted, Table};
-use crate::analysis::Verdict;
-use crate::capture::{Abi, Outcome};
-use crate::decode;
-use crate::human::printable;
-use crate::ids::{Pid, Tid, Time, nanoseconds};
+use crate::base::human::printable;
+use crate::base::ids::{Pid, Tid, Time, nanoseconds};
 use crate::output::text::write_call;
 use crate::stack::Stack;
-use crate::syscall::{self, Conduct, conduct};
+use crate::syscall::capture::{Abi, Outcome};
+use crate::syscall::decode;
+use crate::syscall::{self, CallKind, call_kind};
 use crate::trace::{Call, Comm, Event, Gap, Thread, Timing, Why};
+use crate::why::Verdict;
 
 pub const SECOND: u64 = 1_000_000_000;
 /// How many slow spans are kept, and as many idle waits.
@@ -26,7 +27,7 @@ const MAX_TEXT: usize = 1000;
 
 /// A call or a gap, kept to be looked at.
 #[derive(Default)]
-pub struct Span {
+pub struct Period {
     pub thread: Thread,
     /// From the start of the trace.
     pub began: u64,
@@ -37,7 +38,7 @@ pub struct Span {
     pub has_failed: bool,
     pub is_wait: bool,
     pub text: String,
-    pub stack: Option<Rc<Stack>>,
+    pub stack: Option<Arc<Stack>>,
     pub stack_lost: bool,
     pub why: Option<(Why, Verdict)>,
 }
@@ -74,29 +75,29 @@ pub struct Model {
     pub by_file: Table<Option<Vec<u8>>>,
     pub recent_heat: Heat,
     pub whole_heat: Heat,
-    pub in_progress: BTreeMap<Tid, Rc<Span>>,
+    pub in_progress: BTreeMap<Tid, Rc<Period>>,
     /// The latest last. Idle waits are apart, so that they cannot push the others out.
-    pub slow: VecDeque<Rc<Span>>,
-    pub slow_waits: VecDeque<Rc<Span>>,
+    pub slow: VecDeque<Rc<Period>>,
+    pub slow_waits: VecDeque<Rc<Period>>,
     pub losses: Losses,
     pub warnings: Vec<String>,
 }
 
 /// Without `--why`, only the kind of call can tell an idle wait.
 fn is_wait(call: &Call<'_>, verdict: Option<&Verdict>) -> bool {
-    use Conduct::*;
+    use CallKind::*;
     let has_timed_out = call.invocation.outcome.errno() == Some(libc::ETIMEDOUT as u16);
     let by_kind = || {
-        let conduct = conduct(call.invocation.abi, call.invocation.number);
+        let call_kind = call_kind(call.invocation.abi, call.invocation.number);
         matches!(
-            conduct,
+            call_kind,
             Polls | Selects | Epolls | Sleeps | Accepts | AwaitsChild | AwaitsSignal | Restarts
-        ) || (conduct == Futex && has_timed_out)
+        ) || (call_kind == Futex && has_timed_out)
     };
     verdict.map_or_else(by_kind, |verdict| verdict.idle.is_some())
 }
 
-impl Span {
+impl Period {
     fn of_call(
         call: &Call<'_>,
         verdict: Option<&Verdict>,
@@ -167,7 +168,7 @@ impl Model {
                 self.start = time;
                 // A recording of other flags has other calls in progress, or none.
                 let has_all = run.scope.selection.is_decided_at_entry()
-                    && run.scope.announce == crate::selection::Announce::Always;
+                    && run.scope.announce == syscall::selection::Announce::Always;
                 if self.progress == Progress::All && !has_all {
                     self.progress = Progress::Unknown;
                 }
@@ -215,8 +216,10 @@ impl Model {
     fn begin(&mut self, call: &Call<'_>, verdict: Option<&Verdict>) {
         // With an outcome, its end comes before the next drawing.
         if call.invocation.outcome == Outcome::Pending {
-            self.in_progress
-                .insert(call.thread.tid, Span::of_call(call, verdict, self.start, &self.decoding));
+            self.in_progress.insert(
+                call.thread.tid,
+                Period::of_call(call, verdict, self.start, &self.decoding),
+            );
         }
     }
 
@@ -226,7 +229,7 @@ impl Model {
         self.in_progress.remove(&thread.tid);
         // The command has its name only after its exec.
         self.target = self.target.filter(|target| target.tid != thread.tid).or(Some(thread));
-        let span = LazyCell::new(|| Span::of_call(call, verdict, self.start, &self.decoding));
+        let span = LazyCell::new(|| Period::of_call(call, verdict, self.start, &self.decoding));
         let counted = Counted {
             second: self.elapsed / SECOND,
             duration: call.duration().filter(|_| invocation.outcome != Outcome::Never),
@@ -261,7 +264,7 @@ impl Model {
         let stack = gap.why.hot_user_stack().cloned();
         let function = stack.as_ref().and_then(|stack| stack.frames.first()?.function.as_ref());
         let place = function.map_or("between calls".into(), |name| format!("in {name}"));
-        self.list(Rc::new(Span {
+        self.list(Rc::new(Period {
             thread: gap.thread,
             began: gap.since.since(self.start),
             duration: gap.until.since(gap.since),
@@ -269,11 +272,11 @@ impl Model {
             text: format!("--- gap {place} ---"),
             stack,
             why: Some((gap.why.clone(), verdict.cloned().unwrap_or_default())),
-            ..Span::default()
+            ..Period::default()
         }));
     }
 
-    fn list(&mut self, span: Rc<Span>) {
+    fn list(&mut self, span: Rc<Period>) {
         let list = if span.is_wait { &mut self.slow_waits } else { &mut self.slow };
         list.drain(..usize::from(list.len() == MAX_SLOW));
         list.push_back(span);

@@ -6,10 +6,10 @@ use ratatui::text::{Line, Span as Piece};
 use super::controls::{Controls, Group, Pane, Sort, Window};
 use super::heat::BANDS;
 use super::listing::Listing;
-use super::model::{Model, Progress, Span};
+use super::model::{Model, Period, Progress};
 use super::stats::Stats;
 use super::typeset::{count, fit, rule, spread};
-use crate::human::{Nanos, printable};
+use crate::base::human::{Nanos, printable};
 
 /// From few calls to many, in the 256 colours.
 const HEAT: [u8; 9] = [61, 97, 133, 169, 204, 209, 215, 221, 227];
@@ -198,7 +198,7 @@ fn spans(
     controls: &Controls,
     (width, height): (usize, usize),
 ) -> Vec<Line<'static>> {
-    let line = |span: &std::rc::Rc<Span>| {
+    let line = |span: &std::rc::Rc<Period>| {
         let is_doubtful = span.is_unfinished && model.losses.latest >= Some(span.began);
         let (least, doubt) =
             (if span.is_longer { ">" } else { "" }, if is_doubtful { "?" } else { "" });

@@ -11,7 +11,7 @@ use ratatui::backend::{Backend, TermionBackend};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::sys::terminal;
+use crate::base::sys::terminal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Key {

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::Hash;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tracer_ebpf::why::bucket_of;
 
-use super::model::Span;
+use super::model::Period;
 use crate::output::percentile::percentile;
 use crate::stack::Stack;
 
@@ -22,9 +23,9 @@ pub struct Counted<'a> {
     pub duration: Option<u64>,
     pub errno: Option<u16>,
     pub is_wait: bool,
-    pub stack: Option<&'a Rc<Stack>>,
+    pub stack: Option<&'a Arc<Stack>>,
     /// Putting a call into words is costly, and few need it.
-    pub span: &'a dyn Fn() -> Rc<Span>,
+    pub span: &'a dyn Fn() -> Rc<Period>,
 }
 
 #[derive(Clone, Default)]
@@ -36,9 +37,9 @@ pub struct Stats {
     idle_ns: u64,
     /// The same buckets as those of `--hist`.
     pub buckets: BTreeMap<u16, u64>,
-    pub slowest: Option<Rc<Span>>,
+    pub slowest: Option<Rc<Period>>,
     /// With their calls and time. The lightest gives way, so those are lower bounds.
-    pub stacks: Vec<(Rc<Stack>, u64, u64)>,
+    pub stacks: Vec<(Arc<Stack>, u64, u64)>,
 }
 
 impl Stats {
@@ -60,7 +61,7 @@ impl Stats {
         }
     }
 
-    fn add_stack(&mut self, stack: &Rc<Stack>, calls: u64, total_ns: u64) {
+    fn add_stack(&mut self, stack: &Arc<Stack>, calls: u64, total_ns: u64) {
         if let Some(known) = self.stacks.iter_mut().find(|known| known.0.id == stack.id) {
             (known.1, known.2) = (known.1 + calls, known.2.saturating_add(total_ns));
         } else if self.stacks.len() < MAX_STACKS {

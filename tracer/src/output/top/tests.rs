@@ -7,9 +7,9 @@ use super::model::SECOND;
 use super::screen::Key;
 use super::stats::MAX_ROWS;
 use super::*;
-use crate::capture::{Abi, Invocation, Memory, Outcome};
-use crate::ids::{Pid, Tid, Time};
-use crate::selection::Statuses;
+use crate::base::ids::{Pid, Tid, Time};
+use crate::syscall::capture::{Abi, Invocation, Memory, Outcome};
+use crate::syscall::selection::Statuses;
 use crate::trace::{Call, Comm, Lost, Thread};
 
 const MS: u64 = 1_000_000;

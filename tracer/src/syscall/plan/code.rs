@@ -145,7 +145,7 @@ impl Add for Code {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::capture::{AddressSpace, Memory, Outcome, Phase, run_plan};
+    use crate::syscall::capture::{AddressSpace, Memory, Outcome, Phase, run_plan};
 
     struct Unreadable;
 

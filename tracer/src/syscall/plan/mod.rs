@@ -13,7 +13,7 @@ use zerocopy::IntoBytes;
 use self::code::Code;
 use super::numbers::NUMBERS;
 use super::{ABIS, Set, all};
-use crate::capture::{Abi, Phase};
+use crate::syscall::capture::{Abi, Phase};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CaptureOptions {

@@ -18,4 +18,4 @@ pub use value::*;
 pub use visitor::*;
 
 pub use super::Syscall;
-pub use crate::capture::{Abi, Phase};
+pub use crate::syscall::capture::{Abi, Phase};

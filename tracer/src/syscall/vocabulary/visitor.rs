@@ -1,7 +1,7 @@
 //! What decoding produces, and what a custom function has to work with.
 
 use super::{Abi, Notation, Phase, Type, Value};
-use crate::capture::Descriptor;
+use crate::syscall::capture::Descriptor;
 
 /// Shows one value, given its bytes. They come from the traced process, and may be too few.
 pub type Custom = fn(&mut dyn Decoder<'_>, &[u8]);

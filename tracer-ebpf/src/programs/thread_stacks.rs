@@ -1,0 +1,93 @@
+//! Says where a thread is in the middle of a long span, whether it is running or blocked.
+
+use core::ffi::c_void;
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::helpers::generated::bpf_seq_write;
+use aya_ebpf::macros::{map, perf_event};
+use aya_ebpf::maps::PerCpuArray;
+use aya_ebpf::programs::PerfEventContext;
+use tracer_ebpf::item::kind;
+use tracer_ebpf::layout::Field;
+use tracer_ebpf::state::Thread;
+use tracer_ebpf::why::{Blocked, Hot, Inspection, off_cpu};
+
+use crate::arch::{frame_pointer, instruction, link_register, stack_pointer};
+use crate::kernel::{Kernel, Task, atomic_add, now, task_frames};
+use crate::lifecycle::TaskIteration;
+use crate::maps::{setting, shared, thread_of};
+use crate::output::{Context, Single, header};
+use crate::rights::is_hidden;
+use crate::scheduler::{note_tick, preemptor_of, waiting_for};
+use crate::stacks::{depth, send_with_stack};
+
+#[map]
+static HOT: PerCpuArray<Single<Hot>> = PerCpuArray::with_max_entries(1, 0);
+
+#[map]
+static BLOCKED: PerCpuArray<Inspection> = PerCpuArray::with_max_entries(1, 0);
+
+/// Runs on each tick of a `cpu-clock` event, which never samples by itself.
+#[perf_event]
+fn profile(context: PerfEventContext) -> u32 {
+    let time = now();
+    note_tick(time);
+    let Some(thread) = thread_of(Kernel::current_task()) else { return 0 };
+    let (context, since) = (Context(context.as_ptr()), thread.watch.since);
+    // From half the threshold on, so that a span which only just reaches it has a stack.
+    if time.saturating_sub(since) < setting!(slow_ns) / 2 || thread.flags & Thread::LAUNCHING != 0 {
+        return 0;
+    }
+    let Some(payload) = HOT.get_ptr_mut(0).filter(|_| !is_hidden(Kernel::current_task())) else {
+        return 0;
+    };
+    // SAFETY: the program does not interrupt itself.
+    let payload = unsafe { &mut *payload };
+    let hot = payload.reuse();
+    (hot.header, hot.since) = (header::<Hot>(kind::HOT, 0, thread, time), since);
+    context.frames(&mut hot.frames);
+    if !send_with_stack(context, stack_pointer(Task::current().registers()), payload) {
+        shared().map(|shared| atomic_add(&raw mut shared.hot_missed, 1));
+    }
+    0
+}
+
+/// Runs for a thread that user space asks about, without waking it, and writes an [`Inspection`].
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn inspect(iteration: *mut TaskIteration) -> i32 {
+    // SAFETY: the kernel passes this context to a task iterator.
+    let task = Task(unsafe { (*iteration).task });
+    if task.0.is_null() {
+        return 0;
+    }
+    let (Some(thread), Some(inspection)) = (thread_of(task.key()), BLOCKED.get_ptr_mut(0)) else {
+        return 0;
+    };
+    // SAFETY: one thread of the tracer runs the iterator.
+    let (inspection, saved) = (unsafe { &mut *inspection }, task.registers());
+    inspection.link_register = link_register(saved);
+    let blocked = &mut inspection.blocked;
+    blocked.header = header::<Blocked>(kind::BLOCKED, 0, thread, now());
+    (blocked.since, blocked.instruction) = (thread.call.entered, instruction(saved));
+    (blocked.stack_pointer, blocked.frame_pointer) = (stack_pointer(saved), frame_pointer(saved));
+    blocked.stack_len = depth(task.address(), blocked.stack_pointer);
+    blocked.preemptor = preemptor_of(task, thread).unwrap_or_default();
+    blocked.ran_ns = task.get::<u64>(Field::TaskRunTime).wrapping_sub(thread.watch.ran);
+    let is_running = task.address().get::<u8>(Field::TaskOnCpu) != 0;
+    blocked.waiting_for = if is_running { off_cpu::COUNT as u64 } else { waiting_for(task).into() };
+    task_frames(task, &mut blocked.frames);
+    if is_hidden(task.address()) {
+        return 0;
+    }
+    // SAFETY: an iterator's metadata starts with its output, and the verifier checks the rest.
+    unsafe {
+        let output = (*iteration).meta.cast::<*mut c_void>().read();
+        bpf_seq_write(
+            output.cast(),
+            core::ptr::from_ref(inspection).cast(),
+            size_of::<Inspection>() as u32,
+        );
+    }
+    0
+}

@@ -1,0 +1,9 @@
+//! What every layer may use, and that knows nothing of tracing.
+
+pub mod human;
+pub mod ids;
+pub mod privilege;
+pub mod procfs;
+pub mod sys;
+pub mod top_k;
+pub mod user;

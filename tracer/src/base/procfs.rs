@@ -1,0 +1,33 @@
+//! Reads what `/proc` says of a process, by its id in the tracer's pid namespace.
+
+use std::sync::LazyLock;
+
+use crate::base::ids::Pid;
+
+/// Whether `/proc` was mounted for the tracer's pid namespace. If not, its ids are other processes'.
+pub fn is_own() -> bool {
+    static IS_OWN: LazyLock<bool> = LazyLock::new(|| {
+        let status = std::fs::read("/proc/self/status").unwrap_or_default();
+        // There is an id for each namespace from that of `/proc` down to the tracer's.
+        !status.is_empty() && numbers(&status, "NSpid:").count() <= 1
+    });
+    *IS_OWN
+}
+
+pub const NOT_OWN: &str = "/proc is not that of the tracer's pid namespace: mount one, as \
+                           `unshare --mount-proc` and `nsenter --mount` do";
+
+/// A file in a process's directory. A process can end at any moment, and its files are then empty.
+pub fn read(pid: Pid, name: &str) -> Vec<u8> {
+    is_own()
+        .then(|| std::fs::read(format!("/proc/{pid}/{name}")).ok())
+        .flatten()
+        .unwrap_or_default()
+}
+
+/// The numbers on a line of a `status` file.
+pub fn numbers<'a>(status: &'a [u8], key: &str) -> impl Iterator<Item = u32> + use<'a> {
+    let line = status.split(|&byte| byte == b'\n').find_map(|it| it.strip_prefix(key.as_bytes()));
+    let words = str::from_utf8(line.unwrap_or_default()).unwrap_or_default().split_whitespace();
+    words.map_while(|word| word.parse().ok())
+}

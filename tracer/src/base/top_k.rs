@@ -1,0 +1,77 @@
+//! Finds the heaviest of many things, in bounded memory.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+/// The keys that are kept. With more, the lightest gives way.
+const CAPACITY: usize = 64;
+
+#[derive(Clone, Debug)]
+pub struct TopK<K, V> {
+    entries: FxHashMap<K, Entry<V>>,
+    total: u64,
+    added: u64,
+}
+
+#[derive(Clone, Debug)]
+struct Entry<V> {
+    weight: u64,
+    /// Breaks ties, so that the same input always gives the same answer.
+    serial: u64,
+    /// The example that came with the most weight at once.
+    example: (u64, V),
+}
+
+impl<K, V> Default for TopK<K, V> {
+    fn default() -> Self {
+        Self { entries: FxHashMap::default(), total: 0, added: 0 }
+    }
+}
+
+impl<K: Eq + Hash + Clone, V> TopK<K, V> {
+    pub fn add(&mut self, key: K, weight: u64, example: V) {
+        self.total = self.total.saturating_add(weight);
+        self.added += 1;
+        if let Some(entry) = self.entries.get_mut(&key) {
+            entry.weight = entry.weight.saturating_add(weight);
+            if weight > entry.example.0 {
+                entry.example = (weight, example);
+            }
+            return;
+        }
+        if self.entries.len() == CAPACITY
+            && let Some((lightest, _)) = self.entries.iter().min_by_key(|(_, entry)| entry.rank())
+        {
+            self.entries.remove(&lightest.clone());
+        }
+        self.entries.insert(key, Entry { weight, serial: self.added, example: (weight, example) });
+    }
+
+    /// An example of the heaviest key, and that key's share of all the weight.
+    pub fn heaviest(&self) -> Option<(&V, f64)> {
+        let entry = self.entries.values().max_by_key(|entry| entry.rank())?;
+        Some((&entry.example.1, entry.weight as f64 / self.total.max(1) as f64))
+    }
+}
+
+impl<V> Entry<V> {
+    fn rank(&self) -> (u64, std::cmp::Reverse<u64>) {
+        (self.weight, std::cmp::Reverse(self.serial))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_heaviest_key_survives_a_flood_of_others() {
+        let mut top = TopK::default();
+        top.add(0, 100, "light");
+        top.add(0, 900, "heavy");
+        (1..=1000).for_each(|key| top.add(key, 1, "noise"));
+        assert_eq!(top.heaviest(), Some((&"heavy", 0.5)));
+        assert_eq!(top.entries.len(), CAPACITY);
+    }
+}

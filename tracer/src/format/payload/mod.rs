@@ -1,0 +1,128 @@
+//! Reads and writes the payload of the tracer's own samples, whose layout is in
+//! [`tracer_ebpf::item`].
+
+mod note;
+mod run;
+
+pub use note::{Note, Other, Sampling};
+pub use run::{Run, Scope};
+use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::base::ids::{Pid, Tid, Time};
+
+/// The kinds of item that only user space makes.
+pub mod kind {
+    use tracer_ebpf::item::kind::FIRST_USER;
+
+    /// A [`Note`](super::Note) in JSON, padded with spaces.
+    pub const NOTE: u8 = FIRST_USER;
+    /// The image of the vDSO.
+    pub const VDSO: u8 = FIRST_USER + 1;
+    /// Further whole lines of the process's `perf-PID.map`.
+    pub const JIT_NAMES: u8 = FIRST_USER + 8;
+}
+
+/// The flags of a call that only user space sets, from the top bit down.
+pub mod call_flag {
+    /// The call was in progress when the trace ended.
+    pub const AT_END: u32 = 1 << 31;
+    /// The file that the call was read from lacks its entry, and so its arguments.
+    pub const NO_ARGS: u32 = 1 << 30;
+}
+
+/// A flag of a total that only user space sets: its process has ended, and has no further totals.
+pub const LAST_TOTAL: u32 = 1 << 31;
+
+/// The most that an item made in user space can carry after its fixed fields.
+pub const MAX_TAIL: usize = 60 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Item<'a> {
+    pub header: Header,
+    /// The whole item.
+    bytes: &'a [u8],
+}
+
+impl<'a> Item<'a> {
+    /// The item that `bytes` start with.
+    pub fn first(bytes: &'a [u8]) -> Option<Self> {
+        let (header, _) = Header::read_from_prefix(bytes).ok()?;
+        let size = usize::from(header.size);
+        Some(Self { header, bytes: bytes.get(..size).filter(|_| size >= size_of::<Header>())? })
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid(self.header.pid)
+    }
+
+    /// The process whose stack the item's sample has.
+    pub fn owner_of_stack(&self) -> Pid {
+        let wake =
+            (self.header.kind == item::kind::WAKE).then(|| self.parse::<tracer_ebpf::why::Wake>());
+        wake.flatten().map_or(self.pid(), |(wake, _)| Pid(wake.waker.pid))
+    }
+
+    pub fn tid(&self) -> Tid {
+        Tid(self.header.tid)
+    }
+
+    pub fn time(&self) -> Time {
+        Time(self.header.time)
+    }
+
+    pub fn has(&self, flag: u32) -> bool {
+        self.header.flags & flag != 0
+    }
+
+    /// The item as its kind's structure, and what follows that.
+    pub fn parse<T: FromBytes>(&self) -> Option<(T, &'a [u8])> {
+        T::read_from_prefix(self.bytes).ok()
+    }
+
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// What follows the header.
+    pub fn tail(&self) -> &'a [u8] {
+        &self.bytes[size_of::<Header>()..]
+    }
+
+    /// A call's fixed fields, its arguments and its pieces.
+    pub fn call(&self) -> Option<(item::Call, [u64; 6], &'a [u8])> {
+        let (call, rest) = self.parse::<item::Call>()?;
+        let (given, pieces) = rest.split_at_checked(8 * usize::from(call.arg_count))?;
+        let mut args = [0; 6];
+        for (arg, bytes) in args.iter_mut().zip(given.as_chunks().0) {
+            *arg = u64::from_le_bytes(*bytes);
+        }
+        Some((call, args, pieces))
+    }
+}
+
+/// The items in a sample's `RAW` field, each with its offset there. None, if the sample is not ours.
+pub fn items(raw: &[u8]) -> impl Iterator<Item = (usize, Item<'_>)> {
+    let mut offset =
+        if raw.starts_with(&PAYLOAD_PREFIX) { PAYLOAD_PREFIX.len() } else { raw.len() };
+    std::iter::from_fn(move || {
+        let (start, item) = (offset, Item::first(&raw[offset..])?);
+        offset += item.bytes.len();
+        Some((start, item))
+    })
+}
+
+/// A payload of one item: `fixed`, which starts with a [`Header`], then at most [`MAX_TAIL`] bytes.
+/// The header's size is filled in.
+pub fn single(fixed: &(impl IntoBytes + Immutable), tail: &[u8]) -> Vec<u8> {
+    let mut payload = [&PAYLOAD_PREFIX, fixed.as_bytes(), tail].concat();
+    let size = (payload.len() - PAYLOAD_PREFIX.len()).next_multiple_of(8);
+    payload.resize(PAYLOAD_PREFIX.len() + size, 0);
+    let at = PAYLOAD_PREFIX.len() + std::mem::offset_of!(Header, size);
+    payload[at..at + 2].copy_from_slice(&(size as u16).to_le_bytes());
+    payload
+}
+
+pub fn header(kind: u8, pid: Pid, tid: Tid, time: Time) -> Header {
+    Header { kind, pid: pid.0, tid: tid.0, time: time.0, ..Header::default() }
+}

@@ -1,0 +1,76 @@
+//! What the live source knows and the kernel does not send. It travels as items too, so that
+//! nothing after the source needs `/proc` or a clock.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Item, Run, header, kind, single};
+use crate::base::ids::{Pid, Tid, Time};
+use crate::source::sampling::BranchKind;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    /// The trace starts at the item's time.
+    Begin(Box<Run>),
+    /// The threads that were traced from the start have all been announced.
+    Census,
+    /// After a loss, all threads have been announced again at `since`, but for those that had ended
+    /// by the item's time.
+    Recount {
+        since: u64,
+    },
+    /// A thread has ended, and its status is not known.
+    Gone {
+        tid: u32,
+    },
+    Warning(String),
+    Sampling(Sampling),
+    KernelSymbol {
+        start: u64,
+        len: u64,
+        name: String,
+        module: String,
+    },
+    /// The process at the other end of what the item's thread is waiting on.
+    Peer(Other),
+    /// The process that holds the file lock which the item's thread wants.
+    LockHolder(Other),
+    /// The item's process, which is not traced and whose mappings were followed, has ended.
+    WakerGone,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Other {
+    /// The entry time of the call that this is about.
+    pub since: u64,
+    pub pid: u32,
+    pub comm: Vec<u8>,
+}
+
+/// What was asked of an `--event`, and its attribute does not tell.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Sampling {
+    /// One of the event's ids.
+    pub id: u64,
+    /// It samples all branches, and only this kind is wanted.
+    pub branches: Option<BranchKind>,
+    /// Its registers are to be shown, and are not only there for the unwinder.
+    pub registers: bool,
+}
+
+impl Note {
+    pub fn to_payload(&self, time: Time) -> Vec<u8> {
+        self.about(Pid(0), Tid(0), time)
+    }
+
+    pub fn about(&self, pid: Pid, tid: Tid, time: Time) -> Vec<u8> {
+        let mut json = serde_json::to_vec(self).unwrap_or_default();
+        json.resize(json.len().next_multiple_of(8), b' ');
+        single(&header(kind::NOTE, pid, tid, time), &json)
+    }
+
+    /// None for a note of a later version.
+    pub fn parse(item: &Item<'_>) -> Option<Self> {
+        serde_json::from_slice(item.tail()).ok()
+    }
+}

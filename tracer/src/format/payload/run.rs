@@ -1,0 +1,65 @@
+//! What a trace says of itself: when it began, and what it holds.
+//!
+//! These types are kept in recordings as JSON. A field that is added needs a default that is true of
+//! the recordings made before it, and none may be renamed.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::fmt::temporal::{DateTimeParser, DateTimePrinter};
+use jiff::tz::{Offset, TimeZone};
+use serde::{Deserialize, Serialize};
+
+use crate::syscall::CaptureOptions;
+use crate::syscall::selection::{Announce, Selection};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    /// Nanoseconds since 1970. Most files of perf's do not say.
+    pub wall_clock_ns: Option<i64>,
+    pub zone: Option<Zone>,
+    pub scope: Scope,
+}
+
+/// What the source was asked for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Scope {
+    pub selection: Selection,
+    pub capture: CaptureOptions,
+    /// Calls carry the address of their instruction.
+    pub instructions: bool,
+    pub announce: Announce,
+    /// Perf events were sampled too.
+    pub has_events: bool,
+    /// The threads that were attached to.
+    pub attached: Vec<u32>,
+    /// It was of a cgroup, or of the machine.
+    #[serde(default)]
+    pub is_wide: bool,
+    pub limit: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Zone {
+    /// An IANA name or a POSIX rule, if the zone has one.
+    name: Option<String>,
+    /// At the start of the trace, for a machine that does not know the name.
+    seconds_east: i32,
+}
+
+impl Run {
+    pub fn starting_now(scope: Scope) -> Self {
+        let (zone, now) = (TimeZone::system(), Timestamp::now());
+        let name = DateTimePrinter::new().time_zone_to_string(&zone).ok();
+        let zone = Zone { name, seconds_east: zone.to_offset(now).seconds() };
+        Self { wall_clock_ns: Some(now.as_nanosecond() as i64), zone: Some(zone), scope }
+    }
+}
+
+impl Zone {
+    pub fn resolve(&self) -> TimeZone {
+        let named = self.name.as_ref().and_then(|n| DateTimeParser::new().parse_time_zone(n).ok());
+        let offset = Offset::from_seconds(self.seconds_east).unwrap_or(Offset::UTC);
+        named.unwrap_or(TimeZone::fixed(offset))
+    }
+}

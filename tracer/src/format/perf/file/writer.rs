@@ -1,0 +1,150 @@
+//! Records go in, and a perf.data file that perf 6.1 reads comes out.
+//!
+//! The events and their names come first, and the header claims no data until the end. So at any
+//! moment, and after any error, the file reads as an unfinished recording of what has reached it.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::Path;
+
+use bytes::BufMut;
+use perf_event_open_sys::bindings as abi;
+
+use super::UPDATE_NAME;
+use super::features::{Features, padded, portable};
+use super::header::{FileHeader, Section};
+use crate::format::perf::wire::Header;
+use crate::format::perf::{Body, Record, Sample, SampleType, Streams, kind};
+
+const AUXTRACE_SIZE: u64 = 48;
+
+static ZEROS: [u8; 1 << 16] = [0; _];
+
+/// After an error, drop it.
+pub struct Writer<W: Write> {
+    out: BufWriter<W>,
+    streams: Streams,
+    header: FileHeader,
+    round_is_empty: bool,
+    /// Where the `AUXTRACE` records are, without the traces that follow them.
+    traces: Vec<Section>,
+}
+
+/// Makes a file that only its owner can read. Others may have an old file open, or a link to it, so
+/// that is replaced and not reused. A device, such as `/dev/null`, is opened as it is.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    let is_device = fs::metadata(path).is_ok_and(|old| old.file_type().is_char_device());
+    match fs::symlink_metadata(path) {
+        Ok(old) if old.is_file() => fs::remove_file(path)?,
+        Ok(_) if !is_device => return Err(io::Error::other("it is not a regular file")),
+        _ => {}
+    }
+    let mut file = File::options().write(true).create_new(!is_device).mode(0o600).open(path)?;
+    // A terminal is refused now, not at the end of the run.
+    file.rewind()?;
+    Ok(file)
+}
+
+impl<W: Write + Seek> Writer<W> {
+    /// `streams` has all the events, in this machine's byte order.
+    pub fn new(out: W, streams: &Streams) -> io::Result<Self> {
+        let (mut ids, mut attrs) = (Vec::new(), Vec::new());
+        for stream in streams.iter() {
+            let offset = FileHeader::SIZE + ids.len() as u64;
+            streams.ids(stream).iter().for_each(|&id| ids.put_u64_ne(id));
+            attrs.put_slice(&portable(streams.attr(stream)));
+            Section { offset, size: 8 * streams.ids(stream).len() as u64 }.put(&mut attrs);
+        }
+        let table =
+            Section { offset: FileHeader::SIZE + ids.len() as u64, size: attrs.len() as u64 };
+        let header = FileHeader {
+            attr_entry_size: u64::from(abi::PERF_ATTR_SIZE_VER7) + Section::SIZE,
+            attrs: table,
+            data: Section { offset: table.end(), size: 0 },
+            features: 0,
+        };
+        let out = BufWriter::with_capacity(256 << 10, out);
+        let mut writer = Self {
+            out,
+            streams: streams.clone(),
+            header,
+            round_is_empty: true,
+            traces: Vec::new(),
+        };
+        writer.out.write_all(&[header.to_bytes(), ids, attrs].concat())?;
+        for stream in streams.iter() {
+            if let (Some(name), [id, ..]) = (streams.name(stream), streams.ids(stream)) {
+                let body =
+                    [&UPDATE_NAME.to_ne_bytes()[..], &id.to_ne_bytes(), &padded(name.as_bytes())];
+                writer.put_own(kind::EVENT_UPDATE, &body.concat())?;
+            }
+        }
+        writer.out.flush()?;
+        Ok(writer)
+    }
+
+    /// The part of a stack copy that the kernel did not fill holds whatever was in the ring before,
+    /// which may be another process's. Zeros are written in its place.
+    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        let bytes = &record.bytes()[..];
+        let mut stale = 0..0;
+        if self.streams.attr(record.stream()).sample_type.contains(SampleType::STACK_USER)
+            && let Body::Sample(Sample { stack_user: Some(stack), stack_user_size, .. }) =
+                record.body(&self.streams).map_err(io::Error::other)?
+        {
+            let start = stack.as_ptr().addr() - bytes.as_ptr().addr();
+            stale = start + stack.len()..start + stack_user_size as usize;
+        }
+        if record.kind() == kind::AUXTRACE {
+            self.traces.push(Section { offset: self.header.data.end(), size: AUXTRACE_SIZE });
+        }
+        self.out.write_all(&bytes[..stale.start])?;
+        self.out.write_all(&ZEROS[..stale.len()])?;
+        self.out.write_all(&bytes[stale.end..])?;
+        self.header.data.size += bytes.len() as u64;
+        self.round_is_empty = false;
+        Ok(())
+    }
+
+    /// Hands all that was written to the kernel, and lets readers release what they hold. Call it
+    /// after each pass over all the rings, or at any time if the records are written in order.
+    pub fn end_round(&mut self) -> io::Result<()> {
+        if !std::mem::replace(&mut self.round_is_empty, true) {
+            self.put_own(kind::FINISHED_ROUND, &[])?;
+        }
+        self.out.flush()
+    }
+
+    pub fn finish(mut self, features: &Features) -> io::Result<()> {
+        // The data is never empty, which would mean unfinished.
+        self.put_own(kind::FINISHED_ROUND, &[])?;
+        // Its end is set before anything follows it that could be taken for records.
+        self.put_header()?;
+        self.out.seek(SeekFrom::Start(self.header.data.end()))?;
+
+        let sections = features.sections(&self.streams, &self.traces);
+        let mut table = Vec::new();
+        let mut offset = self.header.data.end() + Section::SIZE * sections.len() as u64;
+        for (feature, bytes) in &sections {
+            self.header.features |= 1 << feature;
+            Section { offset, size: bytes.len() as u64 }.put(&mut table);
+            offset += bytes.len() as u64;
+        }
+        self.out.write_all(&table)?;
+        sections.iter().try_for_each(|(_, bytes)| self.out.write_all(bytes))?;
+        self.put_header()
+    }
+
+    fn put_header(&mut self) -> io::Result<()> {
+        self.out.rewind()?;
+        self.out.write_all(&self.header.to_bytes())?;
+        self.out.flush()
+    }
+
+    fn put_own(&mut self, kind: u32, body: &[u8]) -> io::Result<()> {
+        let size = u16::try_from(Header::SIZE + body.len()).map_err(io::Error::other)?;
+        self.header.data.size += u64::from(size);
+        self.out.write_all(&[&kind.to_ne_bytes()[..], &[0; 2], &size.to_ne_bytes(), body].concat())
+    }
+}

@@ -1,0 +1,166 @@
+//! The live loop: sleeps until a ring fills, a round is due or a signal comes, until the trace ends.
+
+use std::future::pending;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::Child;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustc_hash::FxHashMap;
+use tokio::io::unix::AsyncFd;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, sleep_until};
+
+use super::rounds::Rounds;
+use crate::base::ids::Time;
+use crate::base::sys::process::is_ignored;
+use crate::base::sys::readiness::watch;
+use crate::source::live::now;
+use crate::source::probe::Probe;
+
+/// After Ctrl-C, how long the command has to die in the trace.
+const GRACE: Duration = Duration::from_millis(500);
+/// A signal that reaches the tracer and the command this close together was sent to both.
+const SAME_SIGNAL: Duration = Duration::from_millis(200);
+
+/// The signals that the loop takes. They are blocked, not handled, so that the command inherits
+/// their dispositions as they were.
+pub struct Signals(SignalFd);
+
+impl Signals {
+    fn set() -> SigSet {
+        use Signal::*;
+        // A blocked signal is queued even if it is ignored, as nohup has that one.
+        let hangup = (!is_ignored(SIGHUP as i32)).then_some(SIGHUP);
+        [SIGINT, SIGTERM, SIGQUIT, SIGCHLD].into_iter().chain(hangup).collect()
+    }
+
+    /// Must come before any other thread is started.
+    pub fn block() -> Result<Self> {
+        Self::set().thread_block()?;
+        Ok(Self(SignalFd::with_flags(
+            &Self::set(),
+            SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC,
+        )?))
+    }
+
+    /// From here on a signal ends the tracer at once, also if its output is blocked.
+    pub fn unblock(self) -> Result<()> {
+        while self.0.read_signal()?.is_some() {}
+        Ok(Self::set().thread_unblock()?)
+    }
+
+    /// Returns whether one of the pending signals asks to stop. The command gets each that it has
+    /// not had already: a terminal, `timeout` and `kill %1` signal the whole group.
+    fn take(&self, probe: &Probe, command: Option<&Child>) -> Result<bool> {
+        let mut stop = false;
+        while let Some(info) = self.0.read_signal()? {
+            let signal = Signal::try_from(info.ssi_signo as i32)?;
+            if signal == Signal::SIGCHLD {
+                continue;
+            }
+            let Some(command) = command else { return Ok(true) };
+            // A program that signals its own group does not mean the tracer.
+            let mut is_from_target = false;
+            probe.for_each_thread(|_, thread| is_from_target |= thread.pid == info.ssi_pid)?;
+            if is_from_target {
+                continue;
+            }
+            stop = true;
+            std::thread::sleep(SAME_SIGNAL / 10);
+            let last_sent = Time(probe.shared()?.signalled[signal as usize]);
+            if info.ssi_code != libc::SI_KERNEL && last_sent < now().before(SAME_SIGNAL) {
+                // It has not been waited for, so the pid is still its own.
+                kill(nix::unistd::Pid::from_raw(command.id() as i32), signal)?;
+            }
+        }
+        Ok(stop)
+    }
+}
+
+pub fn until_over(
+    rounds: &mut Rounds,
+    signals: &Signals,
+    command: Option<&Child>,
+    limit: Option<Duration>,
+) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let (mut rings, signal) = (Watchers::default(), watch(signals.0.as_fd())?);
+        rounds.cpus.reopened = rounds.reader.rings.cpus().collect();
+        let mut deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
+        let mut next_round = Instant::now();
+        loop {
+            for cpu in rounds.cpus.reopened.drain(..) {
+                rings.watch(cpu, watch(rounds.reader.rings.ring_fd(cpu))?);
+            }
+            let wants_round = tokio::select! {
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => break,
+                () = readable(&signal) => {
+                    if signals.take(&rounds.probe, command)? {
+                        let grace = Instant::now() + command.map_or(Duration::ZERO, |_| GRACE);
+                        deadline = Some(deadline.map_or(grace, |deadline| deadline.min(grace)));
+                    }
+                    if !rounds.has_targets() {
+                        break;
+                    }
+                    false
+                }
+                () = sleep_until(next_round) => true,
+                cpu = rings.next(), if !rounds.queue.is_full() => {
+                    rounds.reader.drain(cpu, &rounds.queue);
+                    rounds.is_due()
+                }
+            };
+            if wants_round {
+                if !rounds.has_targets() || (rounds.queue.takes_a_round() && !rounds.run()?) {
+                    break;
+                }
+                next_round = Instant::now() + rounds.interval();
+            }
+        }
+        Ok(())
+    })
+}
+
+/// A task for each ring, so that one that wakes the reader costs the same however many there are.
+#[derive(Default)]
+struct Watchers {
+    tasks: JoinSet<(u32, AsyncFd<OwnedFd>)>,
+    by_cpu: FxHashMap<u32, AbortHandle>,
+}
+
+impl Watchers {
+    /// In place of the CPU's earlier event.
+    fn watch(&mut self, cpu: u32, event: AsyncFd<OwnedFd>) {
+        let task = self.tasks.spawn(async move {
+            readable(&event).await;
+            (cpu, event)
+        });
+        self.by_cpu.insert(cpu, task).inspect(AbortHandle::abort);
+    }
+
+    /// The next CPU whose ring wants draining.
+    async fn next(&mut self) -> u32 {
+        loop {
+            match self.tasks.join_next_with_id().await {
+                Some(Ok((task, (cpu, event)))) if self.by_cpu[&cpu].id() == task => {
+                    self.watch(cpu, event);
+                    return cpu;
+                }
+                Some(_) => {}
+                None => pending().await,
+            }
+        }
+    }
+}
+
+/// Never, once the descriptor has hung up, as newer kernels have the events of an offline CPU do.
+async fn readable(descriptor: &AsyncFd<OwnedFd>) {
+    match descriptor.readable().await {
+        Ok(mut guard) if !guard.ready().is_read_closed() => guard.clear_ready(),
+        _ => pending().await,
+    }
+}

@@ -1,0 +1,12 @@
+//! Empties the rings, and never waits for whoever takes the records.
+
+pub mod closing;
+pub mod cpus;
+pub mod event_loop;
+pub mod pace;
+pub mod queue;
+pub mod rings;
+pub mod rounds;
+pub mod stuck;
+pub mod sweep;
+pub mod totals;

@@ -1,0 +1,116 @@
+//! Carries records from the thread that drains the rings to the one that shows them.
+//!
+//! Its bound is in bytes, and a chunk counts until the last record in it is dropped. The sender never
+//! waits: while the queue is full it leaves the rings alone, and the kernel side counts exactly what
+//! they then refuse.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+
+use bytes::Bytes;
+use tracer_ebpf::item::kind;
+
+use crate::base::ids::{Pid, Tid, Time};
+use crate::format::payload;
+use crate::format::perf::encode;
+
+/// What a chunk takes besides its bytes: its message, its owner and the allocator's headers.
+const OVERHEAD: usize = 160;
+
+pub enum Message {
+    /// Whole perf records.
+    Chunk(Bytes),
+    /// Every record up to this time has been sent. The round is over once `unfinished` is dropped.
+    Round { time: Time, unfinished: Arc<()> },
+}
+
+pub struct Sender {
+    channel: mpsc::Sender<Message>,
+    held: Arc<AtomicUsize>,
+    capacity: usize,
+    unfinished: Arc<()>,
+}
+
+struct Counted {
+    bytes: Vec<u8>,
+    held: Arc<AtomicUsize>,
+}
+
+pub fn channel(capacity: usize) -> (Sender, mpsc::Receiver<Message>) {
+    let (channel, receiver) = mpsc::channel();
+    (Sender { channel, held: Arc::default(), capacity, unfinished: Arc::default() }, receiver)
+}
+
+impl Sender {
+    pub fn is_full(&self) -> bool {
+        self.held.load(Ordering::Relaxed) >= self.capacity
+    }
+
+    /// A queue that is full of records which wait for the next mark empties only by another round.
+    pub fn takes_a_round(&self) -> bool {
+        !self.is_full() || Arc::strong_count(&self.unfinished) == 1
+    }
+
+    pub fn send(&self, bytes: Vec<u8>) {
+        if !bytes.is_empty() {
+            self.held.fetch_add(bytes.capacity() + OVERHEAD, Ordering::Relaxed);
+            let chunk = Bytes::from_owner(Counted { bytes, held: self.held.clone() });
+            // A receiver that has gone is noticed at the end of the round.
+            let _ = self.channel.send(Message::Chunk(chunk));
+        }
+    }
+
+    /// Sends a payload that was made in user space, as a sample of the synthetic event.
+    pub fn send_payload(&self, time: Time, payload: &[u8]) {
+        self.send(encode::raw_sample(encode::SYNTHETIC_ID, Pid(0), Tid(0), time, payload).into());
+    }
+
+    /// Ends a round: the items are complete up to `mark`, in samples that are complete up to
+    /// `flushed`. Returns whether anyone is still receiving.
+    pub fn mark(&self, mark: Time, flushed: Time) -> bool {
+        let header = payload::header(kind::MARK, Pid(0), Tid(0), mark);
+        self.send_payload(flushed, &payload::single(&header, &[]));
+        let round = Message::Round { time: flushed, unfinished: self.unfinished.clone() };
+        self.channel.send(round).is_ok()
+    }
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.held.fetch_sub(self.bytes.capacity() + OVERHEAD, Ordering::Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chunk_counts_until_its_last_record_is_dropped() {
+        let (sender, receiver) = channel(1000);
+        sender.send(vec![0; 1000]);
+        let Ok(Message::Chunk(chunk)) = receiver.recv() else { panic!("no chunk") };
+        let record = chunk.slice(..8);
+        drop(chunk);
+        assert!(sender.is_full());
+        drop(record);
+        assert!(!sender.is_full());
+    }
+
+    #[test]
+    fn a_full_queue_takes_a_round_only_once_the_last_has_been_shown() {
+        let (sender, receiver) = channel(1000);
+        sender.send(vec![0; 1000]);
+        sender.mark(Time(1), Time(2));
+        let mut messages = Vec::from_iter(receiver.try_iter());
+        assert!(!sender.takes_a_round());
+        messages.retain(|message| matches!(message, Message::Chunk(_)));
+        assert!(sender.is_full() && sender.takes_a_round());
+    }
+}

@@ -1,0 +1,233 @@
+//! Moves records from the rings to the queue, and says up to when they are complete.
+//!
+//! A round reports the calls in progress, flushes the CPUs' batches, drains every ring and sends a
+//! mark. After that, each call entered before the mark is known, whether it has ended or not.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+use tracer_ebpf::state::Thread;
+
+use super::cpus::Cpus;
+use super::pace::Pace;
+use super::queue::Sender;
+use super::rings::RingReader;
+use super::sweep::{Occasion, Sweep};
+use super::{closing, totals};
+use crate::base::ids::{Pid, Tid, Time};
+use crate::base::procfs;
+use crate::format::payload::Note;
+use crate::format::perf::Rings;
+use crate::source::live::targets::events;
+use crate::source::live::targets::wide::Wide;
+use crate::source::live::{Announce, now, snapshot};
+use crate::source::probe::Probe;
+use crate::source::sampling::Events;
+use crate::syscall::selection::Selection;
+
+/// The most that a program is expected to take from reading the clock to writing its item. One that
+/// takes longer is shown late, never dropped.
+const SETTLING: Duration = Duration::from_millis(1);
+/// The totals of the processes that have ended are collected once in this many rounds.
+const ROUNDS_PER_COLLECTION: u64 = 8;
+
+pub struct Rounds {
+    pub probe: Probe,
+    pub reader: RingReader,
+    pub cpus: Cpus,
+    pub events: Events,
+    pub queue: Sender,
+    sweep: Sweep,
+    wide: Option<Wide>,
+    /// How many threads had come into a wide trace by the last round.
+    joined: u64,
+    pub selection: Selection,
+    /// The processes among them whose mappings have been sent.
+    newcomers: FxHashSet<Pid>,
+    announce: Announce,
+    with_mappings: bool,
+    pace: Pace,
+    count: u64,
+    next_census: Time,
+}
+
+impl Rounds {
+    pub fn new(
+        probe: Probe,
+        rings: Rings,
+        events: Events,
+        queue: Sender,
+        wide: Option<Wide>,
+        config: &crate::source::live::Config,
+    ) -> Self {
+        let selection = &config.probe.selection;
+        let pace = Pace { rings: rings.cpus().count(), threads: 0 };
+        Self {
+            probe,
+            reader: RingReader::new(rings),
+            cpus: Cpus::new(),
+            events,
+            queue,
+            wide,
+            joined: 0,
+            newcomers: FxHashSet::default(),
+            sweep: Sweep::new(selection.calls.clone()),
+            selection: selection.clone(),
+            announce: config.announce,
+            with_mappings: config.probe.mappings,
+            pace,
+            count: 0,
+            next_census: Time(0),
+        }
+    }
+
+    pub fn note(&self, time: Time, note: &Note) {
+        self.queue.send_payload(time, &note.to_payload(time));
+    }
+
+    /// Sends what the targets were before they were traced, and the calls that they are in.
+    pub fn begin(&mut self, start: Time) -> Result<()> {
+        if let Some(text) = self.wide.as_mut().map_or(Ok(None), |it| it.begin(&mut self.probe))? {
+            self.note(start, &Note::Warning(text));
+        }
+        if self.with_mappings {
+            snapshot::vdso(&self.queue, start);
+        }
+        if self.selection.explain.is_some() && !procfs::is_own() {
+            let text =
+                format!("peers, holders and wakers have no names, since {}", procfs::NOT_OWN);
+            self.note(start, &Note::Warning(text));
+        }
+        self.census(start)?;
+        self.note(start, &Note::Census);
+        if self.announce != Announce::Never {
+            self.sweep(Occasion::Attach, now(), now())?;
+        }
+        Ok(())
+    }
+
+    pub fn has_targets(&self) -> bool {
+        self.wide.as_ref().map_or_else(|| self.probe.has_threads(), Wide::exists)
+    }
+
+    fn drain(&mut self) {
+        self.reader.drain_all(&self.queue);
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.reader.bytes >= self.pace.bytes()
+    }
+
+    /// The time from one round to the next, unless that is due earlier.
+    pub fn interval(&self) -> Duration {
+        self.pace.interval()
+    }
+
+    /// Returns whether anyone still wants the records.
+    pub fn run(&mut self) -> Result<bool> {
+        let began = now();
+        let mark = began.before(SETTLING);
+        self.review_wide(began)?;
+        self.review_cpus();
+        if self.announce == Announce::Always {
+            self.sweep(Occasion::Entry, mark, began)?;
+            self.pace.threads = self.sweep.threads;
+        }
+        if let Some(stuck) = self.selection.stuck {
+            self.sweep(Occasion::Stuck, began.before(stuck), began)?;
+            self.pace.threads = self.sweep.threads;
+        }
+        if self.reader.needs_census && began > self.next_census {
+            let since = now();
+            let listed = self.census(since)?;
+            self.note(listed, &Note::Recount { since: since.0 });
+        }
+        self.count += 1;
+        if self.selection.explain.is_some() && self.count.is_multiple_of(ROUNDS_PER_COLLECTION) {
+            totals::take_ended(&mut self.probe, &self.queue, now())?;
+        }
+        self.drain();
+        self.flush()?;
+        let flushed = now();
+        self.drain();
+        self.events.poll(self.reader.bytes, began, events::forward(&self.queue, began))?;
+        self.pace.rings = self.reader.rings.cpus().count();
+        Ok(self.mark(mark, flushed))
+    }
+
+    /// Stops tracing, and sends all that is left.
+    pub fn finish(mut self) -> Result<()> {
+        self.review_cpus();
+        if self.announce != Announce::Never {
+            self.sweep(Occasion::Unfinished, now(), now())?;
+        }
+        if let Some((stuck, slow)) = self.selection.stuck.zip(self.selection.slow) {
+            let (end, threshold) = (now(), stuck.min(slow));
+            self.sweep(Occasion::End, end.before(threshold), end)?;
+            closing::send_unfinished_gaps(&self.probe, &self.queue, end.before(slow), end)?;
+        }
+        self.events.finish(now(), events::forward(&self.queue, now()))?;
+        let skipped = self.probe.detach()?;
+        self.drain();
+        while !self.flush()? {
+            self.drain();
+        }
+        self.drain();
+        totals::send_all(&self.probe, &self.queue, self.selection.explain.is_some(), now())?;
+        for text in closing::warnings(&self.probe, &skipped, self.sweep.bare)? {
+            self.note(now(), &Note::Warning(text));
+        }
+        let end = now();
+        self.mark(end, end);
+        Ok(())
+    }
+
+    fn sweep(&mut self, occasion: Occasion, cutoff: Time, now: Time) -> Result<()> {
+        self.sweep.run((&self.probe, &mut self.reader, &self.queue), occasion, cutoff, now)
+    }
+
+    /// Leaves out new readers of the output, and sends the mappings of processes that have come in.
+    fn review_wide(&mut self, time: Time) -> Result<()> {
+        let Some(wide) = &mut self.wide else { return Ok(()) };
+        if let Some(text) = wide.update(&mut self.probe)? {
+            self.note(time, &Note::Warning(text));
+        }
+        let joined = self.probe.shared()?.joined;
+        if std::mem::replace(&mut self.joined, joined) == joined || !self.with_mappings {
+            return Ok(());
+        }
+        let known = std::mem::take(&mut self.newcomers);
+        self.probe.for_each_thread(|_, thread| {
+            let pid = Pid(thread.pid);
+            if thread.flags & Thread::JOINED != 0
+                && self.newcomers.insert(pid)
+                && !known.contains(&pid)
+            {
+                self.queue.send(snapshot::mappings(pid, Tid(thread.tid), time));
+            }
+        })
+    }
+
+    fn mark(&mut self, mark: Time, flushed: Time) -> bool {
+        self.reader.bytes = 0;
+        self.queue.mark(mark, flushed)
+    }
+
+    /// Announces the threads, and their mappings, at `time`. Returns by when they had been listed.
+    fn census(&mut self, time: Time) -> Result<Time> {
+        let (mut threads, mut processes) = (Vec::new(), FxHashSet::default());
+        self.reader.needs_census = false;
+        self.probe.for_each_thread(|_, thread| threads.push((Pid(thread.pid), Tid(thread.tid))))?;
+        let listed = now();
+        for (step, &(pid, tid)) in threads.iter().enumerate() {
+            snapshot::thread(&self.queue, pid, tid, time);
+            if self.with_mappings && processes.insert(pid) {
+                self.queue.send(snapshot::mappings(pid, tid, time));
+            }
+            self.reader.keep_up(step, &self.queue);
+        }
+        self.next_census = Time(now().0 + Pace::census_interval(threads.len()).as_nanos() as u64);
+        Ok(listed)
+    }
+}

@@ -1,0 +1,132 @@
+//! Merges the rings' records by time, keeps those of the targets, and adds the names and answers
+//! that they need from this machine.
+
+use std::sync::mpsc::Receiver;
+
+use anyhow::Result;
+
+use super::build_ids::BuildIds;
+use super::jit_names::JitNames;
+use super::kernel_names::KernelNames;
+use super::lookups::Lookups;
+use super::traced::Traced;
+use crate::base::ids::{Pid, Tid, Time};
+use crate::base::privilege;
+use crate::format::payload::Note;
+use crate::format::perf::{Body, Record, Sorter, Streams, encode};
+use crate::source::live::drain::queue::Message;
+use crate::source::live::targets::confinement;
+
+/// The JIT names of processes whose end was not seen are forgotten once in this many rounds.
+const ROUNDS_PER_CLEANING: u64 = 256;
+
+/// The records of a live trace.
+pub struct Feed {
+    pub messages: Receiver<Message>,
+    pub streams: Streams,
+    pub follow: bool,
+    pub explains: bool,
+}
+
+impl Feed {
+    pub fn streams(&self) -> &Streams {
+        &self.streams
+    }
+
+    /// Passes on the records in time order until the trace is over.
+    pub fn for_each(&self, mut consume: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let is_confined = privilege::is_lent();
+        let mut consume = |record| match is_confined {
+            true => confinement::censor(record, &self.streams)?.map_or(Ok(()), &mut consume),
+            false => consume(record),
+        };
+        let (mut sorter, mut annotator) = (Sorter::default(), Annotator::new(self));
+        let mut latest = Time(0);
+        for message in &self.messages {
+            match message {
+                Message::Chunk(chunk) => {
+                    for record in self.streams.records(chunk) {
+                        let record = record?;
+                        sorter.push(record.time().unwrap_or(Time(0)), record);
+                    }
+                }
+                Message::Round { time, unfinished } => {
+                    latest = time;
+                    annotator.next_round();
+                    for (time, record) in sorter.release(time) {
+                        annotator.pass(record, time, &mut consume)?;
+                    }
+                    drop(unfinished);
+                }
+            }
+        }
+        if let Some(text) = annotator.lookups.and_then(|it| it.warning()) {
+            let payload = Note::Warning(text).to_payload(latest);
+            let sample = encode::raw_sample(encode::SYNTHETIC_ID, Pid(0), Tid(0), latest, &payload);
+            self.streams.records(sample).try_for_each(|record| consume(record?))?;
+        }
+        Ok(())
+    }
+}
+
+/// Puts what only this machine knows in front of the records that need it.
+struct Annotator<'a> {
+    streams: &'a Streams,
+    traced: Traced,
+    jit_names: JitNames,
+    kernel_names: KernelNames,
+    lookups: Option<Lookups>,
+    build_ids: BuildIds,
+    rounds: u64,
+}
+
+impl<'a> Annotator<'a> {
+    fn new(feed: &'a Feed) -> Self {
+        Self {
+            streams: &feed.streams,
+            traced: Traced::new(feed.follow),
+            jit_names: JitNames::new(),
+            kernel_names: KernelNames::new(feed.explains),
+            lookups: feed.explains.then(Lookups::default),
+            build_ids: BuildIds::default(),
+            rounds: 0,
+        }
+    }
+
+    fn next_round(&mut self) {
+        self.rounds += 1;
+        if self.rounds.is_multiple_of(ROUNDS_PER_CLEANING) {
+            let is_waker = |pid| self.lookups.as_ref().is_some_and(|it| it.is_waker(pid));
+            self.jit_names.retain(|pid| self.traced.has(pid) || is_waker(pid));
+        }
+        self.jit_names.next_round();
+    }
+
+    fn pass(
+        &mut self,
+        record: Record,
+        time: Time,
+        consume: &mut impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        let Self { streams, traced, jit_names, kernel_names, lookups, build_ids, .. } = self;
+        let body = record.body(streams)?;
+        // These name whichever task was running.
+        if matches!(body, Body::Throttle(_) | Body::Unthrottle(_) | Body::Lost { .. }) {
+            return consume(record.without_task(streams)?);
+        }
+        if !traced.admits(&body) && !lookups.as_ref().is_some_and(|it| it.follows(&body)) {
+            return Ok(());
+        }
+        let answers = lookups.as_mut().map(|it| it.before(&body, time, |pid| traced.has(pid)));
+        for answer in streams.records(answers.unwrap_or_default().into()) {
+            let answer = answer?;
+            let names = jit_names.before(&answer.body(streams)?, time);
+            streams.records(names.into()).try_for_each(|names| consume(names?))?;
+            consume(answer)?;
+        }
+        let mut names = jit_names.before(&body, time);
+        names.extend(kernel_names.before(&body, time));
+        streams.records(names.into()).try_for_each(|names| consume(names?))?;
+        consume(build_ids.add_to(record, streams)?)
+    }
+}

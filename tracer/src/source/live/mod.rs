@@ -1,0 +1,170 @@
+//! The live source: starts or attaches to the targets, and turns them into perf records.
+//!
+//! The calling thread drains the rings and never waits for the thread that consumes the records.
+
+mod drain;
+mod enrich;
+mod snapshot;
+mod targets;
+
+use std::process::Child;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use drain::event_loop::Signals;
+use drain::rounds::Rounds;
+use drain::{event_loop, queue};
+pub use enrich::merge::Feed;
+use rustix::process::setpriority_process;
+use rustix::thread::gettid;
+use rustix::time::{ClockId, clock_gettime};
+pub use targets::command::Launch;
+pub use targets::output_readers::Outlet;
+pub use targets::wide::Region;
+use targets::wide::Wide;
+use targets::{confinement, events};
+
+use crate::base::ids::{Tid, Time};
+use crate::base::procfs;
+use crate::base::sys::process::Inheritance;
+use crate::format::payload::{Note, Run, Scope};
+use crate::format::perf::{Attr, encode};
+use crate::source::probe::{self, Probe, Tasks};
+use crate::source::sampling::{Events, Request};
+pub use crate::syscall::selection::Announce;
+
+/// What the queue holds before the rings are left to overflow.
+const QUEUE_BYTES: usize = 96 << 20;
+/// A ring can fill with stacks in 15 ms, so the little work of draining should not wait for a CPU.
+const DRAINING_NICENESS: i32 = -10;
+
+pub struct Config {
+    pub probe: probe::Config,
+    pub command: Option<Launch>,
+    pub attach: Vec<Tid>,
+    /// In place of those two.
+    pub region: Option<Region>,
+    pub outlet: Outlet,
+    pub events: Vec<Request>,
+    /// Stop tracing after this long.
+    pub limit: Option<Duration>,
+    pub announce: Announce,
+}
+
+impl Config {
+    pub fn scope(&self) -> Scope {
+        Scope {
+            selection: self.probe.selection.clone(),
+            capture: self.probe.capture.clone(),
+            instructions: self.probe.instructions,
+            announce: self.announce,
+            has_events: !self.events.is_empty(),
+            attached: self.attach.iter().map(|tid| tid.0).collect(),
+            is_wide: self.region.is_some(),
+            limit: self.limit,
+        }
+    }
+}
+
+/// A tracer whose programs are attached, and that has no target yet.
+pub struct Session {
+    config: Config,
+    rounds: Rounds,
+    feed: Feed,
+    command: Option<std::process::Command>,
+    attach: Vec<Tasks>,
+}
+
+fn now() -> Time {
+    let time = clock_gettime(ClockId::Monotonic);
+    Time(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+impl Session {
+    /// Finds all that can be wrong with the targets and the machine, and changes nothing.
+    pub fn prepare(config: Config, inheritance: Inheritance) -> Result<Self> {
+        let command =
+            config.command.as_ref().map(|launch| launch.prepare(inheritance)).transpose()?;
+        let follow = config.probe.selection.follow;
+        let explains = config.probe.selection.explain.is_some();
+        let attach =
+            config.attach.iter().map(|&tid| tasks_of(tid, follow)).collect::<Result<Vec<_>>>()?;
+        confinement::check(&config, &attach)?;
+        ensure!(config.region.is_none() || procfs::is_own(), procfs::NOT_OWN);
+        let wide = config.region.as_ref().map(|it| Wide::open(it, config.outlet)).transpose()?;
+        let attaches = wide.is_some() || !config.attach.is_empty();
+        let (probe, rings, mut streams) = Probe::start(&config.probe, attaches)?;
+        streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
+        // The records that wait for the next mark can pin a whole drain of every ring.
+        let capacity = QUEUE_BYTES.max(2 * config.probe.ring_bytes * rings.cpus().count());
+        let (queue, messages) = queue::channel(capacity);
+        let (ring_bytes, filter) = (config.probe.ring_bytes, probe.sample_filter()?);
+        let events = Events::open(&config.events, &rings, ring_bytes, filter)?;
+        let rounds = Rounds::new(probe, rings, events, queue, wide, &config);
+        Ok(Self {
+            config,
+            rounds,
+            feed: Feed { messages, streams, follow, explains },
+            command,
+            attach,
+        })
+    }
+
+    pub fn command(&mut self) -> Option<&mut std::process::Command> {
+        self.command.as_mut()
+    }
+
+    /// Traces until the targets are gone, the time is up, a signal comes or `consume` gives up.
+    /// Returns how that went, and the command, which may be running on untraced.
+    pub fn run(
+        self,
+        consume: impl FnOnce(Feed) -> Result<()> + Send,
+    ) -> Result<(Result<()>, Option<Child>)> {
+        let Self { config, mut rounds, mut feed, command, attach } = self;
+        let signals = Signals::block()?;
+        let (run, start) = (Run::starting_now(config.scope()), now());
+        rounds.note(start, &Note::Begin(run.into()));
+        for (index, &tasks) in attach.iter().enumerate() {
+            let enrolled = rounds.probe.enrol(tasks).context("cannot attach")?;
+            ensure!(
+                enrolled != 0 || attach[..index].contains(&tasks),
+                "process {} has already exited: it waits for its parent to reap it",
+                config.attach[index]
+            );
+        }
+        rounds.begin(start)?;
+        events::attach(&mut rounds, &attach, config.probe.selection.follow)?;
+        let (mut rounds, child) = events::launch(rounds, command)?;
+        rounds.events.announce(&mut feed.streams, start, events::forward(&rounds.queue, start));
+        let result = std::thread::scope(|scope| {
+            let consumer = std::thread::Builder::new().name("tracer-show".into());
+            let consumer = consumer.spawn_scoped(scope, move || consume(feed))?;
+            // Only now, so that neither the command nor the consumer inherits it. It takes a right
+            // that the tracer can do without.
+            let _ = setpriority_process(Some(gettid()), DRAINING_NICENESS);
+            let traced =
+                event_loop::until_over(&mut rounds, &signals, child.as_ref(), config.limit);
+            let finished = rounds.finish();
+            signals.unblock()?;
+            let shown = consumer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            traced.and(finished).and(shown)
+        });
+        Ok((result, child))
+    }
+}
+
+fn tasks_of(tid: Tid, follow: bool) -> Result<Tasks> {
+    let pid = snapshot::process_of(tid)?;
+    ensure!(pid.0 != std::process::id(), "process {tid} is the tracer itself: give another pid");
+    Ok(if follow { Tasks::Process(pid) } else { Tasks::Thread(tid) })
+}
+
+fn spawn(probe: &Probe, mut command: std::process::Command) -> Result<Child> {
+    probe.expect_command()?;
+    command.spawn().with_context(|| {
+        format!(
+            "cannot run {:?}: it must be a program that its user may execute",
+            command.get_program()
+        )
+    })
+}

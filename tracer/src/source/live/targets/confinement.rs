@@ -1,0 +1,73 @@
+//! User space's part in keeping a tracer with [lent](privilege) capabilities to what its user could
+//! `ptrace`. The eBPF side checks ids, without a race. Here the kernel itself is asked, so that its
+//! security modules have their say too.
+
+use anyhow::{Result, ensure};
+use nix::errno::Errno;
+use rustix::thread::CapabilitySet;
+
+use super::events;
+use crate::base::ids::Tid;
+use crate::base::privilege;
+use crate::format::payload;
+use crate::format::perf::{Body, Record, Sample, Streams};
+use crate::source::live::{Config, snapshot};
+use crate::source::probe::Tasks;
+
+const CONFINED: &str = "with file capabilities, the tracer sees only what you could ptrace";
+
+/// Refuses what would show more than the user's own processes.
+pub fn check(config: &Config, attach: &[Tasks]) -> Result<()> {
+    if !privilege::is_lent() {
+        return Ok(());
+    }
+    ensure!(config.region.is_none(), "{CONFINED}: run it with sudo for --cgroup and --all");
+    ensure!(
+        privilege::ptrace_scope() < 2,
+        "{CONFINED}, and kernel.yama.ptrace_scope allows nothing: run it with sudo"
+    );
+    ensure!(
+        config.events.iter().all(|event| event.is_plain_counter()),
+        "{CONFINED}: run it with sudo for tracepoints, breakpoints, branch stacks, hardware traces \
+         and the events of other PMUs"
+    );
+    let check_targets = || {
+        privilege::keep_only(CapabilitySet::empty())?;
+        for (&tasks, tid) in attach.iter().zip(&config.attach) {
+            let answers = Vec::from_iter(events::threads_of(&[tasks]).into_iter().map(may_trace));
+            ensure!(
+                answers.contains(&Some(true)) && !answers.contains(&Some(false)),
+                "you may not trace process {tid}: {CONFINED}. Run it with sudo"
+            );
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| scope.spawn(check_targets).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// None if the thread has no memory: it has ended, or is the kernel's.
+fn may_trace(tid: Tid) -> Option<bool> {
+    match snapshot::memory(tid, 0, &mut [0]) {
+        Ok(_) | Err(Errno::EFAULT) => Some(true),
+        Err(Errno::ESRCH) => None,
+        Err(_) => Some(false),
+    }
+}
+
+/// A record without what it says of others, if anything is left.
+pub fn censor(record: Record, streams: &Streams) -> Result<Option<Record>> {
+    Ok(match record.body(streams)? {
+        // A setuid program is mapped before the eBPF side sees its exec. Its addresses are a secret
+        // for as long as it runs.
+        Body::Mmap(mmap) if may_trace(mmap.tid) == Some(false) => None,
+        // It was sent by whichever task was running.
+        Body::Sample(Sample { regs_user: None, raw: Some(raw), .. })
+            if streams.attr(record.stream()).is_bpf_output()
+                && let Some((_, item)) = payload::items(raw).next() =>
+        {
+            Some(record.attributed_to(item.pid(), item.tid(), streams)?)
+        }
+        _ => Some(record),
+    })
+}

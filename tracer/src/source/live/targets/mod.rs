@@ -1,0 +1,7 @@
+//! Finds or starts what is to be traced.
+
+pub mod command;
+pub mod confinement;
+pub mod events;
+pub mod output_readers;
+pub mod wide;

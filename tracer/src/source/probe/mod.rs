@@ -1,0 +1,247 @@
+//! The kernel side, as user space drives it: a selection goes in, and perf rings fill.
+
+mod btf;
+mod clocks;
+mod cpus;
+mod preflight;
+mod programs;
+mod tables;
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use anyhow::{Context, Result, anyhow};
+use aya::maps::{Array, CgroupArray, HashMap, MapData};
+use clocks::Clocks;
+pub use cpus::Flushed;
+use programs::Programs;
+use tracer_ebpf::state::{Description, MAX_EXCLUDED, Shared, Thread};
+use tracer_ebpf::why::{Conversation, Inspection, Total, TotalKey};
+use zerocopy::{FromZeros, IntoBytes};
+
+use crate::base::ids::{Pid, Tid};
+pub use crate::base::sys::bpf::Tasks;
+use crate::base::sys::bpf::{self, Plain};
+use crate::format::perf::{Rings, Streams};
+use crate::syscall::selection::Selection;
+use crate::syscall::{CaptureOptions, DescriptorCapture, Plans};
+
+pub struct Config {
+    pub selection: Selection,
+    pub capture: CaptureOptions,
+    /// Calls carry the address of their instruction.
+    pub instructions: bool,
+    /// The targets' mappings are followed, because addresses of code are to be named.
+    pub mappings: bool,
+    pub counting: Counting,
+    pub reach: Reach,
+    /// For each CPU.
+    pub ring_bytes: usize,
+}
+
+/// How threads become targets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// By an attach, or by descent.
+    Named,
+    /// By being under the cgroup given to [`Probe::admit`].
+    Cgroup,
+    Machine,
+}
+
+/// Whether the calls that are selected are only added up, which the kernel side can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counting {
+    No,
+    Totals,
+    Histograms,
+}
+
+/// The address of a thread's `task_struct`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TaskKey(u64);
+
+pub struct Probe {
+    programs: Programs,
+    possible_cpus: u32,
+    stack_streams: usize,
+    plans: Plans,
+    threads: HashMap<MapData, Plain<u64>, Plain<Thread>>,
+    shared: Array<MapData, Plain<Shared>>,
+    excluded: HashMap<MapData, u32, u8>,
+    cgroup: CgroupArray<MapData>,
+    description: Array<MapData, Description>,
+    totals: HashMap<MapData, Plain<TotalKey>, Plain<Total>>,
+    conversations: HashMap<MapData, Plain<[u32; 2]>, Plain<Conversation>>,
+    clocks: Option<Clocks>,
+}
+
+impl Probe {
+    /// Attaches the programs. No thread is traced until [`Self::enrol`] or [`Self::expect_command`].
+    pub fn start(config: &Config, attaches: bool) -> Result<(Self, Rings, Streams)> {
+        preflight::check()?;
+        let mut programs = Programs::open(&tables::settings(config), tables::map_sizes(config))?;
+        let threshold = config.selection.explain.and(config.selection.slow);
+        let has_signals = config.selection.signals != 0;
+        let describes = config.capture.descriptors != DescriptorCapture::None;
+        let is_full = describes
+            || threshold.is_some()
+            || config.selection.context != 0
+            || config.reach != Reach::Named;
+        let [exit, enter] =
+            if is_full { ["full_sys_exit", "full_sys_enter"] } else { ["sys_exit", "sys_enter"] };
+        // The exit of a thread comes first, so that none is ever followed without it.
+        let hooks = wanted([
+            ("sched_process_exit", true),
+            ("sched_process_exec", true),
+            ("sched_process_fork", true),
+            ("signal_generate", true),
+            ("signal_deliver", has_signals),
+            ("sched_switch", threshold.is_some()),
+            ("sched_waking", threshold.is_some()),
+            (exit, true),
+            (enter, true),
+        ]);
+        let others = wanted([
+            ("introduce", true),
+            ("flush", true),
+            ("nudge", true),
+            ("survey", true),
+            ("describe", describes),
+            ("keep_targets", true),
+            ("enrol", attaches),
+            ("inspect", threshold.is_some()),
+            ("profile", threshold.is_some()),
+        ]);
+        let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
+        let ((rings, streams), plans) =
+            programs.load(&[&[exit, enter], &hooks[..], &others].concat(), || {
+                let rings = cpus::open_rings(config, &cpus)?;
+                Ok((rings, Plans::compile(&tables::ABIS, &config.selection.calls, &config.capture)))
+            })?;
+        programs.take_map::<Array<_, _>>("TABLES")?.set(
+            0,
+            Plain(*tables::tables(config, &plans)?),
+            0,
+        )?;
+        hooks.into_iter().try_for_each(|name| programs.attach(name))?;
+        let possible = aya::util::nr_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
+        programs.run("introduce", &[0], None)?;
+        let mut probe = Self {
+            threads: programs.take_map("THREADS")?,
+            shared: programs.take_map("SHARED")?,
+            excluded: programs.take_map("EXCLUDED")?,
+            cgroup: programs.take_map("CGROUP")?,
+            description: programs.take_map("DESCRIPTION")?,
+            totals: programs.take_map("TOTALS")?,
+            conversations: programs.take_map("CONVERSATIONS")?,
+            clocks: threshold.map(Clocks::new),
+            programs,
+            possible_cpus: possible as u32,
+            stack_streams: tables::stack_sizes(config).len(),
+            plans,
+        };
+        rings.cpus().try_for_each(|cpu| probe.connect(&rings, cpu))?;
+        Ok((probe, rings, streams))
+    }
+
+    /// The next child of the calling thread is traced, from its exec on.
+    pub fn expect_command(&self) -> Result<()> {
+        self.programs.run("introduce", &[1], None).map(drop)
+    }
+
+    /// From now on a wide trace takes in each thread that makes a call.
+    pub fn admit(&mut self, cgroup: Option<&File>) -> Result<()> {
+        cgroup.map(|directory| self.cgroup.set(0, directory.as_raw_fd(), 0)).transpose()?;
+        self.programs.run("introduce", &[0, 1], None).map(drop)
+    }
+
+    /// Leaves a process out of a wide trace, or lets it in again.
+    pub fn exclude(&mut self, Pid(pid): Pid, is_excluded: bool) -> Result<()> {
+        if is_excluded { self.excluded.insert(pid, 0, 0) } else { self.excluded.remove(&pid) }
+            .with_context(|| {
+                format!("more than {MAX_EXCLUDED} processes carry the output: use -o FILE")
+            })
+    }
+
+    /// Starts to trace running threads, and returns how many were not traced before.
+    pub fn enrol(&self, tasks: Tasks) -> Result<u64> {
+        let before = self.shared()?.attached;
+        let mut attached = before;
+        // A thread that is not traced yet may create another behind the iterator's back.
+        loop {
+            bpf::iterate_tasks(self.programs.fd("enrol")?, tasks)?.read_to_end(&mut Vec::new())?;
+            if std::mem::replace(&mut attached, self.shared()?.attached) == attached {
+                return Ok(attached - before);
+            }
+        }
+    }
+
+    /// Stops tracing. Returns the programs that the kernel ever skipped, and how often.
+    pub fn detach(&mut self) -> Result<Vec<(&'static str, u64)>> {
+        self.clocks = None;
+        self.programs.detach()
+    }
+
+    pub fn for_each_thread(&self, mut visit: impl FnMut(TaskKey, &Thread)) -> Result<()> {
+        Ok(bpf::for_each_entry(&self.threads, |key, thread| visit(TaskKey(*key), thread))?)
+    }
+
+    pub fn thread(&self, task: TaskKey) -> Option<Thread> {
+        self.threads.get(&Plain(task.0), 0).ok().map(|thread| thread.0)
+    }
+
+    pub fn has_threads(&self) -> bool {
+        // A search can pass a child's place before the fork, and its parent's after the exit.
+        (0..3).any(|_| self.threads.keys().next().is_some())
+    }
+
+    pub fn for_each_total(&self, visit: impl FnMut(&TotalKey, &Total)) -> Result<()> {
+        Ok(bpf::for_each_entry(&self.totals, visit)?)
+    }
+
+    pub fn remove_total(&mut self, key: TotalKey) -> Result<()> {
+        Ok(self.totals.remove(&Plain(key))?)
+    }
+
+    /// Exact only after [`Self::detach`].
+    pub fn forgotten_conversations(&self) -> Result<u64> {
+        let mut kept = 0;
+        bpf::for_each_entry(&self.conversations, |_, _| kept += 1)?;
+        Ok(self.shared()?.conversations.saturating_sub(kept))
+    }
+
+    /// Where a traced thread is. It is neither stopped nor woken.
+    pub fn inspect(&self, tid: Tid) -> Option<Inspection> {
+        let mut iterator =
+            bpf::iterate_tasks(self.programs.fd("inspect").ok()?, Tasks::Thread(tid)).ok()?;
+        let mut inspection = Inspection::new_zeroed();
+        iterator.read_exact(inspection.as_mut_bytes()).ok().map(|()| inspection)
+    }
+
+    /// The pieces for a descriptor of a thread, as it is now.
+    pub fn describe(&self, task: TaskKey, descriptor: i32) -> Option<Vec<u8>> {
+        let len = self.programs.run("describe", &[task.0, descriptor as u64], None).ok()?;
+        let description = self.description.get(&0, 0).ok().filter(|_| len != 0)?;
+        description.get(..len as usize).map(<[u8]>::to_vec)
+    }
+
+    pub fn shared(&self) -> Result<Shared> {
+        Ok(self.shared.get(&0, 0)?.0)
+    }
+
+    pub fn plans(&self) -> &Plans {
+        &self.plans
+    }
+
+    /// The program that lets a perf event write only the samples of traced threads.
+    pub fn sample_filter(&self) -> Result<BorrowedFd<'_>> {
+        self.programs.fd("keep_targets")
+    }
+}
+
+/// Only the programs that the flags need are loaded.
+fn wanted<const N: usize>(programs: [(&'static str, bool); N]) -> Vec<&'static str> {
+    programs.into_iter().filter_map(|(name, is_needed)| is_needed.then_some(name)).collect()
+}

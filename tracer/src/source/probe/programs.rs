@@ -1,0 +1,180 @@
+//! Loads the eBPF object, and runs or attaches its programs by name.
+//!
+//! Everything here hangs on descriptors of this process. However it ends, nothing stays behind.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Mutex, OnceLock};
+
+use anyhow::{Context, Result, anyhow};
+use aya::maps::{Map, MapError};
+use aya::programs::{Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::{Btf, BtfError, Ebpf, EbpfLoader, VerifierLogLevel};
+use aya_log::EbpfLogger;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracer_ebpf::settings::Settings;
+use tracer_ebpf::state::BATCHES_PER_CPU;
+
+use super::{btf, preflight};
+use crate::base::sys::bpf::{self, Plain};
+
+pub struct Programs {
+    object: Ebpf,
+    log: Option<EbpfLogger<&'static dyn log::Log>>,
+    attached: Vec<&'static str>,
+}
+
+impl Programs {
+    /// Makes the maps. No program is loaded yet.
+    pub fn open(
+        settings: &Settings,
+        sizes: impl IntoIterator<Item = (&'static str, u32)>,
+    ) -> Result<Self> {
+        let offsets = btf::offsets((*preflight::read_btf()?).as_ref())?;
+        let cpus = aya::util::nr_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
+        let is_debugging = log::log_enabled!(log::Level::Debug);
+        let (mut loader, settings, level) = (loader()?, Plain(*settings), log::max_level() as u8);
+        for (map, entries) in sizes {
+            loader.map_max_entries(map, entries);
+        }
+        let mut object = loader
+            .btf(None)
+            .override_global("SETTINGS", &settings, true)
+            .override_global("OFFSETS", &offsets, true)
+            .override_global(aya_log::LEVEL, &level, true)
+            .map_max_entries("BATCHES", cpus as u32 * BATCHES_PER_CPU)
+            .verifier_log_level(VerifierLogLevel::DEBUG | VerifierLogLevel::STATS)
+            .load(tracer_ebpf::OBJECT)
+            .map_err(|error| refusal("the tracer's maps", error.into()))?;
+        let log = is_debugging.then(|| EbpfLogger::init(&mut object)).transpose()?;
+        Ok(Self { object, log, attached: Vec::new() })
+    }
+
+    /// Verifying is most of the tracer's start-up, so two threads share it, in the order given.
+    /// This one first does what else there is to do.
+    pub fn load<T>(&mut self, names: &[&str], meanwhile: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut programs: Vec<_> =
+            self.object.programs_mut().filter(|(name, _)| names.contains(name)).collect();
+        programs.sort_by_key(|(name, _)| names.iter().position(|wanted| wanted == name));
+        let (queue, types) = (Mutex::new(programs.into_iter()), OnceLock::new());
+        let next = || queue.lock().ok()?.next();
+        let work =
+            || std::iter::from_fn(next).try_for_each(|(name, program)| load(name, program, &types));
+        std::thread::scope(|scope| {
+            let helper = std::thread::Builder::new().spawn_scoped(scope, work)?;
+            let (other, loaded) = (meanwhile(), work());
+            loaded
+                .and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .and(other)
+        })
+    }
+
+    /// Attaches a program to the tracepoint that it is named after.
+    pub fn attach(&mut self, name: &'static str) -> Result<()> {
+        match self.object.program_mut(name) {
+            Some(Program::BtfTracePoint(program)) => program.attach().map(drop),
+            Some(Program::RawTracePoint(program)) => {
+                program.attach(name.trim_start_matches("full_")).map(drop)
+            }
+            _ => Err(ProgramError::UnexpectedProgramType),
+        }
+        .map_err(|error| refusal(name, error.into()))?;
+        self.attached.push(name);
+        Ok(())
+    }
+
+    /// Detaches all programs, and returns those that the kernel ever skipped, with the count.
+    pub fn detach(&mut self) -> Result<Vec<(&'static str, u64)>> {
+        let mut skipped = Vec::new();
+        for name in std::mem::take(&mut self.attached).into_iter().rev() {
+            let misses = bpf::recursion_misses(self.fd(name)?)?;
+            skipped.extend((misses != 0).then_some((name, misses)));
+            match self.object.program_mut(name) {
+                Some(Program::BtfTracePoint(program)) => program.unload()?,
+                Some(Program::RawTracePoint(program)) => program.unload()?,
+                _ => {}
+            }
+        }
+        Ok(skipped)
+    }
+
+    /// Runs a program that is attached to nothing: on that CPU, or else in the calling thread.
+    pub fn run(&self, name: &str, given: &[u64], cpu: Option<u32>) -> Result<u32> {
+        let program: &RawTracePoint =
+            self.object.program(name).with_context(|| missing(name))?.try_into()?;
+        let mut args = [0; 12];
+        args[..given.len()].copy_from_slice(given);
+        Ok(program.test_run(RawTracePointRunOptions { args, cpu })?.return_value)
+    }
+
+    pub fn fd(&self, name: &str) -> Result<BorrowedFd<'_>> {
+        Ok(self.object.program(name).with_context(|| missing(name))?.fd()?.as_fd())
+    }
+
+    /// A map is taken only once the programs are loaded.
+    pub fn take_map<M: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<M> {
+        Ok(self.object.take_map(name).with_context(|| missing(name))?.try_into()?)
+    }
+
+    pub fn set_perf_event(&self, array: &str, cpu: u32, event: BorrowedFd<'_>) -> Result<()> {
+        let Some(Map::PerfEventArray(map)) = self.object.map(array) else {
+            return Err(anyhow!(missing(array)));
+        };
+        Ok(bpf::set_perf_event(map.fd().as_fd(), cpu, event)?)
+    }
+
+    /// Passes on what the programs have logged.
+    pub fn flush_log(&mut self) {
+        if let Some(log) = &mut self.log {
+            log.flush();
+        }
+    }
+}
+
+/// aya's only constructor parses all the kernel's types, which would double the tracer's start, for
+/// relocations that Rust does not have. It does without if it cannot open their file.
+fn loader<'a>() -> Result<EbpfLoader<'a>> {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limit })?;
+    let loader = EbpfLoader::new();
+    setrlimit(Resource::Nofile, limit)?;
+    Ok(loader)
+}
+
+/// The kernel's types take megabytes and milliseconds, and only some programs need them.
+fn load(name: &str, program: &mut Program, types: &OnceLock<Result<Btf, BtfError>>) -> Result<()> {
+    let types = || types.get_or_init(Btf::from_sys_fs).as_ref().map_err(|error| anyhow!("{error}"));
+    match program {
+        Program::BtfTracePoint(program) => program.load(name, types()?),
+        Program::Iter(program) => program.load("task", types()?),
+        Program::RawTracePoint(program) => program.load(),
+        Program::PerfEvent(program) => program.load(),
+        _ => Err(ProgramError::UnexpectedProgramType),
+    }
+    .map_err(|error| refusal(name, error.into()))?;
+    if log::log_enabled!(log::Level::Debug) {
+        let checked = program.info()?.verified_instruction_count().unwrap_or(0);
+        log::debug!("the verifier accepted {name} after {checked} instructions");
+    }
+    Ok(())
+}
+
+fn missing(name: &str) -> String {
+    format!("the eBPF object has no {name}")
+}
+
+/// The verifier's log is in the error, and runs to thousands of lines.
+fn refusal(what: &str, error: anyhow::Error) -> anyhow::Error {
+    log::debug!("{error:#}");
+    let cause = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
+    match cause.and_then(std::io::Error::raw_os_error) {
+        Some(libc::EPERM) => anyhow!(
+            "the kernel does not permit eBPF here ({what}): run the tracer as the host's root, in a \
+             container with --privileged, and without kernel lockdown"
+        ),
+        _ => anyhow!(
+            "the kernel refused {what} ({}): run again with --debug for the verifier's log, and \
+             report it with the output of `uname -r`",
+            cause.map_or("no reason given".to_owned(), ToString::to_string)
+        ),
+    }
+}

@@ -1,0 +1,114 @@
+//! Puts a selection and its capture plans into the form that the eBPF programs read.
+
+use anyhow::{Context, Result};
+use tracer_ebpf::settings::{Rule, STACK_SIZES, Settings, Tables};
+use tracer_ebpf::state::{MAX_CONVERSATIONS, MAX_KEPT_CALLS, MAX_TOTALS};
+use zerocopy::FromZeros;
+
+use super::{Config, Counting, Reach};
+use crate::base::ids::nanoseconds;
+use crate::base::privilege;
+use crate::syscall::capture::Abi;
+use crate::syscall::{self, CallKind, Data, DescriptorCapture, Plans};
+
+/// In the order of [`Tables::rules`].
+pub const ABIS: [Abi; 2] = [Abi::NATIVE, Abi::COMPAT];
+
+/// More calls to a sample save next to nothing, and the batch would leave the first-level cache.
+const MAX_BATCH_BYTES: usize = 8 << 10;
+
+fn bits<T: Default + std::ops::BitOr<Output = T>>(bits: impl IntoIterator<Item = (bool, T)>) -> T {
+    bits.into_iter().filter(|(is_set, _)| *is_set).fold(T::default(), |all, (_, bit)| all | bit)
+}
+
+/// The sizes that have a stream: those that leave the ring room for something else.
+pub fn stack_sizes(config: &Config) -> &'static [u32] {
+    let fitting =
+        STACK_SIZES.iter().filter(|&&size| size as usize <= config.ring_bytes / 2).count();
+    &STACK_SIZES[..if config.selection.stacks.any() { fitting.max(1) } else { 0 }]
+}
+
+pub fn settings(config: &Config) -> Settings {
+    let (selection, stacks) = (&config.selection, &config.selection.stacks);
+    Settings {
+        slow_ns: selection.slow.map_or(0, nanoseconds),
+        stack_slow_ns: stacks.slow.map_or(0, |slow| nanoseconds(slow).max(1)),
+        stack_every: stacks.every.map_or(0, u64::from),
+        signals: selection.signals,
+        statuses: selection.statuses.bits(),
+        switches: bits([
+            (selection.follow, Settings::FOLLOW),
+            (config.reach != Reach::Named, Settings::WIDE),
+            (config.reach == Reach::Cgroup, Settings::CGROUP),
+            (privilege::is_lent(), Settings::CONFINED),
+            (privilege::is_lent() && privilege::ptrace_scope() != 0, Settings::ONLY_TARGETS),
+            (stacks.failed, Settings::STACK_ON_FAILURE),
+            (config.instructions, Settings::INSTRUCTIONS),
+            (config.capture.descriptors != DescriptorCapture::None, Settings::DESCRIPTORS),
+            (selection.explain.is_some(), Settings::WHY),
+            (config.counting != Counting::No, Settings::COUNT),
+            (config.counting == Counting::Histograms, Settings::HISTOGRAM),
+        ]),
+        user: rustix::process::getuid().as_raw(),
+        group: rustix::process::getgid().as_raw(),
+        context_calls: selection.context.into(),
+        batch_bytes: MAX_BATCH_BYTES.min(config.ring_bytes / 4) as u32,
+        stack_streams: stack_sizes(config).len() as u32,
+    }
+}
+
+/// The tables that only some selections use, and that otherwise have one entry.
+pub fn map_sizes(config: &Config) -> impl Iterator<Item = (&'static str, u32)> {
+    let explains = config.selection.explain.is_some();
+    let sizes = [
+        (explains || config.counting != Counting::No, ("TOTALS", MAX_TOTALS)),
+        (explains, ("CONVERSATIONS", MAX_CONVERSATIONS)),
+        (config.selection.context != 0, ("KEPT_CALLS", MAX_KEPT_CALLS)),
+    ];
+    sizes.into_iter().filter_map(|(is_used, size)| is_used.then_some(size))
+}
+
+fn kind_flags(call_kind: CallKind) -> u16 {
+    match call_kind {
+        CallKind::Receives => Rule::RECEIVES,
+        CallKind::Sends(Data::Buffer) => Rule::SENDS | Rule::RETRIED,
+        CallKind::Sends(Data::Iovecs) => Rule::SENDS | Rule::RETRIED | Rule::IOVECS,
+        CallKind::Sends(Data::Message) => Rule::SENDS | Rule::RETRIED | Rule::MESSAGE,
+        CallKind::Closes => Rule::CLOSES,
+        CallKind::Epolls => Rule::EPOLLS,
+        CallKind::Sleeps => Rule::SLEEPS,
+        CallKind::Polls => Rule::POLLS,
+        CallKind::Selects => Rule::SELECTS,
+        CallKind::Locks
+        | CallKind::Connects
+        | CallKind::Creates
+        | CallKind::Semaphore
+        | CallKind::Other => Rule::RETRIED,
+        _ => 0,
+    }
+}
+
+pub fn tables(config: &Config, plans: &Plans) -> Result<Box<Tables>> {
+    let mut tables = Box::new(Tables::new_zeroed());
+    let steps =
+        tables.steps.get_mut(..plans.steps().len()).context("the capture plans are too long")?;
+    steps.copy_from_slice(plans.steps());
+    let stacks = config.selection.stacks.calls.as_ref();
+    for (rules, abi) in tables.rules.iter_mut().zip(ABIS) {
+        for (rule, number) in rules.iter_mut().zip(0..) {
+            let row = syscall::lookup(abi, number);
+            *rule = Rule {
+                entry_plan: plans.entry(abi, number),
+                exit_plan: plans.exit(abi, number),
+                flags: bits([
+                    (config.selection.calls.contains(abi, number), Rule::SELECTED),
+                    (stacks.is_some_and(|calls| calls.contains(abi, number)), Rule::STACK),
+                    (row.is_some_and(|row| row.is_exec()), Rule::EXEC),
+                    (row.is_some_and(|row| row.never_returns()), Rule::NEVER_RETURNS),
+                ]) | kind_flags(syscall::call_kind(abi, number)),
+                arg_count: syscall::arg_count(abi, number).into(),
+            };
+        }
+    }
+    Ok(tables)
+}

@@ -1,0 +1,99 @@
+//! Which calls are shown, and which of those get a stack.
+//!
+//! Recordings hold these types: see [`Scope`](crate::format::payload::Scope) before changing one.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tracer_ebpf::settings::status;
+
+use crate::syscall::Set;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Selection {
+    pub calls: Set,
+    pub statuses: Statuses,
+    /// Only calls that took at least this long.
+    pub slow: Option<Duration>,
+    /// Only calls that name one of these paths, or use a descriptor of one. Empty for all calls.
+    #[serde(skip)]
+    pub paths: Vec<Vec<u8>>,
+    /// Bit `n - 1` shows signal `n`.
+    pub signals: u64,
+    /// New threads and processes are traced too.
+    pub follow: bool,
+    pub stacks: StackConditions,
+    /// Spans of at least `slow` are explained.
+    pub explain: Option<Explain>,
+    /// Calls are reported once they have been in progress for this long.
+    pub stuck: Option<Duration>,
+    /// How many of its thread's earlier calls come before each call that is shown.
+    pub context: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Explain {
+    /// Calls, for the sake of those that are stuck. The only findings are deadlocks.
+    Stuck,
+    /// Calls and gaps, with all findings.
+    Why,
+}
+
+bitflags::bitflags! {
+    /// How a call may end.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+    #[serde(from = "u32", into = "u32")]
+    pub struct Statuses: u32 {
+        const SUCCESSFUL = status::SUCCESSFUL;
+        const FAILED = status::FAILED;
+        const UNFINISHED = status::UNFINISHED;
+    }
+}
+
+/// Any one of these earns a call that is shown its stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StackConditions {
+    pub calls: Option<Set>,
+    pub slow: Option<Duration>,
+    pub failed: bool,
+    pub every: Option<NonZeroU64>,
+}
+
+/// When calls that are still in progress are reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Announce {
+    Never,
+    /// At the attach and at the end of the trace.
+    AtEnds,
+    Always,
+}
+
+impl From<u32> for Statuses {
+    fn from(bits: u32) -> Self {
+        Self::from_bits_truncate(bits)
+    }
+}
+
+impl From<Statuses> for u32 {
+    fn from(statuses: Statuses) -> Self {
+        statuses.bits()
+    }
+}
+
+impl Selection {
+    /// Whether a call is known to be shown as soon as it begins.
+    pub fn is_decided_at_entry(&self) -> bool {
+        self.statuses.is_all() && self.slow.is_none()
+    }
+}
+
+impl StackConditions {
+    pub fn any(&self) -> bool {
+        self.calls.is_some() || self.slow.is_some() || self.failed || self.every.is_some()
+    }
+}

@@ -1,0 +1,162 @@
+//! Finds the time that goes to many spans, each under the threshold.
+//!
+//! The totals are the kernel side's, and exact. What they cannot say (which file, which stack, whether
+//! a sleep was idle) comes from the spans that it sends as samples, in proportion to their time.
+
+use std::collections::BTreeMap;
+
+use tracer_ebpf::why::TotalKey;
+
+use super::cause::Judgement;
+use super::groups::Groups;
+use super::{Cause, Example};
+use crate::base::ids::Pid;
+use crate::base::top_k::TopK;
+use crate::syscall::capture::Abi;
+use crate::trace::{Call, Times, Total};
+
+/// A total is a finding from this many thresholds on, and from this part of the trace's duration.
+const THRESHOLDS: u64 = 5;
+const CALLS_PART: u64 = 20;
+/// Every busy thread waits for a CPU now and then, so that takes more.
+const RUNQUEUE_PART: u64 = 4;
+const MAX_KINDS: usize = 4096;
+
+#[derive(Default)]
+pub struct ShortSpans {
+    /// By process, and by call or else for its gaps.
+    kinds: BTreeMap<(Pid, Option<(Abi, u32)>), Kind>,
+    waits_for_cpu: BTreeMap<Pid, TopK<Option<u32>, Example>>,
+    /// A sample has found no room.
+    has_refused: bool,
+}
+
+#[derive(Default)]
+struct Kind {
+    count: u64,
+    times: Times,
+    /// The samples that slept, and those of them that were stalls.
+    slept: u64,
+    stalled: u64,
+    /// By file.
+    examples: TopK<Option<Vec<u8>>, Example>,
+}
+
+impl Kind {
+    /// Sleeps count if most of those that were sampled were stalls.
+    fn blamed(&self) -> Times {
+        let sleeping = if 2 * self.stalled > self.slept { self.times.sleeping } else { 0 };
+        Times { sleeping, runqueue: 0, ..self.times }
+    }
+}
+
+fn matters(total: u64, threshold: u64, share_of_trace: u64) -> bool {
+    total >= threshold.saturating_mul(THRESHOLDS).max(share_of_trace)
+}
+
+impl ShortSpans {
+    pub fn sample_call(&mut self, call: &Call<'_>, judgement: Judgement, example: Example) {
+        if !call.is_sampled {
+            return;
+        }
+        self.sample_wait_for_cpu(example.clone());
+        let Some(kind) = self.kind(example.thread.pid, example.call) else { return };
+        let (has_slept, is_stall) =
+            (example.why.times.sleeping != 0, matches!(judgement, Judgement::Stall(_)));
+        kind.slept += u64::from(has_slept);
+        kind.stalled += u64::from(has_slept && is_stall);
+        if is_stall || !has_slept {
+            // One that names its waker is the better example.
+            kind.examples.add(
+                example.file.clone(),
+                2 + u64::from(example.why.waker.is_some()),
+                example,
+            );
+        }
+    }
+
+    pub fn sample_wait_for_cpu(&mut self, example: Example) {
+        let (pid, waited) = (example.thread.pid, example.why.times.runqueue);
+        let has_room =
+            self.waits_for_cpu.len() < MAX_KINDS || self.waits_for_cpu.contains_key(&pid);
+        self.has_refused |= !has_room;
+        if waited != 0 && has_room {
+            let preemptor = example.why.ran_instead.map(|preemptor| preemptor.tid.0);
+            self.waits_for_cpu.entry(pid).or_default().add(preemptor, waited, example);
+        }
+    }
+
+    pub fn add(&mut self, Total { key, sums }: &Total) {
+        let call =
+            Abi::from_wire(key.abi as u8).zip((key.number != TotalKey::GAPS).then_some(key.number));
+        // There are only as many as the kernel's table holds, and those that `settle` keeps.
+        let kind = self.kinds.entry((Pid(key.pid), call)).or_default();
+        let times = Times::new(sums.total_ns, sums.off_cpu, 0);
+        kind.count = kind.count.saturating_add(sums.calls);
+        kind.times.running = kind.times.running.saturating_add(times.running);
+        kind.times.sleeping = kind.times.sleeping.saturating_add(times.sleeping);
+        kind.times.disk = kind.times.disk.saturating_add(times.disk);
+        kind.times.runqueue = kind.times.runqueue.saturating_add(times.runqueue);
+    }
+
+    /// Forgets a process that has ended, unless it may be a finding in a trace of `elapsed` or more.
+    pub fn settle(&mut self, pid: Pid, threshold: u64, elapsed: u64) {
+        let kinds = || self.kinds.range((pid, None)..).take_while(|((of, _), _)| *of == pid);
+        let waited = kinds().fold(0u64, |sum, (_, it)| sum.saturating_add(it.times.runqueue));
+        let has_waited = matters(waited, threshold, elapsed / RUNQUEUE_PART);
+        if has_waited && self.waits_for_cpu.contains_key(&pid) {
+            return;
+        }
+        self.waits_for_cpu.remove(&pid);
+        let is_kept = |kind: &Kind| {
+            kind.examples.heaviest().is_some()
+                && matters(kind.blamed().duration(), threshold, elapsed / CALLS_PART)
+        };
+        let light = Vec::from_iter(kinds().filter(|(_, it)| !is_kept(it)).map(|(key, _)| *key));
+        light.iter().for_each(|key| _ = self.kinds.remove(key));
+    }
+
+    fn kind(&mut self, pid: Pid, call: Option<(Abi, u32)>) -> Option<&mut Kind> {
+        let has_room = self.kinds.len() < MAX_KINDS || self.kinds.contains_key(&(pid, call));
+        self.has_refused |= !has_room;
+        has_room.then(|| self.kinds.entry((pid, call)).or_default())
+    }
+
+    pub fn add_findings(self, threshold: u64, duration: u64, groups: &mut Groups) {
+        let matters = |total: u64, part: u64| matters(total, threshold, duration / part);
+        let mut runqueues: BTreeMap<Pid, (u64, u64)> = BTreeMap::new();
+        for ((pid, call), kind) in self.kinds {
+            let (waited, count) = runqueues.entry(pid).or_default();
+            (*waited, *count) =
+                (waited.saturating_add(kind.times.runqueue), count.saturating_add(kind.count));
+            let times = kind.blamed();
+            if !matters(times.duration(), CALLS_PART) {
+                continue;
+            }
+            if let Some((example, share)) = kind.examples.heaviest() {
+                let mut example = example.clone();
+                example.why.times = times;
+                example.file = example.file.filter(|_| share > 0.5);
+                example.peer = example.peer.filter(|_| share > 0.5);
+                groups.add(Cause::ManyCalls, times.duration(), kind.count.max(2), &example);
+            } else if self.has_refused && call.is_some() {
+                groups.add_ungrouped(times.duration());
+            }
+        }
+        for (pid, (waited, count)) in
+            runqueues.into_iter().filter(|(_, (waited, _))| matters(*waited, RUNQUEUE_PART))
+        {
+            if let Some((example, _)) = self.waits_for_cpu.get(&pid).and_then(TopK::heaviest) {
+                let is_throttled = example.why.times.throttled > example.why.times.runqueue / 2;
+                groups.add(
+                    if is_throttled { Cause::Throttled } else { Cause::CpuWait },
+                    waited,
+                    count.max(2),
+                    example,
+                );
+            } else if self.has_refused {
+                groups.add_ungrouped(waited);
+            }
+        }
+    }
+}
