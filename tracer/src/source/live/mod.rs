@@ -2,69 +2,45 @@
 //!
 //! The calling thread drains the rings and never waits for the thread that consumes the records.
 
+mod clock;
+mod config;
 mod drain;
 mod enrich;
+mod launch;
+mod queue;
 mod snapshot;
 mod targets;
 
 use std::process::Child;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use clock::now;
+pub use config::Config;
+use drain::event_loop;
 use drain::event_loop::Signals;
 use drain::rounds::Rounds;
-use drain::{event_loop, queue};
 pub use enrich::merge::Feed;
 use rustix::process::setpriority_process;
 use rustix::thread::gettid;
-use rustix::time::{ClockId, clock_gettime};
 pub use targets::command::Launch;
 pub use targets::output_readers::Outlet;
 pub use targets::wide::Region;
 use targets::wide::Wide;
 use targets::{confinement, events};
 
-use crate::base::ids::{Tid, Time};
+use crate::base::ids::Tid;
 use crate::base::procfs;
 use crate::base::sys::process::Inheritance;
-use crate::format::payload::{Note, Run, Scope};
+use crate::format::payload::{Note, Run};
 use crate::format::perf::{Attr, encode};
-use crate::source::probe::{self, Probe, Tasks};
-use crate::source::sampling::{Events, Request};
+use crate::source::probe::{Probe, Tasks};
+use crate::source::sampling::Events;
 pub use crate::syscall::selection::Announce;
 
 /// What the queue holds before the rings are left to overflow.
 const QUEUE_BYTES: usize = 96 << 20;
 /// A ring can fill with stacks in 15 ms, so the little work of draining should not wait for a CPU.
 const DRAINING_NICENESS: i32 = -10;
-
-pub struct Config {
-    pub probe: probe::Config,
-    pub command: Option<Launch>,
-    pub attach: Vec<Tid>,
-    /// In place of those two.
-    pub region: Option<Region>,
-    pub outlet: Outlet,
-    pub events: Vec<Request>,
-    /// Stop tracing after this long.
-    pub limit: Option<Duration>,
-    pub announce: Announce,
-}
-
-impl Config {
-    pub fn scope(&self) -> Scope {
-        Scope {
-            selection: self.probe.selection.clone(),
-            capture: self.probe.capture.clone(),
-            instructions: self.probe.instructions,
-            announce: self.announce,
-            has_events: !self.events.is_empty(),
-            attached: self.attach.iter().map(|tid| tid.0).collect(),
-            is_wide: self.region.is_some(),
-            limit: self.limit,
-        }
-    }
-}
 
 /// A tracer whose programs are attached, and that has no target yet.
 pub struct Session {
@@ -73,11 +49,6 @@ pub struct Session {
     feed: Feed,
     command: Option<std::process::Command>,
     attach: Vec<Tasks>,
-}
-
-fn now() -> Time {
-    let time = clock_gettime(ClockId::Monotonic);
-    Time(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
 impl Session {
@@ -89,7 +60,7 @@ impl Session {
         let explains = config.probe.selection.explain.is_some();
         let attach =
             config.attach.iter().map(|&tid| tasks_of(tid, follow)).collect::<Result<Vec<_>>>()?;
-        confinement::check(&config, &attach)?;
+        confinement::check(config.region.is_some(), &config.events, &attach, &config.attach)?;
         ensure!(config.region.is_none() || procfs::is_own(), procfs::NOT_OWN);
         let wide = config.region.as_ref().map(|it| Wide::open(it, config.outlet)).transpose()?;
         let attaches = wide.is_some() || !config.attach.is_empty();
@@ -123,7 +94,7 @@ impl Session {
         let Self { config, mut rounds, mut feed, command, attach } = self;
         let signals = Signals::block()?;
         let (run, start) = (Run::starting_now(config.scope()), now());
-        rounds.note(start, &Note::Begin(run.into()));
+        rounds.queue.note(start, &Note::Begin(run.into()));
         for (index, &tasks) in attach.iter().enumerate() {
             let enrolled = rounds.probe.enrol(tasks).context("cannot attach")?;
             ensure!(
@@ -133,8 +104,9 @@ impl Session {
             );
         }
         rounds.begin(start)?;
-        events::attach(&mut rounds, &attach, config.probe.selection.follow)?;
-        let (mut rounds, child) = events::launch(rounds, command)?;
+        let follow = config.probe.selection.follow;
+        events::attach(&mut rounds.events, &rounds.reader.rings, &rounds.queue, &attach, follow)?;
+        let (mut rounds, child) = launch::launch(rounds, command)?;
         rounds.events.announce(&mut feed.streams, start, events::forward(&rounds.queue, start));
         let result = std::thread::scope(|scope| {
             let consumer = std::thread::Builder::new().name("tracer-show".into());
@@ -157,14 +129,4 @@ fn tasks_of(tid: Tid, follow: bool) -> Result<Tasks> {
     let pid = snapshot::process_of(tid)?;
     ensure!(pid.0 != std::process::id(), "process {tid} is the tracer itself: give another pid");
     Ok(if follow { Tasks::Process(pid) } else { Tasks::Thread(tid) })
-}
-
-fn spawn(probe: &Probe, mut command: std::process::Command) -> Result<Child> {
-    probe.expect_command()?;
-    command.spawn().with_context(|| {
-        format!(
-            "cannot run {:?}: it must be a program that its user may execute",
-            command.get_program()
-        )
-    })
 }

@@ -12,7 +12,7 @@ use memchr::memmem;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use tracer_ebpf::item::{self, Start};
 
-use super::drain::queue::Sender;
+use super::queue::Sender;
 use crate::base::ids::{Pid, Tid, Time};
 use crate::base::procfs;
 use crate::format::payload;

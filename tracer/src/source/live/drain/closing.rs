@@ -7,10 +7,10 @@ use tracer_ebpf::state::{
 };
 use tracer_ebpf::why::Gap;
 
-use super::queue::Sender;
 use super::stuck::split_until;
 use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload;
+use crate::source::live::queue::Sender;
 use crate::source::probe::Probe;
 
 /// Sends the gaps that began by `cutoff`, and that the end of the trace cuts short.

@@ -9,18 +9,22 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 
-use super::rounds::Rounds;
+use super::rings::RingReader;
 use crate::base::ids::Tid;
 use crate::format::payload::Note;
 use crate::format::perf::OpenError;
-use crate::source::live::now;
+use crate::source::live::clock::now;
+use crate::source::live::queue::Sender;
 use crate::source::live::targets::events;
-use crate::source::probe::Flushed;
+use crate::source::probe::{Flushed, Probe};
+use crate::source::sampling::Events;
+use crate::syscall::selection::Selection;
 
 /// Counts the events of all devices. Unlike the list of CPUs, it shows one that has gone and come back.
 const DEVICE_EVENTS: &str = "/sys/kernel/uevent_seqnum";
 
-pub struct Cpus {
+/// What is remembered of the CPUs' coming and going.
+pub struct Hotplug {
     device_events: Option<File>,
     last_count: [u8; 24],
     /// Those whose events could not be opened, since the last event of a device.
@@ -31,7 +35,7 @@ pub struct Cpus {
     pub reopened: Vec<u32>,
 }
 
-impl Cpus {
+impl Hotplug {
     pub fn new() -> Self {
         let (last_count, refused, told, reopened) = Default::default();
         Self { device_events: File::open(DEVICE_EVENTS).ok(), last_count, refused, told, reopened }
@@ -45,11 +49,21 @@ impl Cpus {
     }
 }
 
-impl Rounds {
+/// All that has a part on each CPU.
+pub struct Cpus<'a> {
+    pub hotplug: &'a mut Hotplug,
+    pub probe: &'a mut Probe,
+    pub reader: &'a mut RingReader,
+    pub events: &'a mut Events,
+    pub queue: &'a Sender,
+    pub selection: &'a Selection,
+}
+
+impl Cpus<'_> {
     /// Opens the events of the CPUs that have come online since the last time.
-    pub fn review_cpus(&mut self) {
-        if self.cpus.may_have_changed() {
-            self.cpus.refused.clear();
+    pub fn review(&mut self) {
+        if self.hotplug.may_have_changed() {
+            self.hotplug.refused.clear();
             for cpu in aya::util::online_cpus().unwrap_or_default() {
                 if !self.reader.rings.is_live(cpu) {
                     self.take_in(cpu);
@@ -90,23 +104,23 @@ impl Rounds {
     /// Drains a ring up to what a flush has just written. The flush may have interrupted another
     /// write, and then the ring shows neither until that is done. Only new bytes prove that it is.
     fn collect(&mut self, cpu: u32) {
-        self.reader.drain(cpu, &self.queue);
+        self.reader.drain(cpu, self.queue);
         let before = self.reader.bytes;
         while self.reader.bytes == before && self.probe.nudge(cpu) {
-            self.reader.drain(cpu, &self.queue);
+            self.reader.drain(cpu, self.queue);
         }
     }
 
     /// Returns whether the CPU now has a ring that the programs write to.
     fn take_in(&mut self, cpu: u32) -> bool {
-        if self.cpus.refused.contains(&cpu) {
+        if self.hotplug.refused.contains(&cpu) {
             return false;
         }
         let opened = match self.reader.rings.reopen(cpu) {
             Err(OpenError::Offline { .. }) => return false,
             Err(error) => Err(error.into()),
             Ok(()) => {
-                self.cpus.reopened.push(cpu);
+                self.hotplug.reopened.push(cpu);
                 self.probe.connect(&self.reader.rings, cpu)
             }
         };
@@ -121,12 +135,12 @@ impl Rounds {
                 "CPU {cpu} came online, and most of its calls will be counted as lost: {error:#}"
             ),
         };
-        if self.cpus.told.insert((cpu, opened.is_ok())) {
-            self.note(now(), &Note::Warning(text));
+        if self.hotplug.told.insert((cpu, opened.is_ok())) {
+            self.queue.note(now(), &Note::Warning(text));
         }
         match opened {
             Ok(()) => self.sample_on(cpu),
-            Err(_) => _ = self.cpus.refused.insert(cpu),
+            Err(_) => _ = self.hotplug.refused.insert(cpu),
         }
         opened.is_ok()
     }
@@ -138,7 +152,7 @@ impl Rounds {
             Ok(threads)
         };
         let (rings, follow) = (&mut self.reader.rings, self.selection.follow);
-        let report = events::forward(&self.queue, now());
+        let report = events::forward(self.queue, now());
         if let Ok(filter) = self.probe.sample_filter() {
             self.events.take_in(cpu, rings, filter, (threads, follow), report);
         }

@@ -17,7 +17,7 @@ use super::rounds::Rounds;
 use crate::base::ids::Time;
 use crate::base::sys::process::is_ignored;
 use crate::base::sys::readiness::watch;
-use crate::source::live::now;
+use crate::source::live::clock::now;
 use crate::source::probe::Probe;
 
 /// After Ctrl-C, how long the command has to die in the trace.
@@ -89,11 +89,11 @@ pub fn until_over(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let (mut rings, signal) = (Watchers::default(), watch(signals.0.as_fd())?);
-        rounds.cpus.reopened = rounds.reader.rings.cpus().collect();
+        rounds.hotplug.reopened = rounds.reader.rings.cpus().collect();
         let mut deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
         let mut next_round = Instant::now();
         loop {
-            for cpu in rounds.cpus.reopened.drain(..) {
+            for cpu in rounds.hotplug.reopened.drain(..) {
                 rings.watch(cpu, watch(rounds.reader.rings.ring_fd(cpu))?);
             }
             let wants_round = tokio::select! {

@@ -4,7 +4,6 @@ pub mod closing;
 pub mod cpus;
 pub mod event_loop;
 pub mod pace;
-pub mod queue;
 pub mod rings;
 pub mod rounds;
 pub mod stuck;

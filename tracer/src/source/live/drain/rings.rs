@@ -1,7 +1,7 @@
 //! Empties the rings into the queue, and keeps track of what has come from them.
 
-use super::queue::Sender;
 use crate::format::perf::Rings;
+use crate::source::live::queue::Sender;
 
 /// A long task of the draining thread empties the rings after this many of its steps.
 const STEPS_PER_DRAIN: usize = 64;
@@ -48,9 +48,9 @@ mod tests {
     use crate::format::payload;
     use crate::format::perf::tests::count_work;
     use crate::format::perf::{Attr, Streams, encode};
-    use crate::source::live::Feed;
     use crate::source::live::drain::pace::Pace;
-    use crate::source::live::drain::queue;
+    use crate::source::live::enrich::merge::Feed;
+    use crate::source::live::queue;
     use crate::trace::{self, Event, Observer, Trace};
 
     const RING_BYTES: usize = 256 << 10;

@@ -9,9 +9,8 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 use tracer_ebpf::state::Thread;
 
-use super::cpus::Cpus;
+use super::cpus::{Cpus, Hotplug};
 use super::pace::Pace;
-use super::queue::Sender;
 use super::rings::RingReader;
 use super::sweep::{Occasion, Sweep};
 use super::{closing, totals};
@@ -19,12 +18,15 @@ use crate::base::ids::{Pid, Tid, Time};
 use crate::base::procfs;
 use crate::format::payload::Note;
 use crate::format::perf::Rings;
+use crate::source::live::clock::now;
+use crate::source::live::config::Config;
+use crate::source::live::queue::Sender;
+use crate::source::live::snapshot;
 use crate::source::live::targets::events;
 use crate::source::live::targets::wide::Wide;
-use crate::source::live::{Announce, now, snapshot};
 use crate::source::probe::Probe;
 use crate::source::sampling::Events;
-use crate::syscall::selection::Selection;
+use crate::syscall::selection::{Announce, Selection};
 
 /// The most that a program is expected to take from reading the clock to writing its item. One that
 /// takes longer is shown late, never dropped.
@@ -35,7 +37,7 @@ const ROUNDS_PER_COLLECTION: u64 = 8;
 pub struct Rounds {
     pub probe: Probe,
     pub reader: RingReader,
-    pub cpus: Cpus,
+    pub hotplug: Hotplug,
     pub events: Events,
     pub queue: Sender,
     sweep: Sweep,
@@ -59,14 +61,14 @@ impl Rounds {
         events: Events,
         queue: Sender,
         wide: Option<Wide>,
-        config: &crate::source::live::Config,
+        config: &Config,
     ) -> Self {
         let selection = &config.probe.selection;
         let pace = Pace { rings: rings.cpus().count(), threads: 0 };
         Self {
             probe,
             reader: RingReader::new(rings),
-            cpus: Cpus::new(),
+            hotplug: Hotplug::new(),
             events,
             queue,
             wide,
@@ -82,14 +84,10 @@ impl Rounds {
         }
     }
 
-    pub fn note(&self, time: Time, note: &Note) {
-        self.queue.send_payload(time, &note.to_payload(time));
-    }
-
     /// Sends what the targets were before they were traced, and the calls that they are in.
     pub fn begin(&mut self, start: Time) -> Result<()> {
         if let Some(text) = self.wide.as_mut().map_or(Ok(None), |it| it.begin(&mut self.probe))? {
-            self.note(start, &Note::Warning(text));
+            self.queue.note(start, &Note::Warning(text));
         }
         if self.with_mappings {
             snapshot::vdso(&self.queue, start);
@@ -97,10 +95,10 @@ impl Rounds {
         if self.selection.explain.is_some() && !procfs::is_own() {
             let text =
                 format!("peers, holders and wakers have no names, since {}", procfs::NOT_OWN);
-            self.note(start, &Note::Warning(text));
+            self.queue.note(start, &Note::Warning(text));
         }
         self.census(start)?;
-        self.note(start, &Note::Census);
+        self.queue.note(start, &Note::Census);
         if self.announce != Announce::Never {
             self.sweep(Occasion::Attach, now(), now())?;
         }
@@ -109,6 +107,11 @@ impl Rounds {
 
     pub fn has_targets(&self) -> bool {
         self.wide.as_ref().map_or_else(|| self.probe.has_threads(), Wide::exists)
+    }
+
+    fn cpus(&mut self) -> Cpus<'_> {
+        let Self { hotplug, probe, reader, events, queue, selection, .. } = self;
+        Cpus { hotplug, probe, reader, events, queue, selection }
     }
 
     fn drain(&mut self) {
@@ -129,7 +132,7 @@ impl Rounds {
         let began = now();
         let mark = began.before(SETTLING);
         self.review_wide(began)?;
-        self.review_cpus();
+        self.cpus().review();
         if self.announce == Announce::Always {
             self.sweep(Occasion::Entry, mark, began)?;
             self.pace.threads = self.sweep.threads;
@@ -141,14 +144,14 @@ impl Rounds {
         if self.reader.needs_census && began > self.next_census {
             let since = now();
             let listed = self.census(since)?;
-            self.note(listed, &Note::Recount { since: since.0 });
+            self.queue.note(listed, &Note::Recount { since: since.0 });
         }
         self.count += 1;
         if self.selection.explain.is_some() && self.count.is_multiple_of(ROUNDS_PER_COLLECTION) {
             totals::take_ended(&mut self.probe, &self.queue, now())?;
         }
         self.drain();
-        self.flush()?;
+        self.cpus().flush()?;
         let flushed = now();
         self.drain();
         self.events.poll(self.reader.bytes, began, events::forward(&self.queue, began))?;
@@ -158,7 +161,7 @@ impl Rounds {
 
     /// Stops tracing, and sends all that is left.
     pub fn finish(mut self) -> Result<()> {
-        self.review_cpus();
+        self.cpus().review();
         if self.announce != Announce::Never {
             self.sweep(Occasion::Unfinished, now(), now())?;
         }
@@ -170,13 +173,13 @@ impl Rounds {
         self.events.finish(now(), events::forward(&self.queue, now()))?;
         let skipped = self.probe.detach()?;
         self.drain();
-        while !self.flush()? {
+        while !self.cpus().flush()? {
             self.drain();
         }
         self.drain();
         totals::send_all(&self.probe, &self.queue, self.selection.explain.is_some(), now())?;
         for text in closing::warnings(&self.probe, &skipped, self.sweep.bare)? {
-            self.note(now(), &Note::Warning(text));
+            self.queue.note(now(), &Note::Warning(text));
         }
         let end = now();
         self.mark(end, end);
@@ -191,7 +194,7 @@ impl Rounds {
     fn review_wide(&mut self, time: Time) -> Result<()> {
         let Some(wide) = &mut self.wide else { return Ok(()) };
         if let Some(text) = wide.update(&mut self.probe)? {
-            self.note(time, &Note::Warning(text));
+            self.queue.note(time, &Note::Warning(text));
         }
         let joined = self.probe.shared()?.joined;
         if std::mem::replace(&mut self.joined, joined) == joined || !self.with_mappings {

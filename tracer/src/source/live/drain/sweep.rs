@@ -13,11 +13,11 @@ use tracer_ebpf::piece;
 use tracer_ebpf::state::{Thread, phase};
 use zerocopy::IntoBytes;
 
-use super::queue::Sender;
 use super::rings::RingReader;
 use super::stuck;
 use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload::{self, call_flag};
+use crate::source::live::queue::Sender;
 use crate::source::live::snapshot;
 use crate::source::probe::{Probe, TaskKey};
 use crate::syscall::capture::{Abi, AddressSpace, Memory, Outcome, Phase, push_piece, run_plan};

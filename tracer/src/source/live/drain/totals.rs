@@ -6,9 +6,9 @@ use rustc_hash::FxHashSet;
 use tracer_ebpf::item::kind;
 use tracer_ebpf::why::{Total, TotalKey, Totals};
 
-use super::queue::Sender;
 use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload::{self, LAST_TOTAL};
+use crate::source::live::queue::Sender;
 use crate::source::probe::Probe;
 
 pub fn send_all(probe: &Probe, queue: &Sender, are_short: bool, now: Time) -> Result<()> {

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use crate::base::ids::Time;
 use crate::format::perf::{Body, FileId, Mmap, Record, Streams};
-use crate::source::live::now;
+use crate::source::live::clock::now;
 use crate::stack::{Handle, Layout, Lineage, undeleted};
 
 const MAX_KNOWN: usize = 4096;

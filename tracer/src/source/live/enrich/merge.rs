@@ -14,7 +14,7 @@ use crate::base::ids::{Pid, Tid, Time};
 use crate::base::privilege;
 use crate::format::payload::Note;
 use crate::format::perf::{Body, Record, Sorter, Streams, encode};
-use crate::source::live::drain::queue::Message;
+use crate::source::live::queue::Message;
 use crate::source::live::targets::confinement;
 
 /// The JIT names of processes whose end was not seen are forgotten once in this many rounds.

@@ -11,29 +11,30 @@ use crate::base::ids::Tid;
 use crate::base::privilege;
 use crate::format::payload;
 use crate::format::perf::{Body, Record, Sample, Streams};
-use crate::source::live::{Config, snapshot};
+use crate::source::live::snapshot;
 use crate::source::probe::Tasks;
+use crate::source::sampling::Request;
 
 const CONFINED: &str = "with file capabilities, the tracer sees only what you could ptrace";
 
 /// Refuses what would show more than the user's own processes.
-pub fn check(config: &Config, attach: &[Tasks]) -> Result<()> {
+pub fn check(is_wide: bool, requests: &[Request], attach: &[Tasks], named: &[Tid]) -> Result<()> {
     if !privilege::is_lent() {
         return Ok(());
     }
-    ensure!(config.region.is_none(), "{CONFINED}: run it with sudo for --cgroup and --all");
+    ensure!(!is_wide, "{CONFINED}: run it with sudo for --cgroup and --all");
     ensure!(
         privilege::ptrace_scope() < 2,
         "{CONFINED}, and kernel.yama.ptrace_scope allows nothing: run it with sudo"
     );
     ensure!(
-        config.events.iter().all(|event| event.is_plain_counter()),
+        requests.iter().all(|event| event.is_plain_counter()),
         "{CONFINED}: run it with sudo for tracepoints, breakpoints, branch stacks, hardware traces \
          and the events of other PMUs"
     );
     let check_targets = || {
         privilege::keep_only(CapabilitySet::empty())?;
-        for (&tasks, tid) in attach.iter().zip(&config.attach) {
+        for (&tasks, tid) in attach.iter().zip(named) {
             let answers = Vec::from_iter(events::threads_of(&[tasks]).into_iter().map(may_trace));
             ensure!(
                 answers.contains(&Some(true)) && !answers.contains(&Some(false)),

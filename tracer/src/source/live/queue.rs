@@ -11,7 +11,7 @@ use bytes::Bytes;
 use tracer_ebpf::item::kind;
 
 use crate::base::ids::{Pid, Tid, Time};
-use crate::format::payload;
+use crate::format::payload::{self, Note};
 use crate::format::perf::encode;
 
 /// What a chunk takes besides its bytes: its message, its owner and the allocator's headers.
@@ -63,6 +63,10 @@ impl Sender {
     /// Sends a payload that was made in user space, as a sample of the synthetic event.
     pub fn send_payload(&self, time: Time, payload: &[u8]) {
         self.send(encode::raw_sample(encode::SYNTHETIC_ID, Pid(0), Tid(0), time, payload).into());
+    }
+
+    pub fn note(&self, time: Time, note: &Note) {
+        self.send_payload(time, &note.to_payload(time));
     }
 
     /// Ends a round: the items are complete up to `mark`, in samples that are complete up to

@@ -1,0 +1,40 @@
+//! What a live trace is asked to do.
+
+use std::time::Duration;
+
+use super::targets::command::Launch;
+use super::targets::output_readers::Outlet;
+use super::targets::wide::Region;
+use crate::base::ids::Tid;
+use crate::format::payload::Scope;
+use crate::source::probe;
+use crate::source::sampling::Request;
+use crate::syscall::selection::Announce;
+
+pub struct Config {
+    pub probe: probe::Config,
+    pub command: Option<Launch>,
+    pub attach: Vec<Tid>,
+    /// In place of those two.
+    pub region: Option<Region>,
+    pub outlet: Outlet,
+    pub events: Vec<Request>,
+    /// Stop tracing after this long.
+    pub limit: Option<Duration>,
+    pub announce: Announce,
+}
+
+impl Config {
+    pub fn scope(&self) -> Scope {
+        Scope {
+            selection: self.probe.selection.clone(),
+            capture: self.probe.capture.clone(),
+            instructions: self.probe.instructions,
+            announce: self.announce,
+            has_events: !self.events.is_empty(),
+            attached: self.attach.iter().map(|tid| tid.0).collect(),
+            is_wide: self.region.is_some(),
+            limit: self.limit,
+        }
+    }
+}
