@@ -13,8 +13,8 @@ use tracer_ebpf::piece::Piece;
 use tracer_ebpf::plan::{MAX_COPY, Machine};
 use tracer_ebpf::state::{BATCHES_PER_CPU, flushed};
 
-use crate::descriptor::Walk;
-use crate::kernel::{at_most, atomic_swap, cpu, publish};
+use crate::arch::publish;
+use crate::kernel::{Kernel, at_most, atomic_swap, cpu};
 use crate::maps::setting;
 use crate::output::{self, Context, LEAN};
 
@@ -25,6 +25,15 @@ pub const SPILL_AT: usize = 24 << 10;
 const LAST_START: usize = 30 << 10;
 /// The verifier bounds a write's offset and its length separately, so this has room for both.
 const CAPACITY: usize = LAST_START + size_of::<Piece>() + MAX_COPY as usize + 16;
+
+/// How far the walk from a file towards the root has come.
+pub struct Walk {
+    pub dentry: Kernel,
+    pub mount: Kernel,
+    /// The bytes in the piece's body.
+    pub len: u32,
+    pub reached_root: u32,
+}
 
 /// Global functions change a batch behind their caller's back, hence the cells.
 #[repr(C)]

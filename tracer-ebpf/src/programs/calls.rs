@@ -13,11 +13,13 @@ use tracer_ebpf::plan::{BYTE_BUDGET, Machine};
 use tracer_ebpf::settings::{Rule, Settings, status};
 use tracer_ebpf::state::{Thread, phase};
 
+use crate::arch::publish;
 use crate::batch::Batch;
-use crate::copy::{Pieces, Writer, unpack};
-use crate::kernel::{Task, atomic_add, now, publish};
+use crate::copy::{Writer, unpack};
+use crate::kernel::{Task, atomic_add, now};
 use crate::maps::{rule_of, setting, shared, switched_on, traced};
 use crate::output::{Context, Single, count_loss, header};
+use crate::pieces::Pieces;
 use crate::signals::was_killed;
 use crate::stacks::send_with_stack;
 use crate::{context, conversations, membership, retries, spans, totals};

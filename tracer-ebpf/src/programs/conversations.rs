@@ -14,10 +14,10 @@ use tracer_ebpf::state::{CallState, Thread};
 use tracer_ebpf::why::{Conversation, role};
 
 use crate::arch::ABI_32;
-use crate::copy::{Pieces, load_user};
-use crate::descriptor::{AF_INET, AF_INET6, AF_UNIX, SOCKFS_MAGIC, file_of};
-use crate::kernel::{Kernel, at_most, atomic_add, present};
+use crate::files::{AF_INET, AF_INET6, AF_UNIX, SOCKFS_MAGIC, file_of};
+use crate::kernel::{Kernel, at_most, atomic_add, load_user, present};
 use crate::maps::{shared, thread_of};
+use crate::pieces::Pieces;
 
 const SOCK_STREAM: u16 = 1;
 

@@ -2,21 +2,21 @@
 //!
 //! A call that outgrows a sample is sent in parts, and its last item completes it.
 
-use core::ffi::c_void;
-
 use aya_ebpf::helpers::generated as helpers;
 use tracer_ebpf::item::{Call, kind};
 use tracer_ebpf::layout::Field;
-use tracer_ebpf::piece::{self, Piece, image};
-use tracer_ebpf::plan::{MAX_COPY, MAX_STEPS, Register, STEP_BUDGET, Target};
+use tracer_ebpf::piece::{self, image};
+use tracer_ebpf::plan::{MAX_STEPS, Register, STEP_BUDGET, Target};
 use tracer_ebpf::settings::{Rule, Settings};
 use tracer_ebpf::state::{STASH_BYTES, Thread};
 
 use crate::batch::{Batch, SPILL_AT};
-use crate::descriptor::{describe_file, netlink_protocol};
-use crate::kernel::{Kernel, Loop, at_most, repeat};
+use crate::descriptor::describe_file;
+use crate::files::netlink_protocol;
+use crate::kernel::{Kernel, Loop, at_most, load_user, repeat};
 use crate::maps::{switched_on, tables};
 use crate::output::{Context, header};
+use crate::pieces::Pieces;
 
 /// The smallest page size: memory is readable or not in such units.
 const PAGE: u64 = 4096;
@@ -188,17 +188,6 @@ impl<const FULL: bool> Loop for Steps<FULL> {
     }
 }
 
-/// A number in the running thread's memory, or 0.
-#[inline(always)]
-pub fn load_user(address: u64, width: u8) -> u64 {
-    let (mut word, width) = (0u64, at_most(width.into(), 8) as u32);
-    // SAFETY: the word has room, and the helper checks the source. It zeroes what it fails at.
-    unsafe {
-        helpers::bpf_probe_read_user((&raw mut word).cast(), width, address as *const c_void)
-    };
-    word
-}
-
 /// Turns a multiplexed call of the running thread into the one that it stands for.
 #[inline(never)]
 pub fn unpack(call: &mut tracer_ebpf::state::CallState) {
@@ -253,69 +242,6 @@ extern "C" fn copy_image(index: u32, key: u64) -> i32 {
     };
     pieces.commit(piece::kind::IMAGE, key, len);
     0
-}
-
-/// The end of a batch, where the next piece goes.
-#[derive(Clone, Copy)]
-pub struct Pieces(pub &'static Batch);
-
-impl Pieces {
-    /// The place of the byte at `offset` in the next piece.
-    #[inline(always)]
-    pub fn body<T>(self, offset: u32) -> *mut T {
-        self.0.at(self.0.len.get() + size_of::<Piece>() as u32 + offset)
-    }
-
-    /// Makes a piece of the `len` bytes that were put in its body.
-    #[inline(always)]
-    pub fn commit(self, kind: u8, key: u64, len: u32) {
-        let (start, phase) = (self.0.len.get(), self.0.phase.get() as u8);
-        let place = self.0.at::<Piece>(start);
-        // SAFETY: there is room for a piece of any length, and for its padding.
-        unsafe {
-            place.write(Piece { key, len, kind, phase, reserved: 0 });
-            let end = place.add(1).byte_add(at_most(len as usize, MAX_COPY as usize));
-            end.cast::<u64>().write_volatile(0);
-        }
-        let size = size_of::<Piece>() as u32 + ((len + 7) & !7);
-        self.0.len.set(start + size);
-        self.0.copied.set(self.0.copied.get() + size);
-    }
-
-    #[inline(always)]
-    pub fn append<T>(self, kind: u8, key: u64, body: T) {
-        // SAFETY: the body has room.
-        unsafe { self.body::<T>(0).write(body) };
-        self.commit(kind, key, size_of::<T>() as u32);
-    }
-
-    /// Returns how many bytes were read into the body: all that fit, or none.
-    #[inline(always)]
-    fn read(self, address: u64, len: u64) -> u32 {
-        let (to, len) = (self.body(0), at_most(len as usize, MAX_COPY as usize) as u32);
-        // SAFETY: the body has room, and the helper checks the source.
-        let error = unsafe { helpers::bpf_probe_read_user(to, len, address as *const c_void) };
-        if error == 0 { len } else { 0 }
-    }
-
-    #[inline(always)]
-    fn read_string(self, address: u64, limit: u32) -> u32 {
-        // The helper ends even a string that it cut with a NUL, so it gets one byte more.
-        let (to, room) = (self.body(0), at_most(limit as usize, MAX_COPY as usize) as u32 + 1);
-        // SAFETY: the body has room, and the helper checks the source.
-        let len = unsafe { helpers::bpf_probe_read_user_str(to, room, address as *const c_void) };
-        // Linux 6.1 counts the NUL of every string but the empty one.
-        if len < 0 { 0 } else { limit.min((len as u32).max(1)) }
-    }
-
-    #[inline(always)]
-    fn commit_memory(self, address: u64, len: u32) {
-        if len == 0 {
-            self.0.faulted.set(1);
-        } else {
-            self.commit(piece::kind::MEMORY, address, len);
-        }
-    }
 }
 
 /// The batch's task, as a plan reads it.

@@ -15,62 +15,22 @@ use tracer_ebpf::settings::Settings;
 use tracer_ebpf::state::Description;
 use zerocopy::FromZeros;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Walk};
 use crate::conversations;
-use crate::copy::Pieces;
+use crate::files::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCKFS_MAGIC, file_of};
 use crate::kernel::{Kernel, Loop, at_most, offset, present, repeat};
 use crate::maps::{shared, switched_on};
 use crate::output::Context;
+use crate::pieces::Pieces;
 
 const AT_FDCWD: i32 = -100;
-pub const SOCKFS_MAGIC: u32 = 0x534f_434b;
 const NSFS_MAGIC: u32 = 0x6e73_6673;
 const TMPFS_MAGIC: u32 = 0x0102_1994;
-pub const AF_UNIX: u16 = 1;
-pub const AF_INET: u16 = 2;
-pub const AF_INET6: u16 = 10;
-const AF_NETLINK: u16 = 16;
 const SUN_PATH_BYTES: usize = 108;
 const PATH_MAX: u32 = 4096;
 const NAME_BYTES: u32 = 256;
 /// The names and mount points that a path may have.
 const MAX_DEPTH: u32 = 512;
-
-/// How far a walk towards the root has come.
-pub struct Walk {
-    dentry: Kernel,
-    mount: Kernel,
-    /// The bytes in the piece's body.
-    len: u32,
-    reached_root: u32,
-}
-
-/// The `struct file` behind a task's descriptor, or null.
-#[inline(always)]
-pub fn file_of(task: Kernel, descriptor: i32) -> Kernel {
-    let table = task.follow(Field::TaskFiles).follow(Field::FilesTable);
-    if descriptor as u32 >= table.get(Field::TableSize) {
-        return Kernel(0);
-    }
-    Kernel(table.follow(Field::TableFiles).plus(8 * u64::from(descriptor as u32)).read())
-}
-
-/// 1 + the protocol of a task's netlink socket, or 0 for any other descriptor.
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn netlink_protocol(task: u64, descriptor: i32) -> i32 {
-    let file = file_of(Kernel(task), descriptor);
-    let sock = file.follow(Field::FilePrivate).follow(Field::SocketSock);
-    if sock.get::<u16>(Field::SockFamily) != AF_NETLINK {
-        return 0;
-    }
-    // The private data of another kind of file may look like a socket by chance.
-    let inode = file.at(Field::FilePath).follow(Field::PathDentry).follow(Field::DentryInode);
-    if inode.follow(Field::InodeSuper).get::<u32>(Field::SuperMagic) != SOCKFS_MAGIC {
-        return 0;
-    }
-    1 + i32::from(sock.get::<u16>(Field::SockProtocol))
-}
 
 #[map]
 static DESCRIPTION: Array<Description> = Array::with_max_entries(1, 0);

@@ -9,11 +9,21 @@ use tracer_ebpf::layout::{ABSENT, Field, Offsets};
 use tracer_ebpf::why::KernelFrames;
 use zerocopy::FromBytes;
 
-use crate::arch::Registers;
-use crate::maps::constant;
+/// In `task_struct.flags`.
+pub const PF_EXITING: u32 = 4;
+pub const PF_KTHREAD: u32 = 0x0020_0000;
+/// In `signal_struct.flags`: the whole process is ending.
+pub const SIGNAL_GROUP_EXIT: u32 = 4;
 
 #[unsafe(no_mangle)]
 static OFFSETS: MaybeUninit<Offsets> = MaybeUninit::zeroed();
+
+/// Reads a part of a static that the loader overwrites, and that the compiler must not fold.
+#[inline(always)]
+pub fn constant<W, T: Copy>(whole: *const W, part: impl FnOnce(&W) -> &T) -> T {
+    // SAFETY: the static is plain integers, and nothing writes to it once the program is loaded.
+    unsafe { core::ptr::read_volatile(part(&*whole)) }
+}
 
 #[inline(always)]
 pub fn offset(field: Field) -> u64 {
@@ -116,14 +126,6 @@ impl Task {
         Kernel(Kernel(&raw const self.0 as u64).read())
     }
 
-    /// Those of the current task, with a type that the verifier knows. The tracepoints' own argument
-    /// has one only for a loader that has parsed all the kernel's types.
-    #[inline(always)]
-    pub fn own_registers<'a>(self) -> &'a Registers {
-        // SAFETY: the verifier checks that this is a task, whose registers last while it runs.
-        unsafe { &*(helpers::bpf_task_pt_regs(self.0.cast()) as *const Registers) }
-    }
-
     /// The registers that the task had in user space.
     #[inline(always)]
     pub fn registers(self) -> Kernel {
@@ -143,6 +145,25 @@ pub fn task_frames(task: Task, frames: &mut KernelFrames) {
     if filled < 0 {
         *frames = [0; _];
     }
+}
+
+/// The verifier allows a load from the kernel's registers only at a constant offset, and the
+/// compiler would merge the loads of two branches into one at a variable offset.
+#[inline(always)]
+pub fn load<T>(register: &T) -> T {
+    // SAFETY: a reference is valid to read, and registers are plain integers.
+    unsafe { core::ptr::read_volatile(register) }
+}
+
+/// A number in the running thread's memory, or 0.
+#[inline(always)]
+pub fn load_user(address: u64, width: u8) -> u64 {
+    let (mut word, width) = (0u64, at_most(width.into(), 8) as u32);
+    // SAFETY: the word has room, and the helper checks the source. It zeroes what it fails at.
+    unsafe {
+        helpers::bpf_probe_read_user((&raw mut word).cast(), width, address as *const c_void)
+    };
+    word
 }
 
 #[inline(always)]
@@ -174,14 +195,6 @@ pub fn atomic_add(place: *mut u64, value: u64) -> u64 {
 pub fn atomic_swap(place: *mut u64, value: u64) -> u64 {
     // SAFETY: the verifier checks the place.
     unsafe { intrinsics::atomic_xchg::<_, { AtomicOrdering::SeqCst }>(place, value) }
-}
-
-/// A store that comes after all earlier ones, for a reader on another CPU.
-#[inline(always)]
-pub fn publish<T>(place: *mut T, value: T) {
-    crate::arch::order_stores();
-    // SAFETY: the verifier checks the place.
-    unsafe { place.write_volatile(value) }
 }
 
 /// The body of a loop that the verifier checks once, however often it runs.

@@ -3,71 +3,32 @@
 //! Each change is sent at once and not in a batch, so that it is in a ring before anything that the
 //! thread does next.
 
-use core::mem::MaybeUninit;
-
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_ANY, BPF_NOEXIST};
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::debug;
-use tracer_ebpf::item::{Call, Exec, Exit, Start, kind};
+use tracer_ebpf::item::{Call, Exec, Exit, kind};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::Settings;
-use tracer_ebpf::state::{Shared, Thread, phase};
+use tracer_ebpf::state::{Thread, phase};
 use tracer_ebpf::why::off_cpu;
 
-use crate::arch::{FIRST_PHASE, Registers, is_in_call};
-use crate::kernel::{Kernel, Task, atomic_add, now, offset, publish};
-use crate::maps::{add_thread, remove_thread, shared, switched_on, thread_of};
-use crate::membership::{is_excluded, leave};
+use crate::arch::{FIRST_PHASE, Registers, is_in_call, publish};
+use crate::kernel::{Kernel, PF_EXITING, PF_KTHREAD, SIGNAL_GROUP_EXIT, Task, atomic_add, now};
+use crate::maps::{BLANK, add_thread, remove_thread, shared, switched_on, thread_of};
+use crate::membership::{announce, is_excluded, leave};
 use crate::output::{Context, Single, header};
 use crate::rights::is_forbidden;
-use crate::scheduler::waiting_for;
 use crate::spans;
+use crate::tasks::{TaskIteration, pid_of, tid_of, upid, waiting_for};
 
-/// In `signal_struct.flags`: the whole process is ending.
-pub const SIGNAL_GROUP_EXIT: u32 = 4;
-/// In `task_struct.flags`.
-pub const PF_EXITING: u32 = 4;
-pub const PF_KTHREAD: u32 = 0x0020_0000;
 const EEXIST: i32 = 17;
 
-/// A thread's state is larger than the BPF stack, so it is made here and in [`STAGING`].
-pub static BLANK: MaybeUninit<Thread> = MaybeUninit::zeroed();
-
+/// A thread's state is larger than the BPF stack, so it is made here.
 #[map]
 static STAGING: Array<Thread> = Array::with_max_entries(1, 0);
-
-#[inline(always)]
-fn upid(task: Kernel, level: u64) -> Kernel {
-    task.follow(Field::TaskPid).at(Field::PidNumbers).plus(level * offset(Field::UpidSize))
-}
-
-/// A task's id in the tracer's pid namespace, or 0 if it has none there.
-#[inline(always)]
-pub fn tid_of(task: Kernel, shared: &Shared) -> u32 {
-    let level: u32 = task.follow(Field::TaskPid).get(Field::PidLevel);
-    let upid = upid(task, shared.namespace_level);
-    let is_visible = u64::from(level) >= shared.namespace_level
-        && upid.get::<u64>(Field::UpidNamespace) == shared.namespace;
-    if is_visible { upid.get(Field::UpidNumber) } else { 0 }
-}
-
-#[inline(always)]
-pub fn pid_of(task: Kernel, shared: &Shared) -> u32 {
-    tid_of(task.follow(Field::TaskLeader), shared)
-}
-
-#[inline(always)]
-pub fn announce(context: Context, task: Kernel, thread: &Thread, parent: (u32, u32), time: u64) {
-    let flags = if thread.flags & Thread::LAUNCHING != 0 { Start::COMMAND } else { 0 };
-    let (header, (parent_pid, parent_tid)) =
-        (header::<Start>(kind::START, flags, thread, time), parent);
-    let mut start = Single::new(Start { header, parent_pid, parent_tid, comm: [0; 16] });
-    task.at(Field::TaskComm).read_into(&mut start.item.comm);
-    start.send(context, time);
-}
 
 /// Attached to nothing: the tracer runs it to make its own point of view known. If the first
 /// argument is not 0, the next child of the calling thread is the command. The second opens a wide trace.
@@ -157,13 +118,6 @@ fn sched_process_exit(context: RawTracePointContext) -> u32 {
     Single::new(Exit { header, status, superseded_by }).send(Context(context.as_ptr()), time);
     remove_thread(task);
     0
-}
-
-/// `struct bpf_iter__task`.
-#[repr(C)]
-pub struct TaskIteration {
-    pub meta: *mut core::ffi::c_void,
-    pub task: *mut core::ffi::c_void,
 }
 
 /// Runs for each thread that user space attaches to, without waking or stopping it.

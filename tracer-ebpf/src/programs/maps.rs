@@ -9,6 +9,7 @@ use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::{RULES_PER_ABI, Rule, Settings, Tables};
 use tracer_ebpf::state::{CallState, MAX_THREADS, Shared, Thread};
 
+use crate::arch::ABI_32;
 use crate::kernel::{Kernel, Task, at_most};
 
 #[unsafe(no_mangle)]
@@ -17,17 +18,10 @@ pub static SETTINGS: MaybeUninit<Settings> = MaybeUninit::zeroed();
 /// A field of the [`Settings`].
 macro_rules! setting {
     ($field:ident) => {
-        $crate::maps::constant($crate::maps::SETTINGS.as_ptr(), |settings| &settings.$field)
+        $crate::kernel::constant($crate::maps::SETTINGS.as_ptr(), |settings| &settings.$field)
     };
 }
 pub(crate) use setting;
-
-/// Reads a part of a static that the loader overwrites, and that the compiler must not fold.
-#[inline(always)]
-pub fn constant<W, T: Copy>(whole: *const W, part: impl FnOnce(&W) -> &T) -> T {
-    // SAFETY: the static is plain integers, and nothing writes to it once the program is loaded.
-    unsafe { core::ptr::read_volatile(part(&*whole)) }
-}
 
 #[inline(always)]
 pub fn switched_on(switch: u32) -> bool {
@@ -43,6 +37,9 @@ static SHARED: Array<Shared> = Array::with_max_entries(1, 0);
 #[map]
 static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(MAX_THREADS, BPF_F_NO_PREALLOC);
 
+/// A thread's state is larger than the BPF stack, so a new one starts as a copy of this.
+pub static BLANK: MaybeUninit<Thread> = MaybeUninit::zeroed();
+
 const MARKS: usize = 1 << 14;
 
 /// By process id, which a task keeps for life: not 0 if [`THREADS`] may have a thread of it. Processes
@@ -57,7 +54,7 @@ pub fn tables() -> Option<&'static Tables> {
 
 #[inline(always)]
 pub fn rule_of(call: &CallState) -> Option<Rule> {
-    let rules = tables()?.rules.get(usize::from(call.abi == u32::from(crate::arch::ABI_32)))?;
+    let rules = tables()?.rules.get(usize::from(call.abi == u32::from(ABI_32)))?;
     rules.get(at_most(call.number as usize, RULES_PER_ABI - 1)).copied()
 }
 

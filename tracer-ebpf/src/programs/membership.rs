@@ -6,15 +6,16 @@
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{CgroupArray, HashMap};
-use tracer_ebpf::item::{Exit, kind};
+use tracer_ebpf::item::{Exit, Start, kind};
+use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::Settings;
 use tracer_ebpf::state::{MAX_EXCLUDED, Thread};
 
-use crate::kernel::{Task, atomic_add, now};
-use crate::lifecycle::{BLANK, announce, pid_of, tid_of};
-use crate::maps::{add_thread, remove_thread, shared, switched_on, thread_of};
+use crate::kernel::{Kernel, Task, atomic_add, now};
+use crate::maps::{BLANK, add_thread, remove_thread, shared, switched_on, thread_of};
 use crate::output::{Context, Single, header};
 use crate::spans;
+use crate::tasks::{pid_of, tid_of};
 
 #[map]
 static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);
@@ -27,6 +28,16 @@ static EXCLUDED: HashMap<u32, u8> = HashMap::with_max_entries(MAX_EXCLUDED, BPF_
 #[inline(always)]
 pub fn is_excluded(pid: u32) -> bool {
     pid == 0 || EXCLUDED.get_ptr(pid).is_some()
+}
+
+#[inline(always)]
+pub fn announce(context: Context, task: Kernel, thread: &Thread, parent: (u32, u32), time: u64) {
+    let flags = if thread.flags & Thread::LAUNCHING != 0 { Start::COMMAND } else { 0 };
+    let (header, (parent_pid, parent_tid)) =
+        (header::<Start>(kind::START, flags, thread, time), parent);
+    let mut start = Single::new(Start { header, parent_pid, parent_tid, comm: [0; 16] });
+    task.at(Field::TaskComm).read_into(&mut start.item.comm);
+    start.send(context, time);
 }
 
 /// Begins or ends the tracing of the current thread, if it has come or gone since its last call.

@@ -7,7 +7,7 @@ use tracer_ebpf::layout::Field;
 use tracer_ebpf::why::Party;
 
 use crate::kernel::Task;
-use crate::scheduler::identify;
+use crate::tasks::identify;
 
 /// A task that keeps a CPU for this long is worth naming to those who wait for it.
 pub const LONG_SLICE_NS: u64 = 400_000;

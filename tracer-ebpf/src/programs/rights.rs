@@ -6,8 +6,7 @@
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::Settings;
 
-use crate::kernel::{Kernel, offset, present};
-use crate::lifecycle::PF_KTHREAD;
+use crate::kernel::{Kernel, PF_KTHREAD, offset, present};
 use crate::maps::{setting, switched_on, thread_of};
 
 const DUMPABLE_BY_OWNER: u32 = 1;

@@ -15,20 +15,15 @@ use tracer_ebpf::state::{Thread, Watch, phase};
 use tracer_ebpf::why::{Party, Wake, off_cpu};
 
 use crate::arch::{entered_by_call, stack_pointer};
-use crate::descriptor::file_of;
-use crate::kernel::{Kernel, Task, now, offset, present, task_frames};
-use crate::lifecycle::{PF_EXITING, PF_KTHREAD, pid_of, tid_of};
-use crate::maps::{rule_of, setting, shared, traced};
+use crate::files::file_of;
+use crate::kernel::{PF_EXITING, PF_KTHREAD, Task, now, offset, present, task_frames};
+use crate::maps::{rule_of, setting, traced};
 use crate::output::{Context, Single, header};
 use crate::preemptors::{LONG_SLICE_NS, Preemptors};
 use crate::rights::is_hidden;
 use crate::stacks::send_with_stack;
+use crate::tasks::{identify, waiting_for};
 use crate::totals::THRESHOLDS_PER_SAMPLE;
-
-/// Bits of `task_struct.__state`.
-const UNINTERRUPTIBLE: u32 = 0x2;
-const STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
-const KILLABLE_OR_IDLE: u32 = 0x100 | 0x400;
 
 struct Cpu {
     preemptors: Preemptors,
@@ -42,17 +37,6 @@ static CPUS: PerCpuArray<Cpu> = PerCpuArray::with_max_entries(1, 0);
 fn this_cpu() -> Option<&'static mut Cpu> {
     // SAFETY: the programs that use it run with interrupts off, so one at a time.
     CPUS.get_ptr_mut(0).map(|cpu| unsafe { &mut *cpu })
-}
-
-#[inline(never)]
-pub fn identify(task: Kernel, party: &mut Party) {
-    let Some(shared) = shared() else { return };
-    if is_hidden(task) {
-        *party = Party::HIDDEN;
-        return;
-    }
-    (party.pid, party.tid) = (pid_of(task, shared), tid_of(task, shared));
-    task.at(Field::TaskComm).read_into(&mut party.comm);
 }
 
 /// A task may keep its CPU for good, and then only a clock's tick finds it there.
@@ -77,23 +61,6 @@ pub fn preemptor_of(task: Task, thread: &Thread) -> Option<Party> {
     let is_waiting =
         watch.off_since != 0 && (watch.woken != 0 || watch.off_kind == off_cpu::RUNQUEUE);
     cpu.preemptors.of(thread.tid, watch.woken.max(watch.off_since)).filter(|_| is_waiting).copied()
-}
-
-/// What a task that has no CPU is waiting for.
-#[inline(always)]
-pub fn waiting_for(task: Task) -> u32 {
-    let state: u32 = task.get(Field::TaskState);
-    if state == 0 {
-        off_cpu::RUNQUEUE
-    } else if state & STOPPED_OR_TRACED != 0 {
-        off_cpu::STOPPED
-    } else if state & (UNINTERRUPTIBLE | KILLABLE_OR_IDLE) == UNINTERRUPTIBLE
-        || task.bit(Field::TaskWaitsForIo)
-    {
-        off_cpu::DISK
-    } else {
-        off_cpu::SLEEPING
-    }
 }
 
 #[inline(always)]

@@ -10,10 +10,10 @@ use tracer_ebpf::item::{Signal, kind};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::state::Thread;
 
-use crate::kernel::{Kernel, Task, at_most, now};
-use crate::lifecycle::{SIGNAL_GROUP_EXIT, pid_of};
+use crate::kernel::{Kernel, SIGNAL_GROUP_EXIT, Task, at_most, now};
 use crate::maps::{setting, shared, thread_of};
 use crate::output::{Context, Single, header};
+use crate::tasks::pid_of;
 
 const SIGKILL: u32 = 9;
 const SI_KERNEL: u32 = 0x80;

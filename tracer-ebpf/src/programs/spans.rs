@@ -7,11 +7,11 @@ use tracer_ebpf::state::{Thread, Watch};
 use tracer_ebpf::why::{Circumstances, Gap, Split, TotalKey, off_cpu};
 
 use crate::conversations::unanswered_request;
-use crate::copy::Pieces;
 use crate::descriptor::describe_file;
 use crate::kernel::{Kernel, Task, at_most, present};
 use crate::maps::setting;
 use crate::output::{Context, Single, header};
+use crate::pieces::Pieces;
 use crate::totals;
 
 #[inline(always)]

@@ -14,12 +14,12 @@ use tracer_ebpf::why::{Blocked, Hot, Inspection, off_cpu};
 
 use crate::arch::{frame_pointer, instruction, link_register, stack_pointer};
 use crate::kernel::{Kernel, Task, atomic_add, now, task_frames};
-use crate::lifecycle::TaskIteration;
 use crate::maps::{setting, shared, thread_of};
 use crate::output::{Context, Single, header};
 use crate::rights::is_hidden;
-use crate::scheduler::{note_tick, preemptor_of, waiting_for};
+use crate::scheduler::{note_tick, preemptor_of};
 use crate::stacks::{depth, send_with_stack};
+use crate::tasks::{TaskIteration, waiting_for};
 
 #[map]
 static HOT: PerCpuArray<Single<Hot>> = PerCpuArray::with_max_entries(1, 0);

@@ -5,8 +5,7 @@ use tracer_ebpf::layout::Field;
 use tracer_ebpf::state::{CallState, phase};
 use zerocopy::FromBytes;
 
-use super::load;
-use crate::kernel::{Kernel, Task, atomic_swap};
+use crate::kernel::{Kernel, Task, atomic_swap, load};
 
 /// The start of `struct pt_regs`.
 #[derive(FromBytes)]

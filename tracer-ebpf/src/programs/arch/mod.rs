@@ -11,12 +11,25 @@ macro_rules! saved {
 #[cfg_attr(feature = "x86_64", path = "x86_64.rs")]
 mod target;
 
+use aya_ebpf::helpers::generated as helpers;
 pub use target::*;
 
-/// The verifier allows a load from the kernel's registers only at a constant offset, and the
-/// compiler would merge the loads of two branches into one at a variable offset.
+use crate::kernel::Task;
+
+impl Task {
+    /// Those of the current task, with a type that the verifier knows. The tracepoints' own argument
+    /// has one only for a loader that has parsed all the kernel's types.
+    #[inline(always)]
+    pub fn own_registers<'a>(self) -> &'a Registers {
+        // SAFETY: the verifier checks that this is a task, whose registers last while it runs.
+        unsafe { &*(helpers::bpf_task_pt_regs(self.0.cast()) as *const Registers) }
+    }
+}
+
+/// A store that comes after all earlier ones, for a reader on another CPU.
 #[inline(always)]
-fn load<T>(register: &T) -> T {
-    // SAFETY: a reference is valid to read, and registers are plain integers.
-    unsafe { core::ptr::read_volatile(register) }
+pub fn publish<T>(place: *mut T, value: T) {
+    order_stores();
+    // SAFETY: the verifier checks the place.
+    unsafe { place.write_volatile(value) }
 }

@@ -5,8 +5,7 @@ use tracer_ebpf::layout::Field;
 use tracer_ebpf::state::{CallState, phase};
 use zerocopy::FromBytes;
 
-use super::load;
-use crate::kernel::{Kernel, Task};
+use crate::kernel::{Kernel, Task, load};
 
 /// `struct pt_regs`, which is a part of the kernel's ABI.
 #[derive(FromBytes)]

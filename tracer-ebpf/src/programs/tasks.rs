@@ -1,0 +1,69 @@
+//! Says who a task is, as the tracer sees it, and what it is waiting for.
+
+use tracer_ebpf::layout::Field;
+use tracer_ebpf::state::Shared;
+use tracer_ebpf::why::{Party, off_cpu};
+
+use crate::kernel::{Kernel, Task, offset};
+use crate::maps::shared;
+use crate::rights::is_hidden;
+
+/// Bits of `task_struct.__state`.
+const UNINTERRUPTIBLE: u32 = 0x2;
+const STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
+const KILLABLE_OR_IDLE: u32 = 0x100 | 0x400;
+
+/// `struct bpf_iter__task`.
+#[repr(C)]
+pub struct TaskIteration {
+    pub meta: *mut core::ffi::c_void,
+    pub task: *mut core::ffi::c_void,
+}
+
+#[inline(always)]
+pub fn upid(task: Kernel, level: u64) -> Kernel {
+    task.follow(Field::TaskPid).at(Field::PidNumbers).plus(level * offset(Field::UpidSize))
+}
+
+/// A task's id in the tracer's pid namespace, or 0 if it has none there.
+#[inline(always)]
+pub fn tid_of(task: Kernel, shared: &Shared) -> u32 {
+    let level: u32 = task.follow(Field::TaskPid).get(Field::PidLevel);
+    let upid = upid(task, shared.namespace_level);
+    let is_visible = u64::from(level) >= shared.namespace_level
+        && upid.get::<u64>(Field::UpidNamespace) == shared.namespace;
+    if is_visible { upid.get(Field::UpidNumber) } else { 0 }
+}
+
+#[inline(always)]
+pub fn pid_of(task: Kernel, shared: &Shared) -> u32 {
+    tid_of(task.follow(Field::TaskLeader), shared)
+}
+
+#[inline(never)]
+pub fn identify(task: Kernel, party: &mut Party) {
+    let Some(shared) = shared() else { return };
+    if is_hidden(task) {
+        *party = Party::HIDDEN;
+        return;
+    }
+    (party.pid, party.tid) = (pid_of(task, shared), tid_of(task, shared));
+    task.at(Field::TaskComm).read_into(&mut party.comm);
+}
+
+/// What a task that has no CPU is waiting for.
+#[inline(always)]
+pub fn waiting_for(task: Task) -> u32 {
+    let state: u32 = task.get(Field::TaskState);
+    if state == 0 {
+        off_cpu::RUNQUEUE
+    } else if state & STOPPED_OR_TRACED != 0 {
+        off_cpu::STOPPED
+    } else if state & (UNINTERRUPTIBLE | KILLABLE_OR_IDLE) == UNINTERRUPTIBLE
+        || task.bit(Field::TaskWaitsForIo)
+    {
+        off_cpu::DISK
+    } else {
+        off_cpu::SLEEPING
+    }
+}
