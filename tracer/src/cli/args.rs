@@ -11,9 +11,10 @@ use super::lacking;
 use super::manual::Document;
 use super::qualifier_flags::Qualifiers;
 use super::qualifiers::{self, Pids, StackCondition, Timestamps};
+use crate::format::perf::BranchKind;
 use crate::output::{Clock, FileView, Flames, HistogramBy, Page, Perfetto, Precision, SortBy};
 use crate::source::probe::Reach;
-use crate::source::sampling::{BranchKind, Spec};
+use crate::source::sampling::Spec;
 
 pub const SUMMARY: &str =
     "Traces system calls with eBPF, without ever stopping the program, and says why one was slow.";

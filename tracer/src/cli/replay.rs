@@ -11,12 +11,11 @@ use humantime::format_duration;
 
 use super::{Args, Config, Usage};
 use crate::base::ids::{Pid, Time};
-use crate::format::payload::{Run, Scope};
 use crate::output::{Chatter, Destination, LossRemedy};
 use crate::source::replay::{Maker, Recording};
 use crate::syscall::decode;
 use crate::syscall::selection::{Explain, Selection, StackConditions, Statuses};
-use crate::syscall::{CaptureOptions, Set};
+use crate::syscall::{CaptureOptions, Run, Scope, Set};
 use crate::trace::Filter;
 
 /// A selection or a view that needs what was not recorded.

@@ -13,9 +13,10 @@ use super::perf_data::FORMAT_1;
 use super::views::{self, FLAGS};
 use crate::base::ids::{Pid, Tid, Time};
 use crate::cli::{Args, Config};
-use crate::format::payload::{self, Note, Other, Run};
+use crate::format::payload::{self, Note, Other};
 use crate::format::perf::file::Reader;
 use crate::format::perf::{Attr, Body, Record, Streams, encode};
+use crate::syscall::Run;
 use crate::trace::script::{Script, Step, header, number, split};
 use crate::trace::{Audience, Trace};
 
@@ -76,7 +77,7 @@ pub(super) fn streams() -> Streams {
 fn begin() -> Note {
     let args = Args::parse_from("tracer -p 1 --why -k -yy -v -i --context 2".split(' '));
     let scope = Config::new(&args, None).unwrap().live.scope();
-    Note::Begin(Run { wall_clock_ns: Some(1 << 60), zone: None, scope }.into())
+    Run { wall_clock_ns: Some(1 << 60), zone: None, scope }.to_note()
 }
 
 /// The records of a run under `--why`, with each kind of evidence.

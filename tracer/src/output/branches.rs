@@ -5,7 +5,7 @@ use std::io::Write;
 use rustc_hash::FxHashMap;
 
 use super::json::Line;
-use crate::source::sampling::BranchKind;
+use crate::format::perf::BranchKind;
 use crate::stack::Frame;
 use crate::trace::Sample;
 

@@ -223,9 +223,12 @@ fn addresses(words: Words<'_>) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
     use crate::base::ids::{Pid, Tid, Time};
     use crate::format::perf::tests::Layout;
+    use crate::format::perf::tests::samples::attrs;
     use crate::format::perf::{Attr, Comm, SampleType, encode};
 
     fn dump(attr: Attr, bytes: bytes::Bytes) -> String {
@@ -281,5 +284,23 @@ mod tests {
         assert!(short.contains(r#""error":"a record is shorter than its fields""#), "{short}");
         let unknown = dump(Attr::default(), Layout::default().record(40, 0));
         assert!(unknown.starts_with(r#"{"record":"UNKNOWN","kind":40,"#), "{unknown}");
+    }
+
+    proptest! {
+        #[test]
+        fn noise_never_causes_a_panic(
+            attr in attrs(),
+            kind in 0..24u32,
+            misc: u16,
+            words in prop::collection::vec(prop_oneof![4 => 0..4u64, 1 => any::<u64>(), 1 => Just(u64::MAX)], 0..60),
+        ) {
+            let mut streams = Streams::default();
+            streams.add(attr, [1]);
+            for record in streams.records(Layout::default().words(&words).record(kind, misc)).flatten() {
+                let mut line = Vec::new();
+                write(&record, &streams, &mut line);
+                assert!(line.ends_with(b"}\n"));
+            }
+        }
     }
 }

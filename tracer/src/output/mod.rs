@@ -49,8 +49,8 @@ use view::View;
 
 use crate::base::ids::Time;
 use crate::base::sys::process::Inheritance;
+use crate::format::perf::BranchKind;
 use crate::format::perf::{Record, Streams};
-use crate::source::sampling::BranchKind;
 use crate::syscall::decode;
 use crate::syscall::selection::{Explain, Selection};
 use crate::trace::{Audience, Event, Observer};

@@ -17,6 +17,7 @@ use crate::format::payload::{self, Item, Note};
 use crate::format::perf::file::{BuildId, Features, WallClock, Writer, create_private};
 use crate::format::perf::{Body, FileId, Mmap, Record, Sample, SampleType, Streams, encode};
 use crate::stack::{Handle, Layout, Lineage, undeleted};
+use crate::syscall::Run;
 
 /// The table of build ids serves `perf archive` and `perf buildid-list`. Each mapping has its own
 /// id as well, so a replay misses nothing when the table is full.
@@ -127,7 +128,7 @@ impl Recorder {
     fn take_clock(&mut self, item: &Item<'_>) -> bool {
         if self.wall_clock.is_none()
             && item.header.kind == payload::kind::NOTE
-            && let Some(Note::Begin(run)) = Note::parse(item)
+            && let Some(run) = Note::parse(item).as_ref().and_then(Run::from_note)
         {
             let clock = |unix_ns| WallClock { unix_ns: unix_ns as u64, time: item.time() };
             self.wall_clock = run.wall_clock_ns.map(clock);

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::json::Line;
+use crate::format::perf::BranchClass;
 use crate::format::perf::Regs;
-use crate::source::sampling::BranchClass;
 use crate::stack::{Frame, Name};
 use crate::trace::{Branch, Sample};
 

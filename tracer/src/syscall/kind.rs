@@ -71,3 +71,10 @@ pub fn call_kind(abi: Abi, number: u32) -> CallKind {
         _ => CallKind::Other,
     }
 }
+
+/// The address of the word that a call waits on. `futex_waitv` has an array of them in its place.
+pub fn futex_word(abi: Abi, number: u32, args: &[u64; 6]) -> Option<u64> {
+    let has_one =
+        call_kind(abi, number) == CallKind::Futex && lookup(abi, number)?.name != "futex_waitv";
+    has_one.then_some(args[0])
+}

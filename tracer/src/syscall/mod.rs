@@ -9,14 +9,16 @@ pub mod decode;
 mod kind;
 mod numbers;
 mod plan;
+mod run;
 pub mod selection;
 mod set;
 pub mod table;
 pub mod vocabulary;
 
-pub use kind::{CallKind, Data, call_kind};
+pub use kind::{CallKind, Data, call_kind, futex_word};
 pub use numbers::{all, arg_count, label, lookup, name};
 pub use plan::{CaptureOptions, DescriptorCapture, Plans};
+pub use run::{Run, Scope};
 pub use set::Set;
 use vocabulary::Type;
 

@@ -1,6 +1,6 @@
 //! Which calls are shown, and which of those get a stack.
 //!
-//! Recordings hold these types: see [`Scope`](crate::format::payload::Scope) before changing one.
+//! Recordings hold these types: see [`Scope`](super::Scope) before changing one.
 
 use std::num::NonZeroU64;
 use std::time::Duration;

@@ -8,8 +8,8 @@ use tracer_ebpf::why::Party;
 use super::{Gap, LostSamples, Sample, Total, Why};
 use crate::base::human::printable;
 use crate::base::ids::{Pid, Tid, Time};
-use crate::format::payload::Run;
 use crate::stack::Stack;
+use crate::syscall::Run;
 use crate::syscall::capture::{Abi, Invocation};
 
 #[derive(Debug)]

@@ -11,9 +11,9 @@ use super::why::{Activity, Hot, Waker, WakingTask, Why, party};
 use crate::base::ids::{Tid, Time};
 use crate::base::top_k::TopK;
 use crate::stack::{Stack, Unwinder};
-use crate::syscall::capture::{Abi, Invocation};
+use crate::syscall::capture::Invocation;
 use crate::syscall::decode;
-use crate::syscall::{self, CallKind, call_kind};
+use crate::syscall::{CallKind, call_kind, futex_word};
 
 #[derive(Default)]
 pub struct Evidence {
@@ -75,13 +75,6 @@ impl Lock {
             _ => futex_word(call.abi, call.number, &call.args).map(Self::Futex),
         }
     }
-}
-
-/// The address of the word that a call waits on. `futex_waitv` has an array of them in its place.
-pub fn futex_word(abi: Abi, number: u32, args: &[u64; 6]) -> Option<u64> {
-    let has_one = call_kind(abi, number) == CallKind::Futex
-        && syscall::lookup(abi, number)?.name != "futex_waitv";
-    has_one.then_some(args[0])
 }
 
 type Interval = (Time, Time);

@@ -2,6 +2,7 @@
 //!
 //! Nothing here reads `/proc` or a clock, so the same records always give the same events.
 
+mod branches;
 mod calls;
 mod event;
 mod event_stats;
@@ -26,7 +27,6 @@ mod why;
 use anyhow::Result;
 use bytes::Bytes;
 pub use event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Thread, Timing, Totals};
-pub use evidence::futex_word;
 pub use filter::Filter;
 use rustc_hash::FxHashMap;
 pub use samples::{Branch, LostSamples, Sample};

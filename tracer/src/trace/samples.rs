@@ -11,11 +11,13 @@ use perf_event_open_sys::bindings as abi;
 use super::event::{Event, Thread, Totals};
 use super::event_stats::EventStats;
 use super::threads::Threads;
-use super::{Observer, spaces};
+use super::{Observer, branches, spaces};
 use crate::base::ids::{Pid, Time};
 use crate::format::payload::Sampling;
-use crate::format::perf::{self, AttrFlags, Body, Record, Regs, StreamId, Streams};
-use crate::source::sampling::{BranchClass, BranchKind, name_of};
+use crate::format::perf::event_names::name_of;
+use crate::format::perf::{
+    self, AttrFlags, Body, BranchClass, BranchKind, Record, Regs, StreamId, Streams,
+};
 use crate::stack::{Frame, Name, Stack, Unwinder};
 
 #[derive(Debug)]
@@ -225,7 +227,7 @@ impl Branches {
                     return Some(BranchClass::Other);
                 }
                 let (machine, code) = unwinder.code_at(pid, entry.from)?;
-                BranchClass::of_instruction(machine, code)
+                branches::classify(machine, code)
             });
             match kept.kind.has(class, sampled) {
                 None => kept.unknown += 1,

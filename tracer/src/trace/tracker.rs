@@ -18,6 +18,7 @@ use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload::{self, Item, Note};
 use crate::format::perf::{Body, FileId, Record, Streams};
 use crate::stack::{Debuginfod, JIT_HINT, Stack, Unwinder};
+use crate::syscall::Run;
 
 pub struct Tracker {
     pub(super) paths: Vec<Vec<u8>>,
@@ -227,7 +228,10 @@ impl Tracker {
                 self.take_answer(item, note);
                 Ok(())
             }
-            Note::Begin(run) => to.observe(&Event::Begin(time, run)),
+            Note::Begin(_) => match Run::from_note(note) {
+                Some(run) => to.observe(&Event::Begin(time, &run)),
+                None => Ok(()),
+            },
             Note::Sampling(sampling) => {
                 self.samples.configure(*sampling, streams);
                 Ok(())

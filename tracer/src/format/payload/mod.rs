@@ -2,10 +2,8 @@
 //! [`tracer_ebpf::item`].
 
 mod note;
-mod run;
 
 pub use note::{Note, Other, Sampling};
-pub use run::{Run, Scope};
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

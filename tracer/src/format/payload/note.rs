@@ -2,16 +2,17 @@
 //! nothing after the source needs `/proc` or a clock.
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use super::{Item, Run, header, kind, single};
+use super::{Item, header, kind, single};
 use crate::base::ids::{Pid, Tid, Time};
-use crate::source::sampling::BranchKind;
+use crate::format::perf::BranchKind;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Note {
-    /// The trace starts at the item's time.
-    Begin(Box<Run>),
+    /// The trace starts at the item's time. It holds a `Run`, whose terms this layer does not know.
+    Begin(Box<RawValue>),
     /// The threads that were traced from the start have all been announced.
     Census,
     /// After a loss, all threads have been announced again at `since`, but for those that had ended

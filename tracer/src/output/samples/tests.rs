@@ -10,10 +10,10 @@ use serde_json::json;
 use super::*;
 use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload::{Note, Sampling};
+use crate::format::perf::BranchKind;
 use crate::format::perf::tests::Layout;
 use crate::format::perf::{Attr, FileId, Mmap, SampleType, Streams, encode};
 use crate::output::branches::HotBranches;
-use crate::source::sampling::BranchKind;
 use crate::trace::{Event, Observer, Options, Trace};
 
 const ID: u64 = 9;

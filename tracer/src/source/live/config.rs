@@ -6,9 +6,9 @@ use super::targets::command::Launch;
 use super::targets::output_readers::Outlet;
 use super::targets::wide::Region;
 use crate::base::ids::Tid;
-use crate::format::payload::Scope;
 use crate::source::probe;
 use crate::source::sampling::Request;
+use crate::syscall::Scope;
 use crate::syscall::selection::Announce;
 
 pub struct Config {

@@ -31,10 +31,10 @@ use targets::{confinement, events};
 use crate::base::ids::Tid;
 use crate::base::procfs;
 use crate::base::sys::process::Inheritance;
-use crate::format::payload::{Note, Run};
 use crate::format::perf::{Attr, encode};
 use crate::source::probe::{Probe, Tasks};
 use crate::source::sampling::Events;
+use crate::syscall::Run;
 pub use crate::syscall::selection::Announce;
 
 /// What the queue holds before the rings are left to overflow.
@@ -94,7 +94,7 @@ impl Session {
         let Self { config, mut rounds, mut feed, command, attach } = self;
         let signals = Signals::block()?;
         let (run, start) = (Run::starting_now(config.scope()), now());
-        rounds.queue.note(start, &Note::Begin(run.into()));
+        rounds.queue.note(start, &run.to_note());
         for (index, &tasks) in attach.iter().enumerate() {
             let enrolled = rounds.probe.enrol(tasks).context("cannot attach")?;
             ensure!(

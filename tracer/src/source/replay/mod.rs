@@ -25,9 +25,10 @@ use tracer_ebpf::item::{FORMAT_VERSION, PAYLOAD_PREFIX};
 use translator::Translator;
 
 use crate::base::ids::Time;
-use crate::format::payload::{self, Note, Run};
+use crate::format::payload::{self, Note};
 use crate::format::perf::file::{Problem, ReadError, Reader};
 use crate::format::perf::{Body, Record, Streams};
+use crate::syscall::Run;
 use crate::trace::{self, Audience, Event, Observer, Trace};
 
 /// How much is read in search of the start of the trace.
@@ -195,8 +196,5 @@ fn beginning(record: &Record, streams: &Streams) -> Result<Option<(Time, Run)>> 
         );
     }
     let mut notes = payload::items(raw).filter(|(_, item)| item.header.kind == payload::kind::NOTE);
-    Ok(notes.find_map(|(_, item)| match Note::parse(&item)? {
-        Note::Begin(run) => Some((item.time(), *run)),
-        _ => None,
-    }))
+    Ok(notes.find_map(|(_, item)| Some((item.time(), Run::from_note(&Note::parse(&item)?)?))))
 }

@@ -11,13 +11,13 @@ use zerocopy::{Immutable, IntoBytes};
 
 use super::tracepoints::{Hit, Tracepoint, Tracepoints};
 use crate::base::ids::{Pid, Tid, Time};
-use crate::format::payload::{self, Note, Run, Scope, call_flag};
+use crate::format::payload::{self, Note, call_flag};
 use crate::format::perf::file::WallClock;
 use crate::format::perf::{Body, Record, Streams};
 use crate::syscall::capture::Abi;
 use crate::syscall::decode;
 use crate::syscall::selection::{Announce, Selection, StackConditions, Statuses};
-use crate::syscall::{self, CaptureOptions, Set};
+use crate::syscall::{self, CaptureOptions, Run, Scope, Set};
 use crate::trace::{Comm, Observer, Trace};
 
 /// The trace is released after this many bytes of records, which then still are in the cache.
@@ -100,7 +100,7 @@ impl<'a> Translator<'a> {
             threads: FxHashMap::default(),
             compat: FxHashSet::default(),
             busy: Vec::new(),
-            batch: Batch(Note::Begin(run.clone().into()).to_payload(start)),
+            batch: Batch(run.to_note().to_payload(start)),
             carrier: Record::blank(),
             round_bytes: 0,
             now: start,

@@ -3,8 +3,6 @@
 //! Only the targets are sampled, and no other perf session on the machine sees less because of it.
 
 mod auxtrace;
-mod branch;
-mod names;
 mod open;
 mod pmu;
 mod refusal;
@@ -16,8 +14,6 @@ pub mod testing;
 mod tests;
 mod tracepoint;
 
-pub use branch::{BranchClass, BranchKind};
-pub use names::name_of;
 pub use open::{Events, Report};
 pub use request::Request;
 pub use spec::Spec;

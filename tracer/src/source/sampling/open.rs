@@ -8,10 +8,11 @@ use anyhow::{Context, Result, ensure};
 use perf_event_open_sys::bindings as abi;
 
 use super::auxtrace::Area;
-use super::{BranchKind, Request, refusal};
+use super::{Request, refusal};
 use crate::base::ids::{Tid, Time};
 use crate::base::sys::perf_event;
 use crate::format::payload::Sampling;
+use crate::format::perf::BranchKind;
 use crate::format::perf::{Attr, AttrFlags, ReadFormat, Rings, Streams, encode};
 
 /// What the events have to add to the trace, apart from what they write to the shared rings.

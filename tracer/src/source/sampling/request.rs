@@ -8,8 +8,9 @@ use perf_event_open_sys::bindings as abi;
 use super::auxtrace::Tracer;
 use super::pmu::{DEVICES, Pmu};
 use super::spec::{Rate, Source, Unwinding};
-use super::{BranchKind, Misspelt, Spec, names, suggestion, tracepoint};
+use super::{Misspelt, Spec, suggestion, tracepoint};
 use crate::format::perf::{Attr, AttrFlags, SampleType};
+use crate::format::perf::{BranchKind, event_names};
 
 /// Not a round number, so that it does not keep step with a program's timers.
 const DEFAULT_FREQUENCY: u64 = 999;
@@ -170,7 +171,7 @@ fn unknown(spec: &Spec, pmus: &[Pmu]) -> anyhow::Error {
         );
     }
     let in_sysfs = pmus.iter().flat_map(|pmu| pmu.events().into_iter().chain([pmu.name.clone()]));
-    let hint = suggestion(name, names::all().map(|(name, ..)| name).chain(in_sysfs));
+    let hint = suggestion(name, event_names::all().map(|(name, ..)| name).chain(in_sysfs));
     let hint = hint.unwrap_or_else(|| {
         format!("try cpu-clock, page-faults, cycles, SYSTEM:TRACEPOINT or a PMU of {present}")
     });

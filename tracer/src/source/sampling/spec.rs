@@ -7,8 +7,8 @@ use std::str::FromStr;
 use clap::ValueEnum;
 use perf_event_open_sys::bindings as abi;
 
-use super::{BranchKind, names};
 use crate::base::human;
+use crate::format::perf::{BranchKind, event_names};
 
 /// A stack copy's size and the rest of its sample must fit the 16 bits of a record's size.
 const MAX_STACK_BYTES: u64 = 60 << 10;
@@ -120,7 +120,7 @@ impl Spec {
         let raw = raw.and_then(|digits| u64::from_str_radix(digits, 16).ok());
         let raw = raw.map(|config| (abi::PERF_TYPE_RAW, config));
         self.name = first.to_owned();
-        if let Some((kind, config)) = names::find(first).or(raw) {
+        if let Some((kind, config)) = event_names::find(first).or(raw) {
             self.source = Source::Numbered { kind, config };
             return self.modify(rest);
         }

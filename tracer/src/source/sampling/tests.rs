@@ -16,7 +16,7 @@ use super::testing::{Pmu, machine, resolve};
 use super::*;
 use crate::format::perf::file::{Features, Reader, Writer};
 use crate::format::perf::tests::Layout;
-use crate::format::perf::{Attr, AttrFlags, SampleType, Streams};
+use crate::format::perf::{Attr, AttrFlags, BranchKind, SampleType, Streams};
 
 fn attr(text: &str) -> Attr {
     resolve(text, &machine().1).unwrap().attr

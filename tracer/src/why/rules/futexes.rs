@@ -4,8 +4,9 @@
 use super::Wait;
 use crate::base::ids::Tid;
 use crate::syscall::capture::{Invocation, Outcome, Phase};
+use crate::syscall::futex_word;
 use crate::syscall::{self, CallKind};
-use crate::trace::{Activity, Call, futex_word};
+use crate::trace::{Activity, Call};
 use crate::why::cause::{Cause, Idle, Judgement};
 
 /// The frames from the call outwards that belong to the primitive, and not yet to the program.

@@ -1,7 +1,7 @@
 //! Records built from the layouts in `linux/perf_event.h`, by code that shares nothing with the parser.
 
 mod routing;
-mod samples;
+pub mod samples;
 mod side_band;
 
 use bytes::Bytes;

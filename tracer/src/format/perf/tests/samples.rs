@@ -24,7 +24,7 @@ struct Shape {
     stack_used: u64,
 }
 
-fn attrs() -> impl Strategy<Value = Attr> {
+pub fn attrs() -> impl Strategy<Value = Attr> {
     any::<[u64; 5]>().prop_map(|[fields, read, branch, user, intr]| {
         let mut sample_type = S::from_bits_truncate(fields) | S::IDENTIFIER;
         if sample_type.contains(S::WEIGHT_STRUCT) {
@@ -289,22 +289,6 @@ proptest! {
         streams.add(attr, [1]);
         let record = streams.records(layout.record(9, 0)).next().unwrap();
         assert_eq!(record.and_then(|record| record.body(&streams).map(drop)), Err(Error::Short));
-    }
-
-    #[test]
-    fn noise_never_causes_a_panic(
-        attr in attrs(),
-        kind in 0..24u32,
-        misc: u16,
-        words in vec(prop_oneof![4 => 0..4u64, 1 => any::<u64>(), 1 => Just(u64::MAX)], 0..60),
-    ) {
-        let mut streams = Streams::default();
-        streams.add(attr, [1]);
-        for record in streams.records(Layout::default().words(&words).record(kind, misc)).flatten() {
-            let mut line = Vec::new();
-            crate::output::dump::write(&record, &streams, &mut line);
-            assert!(line.ends_with(b"}\n"));
-        }
     }
 }
 

@@ -8,7 +8,7 @@ use zerocopy::IntoBytes;
 use crate::base::ids::Time;
 use crate::format::payload;
 use crate::syscall::capture::{Abi, AddressSpace, Phase, push_piece};
-use crate::trace::futex_word;
+use crate::syscall::futex_word;
 
 /// A mutex of glibc's: the word that is waited on, a count and the owner's id.
 const MUTEX_BYTES: usize = 12;

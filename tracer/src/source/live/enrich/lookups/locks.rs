@@ -93,7 +93,6 @@ fn taker_in(table: &str, waiter: Pid, kind: Kind, file: &str) -> Option<Pid> {
 mod tests {
     use super::*;
     use crate::syscall::capture::{Abi, Memory, Outcome};
-    use crate::trace::script::number;
 
     const TABLE: &str = "1: POSIX  ADVISORY  WRITE 10 fe:00:77 0 9\n\
                          2: POSIX  ADVISORY  WRITE 11 fe:00:77 10 19\n\
@@ -129,8 +128,11 @@ mod tests {
     #[test]
     fn only_the_commands_of_fcntl_that_set_a_lock_have_a_holder() {
         let wants_lock = |command: i32| {
-            let (abi, number, args) =
-                (Abi::X86_64, number("fcntl"), [3, command as u64, 0, 0, 0, 0]);
+            let (abi, number, args) = (
+                Abi::X86_64,
+                syscalls::x86_64::Sysno::fcntl as u32,
+                [3, command as u64, 0, 0, 0, 0],
+            );
             let (outcome, memory) = (Outcome::Pending, Memory::new(&[]));
             Kind::wanted_by(&Invocation { abi, number, args, outcome, memory }).is_some()
         };

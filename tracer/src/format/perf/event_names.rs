@@ -2,7 +2,7 @@
 
 use perf_event_open_sys::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_SOFTWARE};
 
-use crate::format::perf::Attr;
+use super::Attr;
 
 /// Each list is in the order of the kernel's numbers. The first spelling is the one that is shown.
 const HARDWARE: &[&[&str]] = &[

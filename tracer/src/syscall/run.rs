@@ -10,6 +10,7 @@ use jiff::fmt::temporal::{DateTimeParser, DateTimePrinter};
 use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
+use crate::format::payload::Note;
 use crate::syscall::CaptureOptions;
 use crate::syscall::selection::{Announce, Selection};
 
@@ -53,6 +54,16 @@ impl Run {
         let name = DateTimePrinter::new().time_zone_to_string(&zone).ok();
         let zone = Zone { name, seconds_east: zone.to_offset(now).seconds() };
         Self { wall_clock_ns: Some(now.as_nanosecond() as i64), zone: Some(zone), scope }
+    }
+
+    pub fn to_note(&self) -> Note {
+        Note::Begin(serde_json::value::to_raw_value(self).expect("a run is plain data"))
+    }
+
+    /// None unless the note is a sound [`Note::Begin`].
+    pub fn from_note(note: &Note) -> Option<Self> {
+        let Note::Begin(json) = note else { return None };
+        serde_json::from_str(json.get()).ok()
     }
 }
 
