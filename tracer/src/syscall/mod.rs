@@ -15,8 +15,8 @@ mod set;
 pub mod table;
 pub mod vocabulary;
 
-pub use kind::{CallKind, Data, call_kind, futex_word};
-pub use numbers::{all, arg_count, label, lookup, name};
+pub use kind::{CallKind, Data};
+pub use numbers::{all, arg_count, call_kind, futex_word, label, lookup, name};
 pub use plan::{CaptureOptions, DescriptorCapture, Plans};
 pub use run::{Run, Scope};
 pub use set::Set;
@@ -40,6 +40,7 @@ impl Abi {
 pub struct Syscall {
     pub name: &'static str,
     pub marks: Marks,
+    pub kind: CallKind,
     /// A group of fields, laid out over the registers.
     pub args: &'static Type,
     pub result: &'static Type,

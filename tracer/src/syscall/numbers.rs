@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use tracer_ebpf::multiplexed::{FIRST_UNNUMBERED, UNNUMBERED};
 
 use super::vocabulary::{HEX_LONG, LONG, Type, group};
-use super::{ABIS, Marks, Syscall, table};
+use super::{ABIS, CallKind, Marks, Syscall, table};
 use crate::syscall::capture::Abi;
 
 /// No ABI has a number this high.
@@ -19,8 +19,13 @@ const SIX_REGISTERS: Type = group! {
 
 impl Syscall {
     /// Stands in for a call without a row.
-    pub const UNDESCRIBED: Self =
-        Self { name: "", marks: Marks::UNDESCRIBED, args: &SIX_REGISTERS, result: &LONG };
+    pub const UNDESCRIBED: Self = Self {
+        name: "",
+        marks: Marks::UNDESCRIBED,
+        kind: CallKind::Other,
+        args: &SIX_REGISTERS,
+        result: &LONG,
+    };
 }
 
 /// `None` for a number that has no name.
@@ -50,6 +55,17 @@ pub fn arg_count(abi: Abi, number: u32) -> u8 {
     lookup(abi, number).map_or(6, |call| call.args.registers(abi) as u8)
 }
 
+pub fn call_kind(abi: Abi, number: u32) -> CallKind {
+    lookup(abi, number).map_or(CallKind::Other, |call| call.kind)
+}
+
+/// The address of the word that a call waits on. `futex_waitv` has an array of them in its place.
+pub fn futex_word(abi: Abi, number: u32, args: &[u64; 6]) -> Option<u64> {
+    let has_one =
+        call_kind(abi, number) == CallKind::Futex && lookup(abi, number)?.name != "futex_waitv";
+    has_one.then_some(args[0])
+}
+
 fn by_number(abi: Abi) -> &'static [Option<Syscall>] {
     static TABLES: [OnceLock<Vec<Option<Syscall>>>; ABIS.len()] = [const { OnceLock::new() }; _];
     TABLES[abi as usize].get_or_init(|| {
@@ -67,7 +83,13 @@ fn by_number(abi: Abi) -> &'static [Option<Syscall>] {
             // Arm orders and aligns arguments in ways of its own, so only the classes hold there.
             Some(row) if abi == Abi::Arm => {
                 let marks = row.marks | Marks::UNDESCRIBED;
-                Syscall { name, marks, args: &SIX_REGISTERS, result: &HEX_LONG }
+                Syscall {
+                    name,
+                    marks,
+                    kind: CallKind::Other,
+                    args: &SIX_REGISTERS,
+                    result: &HEX_LONG,
+                }
             }
             Some(row) => *row,
             None => Syscall { name, ..Syscall::UNDESCRIBED },

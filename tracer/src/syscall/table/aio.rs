@@ -73,11 +73,11 @@ pub const ROWS: &[Syscall] = syscalls! {
     [MEMORY] io_destroy(ctx_id: ADDRESS);
     [] io_submit(ctx_id: ADDRESS, nr: LONG, iocbpp: REQUESTS);
     [] io_cancel(ctx_id: ADDRESS, iocb: input(&iocb!()), result: output(&EVENT));
-    [] io_getevents(ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC));
-    [] io_pgetevents(
+    [; Reaps] io_getevents(ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC));
+    [; Reaps] io_pgetevents(
         ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC), usig: MASK_AND_SIZE,
     );
-    [] io_pgetevents_time64(
+    [; Reaps] io_pgetevents_time64(
         ctx_id: ADDRESS, min_nr: LONG, nr: LONG, events: EVENTS, timeout: input(&TIMESPEC64), usig: MASK_AND_SIZE,
     );
 };

@@ -18,8 +18,8 @@ const DIRENT: Type = structure! {
 const ENTRIES: Type = output(&blob(RESULT));
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [FILE] mkdir(pathname: PATH, mode: MODE);
-    [DESC FILE] mkdirat(dirfd: DIRFD, pathname: PATH, mode: MODE);
+    [FILE; Creates] mkdir(pathname: PATH, mode: MODE);
+    [DESC FILE; Creates] mkdirat(dirfd: DIRFD, pathname: PATH, mode: MODE);
     [FILE] rmdir(pathname: PATH);
     [FILE] chdir(path: PATH);
     [DESC] fchdir(fd: FD);

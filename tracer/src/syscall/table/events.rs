@@ -28,12 +28,12 @@ pub const ROWS: &[Syscall] = syscalls! {
         fd: FD,
         event: input(&EPOLL_EVENT.when(&not(&of("op").is(EPOLL_CTL_DEL)))),
     );
-    [DESC] epoll_wait(epfd: FD, events: READY, maxevents: INT, timeout: INT);
-    [DESC] epoll_pwait(
+    [DESC; Epolls] epoll_wait(epfd: FD, events: READY, maxevents: INT, timeout: INT);
+    [DESC; Epolls] epoll_pwait(
         epfd: FD, events: READY, maxevents: INT, timeout: INT, sigmask: input(&SIZED_SIGSET),
         sigsetsize: ULONG,
     );
-    [DESC] epoll_pwait2(
+    [DESC; Epolls] epoll_pwait2(
         epfd: FD, events: READY, maxevents: INT, timeout: input(&TIMESPEC64), sigmask: input(&SIZED_SIGSET),
         sigsetsize: ULONG,
     );

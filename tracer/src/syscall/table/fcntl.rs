@@ -81,7 +81,7 @@ const COMMAND: Type = UINT.key_of(COMMANDS, "F_???");
 const ARGUMENT: Type = switch(of("cmd"), COMMANDS, &HEX_LONG);
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [DESC] fcntl(fd: FD, cmd: COMMAND, arg: ARGUMENT) -> switch(of("cmd"), RESULTS, &LONG);
-    [DESC] fcntl64(fd: FD, cmd: COMMAND, arg: ARGUMENT) -> switch(of("cmd"), RESULTS, &LONG);
-    [DESC] flock(fd: FD, operation: LOCK_OPERATION);
+    [DESC; Locks] fcntl(fd: FD, cmd: COMMAND, arg: ARGUMENT) -> switch(of("cmd"), RESULTS, &LONG);
+    [DESC; Locks] fcntl64(fd: FD, cmd: COMMAND, arg: ARGUMENT) -> switch(of("cmd"), RESULTS, &LONG);
+    [DESC; Locks] flock(fd: FD, operation: LOCK_OPERATION);
 };

@@ -69,12 +69,12 @@ const PIPE_ENDS: Type = output(&array(&FD, fixed(2)));
 const LINK: Type = early(&C_PATH);
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [DESC FILE] open(pathname: PATH, flags: OPEN_FLAGS, mode: CREATION_MODE) -> FD;
-    [DESC FILE] openat(dirfd: DIRFD, pathname: PATH, flags: OPEN_FLAGS, mode: CREATION_MODE) -> FD;
+    [DESC FILE; Creates] open(pathname: PATH, flags: OPEN_FLAGS, mode: CREATION_MODE) -> FD;
+    [DESC FILE; Creates] openat(dirfd: DIRFD, pathname: PATH, flags: OPEN_FLAGS, mode: CREATION_MODE) -> FD;
     [DESC FILE] openat2(dirfd: DIRFD, pathname: PATH, how: input(&OPEN_HOW.when(&of("size").at_least(24))), size: ULONG)
         -> FD;
     [DESC FILE] creat(pathname: PATH, mode: MODE) -> FD;
-    [DESC] close(fd: FD);
+    [DESC; Closes] close(fd: FD);
     [] close_range(first: UINT, last: UINT, flags: CLOSE_FLAGS);
 
     [DESC] dup(oldfd: FD) -> FD;
@@ -90,10 +90,10 @@ pub const ROWS: &[Syscall] = syscalls! {
 
     [FILE] mknod(pathname: PATH, mode: NODE_MODE, dev: NODE_DEVICE);
     [DESC FILE] mknodat(dirfd: DIRFD, pathname: PATH, mode: NODE_MODE, dev: NODE_DEVICE);
-    [FILE] link(oldpath: PATH, newpath: PATH);
-    [DESC FILE] linkat(olddirfd: DIRFD, oldpath: PATH, newdirfd: DIRFD, newpath: PATH, flags: AT_FLAGS);
-    [FILE] symlink(target: PATH, linkpath: PATH);
-    [DESC FILE] symlinkat(target: PATH, newdirfd: DIRFD, linkpath: PATH);
+    [FILE; Creates] link(oldpath: PATH, newpath: PATH);
+    [DESC FILE; Creates] linkat(olddirfd: DIRFD, oldpath: PATH, newdirfd: DIRFD, newpath: PATH, flags: AT_FLAGS);
+    [FILE; Creates] symlink(target: PATH, linkpath: PATH);
+    [DESC FILE; Creates] symlinkat(target: PATH, newdirfd: DIRFD, linkpath: PATH);
     [FILE] readlink(pathname: LINK, buf: output(&bytes(RESULT)), bufsiz: ULONG);
     [DESC FILE] readlinkat(dirfd: DIRFD, pathname: LINK, buf: output(&bytes(RESULT)), bufsiz: ULONG);
     [FILE] unlink(pathname: PATH);

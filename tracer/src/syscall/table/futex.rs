@@ -77,11 +77,11 @@ const WAITER: Type = structure! {
 const DEADLINE: Type = input(&TIMESPEC64);
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [] futex(uaddr: ADDRESS, futex_op: OPERATION, operands: operands!(TIMESPEC));
-    [I386] futex_time64(uaddr: ADDRESS, futex_op: OPERATION, operands: operands!(TIMESPEC64));
-    [] futex_wait(uaddr: ADDRESS, val: ULONG, mask: MASK, flags: WORD_FLAGS, timeout: DEADLINE, clockid: CLOCK);
+    [; Futex] futex(uaddr: ADDRESS, futex_op: OPERATION, operands: operands!(TIMESPEC));
+    [I386; Futex] futex_time64(uaddr: ADDRESS, futex_op: OPERATION, operands: operands!(TIMESPEC64));
+    [; Futex] futex_wait(uaddr: ADDRESS, val: ULONG, mask: MASK, flags: WORD_FLAGS, timeout: DEADLINE, clockid: CLOCK);
     [] futex_wake(uaddr: ADDRESS, mask: MASK, nr: INT, flags: WORD_FLAGS);
-    [] futex_waitv(waiters: input(&array(&WAITER, of("nr_futexes"))), nr_futexes: UINT, flags: UINT.hex(), timeout: DEADLINE, clockid: CLOCK);
+    [; Futex] futex_waitv(waiters: input(&array(&WAITER, of("nr_futexes"))), nr_futexes: UINT, flags: UINT.hex(), timeout: DEADLINE, clockid: CLOCK);
     [] futex_requeue(waiters: input(&array(&WAITER, fixed(2))), flags: UINT.hex(), nr_wake: INT, nr_requeue: INT);
     [] set_robust_list(head: ADDRESS, size: ULONG);
     [] get_robust_list(pid: PID, head_ptr: output(&ADDRESS), sizep: output(&ULONG));

@@ -151,7 +151,7 @@ fn registration(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
 
 pub const ROWS: &[Syscall] = syscalls! {
     [DESC] io_uring_setup(entries: UINT, params: input(&PARAMETERS).late()) -> FD;
-    [DESC SIGNAL] io_uring_enter(
+    [DESC SIGNAL; Reaps] io_uring_enter(
         fd: switch(of("flags").masked(IORING_ENTER_REGISTERED_RING), cases! { 0 => FD }, &INT),
         to_submit: UINT, min_complete: UINT, flags: ENTER_FLAGS, arg: input(&WAIT), argsz: ULONG,
     );

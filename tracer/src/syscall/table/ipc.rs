@@ -135,7 +135,7 @@ const STORED_ADDRESS: Type = custom(&again("_result", &output(&ADDRESS)), |decod
 pub const ROWS: &[Syscall] = syscalls! {
     [IPC] msgget(key: KEY, msgflg: GET_FLAGS);
     [IPC] msgsnd(msqid: INT, msgp: input(&typed_message!(of("msgsz"))), msgsz: ULONG, msgflg: MESSAGE_FLAGS);
-    [IPC] msgrcv(
+    [IPC; Dequeues] msgrcv(
         msqid: INT, msgp: output(&typed_message!(RESULT)), msgsz: ULONG, msgtyp: LONG, msgflg: MESSAGE_FLAGS,
     );
     [IPC] msgctl(
@@ -143,8 +143,8 @@ pub const ROWS: &[Syscall] = syscalls! {
         buf: switch(COMMAND, QUEUE_CONTROL, &ADDRESS),
     );
     [IPC] semget(key: KEY, nsems: INT, semflg: GET_FLAGS);
-    [IPC] semop(semid: INT, sops: OPERATIONS, nsops: UINT);
-    [IPC] semtimedop(semid: INT, sops: OPERATIONS, nsops: UINT, timeout: input(&TIMESPEC));
+    [IPC; Semaphore] semop(semid: INT, sops: OPERATIONS, nsops: UINT);
+    [IPC; Semaphore] semtimedop(semid: INT, sops: OPERATIONS, nsops: UINT, timeout: input(&TIMESPEC));
     [IPC] semctl(
         semid: INT, semnum: INT,
         cmd: command!("SEM_???":
@@ -168,7 +168,7 @@ pub const ROWS: &[Syscall] = syscalls! {
         mqdes: FD, msg_ptr: input(&data(of("msg_len"))), msg_len: ULONG, msg_prio: UINT,
         abs_timeout: input(&TIMESPEC),
     );
-    [DESC] mq_timedreceive(
+    [DESC; Dequeues] mq_timedreceive(
         mqdes: FD, msg_ptr: output(&data(RESULT)), msg_len: ULONG, msg_prio: output(&UINT),
         abs_timeout: input(&TIMESPEC),
     );
@@ -177,12 +177,12 @@ pub const ROWS: &[Syscall] = syscalls! {
 
     [IPC MEMORY I386] shmat(shmid: INT, shmaddr: ADDRESS, shmflg: ATTACH_FLAGS, _result: ADDRESS)
         -> switch(RESULT, cases! { 0 => STORED_ADDRESS }, &ADDRESS);
-    [IPC I386] semtimedop_time64(semid: INT, sops: OPERATIONS, nsops: UINT, timeout: input(&TIMESPEC64));
+    [IPC I386; Semaphore] semtimedop_time64(semid: INT, sops: OPERATIONS, nsops: UINT, timeout: input(&TIMESPEC64));
     [DESC I386] mq_timedsend_time64(
         mqdes: FD, msg_ptr: input(&data(of("msg_len"))), msg_len: ULONG, msg_prio: UINT,
         abs_timeout: input(&TIMESPEC64),
     );
-    [DESC I386] mq_timedreceive_time64(
+    [DESC I386; Dequeues] mq_timedreceive_time64(
         mqdes: FD, msg_ptr: output(&data(RESULT)), msg_len: ULONG, msg_prio: output(&UINT),
         abs_timeout: input(&TIMESPEC64),
     );

@@ -131,27 +131,27 @@ fn labelled<'a>(
 }
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [DESC] poll(fds: POLLFDS, nfds: UINT, timeout: INT) -> count_of!(READY_POLLFDS);
-    [DESC] ppoll(
+    [DESC; Polls] poll(fds: POLLFDS, nfds: UINT, timeout: INT) -> count_of!(READY_POLLFDS);
+    [DESC; Polls] ppoll(
         fds: POLLFDS, nfds: UINT, timeout: overwritten(&TIMESPEC), sigmask: input(&SIZED_SIGSET),
         sigsetsize: ULONG,
     ) -> ppoll_result!(TIMESPEC);
-    [DESC] select(
+    [DESC; Selects] select(
         nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMEVAL),
     ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMEVAL)));
-    [DESC] pselect6(
+    [DESC; Selects] pselect6(
         nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMESPEC),
         sigmask: MASK_AND_SIZE,
     ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMESPEC)));
 
-    [DESC I386] ppoll_time64(
+    [DESC I386; Polls] ppoll_time64(
         fds: POLLFDS, nfds: UINT, timeout: overwritten(&TIMESPEC64), sigmask: input(&SIZED_SIGSET),
         sigsetsize: ULONG,
     ) -> ppoll_result!(TIMESPEC64);
-    [DESC I386] _newselect(
+    [DESC I386; Selects] _newselect(
         nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMEVAL),
     ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMEVAL)));
-    [DESC I386] pselect6_time64(
+    [DESC I386; Selects] pselect6_time64(
         nfds: INT, readfds: FD_SET, writefds: FD_SET, exceptfds: FD_SET, timeout: overwritten(&TIMESPEC64),
         sigmask: MASK_AND_SIZE,
     ) -> count_of!(custom(&NOTHING, |decoder, _| ready_sets(decoder, &TIMESPEC64)));

@@ -81,7 +81,7 @@ fn io_priority(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
 }
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [] sched_yield();
+    [; Sleeps] sched_yield();
     [] sched_setparam(pid: PID, param: input(&SCHED_PARAM));
     [] sched_getparam(pid: PID, param: output(&SCHED_PARAM));
     [] sched_setscheduler(pid: PID, policy: POLICY_AND_FLAG, param: input(&SCHED_PARAM));

@@ -134,11 +134,11 @@ pub const ROWS: &[Syscall] = syscalls! {
     [SIGNAL] sigaltstack(ss: early(&STACK), old_ss: output(&STACK));
     [SIGNAL] rt_sigpending(set: output(&SIZED_SIGSET), sigsetsize: ULONG);
 
-    [SIGNAL] pause();
-    [SIGNAL] rt_sigsuspend(mask: input(&SIZED_SIGSET), sigsetsize: ULONG);
-    [SIGNAL] rt_sigtimedwait(set: input(&SIZED_SIGSET), info: AWAITED_INFO, timeout: input(&TIMESPEC), sigsetsize: ULONG)
+    [SIGNAL; AwaitsSignal] pause();
+    [SIGNAL; AwaitsSignal] rt_sigsuspend(mask: input(&SIZED_SIGSET), sigsetsize: ULONG);
+    [SIGNAL; AwaitsSignal] rt_sigtimedwait(set: input(&SIZED_SIGSET), info: AWAITED_INFO, timeout: input(&TIMESPEC), sigsetsize: ULONG)
         -> noted(&LONG, "", &SIGNAL);
-    [] restart_syscall();
+    [; Restarts] restart_syscall();
 
     [PROCESS SIGNAL] kill(pid: PID, sig: SIGNAL);
     [PROCESS SIGNAL] tkill(tid: PID, sig: SIGNAL);
@@ -147,7 +147,7 @@ pub const ROWS: &[Syscall] = syscalls! {
     [PROCESS SIGNAL] rt_tgsigqueueinfo(tgid: PID, tid: PID, sig: SIGNAL, info: input(&SIGINFO));
     [DESC PROCESS SIGNAL] pidfd_send_signal(pidfd: FD, sig: SIGNAL, info: input(&SIGINFO), flags: PIDFD_SIGNAL_FLAGS);
 
-    [SIGNAL I386] rt_sigtimedwait_time64(
+    [SIGNAL I386; AwaitsSignal] rt_sigtimedwait_time64(
         set: input(&SIZED_SIGSET), info: AWAITED_INFO, timeout: input(&TIMESPEC64), sigsetsize: ULONG,
     ) -> noted(&LONG, "", &SIGNAL);
     [SIGNAL I386] signal(signum: SIGNAL, handler: HANDLER)
@@ -155,6 +155,6 @@ pub const ROWS: &[Syscall] = syscalls! {
     [SIGNAL I386] sigaction(signum: SIGNAL, act: early(&OLD_SIGACTION), oldact: output(&OLD_SIGACTION));
     [SIGNAL I386] sigprocmask(how: HOW, set: early(&SHORT_SIGSET), oldset: output(&SHORT_SIGSET));
     [SIGNAL I386] sigpending(set: output(&SHORT_SIGSET));
-    [SIGNAL I386] sigsuspend(_unused: U64, mask: custom(&UINT, signal_set::<4>));
+    [SIGNAL I386; AwaitsSignal] sigsuspend(_unused: U64, mask: custom(&UINT, signal_set::<4>));
     [SIGNAL I386] sigreturn(frame: structure! { mask: SPLIT_MASK.named() });
 };

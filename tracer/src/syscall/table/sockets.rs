@@ -109,35 +109,35 @@ pub const ROWS: &[Syscall] = syscalls! {
     [NETWORK] socket(domain: DOMAIN, type: SOCKET_TYPE, protocol: PROTOCOL) -> FD;
     [NETWORK] socketpair(domain: DOMAIN, type: SOCKET_TYPE, protocol: UINT, sv: output(&array(&FD, fixed(2))));
     [NETWORK] bind(sockfd: FD, addr: ADDRESS_IN, addrlen: INT);
-    [NETWORK] connect(sockfd: FD, addr: ADDRESS_IN, addrlen: INT);
+    [NETWORK; Connects] connect(sockfd: FD, addr: ADDRESS_IN, addrlen: INT);
     [NETWORK] listen(sockfd: FD, backlog: INT);
-    [NETWORK] accept(sockfd: FD, peer: ADDRESS_OUT) -> FD;
-    [NETWORK] accept4(sockfd: FD, peer: ADDRESS_OUT, flags: UINT.flags(SOCKET_FLAGS)) -> FD;
+    [NETWORK; Accepts] accept(sockfd: FD, peer: ADDRESS_OUT) -> FD;
+    [NETWORK; Accepts] accept4(sockfd: FD, peer: ADDRESS_OUT, flags: UINT.flags(SOCKET_FLAGS)) -> FD;
     [NETWORK] getsockname(sockfd: FD, name: ADDRESS_OUT);
     [NETWORK] getpeername(sockfd: FD, name: ADDRESS_OUT);
     [NETWORK] shutdown(sockfd: FD, how: INT.one_of(names!("SHUT_???": SHUT_RD, SHUT_WR, SHUT_RDWR)));
-    [NETWORK] sendto(
+    [NETWORK; Sends(Buffer)] sendto(
         sockfd: FD, buf: input(&message(of("len"))), len: ULONG, flags: MESSAGE_FLAGS, addr: ADDRESS_IN,
         addrlen: INT,
     );
-    [NETWORK] recvfrom(
+    [NETWORK; Receives] recvfrom(
         sockfd: FD, buf: output(&message(RESULT.min(&of("len")))), len: ULONG, flags: MESSAGE_FLAGS,
         source: ADDRESS_OUT,
     );
-    [NETWORK] sendmsg(sockfd: FD, msg: input(&MSGHDR_IN), flags: MESSAGE_FLAGS);
-    [NETWORK] recvmsg(sockfd: FD, msg: in_out(&MSGHDR_OUT).sharing(&RESULT), flags: MESSAGE_FLAGS);
-    [NETWORK] sendmmsg(
+    [NETWORK; Sends(Message)] sendmsg(sockfd: FD, msg: input(&MSGHDR_IN), flags: MESSAGE_FLAGS);
+    [NETWORK; Receives] recvmsg(sockfd: FD, msg: in_out(&MSGHDR_OUT).sharing(&RESULT), flags: MESSAGE_FLAGS);
+    [NETWORK; Sends(Message)] sendmmsg(
         sockfd: FD, msgvec: input(&custom(&array(&SENT, of("vlen")), sent_messages)).late(), vlen: UINT,
         flags: MESSAGE_FLAGS,
     );
-    [NETWORK] recvmmsg(
+    [NETWORK; Receives] recvmmsg(
         sockfd: FD, msgvec: in_out(&array(&RECEIVED, of("vlen").min(&RESULT))), vlen: UINT,
         flags: MESSAGE_FLAGS, timeout: overwritten(&TIMESPEC), _timeout: ADDRESS.overlaid(),
     ) -> received_count!(TIMESPEC);
 
-    [NETWORK I386] send(sockfd: FD, buf: input(&message(of("len"))), len: ULONG, flags: MESSAGE_FLAGS);
-    [NETWORK I386] recv(sockfd: FD, buf: output(&message(RESULT.min(&of("len")))), len: ULONG, flags: MESSAGE_FLAGS);
-    [NETWORK I386] recvmmsg_time64(
+    [NETWORK I386; Sends(Buffer)] send(sockfd: FD, buf: input(&message(of("len"))), len: ULONG, flags: MESSAGE_FLAGS);
+    [NETWORK I386; Receives] recv(sockfd: FD, buf: output(&message(RESULT.min(&of("len")))), len: ULONG, flags: MESSAGE_FLAGS);
+    [NETWORK I386; Receives] recvmmsg_time64(
         sockfd: FD, msgvec: in_out(&array(&RECEIVED, of("vlen").min(&RESULT))), vlen: UINT,
         flags: MESSAGE_FLAGS, timeout: overwritten(&TIMESPEC64), _timeout: ADDRESS.overlaid(),
     ) -> received_count!(TIMESPEC64);

@@ -23,6 +23,17 @@ fn each_row_is_the_only_one_for_a_call_that_exists() {
 }
 
 #[test]
+fn a_call_waits_in_the_same_way_in_every_abi() {
+    for row in rows() {
+        let name = row.name.strip_suffix("_time64").unwrap_or(row.name);
+        // The oldest `select` has its arguments in memory.
+        for twin in rows().filter(|twin| twin.name == name && name != "select") {
+            assert_eq!(row.kind, twin.kind, "{}", row.name);
+        }
+    }
+}
+
+#[test]
 fn numbers_are_named_in_their_own_abi() {
     let names = [(Abi::X86_64, 20), (Abi::I386, 20), (Abi::Aarch64, 79), (Abi::X86_64, 0xbad)];
     assert_eq!(

@@ -100,14 +100,14 @@ pub const ROWS: &[Syscall] = syscalls! {
     [CLOCK] adjtimex(buf: output(&TIMEX)) -> CLOCK_STATE;
     [CLOCK] clock_adjtime(clockid: CLOCK, buf: output(&TIMEX)) -> CLOCK_STATE;
 
-    [] nanosleep(request: early(&TIMESPEC), remain: output(&TIMESPEC).filled_if(&INTERRUPTED));
-    [] clock_nanosleep(
+    [; Sleeps] nanosleep(request: early(&TIMESPEC), remain: output(&TIMESPEC).filled_if(&INTERRUPTED));
+    [; Sleeps] clock_nanosleep(
         clockid: CLOCK,
         flags: TIMER_FLAGS,
         request: early(&TIMESPEC),
         remain: output(&TIMESPEC).filled_if(&HAS_REMAINDER),
     );
-    [I386] clock_nanosleep_time64(
+    [I386; Sleeps] clock_nanosleep_time64(
         clockid: CLOCK,
         flags: TIMER_FLAGS,
         request: early(&TIMESPEC64),

@@ -68,14 +68,14 @@ fn wait_status(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
 }
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [PROCESS] wait4(
+    [PROCESS; AwaitsChild] wait4(
         pid: PID,
         wstatus: STATUS,
         options: WAIT_OPTIONS,
         rusage: output(&RUSAGE).filled_if(&POSITIVE),
     );
-    [PROCESS I386] waitpid(pid: PID, wstatus: STATUS, options: WAIT_OPTIONS);
-    [PROCESS] waitid(
+    [PROCESS I386; AwaitsChild] waitpid(pid: PID, wstatus: STATUS, options: WAIT_OPTIONS);
+    [PROCESS; AwaitsChild] waitid(
         idtype: INT.one_of(names!("P_???": P_ALL, P_PID, P_PGID, P_PIDFD)),
         id: switch(of("idtype"), cases! { P_PIDFD => FD }, &PID),
         infop: output(&SIGINFO),

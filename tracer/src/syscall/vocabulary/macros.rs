@@ -1,11 +1,19 @@
 //! The macros that let a name be written once, as both a Rust item and its text.
 
-/// Rows: `[MARKS] name(argument: TYPE, …) -> RESULT;`. The result is a `LONG` unless given.
+/// Rows: `[MARKS; Kind] name(argument: TYPE, …) -> RESULT;`. Unless given, the kind is `Other` and
+/// the result a `LONG`.
 macro_rules! syscalls {
-    ($([$($mark:ident)*] $name:ident($($args:tt)*) $(-> $result:expr)?;)*) => {
+    ($(
+        [$($mark:ident)* $(; $kind:ident $(($data:ident))?)?]
+        $name:ident($($args:tt)*) $(-> $result:expr)?;
+    )*) => {
         &[$($crate::syscall::Syscall {
             name: stringify!($name),
             marks: $crate::syscall::Marks::empty()$(.union($crate::syscall::Marks::$mark))*,
+            kind: $crate::syscall::vocabulary::first!(
+                $($crate::syscall::CallKind::$kind $(($crate::syscall::Data::$data))?,)?
+                $crate::syscall::CallKind::Other
+            ),
             args: &$crate::syscall::vocabulary::group!($($args)*),
             result: &$crate::syscall::vocabulary::first!($($result,)? $crate::syscall::vocabulary::LONG),
         }),*]
