@@ -127,6 +127,15 @@ pub struct Source {
 }
 
 impl Source {
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.attach.iter().flat_map(|pids| pids.0.iter().copied())
+    }
+
+    /// Whether there is something to trace live.
+    pub fn has_target(&self) -> bool {
+        !self.command.is_empty() || !self.attach.is_empty() || self.reach() != Reach::Named
+    }
+
     pub fn reach(&self) -> Reach {
         match self {
             Self { cgroup: Some(_), .. } => Reach::Cgroup,

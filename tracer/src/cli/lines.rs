@@ -33,9 +33,9 @@ pub fn text_style(
     selection: &Selection,
     quiet: Quiet,
     destination: &Destination,
-    attached: usize,
 ) -> output::TextStyle {
     let lines = &args.lines;
+    let attached = args.source.pids().count();
     let is_several =
         selection.follow || attached + usize::from(!args.source.command.is_empty()) > 1;
     output::TextStyle {

@@ -35,7 +35,6 @@ pub fn slow(selection: &Selection) -> Duration {
 pub fn top(
     args: &Args,
     replayed: Option<&Recording>,
-    has_lines: bool,
     selection: &mut Selection,
 ) -> Result<Option<TopOptions>> {
     let views = &args.views;
@@ -43,7 +42,7 @@ pub fn top(
         return Ok(None);
     }
     ensure!(
-        !has_lines || views.output.is_some(),
+        !views.has_lines() || views.output.is_some(),
         Usage("--top has the screen: send the lines to a file with -o")
     );
     let is_alone = views.output.is_none() && views.files().is_empty();

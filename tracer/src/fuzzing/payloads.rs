@@ -1,6 +1,7 @@
 //! The input is the items of one of our samples, and goes through the tracker to the views, as it
 //! would live. Its last byte also chooses the views.
 
+use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -16,9 +17,10 @@ use crate::cli::{Args, Config};
 use crate::format::payload::{self, Note, Other};
 use crate::format::perf::file::Reader;
 use crate::format::perf::{Attr, Body, Record, Streams, encode};
+use crate::pipeline::drive;
+use crate::source::{Input, Source};
 use crate::syscall::Run;
 use crate::trace::script::{Script, Step, header, number, split};
-use crate::trace::{Audience, Trace};
 
 pub fn run(input: &[u8]) {
     show(input).1.unwrap();
@@ -27,19 +29,27 @@ pub fn run(input: &[u8]) {
 pub(super) fn show(input: &[u8]) -> (String, Result<()>) {
     static BEGIN: LazyLock<Vec<u8>> = LazyLock::new(|| begin().to_payload(Time(0)));
     let items = [&PAYLOAD_PREFIX, &input[..input.len().min(payload::MAX_TAIL)]].concat();
-    views::show(input.last().copied().unwrap_or(0), None, |_, options, mut output| {
-        let streams = streams();
-        let mut trace = Trace::new(&streams, options);
-        for payload in [&*BEGIN, &items] {
+    let source = Payloads { streams: streams(), payloads: [&BEGIN, &items] };
+    views::show(input.last().copied().unwrap_or(0), None, |_, stages| drive(source, stages))
+}
+
+struct Payloads<'a> {
+    streams: Streams,
+    payloads: [&'a [u8]; 2],
+}
+
+impl Source for Payloads<'_> {
+    fn streams(&self) -> &Streams {
+        &self.streams
+    }
+
+    fn play(self, mut take: impl FnMut(Input<'_>) -> Result<ControlFlow<()>>) -> Result<()> {
+        for payload in self.payloads {
             let bytes = encode::raw_sample(encode::SYNTHETIC_ID, Pid(0), Tid(0), Time(0), payload);
-            let record = streams.records(bytes).next().unwrap()?;
-            output.record(&record, &streams)?;
-            trace.push(record, &mut output)?;
+            let _ = take(Input::Record(self.streams.records(bytes).next().unwrap()?))?;
         }
-        trace.release(Time::MAX, &mut output)?;
-        trace.finish(&mut output)?;
-        output.close()
-    })
+        take(Input::Mark(Time::MAX)).map(drop)
+    }
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {

@@ -12,6 +12,7 @@ use super::{assert_is_text, payloads, records};
 use crate::base::ids::Time;
 use crate::format::perf::file::{BuildId, Features, WallClock, Writer};
 use crate::format::perf::{Attr, SampleType, Streams};
+use crate::pipeline::drive;
 use crate::source::replay::Recording;
 
 pub(super) const FORMAT_1: &[u8] = include_bytes!("../../../tests/data/format-1.data");
@@ -25,8 +26,8 @@ pub fn run(input: &[u8]) {
 pub(super) fn replay(input: &[u8]) -> (String, Result<()>) {
     let (file, choice) = (Scratch::holding(input), input.last().copied().unwrap_or(0));
     match Recording::open(&file.path()) {
-        Ok(recording) => views::show(choice, Some(recording), |recording, trace, output| {
-            recording.unwrap().play(trace, output)
+        Ok(recording) => views::show(choice, Some(recording), |recording, stages| {
+            drive(recording.unwrap(), stages)
         }),
         Err(error) => (String::new(), Err(error)),
     }

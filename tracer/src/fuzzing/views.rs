@@ -13,9 +13,9 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use super::{assert_is_json_lines, assert_is_text};
 use crate::base::sys::process::Inheritance;
 use crate::cli::{Args, Config};
-use crate::output::{Destination, Format, Output};
+use crate::output::{Destination, Format};
+use crate::pipeline::{self, Stages};
 use crate::source::replay::Recording;
-use crate::trace;
 
 pub const FLAGS: [&str; 16] = [
     "-f",
@@ -54,8 +54,8 @@ impl Scratch {
 /// Has `play` write to the views of `FLAGS[choice]`, and returns the lines and how it ended.
 pub fn show(
     choice: u8,
-    recording: Option<Recording>,
-    play: impl FnOnce(Option<Recording>, trace::Options, Output) -> Result<()>,
+    mut recording: Option<Recording>,
+    play: impl FnOnce(Option<Recording>, Stages) -> Result<()>,
 ) -> (String, Result<()>) {
     static ARGS: LazyLock<[[Args; 2]; FLAGS.len()]> = LazyLock::new(|| {
         FLAGS.map(|flags| {
@@ -73,8 +73,11 @@ pub fn show(
     let (mut scratch, mut lines) = (Scratch::holding(&[]), Vec::new());
     output.destination = Destination::File(scratch.path());
     let format = output.format.clone();
+    if let Some(recording) = &mut recording {
+        recording.is_verbatim = matches!(format, Format::Dump);
+    }
     let opened = output.open(Inheritance::save().unwrap()).unwrap();
-    let ending = play(recording, trace, Output::new(output, opened));
+    let ending = play(recording, pipeline::stages(trace, output, opened, None));
     scratch.0.read_to_end(&mut lines).unwrap();
     match format {
         Format::Text(style) if style.colour_from.is_some() => assert_is_text(&uncoloured(&lines)),

@@ -3,8 +3,9 @@
 use std::io::Write;
 
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
-use super::json::Line;
+use super::json::write_line;
 use crate::format::perf::BranchKind;
 use crate::stack::Frame;
 use crate::trace::Sample;
@@ -43,12 +44,40 @@ impl Counts {
         (self.judged != 0).then(|| self.mispredicted as f64 / self.judged as f64)
     }
 
-    fn write_json(self, line: &mut Line<'_>) {
-        line.number("count", self.taken);
-        if let Some(rate) = self.rate() {
-            line.number("mispredicted", self.mispredicted).value("misprediction_rate", &rate);
-        }
+    fn keys(self) -> CountKeys {
+        let misprediction_rate = self.rate();
+        let mispredicted = misprediction_rate.map(|_| self.mispredicted);
+        CountKeys { count: self.taken, mispredicted, misprediction_rate }
     }
+}
+
+#[derive(Serialize)]
+struct CountKeys {
+    count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mispredicted: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    misprediction_rate: Option<f64>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "branch")]
+struct BranchLine<'a> {
+    from: &'a Frame,
+    to: &'a Frame,
+    #[serde(flatten)]
+    counts: CountKeys,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "branches")]
+struct TotalLine {
+    kind: BranchKind,
+    samples: u64,
+    #[serde(flatten)]
+    counts: CountKeys,
+    other: u64,
+    unknown: u64,
 }
 
 impl HotBranches {
@@ -123,13 +152,10 @@ impl HotBranches {
 
     pub fn write_json(&self, out: &mut Vec<u8>) {
         for ([from, to], counts) in self.ranked() {
-            let mut line = Line::new("branch", out);
-            counts.write_json(line.value("from", from).value("to", to));
-            line.end();
+            write_line(&BranchLine { from, to, counts: counts.keys() }, out);
         }
-        let mut line = Line::new("branches", out);
-        self.matching.write_json(line.word("kind", self.kind).number("samples", self.samples));
-        line.number("other", self.other).number("unknown", self.unknown).end();
+        let Self { kind, samples, other, unknown, .. } = *self;
+        write_line(&TotalLine { kind, samples, counts: self.matching.keys(), other, unknown }, out);
     }
 
     fn ranked(&self) -> Vec<(&[Frame; 2], Counts)> {

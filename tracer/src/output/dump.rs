@@ -3,12 +3,19 @@
 //! Addresses and masks are `"0x…"` and payloads are hexadecimal. A name that is not printable UTF-8
 //! is hexadecimal too, under its key with `_hex` added. Of a stack copy only the sizes are shown.
 
+use std::rc::Rc;
+
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::lines::Lines;
+use super::text::TextView;
+use super::{Config, View};
 use crate::format::perf::{
     Body, Branch, Counts, Error, FileId, Mmap, Origin, Record, Regs, Sample, Streams, Weight, Words,
 };
+use crate::trace::Event;
+use crate::why::{Report, Verdict};
 
 /// By `PERF_RECORD_*`, which starts at 1.
 const NAMES: [&str; 22] = [
@@ -35,6 +42,40 @@ const NAMES: [&str; 22] = [
     "AUX_OUTPUT_HW_ID",
     "CALLCHAIN_DEFERRED",
 ];
+
+/// Beside the records, it has the notices and the findings of the text.
+pub struct DumpView(TextView);
+
+impl DumpView {
+    pub(super) fn new(config: &Config, lines: Lines) -> Self {
+        Self(TextView::new(config, None, lines))
+    }
+}
+
+impl View for DumpView {
+    fn record(&mut self, record: &Record, streams: &Streams) -> anyhow::Result<()> {
+        write(record, streams, &mut self.0.lines.sink.buffer);
+        self.0.lines.sink.flush_if_full()
+    }
+
+    fn observe(&mut self, event: &Event<'_>, verdict: Option<&Verdict>) -> anyhow::Result<()> {
+        self.0.observe(event, verdict)
+    }
+
+    fn conclude(&mut self, report: &Rc<Report>) -> anyhow::Result<()> {
+        if self.0.lines.is_shared() {
+            return self.0.conclude(report);
+        }
+        if let Some(text) = self.0.findings(report) {
+            self.0.lines.say(text.trim_start());
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> anyhow::Result<()> {
+        self.0.lines.close()
+    }
+}
 
 /// A record whose fields cannot be parsed has `error` in their place.
 pub fn write(record: &Record, streams: &Streams, out: &mut Vec<u8>) {

@@ -10,16 +10,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use serde_json::json;
+use serde::Serialize;
 use tracer_ebpf::why::{TotalKey, bucket_of, bucket_start};
 
-use super::json::Line;
+use super::json::{ThreadKeys, write_line};
 use super::percentile::percentile;
 use crate::base::human::{Nanos, printable};
-use crate::stack::{Stack, StackId};
+use crate::stack::{Frame, Stack, StackId};
 use crate::syscall;
 use crate::syscall::capture::{Abi, Outcome};
-use crate::syscall::decode;
+use crate::syscall::decode::{self, json::Text};
 use crate::trace::{Call, Thread, Total};
 
 /// Further keys share one row.
@@ -27,8 +27,34 @@ const MAX_KEYS: usize = 10_000;
 /// The keys whose histograms are drawn. The table has all.
 const DRAWN: usize = 10;
 const BAR_WIDTH: u64 = 50;
-const PERCENTILES: [(&str, u64); 4] =
-    [("p50_ns", 500), ("p90_ns", 900), ("p99_ns", 990), ("p999_ns", 999)];
+/// In thousandths.
+const PERCENTILES: [u64; 4] = [500, 900, 990, 999];
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "hist")]
+struct HistogramLine<'a> {
+    by: String,
+    key: Text<'a>,
+    #[serde(flatten)]
+    thread: Option<ThreadKeys<'a>>,
+    count: u64,
+    total_ns: u64,
+    p50_ns: u64,
+    p90_ns: u64,
+    p99_ns: u64,
+    p999_ns: u64,
+    max_ns: u64,
+    buckets: Vec<Bucket>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stack: Option<&'a [Frame]>,
+}
+
+#[derive(Serialize)]
+struct Bucket {
+    from_ns: u64,
+    to_ns: u64,
+    count: u64,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum HistogramBy {
@@ -164,7 +190,7 @@ impl Histograms {
             write!(out, "{:10} {:>8}", row.count, Nanos(row.total_ns))?;
             PERCENTILES
                 .iter()
-                .try_for_each(|&(_, rank)| write!(out, " {:>8}", Nanos(row.percentile(rank))))?;
+                .try_for_each(|&rank| write!(out, " {:>8}", Nanos(row.percentile(rank))))?;
             writeln!(out, " {:>8}  {}", Nanos(row.max_ns), printable(name))?;
             row.stack.iter().for_each(|stack| stack.write_text(out));
         }
@@ -190,22 +216,27 @@ impl Histograms {
 
     pub fn write_json(&self, out: &mut Vec<u8>) {
         for (name, row) in self.sorted() {
-            let mut line = Line::new("hist", out);
-            line.word("by", self.by()).bytes("key", &name);
-            if let Some(thread) = &row.thread {
-                line.thread(thread);
-            }
-            line.number("count", row.count).number("total_ns", row.total_ns);
-            for (key, rank) in PERCENTILES {
-                line.number(key, row.percentile(rank));
-            }
-            let bucket = |(from, count): (u64, u64)| json!({"from_ns": from, "to_ns": from.saturating_mul(2), "count": count});
-            line.number("max_ns", row.max_ns)
-                .value("buckets", &row.powers().into_iter().map(bucket).collect::<Vec<_>>());
-            if let Some(stack) = &row.stack {
-                line.value("stack", &stack.frames);
-            }
-            line.end();
+            let [p50_ns, p90_ns, p99_ns, p999_ns] = PERCENTILES.map(|rank| row.percentile(rank));
+            let bucket = |(from_ns, count): (u64, u64)| Bucket {
+                from_ns,
+                to_ns: from_ns.saturating_mul(2),
+                count,
+            };
+            let line = HistogramLine {
+                by: self.by(),
+                key: Text(&name),
+                thread: row.thread.as_ref().map(ThreadKeys::new),
+                count: row.count,
+                total_ns: row.total_ns,
+                p50_ns,
+                p90_ns,
+                p99_ns,
+                p999_ns,
+                max_ns: row.max_ns,
+                buckets: row.powers().into_iter().map(bucket).collect(),
+                stack: row.stack.as_ref().map(|stack| &stack.frames[..]),
+            };
+            write_line(&line, out);
         }
     }
 }

@@ -29,9 +29,11 @@ mod why_text;
 use std::fs::File;
 use std::time::Duration;
 
-use anyhow::{Error, Result};
+use anyhow::Result;
+use dump::DumpView;
 pub use flames::Flames;
 pub use histogram::HistogramBy;
+use json::JsonView;
 use lines::Lines;
 pub use notices::{Chatter, LossRemedy};
 pub use page::Page;
@@ -42,19 +44,15 @@ use sink::Sink;
 pub use sink::{Destination, Opener, ReaderGone};
 pub use summary::SortBy;
 pub use text::Style as TextStyle;
+use text::TextView;
 pub use top::{Diversion, Options as TopOptions};
 use top::{Screen, Top};
-pub use view::FileView;
-use view::View;
+pub use view::{FileView, View, Views};
 
-use crate::base::ids::Time;
 use crate::base::sys::process::Inheritance;
 use crate::format::perf::BranchKind;
-use crate::format::perf::{Record, Streams};
 use crate::syscall::decode;
 use crate::syscall::selection::{Explain, Selection};
-use crate::trace::{Audience, Event, Observer};
-use crate::why::{Analysis, Cause, Report};
 
 pub struct Config {
     pub destination: Destination,
@@ -89,15 +87,6 @@ pub enum Format {
     Dump,
 }
 
-pub struct Output {
-    lines: Lines,
-    lines_have_failed: bool,
-    views: Vec<Box<dyn View>>,
-    analysis: Option<(Explain, Analysis)>,
-    report: Option<Report>,
-    failure: Option<Error>,
-}
-
 /// All that the views write to.
 pub struct Opened {
     sink: Sink,
@@ -114,95 +103,29 @@ impl Config {
         let sink = Sink::open(self.destination.clone(), self.opener.clone(), inheritance)?;
         Ok(Opened { sink, files, screen })
     }
-}
 
-impl Output {
-    pub fn new(config: Config, Opened { sink, files, screen }: Opened) -> Self {
-        let lines = Lines::new(&config, sink);
-        let views = config.file_views.iter().zip(files);
-        let mut views: Vec<_> = views.map(|(view, file)| (view.start)(file, &config)).collect();
-        // Last, because it may wait for the user before it is finished.
-        if let Some((options, screen)) = config.top.zip(screen) {
-            views.push(Box::new(Top::new(options, config.decoding, screen)));
-        }
-        let analysis = config.explain.map(|(explain, slow)| (explain, Analysis::new(slow)));
-        Self { lines, lines_have_failed: false, views, analysis, report: None, failure: None }
+    /// Whether lines may be running over the terminal.
+    pub fn is_on_screen(&self) -> bool {
+        let has_lines = self.has_lines || !matches!(self.format, Format::Text(_));
+        let is_shown =
+            matches!(self.destination, Destination::StandardError | Destination::Command(_));
+        self.top.is_some() || (has_lines && is_shown)
     }
 
-    #[inline]
-    fn with_lines(
-        &mut self,
-        write: impl FnOnce(&mut Lines, Option<&Report>) -> Result<()>,
-    ) -> Result<()> {
-        if !self.lines_have_failed
-            && let Err(error) = write(&mut self.lines, self.report.as_ref())
-        {
-            self.lines_have_failed = true;
-            return self.fail(error);
+    pub fn start(self, Opened { sink, files, screen }: Opened) -> Views {
+        let files = self.file_views.iter().zip(files);
+        let mut views: Vec<_> = files.map(|(view, file)| (view.start)(file, &self)).collect();
+        // After the files, because it may wait for the user before it is finished.
+        if let Some((options, screen)) = self.top.clone().zip(screen) {
+            views.push(Box::new(Top::new(options, self.decoding.clone(), screen)));
         }
-        Ok(())
-    }
-
-    /// One output's failure ends the trace only if no other is left. Otherwise it is told at the end.
-    #[cold]
-    fn fail(&mut self, error: Error) -> Result<()> {
-        if self.views.is_empty() && (self.lines_have_failed || !self.lines.is_wanted()) {
-            return Err(self.failure.take().unwrap_or(error));
-        }
-        if !error.is::<ReaderGone>() {
-            self.failure.get_or_insert(error);
-        }
-        Ok(())
-    }
-
-    fn conclude(&mut self, end: Time) {
-        let Some((explain, analysis)) = self.analysis.take() else { return };
-        let report = self.report.insert(analysis.report(end));
-        if explain == Explain::Stuck {
-            report.findings.retain(|finding| finding.cause == Cause::Deadlock);
-            report.idle.clear();
-        }
-    }
-}
-
-impl Audience for Output {
-    fn record(&mut self, record: &Record, streams: &Streams) -> Result<()> {
-        self.with_lines(|lines, _| lines.record(record, streams))
-    }
-
-    fn is_dump(&self) -> bool {
-        self.lines.is_dump()
-    }
-
-    fn is_on_screen(&self) -> bool {
-        self.lines.is_on_screen()
-    }
-
-    fn close(self) -> Result<()> {
-        let finished = self.views.into_iter().map(|view| view.finish(self.report.as_ref()));
-        let finished = finished.fold(self.failure.map_or(Ok(()), Err), Result::and);
-        finished.and(self.lines.close())
-    }
-}
-
-impl Observer for Output {
-    fn observe(&mut self, event: &Event<'_>) -> Result<()> {
-        let mut verdict = None;
-        if let Some((explain, analysis)) = &mut self.analysis {
-            verdict = analysis.judge(event);
-            if *explain == Explain::Stuck && matches!(event, Event::Gap(_)) {
-                return Ok(());
-            }
-        }
-        if let Event::Closing(end) = *event {
-            self.conclude(end);
-        }
-        for index in (0..self.views.len()).rev() {
-            if let Err(error) = self.views[index].observe(event, verdict.as_ref()) {
-                self.views.remove(index);
-                self.fail(error)?;
-            }
-        }
-        self.with_lines(|lines, report| lines.show(event, verdict.as_ref(), report))
+        // Last, because it writes what was held back while `--top` had the screen.
+        let lines = Lines::new(&self, sink);
+        views.push(match &self.format {
+            Format::Text(style) => Box::new(TextView::new(&self, Some(style), lines)),
+            Format::Json => Box::new(JsonView::new(&self, lines)),
+            Format::Dump => Box::new(DumpView::new(&self, lines)),
+        });
+        Views::new(views)
     }
 }

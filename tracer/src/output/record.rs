@@ -11,10 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tracer_ebpf::item::kind;
 
-use super::Opener;
-use crate::base::user::act_as;
 use crate::format::payload::{self, Item, Note};
-use crate::format::perf::file::{BuildId, Features, WallClock, Writer, create_private};
+use crate::format::perf::file::{BuildId, Features, WallClock, Writer};
 use crate::format::perf::{Body, FileId, Mmap, Record, Sample, SampleType, Streams, encode};
 use crate::stack::{Handle, Layout, Lineage, undeleted};
 use crate::syscall::Run;
@@ -36,19 +34,16 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn create(path: &Path, opener: &Opener) -> Result<Self> {
-        let file = act_as(opener.user.as_ref(), || create_private(path)).with_context(|| {
-            format!("cannot record to {path:?}: name a file where {} can write", opener.who())
-        })?;
-        let (path, build_ids) = (path.to_owned(), BTreeSet::new());
-        Ok(Self {
-            path,
+    /// `file` is empty, and `path` is for messages.
+    pub fn new(path: &Path, file: File) -> Self {
+        Self {
+            path: path.to_owned(),
             file: Some(file),
             writer: None,
-            build_ids,
+            build_ids: BTreeSet::new(),
             table_bytes: 0,
             wall_clock: None,
-        })
+        }
     }
 
     /// Passes on each record that it writes.

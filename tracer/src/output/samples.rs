@@ -5,7 +5,8 @@ use std::io::Write;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::json::Line;
+use super::json::{Address, StackKeys, ThreadKeys, write_line};
+use crate::base::ids::Time;
 use crate::format::perf::BranchClass;
 use crate::format::perf::Regs;
 use crate::stack::{Frame, Name};
@@ -17,6 +18,33 @@ const X86_REGISTERS: [&str; 16] = [
     "gs",
 ];
 const ARM64_PC: u32 = 32;
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "sample")]
+struct SampleLine<'a> {
+    time_ns: u64,
+    #[serde(flatten)]
+    thread: Option<ThreadKeys<'a>>,
+    event: &'a Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    period: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    address: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instruction: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    frame: Option<Frame>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    registers: Option<Map<String, Value>>,
+    #[serde(flatten)]
+    stack: Option<StackKeys<Vec<&'a Frame>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branches: Option<Vec<JsonBranch>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unknown_branches: Option<u64>,
+}
 
 #[derive(Serialize)]
 struct JsonBranch {
@@ -65,38 +93,26 @@ pub fn write_text(sample: &Sample<'_>, out: &mut Vec<u8>) -> std::io::Result<()>
     Ok(())
 }
 
-pub fn write_json(sample: &Sample<'_>, line: &mut Line<'_>) {
-    if let Some(thread) = &sample.thread {
-        line.thread(thread);
-    }
-    line.value("event", sample.event);
-    if let Some(cpu) = sample.cpu {
-        line.number("cpu", cpu);
-    }
-    if let Some(period) = sample.period {
-        line.number("period", period);
-    }
-    if let Some(address) = sample.address {
-        line.word("address", format_args!("{address:#x}"));
-    }
-    if let Some(site) = &sample.instruction {
-        line.word("instruction", format_args!("{:#x}", site.address)).value("frame", &site.frame());
-    }
-    if let Some(saved) = sample.registers {
-        let named = registers(saved).map(|(name, value)| (name, format!("{value:#x}").into()));
-        line.value("registers", &named.collect::<Map<_, Value>>());
-    }
-    if let Some(outermost) = sample.stack.as_ref().or(sample.kernel_stack.as_ref()) {
-        let frames: Vec<&Frame> = sample.frames().collect();
-        line.value("stack", &frames).value("stack_complete", &outermost.cut.is_none());
-    }
-    if let Some(branches) = &sample.branches {
-        line.value("branches", &Vec::from_iter(branches.entries.iter().map(JsonBranch::new)));
-        if branches.unknown != 0 {
-            line.number("unknown_branches", branches.unknown);
-        }
-    }
-    line.end();
+/// `start` is when the trace began.
+pub fn write_json(sample: &Sample<'_>, start: Time, out: &mut Vec<u8>) {
+    let named = |saved| registers(saved).map(|(name, value)| (name, format!("{value:#x}").into()));
+    let outermost = sample.stack.as_ref().or(sample.kernel_stack.as_ref());
+    let branches = sample.branches.as_ref();
+    let line = SampleLine {
+        time_ns: sample.time.since(start),
+        thread: sample.thread.as_ref().map(ThreadKeys::new),
+        event: sample.event,
+        cpu: sample.cpu,
+        period: sample.period,
+        address: sample.address.map(Address),
+        instruction: sample.instruction.as_ref().map(|site| Address(site.address)),
+        frame: sample.instruction.as_ref().map(|site| site.frame()),
+        registers: sample.registers.map(|saved| named(saved).collect()),
+        stack: outermost.map(|outermost| StackKeys::new(sample.frames().collect(), outermost)),
+        branches: branches.map(|it| it.entries.iter().map(JsonBranch::new).collect()),
+        unknown_branches: branches.map(|it| it.unknown).filter(|&count| count != 0),
+    };
+    write_line(&line, out);
 }
 
 impl JsonBranch {

@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::base::ids::Tid;
 use crate::base::sys::process::Inheritance;
 use crate::base::user::{User, act_as};
+use crate::format::perf::file::create_private;
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// The files of threads that are kept open at a time.
@@ -56,6 +57,12 @@ pub struct Opener {
 impl Opener {
     pub fn who(&self) -> &'static str {
         if self.user.is_some() { "the user who ran sudo" } else { "you" }
+    }
+
+    pub fn open_recording(&self, path: &Path) -> Result<File> {
+        act_as(self.user.as_ref(), || create_private(path)).with_context(|| {
+            format!("cannot record to {path:?}: name a file where {} can write", self.who())
+        })
     }
 
     pub(super) fn open(&self, path: &Path, append: bool) -> Result<File> {

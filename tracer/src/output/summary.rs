@@ -5,9 +5,10 @@ use std::io::Write;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 use tracer_ebpf::why::TotalKey;
 
-use super::json::Line;
+use super::json::write_line;
 use crate::syscall;
 use crate::syscall::capture::{Abi, Outcome};
 use crate::trace::{Call, Total};
@@ -43,6 +44,21 @@ struct Row {
     /// Of the calls whose duration is known.
     min_ns: Option<u64>,
     max_ns: u64,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "summary")]
+struct SummaryLine {
+    name: String,
+    calls: u64,
+    errors: u64,
+    total_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    min_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    abi: Option<&'static str>,
 }
 
 pub struct Summary {
@@ -135,16 +151,16 @@ impl Summary {
 
     pub fn write_json(&self, out: &mut Vec<u8>) {
         for (abi, name, row) in self.sorted() {
-            let mut line = Line::new("summary", out);
-            line.word("name", name).number("calls", row.calls).number("errors", row.errors);
-            line.number("total_ns", row.total_ns);
-            if let Some(min_ns) = row.min_ns {
-                line.number("min_ns", min_ns).number("max_ns", row.max_ns);
-            }
-            if let Some(abi) = abi.compat_name() {
-                line.word("abi", abi);
-            }
-            line.end();
+            let line = SummaryLine {
+                name: name.to_string(),
+                calls: row.calls,
+                errors: row.errors,
+                total_ns: row.total_ns,
+                min_ns: row.min_ns,
+                max_ns: row.min_ns.map(|_| row.max_ns),
+                abi: abi.compat_name(),
+            };
+            write_line(&line, out);
         }
     }
 }

@@ -23,10 +23,6 @@ impl Tables {
         }
     }
 
-    pub fn counts_calls(&self) -> bool {
-        self.summary.is_some() || self.histograms.is_some()
-    }
-
     #[inline]
     pub fn observe(&mut self, event: &Event<'_>) {
         match event {

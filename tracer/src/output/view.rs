@@ -1,21 +1,114 @@
-//! The views that write a file or a screen of their own, beside the lines or in place of them.
+//! What every format is to the driver, and how several of them share a trace.
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 
-use super::Config;
+use super::{Config, ReaderGone};
+use crate::format::perf::{Record, Streams};
 use crate::trace::Event;
 use crate::why::{Report, Verdict};
 
+/// Turns a trace into one format. All of its methods are called on one thread, in this order:
+///
+/// 1. [`record`](Self::record) for each record, and [`observe`](Self::observe) for each event, in the
+///    order that [`Observer`](crate::trace::Observer) gives. A record comes before its events.
+/// 2. [`conclude`](Self::conclude), once, between [`Event::Closing`] and [`Event::End`], if there is
+///    an analysis.
+/// 3. [`finish`](Self::finish).
+///
+/// A view that returns an error gets no further call, and is dropped at the end. The trace goes on for
+/// as long as a view that [is wanted](Self::is_wanted) is left, and then fails with the first error.
+/// To stop without a failure, return [`ReaderGone`]. If an earlier stage fails, every view is dropped
+/// unfinished. A view that blocks holds up all the others, but never the target.
 pub trait View {
-    /// Gets every event, from `Begin` to `End`. Under `--why` and `--stuck`, a call, a stuck call
-    /// or a gap comes with its verdict.
+    fn record(&mut self, _: &Record, _: &Streams) -> Result<()> {
+        Ok(())
+    }
+
+    /// With an analysis, a call, a stuck call or a gap comes with its verdict. What is buffered is to
+    /// be written at [`Event::Tick`], unless the format is written only at the end.
     fn observe(&mut self, event: &Event<'_>, verdict: Option<&Verdict>) -> Result<()>;
 
-    /// Comes after `End`, with the findings if there was an analysis.
-    fn finish(self: Box<Self>, report: Option<&Report>) -> Result<()>;
+    fn conclude(&mut self, _: &Rc<Report>) -> Result<()> {
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()>;
+
+    /// False if it has only notices to write, for whose sake no trace would go on.
+    fn is_wanted(&self) -> bool {
+        true
+    }
+}
+
+/// The views of a run. Each call goes to all of them, in their order.
+pub struct Views {
+    slots: Vec<Slot>,
+    failure: Option<Error>,
+}
+
+struct Slot {
+    view: Box<dyn View>,
+    has_failed: bool,
+}
+
+impl Views {
+    pub fn new(views: Vec<Box<dyn View>>) -> Self {
+        let slots = views.into_iter().map(|view| Slot { view, has_failed: false }).collect();
+        Self { slots, failure: None }
+    }
+
+    pub fn record(&mut self, record: &Record, streams: &Streams) -> Result<()> {
+        self.each(|view| view.record(record, streams))
+    }
+
+    #[inline]
+    pub fn observe(&mut self, event: &Event<'_>, verdict: Option<&Verdict>) -> Result<()> {
+        self.each(|view| view.observe(event, verdict))
+    }
+
+    pub fn conclude(&mut self, report: &Rc<Report>) -> Result<()> {
+        self.each(|view| view.conclude(report))
+    }
+
+    /// Finishes every view that has not failed, and returns the first failure of all.
+    pub fn finish(self) -> Result<()> {
+        let mut result = self.failure.map_or(Ok(()), Err);
+        for slot in self.slots {
+            if !slot.has_failed {
+                result = result.and(slot.view.finish());
+            }
+        }
+        result
+    }
+
+    #[inline]
+    fn each(&mut self, mut call: impl FnMut(&mut dyn View) -> Result<()>) -> Result<()> {
+        for index in 0..self.slots.len() {
+            let slot = &mut self.slots[index];
+            if !slot.has_failed
+                && let Err(error) = call(&mut *slot.view)
+            {
+                slot.has_failed = true;
+                self.fail(error)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn fail(&mut self, error: Error) -> Result<()> {
+        if !self.slots.iter().any(|slot| !slot.has_failed && slot.view.is_wanted()) {
+            return Err(self.failure.take().unwrap_or(error));
+        }
+        if !error.is::<ReaderGone>() {
+            self.failure.get_or_insert(error);
+        }
+        Ok(())
+    }
 }
 
 /// A view that is asked for. Its file is opened before the trace starts, and the view is started

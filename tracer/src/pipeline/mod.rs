@@ -1,21 +1,28 @@
 //! Joins a source to the views, and turns the way it ended into an exit status.
 
-use std::io::{ErrorKind, Write};
+mod analysis;
+mod driver;
+#[cfg(test)]
+mod tests;
+
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, ExitCode, ExitStatus};
 
+use analysis::Judge;
 use anyhow::Result;
+pub(crate) use driver::{Stages, drive};
 use rustix::thread::CapabilitySet;
 
 use crate::base::privilege;
 use crate::base::sys::process::{Inheritance, die_of};
 use crate::cli::{self, Args, Config, Unrecorded, Usage};
-use crate::output::{Diversion, Output, ReaderGone, Recorder};
-use crate::source::live::{Feed, Session};
+use crate::output::{self, Diversion, Format, Opened, ReaderGone, Recorder};
+use crate::source::live::Session;
 use crate::source::replay::Recording;
 use crate::source::sampling::Misspelt;
-use crate::trace::{self, Audience, Trace};
+use crate::trace;
 
 /// Runs the tracer on this process's command line.
 pub fn main() -> ExitCode {
@@ -50,14 +57,14 @@ fn run(args: &Args) -> Result<ExitCode> {
     let Config { live, trace, output } = Config::new(args, None)?;
     let mut session = privilege::exercise(|| Session::prepare(live, inheritance))?;
     let opened = output.open(inheritance)?;
-    let create = |path| Recorder::create(path, &output.opener);
+    let create = |path| output.opener.open_recording(path).map(|file| Recorder::new(path, file));
     let recorder = args.views.record.as_deref().map(create).transpose()?;
     let on_screen = session.command().filter(|_| output.top.is_some());
     let diversion = on_screen.map(|command| Diversion::new(command, &output.opener)).transpose()?;
     let consume = |feed| {
         // This thread opens the targets' files, and of capabilities needs only the kernel's names.
         privilege::keep_only(CapabilitySet::SYSLOG)?;
-        show(&feed, trace, recorder, Output::new(output, opened))
+        drive(feed, stages(trace, output, opened, recorder))
     };
     let (traced, mut command) = privilege::exercise(|| session.run(consume))?;
     // The command may run for a long time yet, so a failure is told before waiting for it.
@@ -69,34 +76,25 @@ fn run(args: &Args) -> Result<ExitCode> {
 
 fn replay(args: &Args, path: &Path, inheritance: Inheritance) -> Result<ExitCode> {
     privilege::keep_only(CapabilitySet::empty())?;
-    let recording = Recording::open(path)?;
+    let mut recording = Recording::open(path)?;
     let Config { trace, output, .. } = Config::new(args, Some(&recording))?;
     let opened = output.open(inheritance)?;
-    match recording.play(trace, Output::new(output, opened)) {
+    recording.is_verbatim = matches!(output.format, Format::Dump);
+    recording.shows_progress = std::io::stderr().is_terminal() && !output.is_on_screen();
+    match drive(recording, stages(trace, output, opened, None)) {
         Err(error) if !error.is::<ReaderGone>() => Err(error),
         _ => Ok(ExitCode::SUCCESS),
     }
 }
 
-fn show(
-    feed: &Feed,
-    options: trace::Options,
-    mut recorder: Option<Recorder>,
-    mut output: Output,
-) -> Result<()> {
-    let mut trace = Trace::new(feed.streams(), options);
-    let mut take = |record| {
-        output.record(&record, feed.streams())?;
-        trace.push(record, &mut output)
-    };
-    let shown = feed.for_each(|record| match &mut recorder {
-        Some(recorder) => recorder.write(record, feed.streams(), &mut take),
-        None => take(record),
-    });
-    // The recording is closed also if the lines have lost their reader.
-    recorder.map_or(Ok(()), Recorder::finish).and(shown)?;
-    trace.finish(&mut output)?;
-    output.close()
+pub(crate) fn stages(
+    trace: trace::Options,
+    output: output::Config,
+    opened: Opened,
+    recorder: Option<Recorder>,
+) -> Stages {
+    let analysis = output.explain.map(|(explain, threshold)| Judge::new(explain, threshold));
+    Stages { recorder, trace, analysis, views: output.start(opened) }
 }
 
 fn end_like(command: ExitStatus) -> ExitCode {

@@ -56,19 +56,18 @@ pub struct Options {
     pub caveat: Option<&'static str>,
 }
 
-/// Whatever takes the events.
+/// Takes the events of a [`Trace`].
+///
+/// [`Event::Begin`] comes first, and [`Event::Closing`] and [`Event::End`] come last, if the trace is
+/// finished. Between them events come by time: a call at its exit, and with [`Options::entries`] at
+/// its entry too. After an [`Event::Tick`] nothing older comes, except the entry of a call that has
+/// been in progress. A thread is started before its first call, unless that record was lost.
+///
+/// An event borrows from the trace, so what is to be kept must be copied; stacks are shared.
 pub trait Observer {
+    /// An error stops the trace: the method of [`Trace`] that was called returns it at once, and the
+    /// events that were being released are dropped. There is no other way to stop.
     fn observe(&mut self, event: &Event<'_>) -> Result<()>;
-}
-
-/// Whatever takes all of a source: its records, and the events that they give.
-pub trait Audience: Observer {
-    fn record(&mut self, record: &Record, streams: &Streams) -> Result<()>;
-    /// It shows the records as they are.
-    fn is_dump(&self) -> bool;
-    /// It writes to the user's terminal.
-    fn is_on_screen(&self) -> bool;
-    fn close(self) -> Result<()>;
 }
 
 pub struct Trace<'a> {

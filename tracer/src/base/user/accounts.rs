@@ -1,16 +1,13 @@
 //! Looks users up, wherever the machine keeps them.
 //!
-//! A static glibc would load the machine's NSS modules to do that, and may crash on those of another
-//! version. A static build asks the machine's own programs instead, or for want of them its files.
+//! It asks the machine's own programs, or for want of them reads its files. The C library is not
+//! asked: a static one would load the machine's NSS modules, and may crash on those of another version.
 
-use std::ffi::CString;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
-use nix::unistd::{self, Gid, Uid};
+use nix::unistd::{Gid, Uid};
 
-const IS_STATIC: bool = cfg!(target_feature = "crt-static");
 const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,29 +20,15 @@ pub struct Account {
 
 impl Account {
     pub fn named(name: &str) -> Option<Self> {
-        if IS_STATIC {
-            return listed(name).find(|account| account.name == name);
-        }
-        unistd::User::from_name(name).ok()?.map(Self::from)
+        listed(name).find(|account| account.name == name)
     }
 
     pub fn with_id(uid: Uid) -> Option<Self> {
-        if IS_STATIC {
-            return listed(&uid.to_string()).find(|account| account.uid == uid);
-        }
-        unistd::User::from_uid(uid).ok()?.map(Self::from)
+        listed(&uid.to_string()).find(|account| account.uid == uid)
     }
 
     /// `gid`, and the groups that the user is a member of.
-    pub fn groups(&self, gid: Gid) -> Result<Vec<Gid>> {
-        if IS_STATIC {
-            return Ok(self.listed_groups(gid));
-        }
-        unistd::getgrouplist(&CString::new(self.name.as_str())?, gid)
-            .with_context(|| format!("cannot list the groups of {}", self.name))
-    }
-
-    fn listed_groups(&self, gid: Gid) -> Vec<Gid> {
+    pub fn groups(&self, gid: Gid) -> Vec<Gid> {
         let text = ask("id", ["-G", "--", &self.name]).unwrap_or_else(|| {
             memberships(&std::fs::read_to_string("/etc/group").unwrap_or_default(), &self.name)
         });
@@ -59,12 +42,6 @@ impl Account {
         };
         let (uid, gid) = (Uid::from_raw(uid.parse().ok()?), Gid::from_raw(gid.parse().ok()?));
         Some(Self { name: name.into(), uid, gid, home: home.into() })
-    }
-}
-
-impl From<unistd::User> for Account {
-    fn from(unistd::User { name, uid, gid, dir, .. }: unistd::User) -> Self {
-        Self { name, uid, gid, home: dir }
     }
 }
 
@@ -97,11 +74,11 @@ mod tests {
 
     #[test]
     fn the_machines_programs_agree_with_its_library() {
-        let root = Account::named("root").unwrap();
-        for key in ["root", "0"] {
-            assert_eq!(listed(key).next().as_ref(), Some(&root));
-        }
-        assert_eq!(root.listed_groups(root.gid), root.groups(root.gid).unwrap());
+        let root = nix::unistd::User::from_name("root").unwrap().unwrap();
+        let account = Account { name: root.name, uid: root.uid, gid: root.gid, home: root.dir };
+        assert_eq!(Account::named("root").as_ref(), Some(&account));
+        assert_eq!(Account::with_id(root.uid).as_ref(), Some(&account));
+        assert_eq!(account.groups(root.gid), nix::unistd::getgrouplist(c"root", root.gid).unwrap());
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod accounts;
 
 use std::io;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use accounts::Account;
 use anyhow::{Context, Result, ensure};
@@ -31,34 +32,33 @@ impl User {
                 "there is no user {name:?}: give -u a name that `getent passwd` lists, or UID:GID"
             )
         })?;
-        Self::with_account(account.gid, account)
+        Ok(Self::with_account(account.gid, account))
     }
 
     /// The user who ran the tracer through sudo, if one did.
-    pub fn behind_sudo() -> Result<Option<Self>> {
-        let id = |variable| std::env::var(variable).ok()?.parse().ok();
-        let (Some(uid @ 1..), Some(gid), true) =
-            (id("SUDO_UID"), id("SUDO_GID"), Uid::current().is_root())
-        else {
-            return Ok(None);
-        };
-        let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
-        match Account::with_id(uid) {
-            Some(account) => Self::with_account(gid, account).map(Some),
-            None => Ok(Some(Self::with_ids(uid, gid))),
-        }
+    pub fn behind_sudo() -> Option<Self> {
+        static USER: LazyLock<Option<User>> = LazyLock::new(|| {
+            let id = |variable| std::env::var(variable).ok()?.parse().ok();
+            let uid = Uid::from_raw(id("SUDO_UID")?);
+            let gid = Gid::from_raw(id("SUDO_GID")?);
+            if uid.is_root() || !Uid::current().is_root() {
+                return None;
+            }
+            Some(match Account::with_id(uid) {
+                Some(account) => User::with_account(gid, account),
+                None => User::with_ids(uid, gid),
+            })
+        });
+        USER.clone()
     }
 
     fn with_ids(uid: Uid, gid: Gid) -> Self {
         Self { credentials: Credentials { uid, gid, groups: vec![gid] }, account: None }
     }
 
-    fn with_account(gid: Gid, account: Account) -> Result<Self> {
-        let groups = account.groups(gid)?;
-        Ok(Self {
-            credentials: Credentials { uid: account.uid, gid, groups },
-            account: Some(account),
-        })
+    fn with_account(gid: Gid, account: Account) -> Self {
+        let credentials = Credentials { uid: account.uid, gid, groups: account.groups(gid) };
+        Self { credentials, account: Some(account) }
     }
 
     pub fn set_environment(&self, command: &mut Command) {

@@ -14,7 +14,7 @@ pub use forest::{Forest, NO_ROOM, NodeId, Role};
 use super::span::{Span, scope};
 use super::{Config, View, notices};
 use crate::trace::{Event, Totals};
-use crate::why::{Report, Verdict};
+use crate::why::Verdict;
 
 const MAX_NODES: usize = 200_000;
 
@@ -79,7 +79,7 @@ impl View for Flames {
         Ok(())
     }
 
-    fn finish(self: Box<Self>, _: Option<&Report>) -> Result<()> {
+    fn finish(self: Box<Self>) -> Result<()> {
         self.write().context("cannot write the stacks' file: name a place with room")
     }
 }

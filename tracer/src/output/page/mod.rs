@@ -12,6 +12,7 @@ mod tests;
 
 use std::fs::File;
 use std::io::Write;
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use digest::Digest;
@@ -44,6 +45,7 @@ pub struct Page {
     explain: Option<Explain>,
     is_narrowed: bool,
     digest: Digest,
+    report: Option<Rc<Report>>,
 }
 
 impl Page {
@@ -51,7 +53,7 @@ impl Page {
         let digest = Digest::new(config.decoding.clone(), config.shows_idle);
         let (explain, is_narrowed) =
             (config.explain.map(|(explain, _)| explain), config.is_narrowed);
-        Box::new(Self { file, scope: scope(config), explain, is_narrowed, digest })
+        Box::new(Self { file, scope: scope(config), explain, is_narrowed, digest, report: None })
     }
 }
 
@@ -61,7 +63,13 @@ impl View for Page {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, report: Option<&Report>) -> Result<()> {
+    fn conclude(&mut self, report: &Rc<Report>) -> Result<()> {
+        self.report = Some(report.clone());
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        let report = self.report.as_deref();
         let no_findings = no_findings(self.explain.zip(report), self.is_narrowed);
         let page = assemble(&Document::new(&self.digest, report, &self.scope, &no_findings))?;
         let written = self.file.write_all(page.as_bytes());

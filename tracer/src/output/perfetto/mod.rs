@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -274,13 +275,17 @@ impl View for Perfetto {
         if is_due { self.flush() } else { Ok(()) }
     }
 
-    fn finish(mut self: Box<Self>, report: Option<&Report>) -> Result<()> {
-        for (rank, finding) in (1..).zip(report.iter().flat_map(|report| &report.findings)) {
+    fn conclude(&mut self, report: &Rc<Report>) -> Result<()> {
+        for (rank, finding) in (1..).zip(&report.findings) {
             let mut event = named("finding", format!("finding {rank}: {}", finding.cause.name()));
             event.text("text", finding.text());
             event.stack("stack", finding.example.stack.as_ref(), &mut self.writer);
             self.writer.instant(Track::TRACER, self.now, event);
         }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
         self.writer.instant(Track::TRACER, self.now, named("end", "end of the trace"));
         self.flush()
     }

@@ -40,7 +40,7 @@ impl Observer for Views {
     fn observe(&mut self, event: &Event<'_>) -> Result<()> {
         if let Event::Sample(sample) = event {
             write_text(sample, &mut self.text)?;
-            write_json(sample, &mut Line::new("sample", &mut self.json));
+            write_json(sample, Time(0), &mut self.json);
             self.hot.count(sample);
         } else if let Event::Warning(text) = event {
             self.warnings.push(text.to_string());

@@ -6,6 +6,7 @@
 mod calls;
 mod context;
 mod interludes;
+mod view;
 
 use std::collections::VecDeque;
 
@@ -13,6 +14,7 @@ use anyhow::Result;
 use calls::Wording;
 pub(super) use calls::write_call;
 use rustc_hash::FxHashMap;
+pub use view::TextView;
 
 use super::line_cache::LineCache;
 use super::prefix::{self, Precision, Prefix, Subject};

@@ -34,7 +34,7 @@ use super::view::View;
 use crate::syscall::decode;
 use crate::syscall::selection::Selection;
 use crate::trace::Event;
-use crate::why::{Report, Verdict};
+use crate::why::Verdict;
 
 const REFRESH: Duration = Duration::from_millis(500);
 /// How often the keys and the terminal's size are looked at.
@@ -155,7 +155,7 @@ impl View for Top {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, _: Option<&Report>) -> Result<()> {
+    fn finish(mut self: Box<Self>) -> Result<()> {
         self.is_over = true;
         let mut is_stale = true;
         while self.options.is_replay && self.attend(std::mem::take(&mut is_stale))? {

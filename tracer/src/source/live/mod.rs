@@ -35,7 +35,6 @@ use crate::format::perf::{Attr, encode};
 use crate::source::probe::{Probe, Tasks};
 use crate::source::sampling::Events;
 use crate::syscall::Run;
-pub use crate::syscall::selection::Announce;
 
 /// What the queue holds before the rings are left to overflow.
 const QUEUE_BYTES: usize = 96 << 20;

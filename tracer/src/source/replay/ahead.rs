@@ -4,7 +4,7 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use super::input::Input;
+use super::input::Bytestream;
 use crate::format::perf::file::{ReadError, Reader};
 use crate::format::perf::{Record, Streams};
 
@@ -24,7 +24,7 @@ pub struct Batch {
 /// `first` is what has been taken from `reader` already.
 pub fn read(
     first: Vec<Result<Record, ReadError>>,
-    mut reader: Reader<Input>,
+    mut reader: Reader<Bytestream>,
 ) -> std::io::Result<impl Iterator<Item = Batch>> {
     sent_by(move |sender| {
         let (mut first, mut streams) = (first.into_iter(), Arc::new(reader.streams().clone()));

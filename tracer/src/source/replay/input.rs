@@ -9,13 +9,13 @@ use anyhow::{Context, Result};
 
 use crate::format::perf::file;
 
-pub struct Input {
+pub struct Bytestream {
     /// What was taken from a pipe to see what it carries.
     head: Cursor<Vec<u8>>,
     file: File,
 }
 
-impl Input {
+impl Bytestream {
     pub fn open(path: &Path) -> Result<Self> {
         let mut file = match path == "-" {
             true => io::stdin().as_fd().try_clone_to_owned()?.into(),
@@ -49,13 +49,13 @@ fn spool(head: &[u8], mut pipe: File) -> io::Result<File> {
     Ok(copy)
 }
 
-impl Read for Input {
+impl Read for Bytestream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         (&mut self.head).chain(&mut self.file).read(buffer)
     }
 }
 
-impl Seek for Input {
+impl Seek for Bytestream {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         self.file.seek(position)
     }

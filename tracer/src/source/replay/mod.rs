@@ -1,4 +1,4 @@
-//! The other source: a perf.data file goes in, and the events of a trace come out.
+//! The other source: a perf.data file goes in, and its records come out.
 //!
 //! A recording of ours holds the live source's records in their order, and they take the same path.
 //! In another tool's file, [`Translator`] first makes calls out of `raw_syscalls` events. Memory does
@@ -7,19 +7,18 @@
 mod ahead;
 mod input;
 mod progress;
-#[cfg(test)]
-mod tests;
 mod tracepoints;
 mod translator;
 
 use std::fs::Metadata;
-use std::io::IsTerminal;
+use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use input::Input;
+use input::Bytestream;
 use progress::Progress;
+use rustc_hash::FxHashMap;
 use tracepoints::Tracepoints;
 use tracer_ebpf::item::{FORMAT_VERSION, PAYLOAD_PREFIX};
 use translator::Translator;
@@ -28,8 +27,8 @@ use crate::base::ids::Time;
 use crate::format::payload::{self, Note};
 use crate::format::perf::file::{Problem, ReadError, Reader};
 use crate::format::perf::{Body, Record, Streams};
+use crate::source::{Input, Source};
 use crate::syscall::Run;
-use crate::trace::{self, Audience, Event, Observer, Trace};
 
 /// How much is read in search of the start of the trace.
 const MAX_PROLOGUE_BYTES: usize = 64 << 20;
@@ -46,7 +45,7 @@ pub enum Maker {
 pub struct Recording {
     /// For messages.
     name: String,
-    reader: Reader<Input>,
+    reader: Reader<Bytestream>,
     /// Of a regular file.
     status: Option<Metadata>,
     /// What was read in search of the start.
@@ -54,6 +53,9 @@ pub struct Recording {
     pub maker: Maker,
     pub run: Run,
     pub start: Time,
+    /// Another tool's records are wanted as they are, and not as calls.
+    pub is_verbatim: bool,
+    pub shows_progress: bool,
 }
 
 impl Recording {
@@ -64,7 +66,7 @@ impl Recording {
     }
 
     fn start(path: &Path, name: String) -> Result<Self> {
-        let input = Input::open(path)?;
+        let input = Bytestream::open(path)?;
         let status = input.status();
         let mut reader = Reader::new(input)?;
         let maker = if reader.is_ours() { Maker::Tracer } else { Maker::Other };
@@ -98,7 +100,17 @@ impl Recording {
                 translator::describe(&tracepoints, reader.features().wall_clock, start)
             }
         };
-        Ok(Self { name, reader, status, prologue, maker, run, start })
+        Ok(Self {
+            name,
+            reader,
+            status,
+            prologue,
+            maker,
+            run,
+            start,
+            is_verbatim: false,
+            shows_progress: false,
+        })
     }
 
     pub fn is_at(&self, path: &Path) -> bool {
@@ -107,81 +119,126 @@ impl Recording {
             .is_ok_and(|there| self.status.as_ref().map(identity) == Some(identity(&there)))
     }
 
-    /// Shows all that is sound. An error about the file comes after that.
-    pub fn play(self, mut options: trace::Options, mut output: impl Audience) -> Result<()> {
-        let streams = self.reader.streams().clone();
-        let features = self.reader.features();
-        if self.maker == Maker::Other {
-            let files = features.build_ids.iter();
-            options.build_ids = files.map(|file| (file.path.clone(), file.id.clone())).collect();
+    /// By path, for the mappings of another tool's file, which may have none of their own.
+    pub fn build_ids(&self) -> FxHashMap<Vec<u8>, Vec<u8>> {
+        if self.maker == Maker::Tracer {
+            return FxHashMap::default();
         }
-        let mut trace = Trace::new(&streams, options);
-        let mut translator = (self.maker == Maker::Other).then(|| {
-            Translator::new(Tracepoints::find(&streams, features), &streams, &self.run, self.start)
-        });
-        let is_interpreted = self.maker == Maker::Tracer || !output.is_dump();
-        let has_bar = std::io::stderr().is_terminal() && !output.is_on_screen();
-        let progress = Progress::new(self.status.as_ref().map(Metadata::len), has_bar);
-        let (mut unmarked, mut checkpoint) = (0, Time(0));
-        let (mut failure, mut out_of_order) = (None, 0);
-        'batches: for batch in ahead::read(self.prologue, self.reader)? {
-            progress.advance(batch.offset);
-            for record in batch.records {
-                output.record(&record, &batch.streams)?;
-                if !is_interpreted {
-                    continue;
-                }
-                if record.stream().index() >= streams.iter().len() {
-                    let problem = Problem::Damaged("the order of events and their records");
-                    failure = Some(ReadError { offset: batch.offset, problem });
-                    break 'batches;
-                }
-                unmarked += record.bytes().len();
-                if unmarked > MAX_UNMARKED_BYTES {
-                    trace.release(checkpoint, &mut output)?;
-                    (unmarked, checkpoint) = (0, record.time().unwrap_or(checkpoint));
-                }
-                match &mut translator {
-                    Some(translator) => translator.push(record, &mut trace, &mut output)?,
-                    None => trace.push(record, &mut output)?,
-                }
-                if trace.is_over() {
-                    break 'batches;
-                }
-            }
-            (failure, out_of_order) = (batch.error, batch.out_of_order);
-        }
-        drop(progress);
-        if is_interpreted {
-            let is_whole = failure.is_none();
-            let late =
-                format!("{out_of_order} records are out of order in the file, and shown late");
-            let unfinished = failure.take_if(|error| matches!(error.problem, Problem::Unfinished));
-            let unfinished = unfinished.map(|error| format!("{} {error}", self.name));
-            let warnings = (out_of_order != 0).then_some(late).into_iter().chain(unfinished);
-            end(trace, translator, is_whole, warnings.collect(), &mut output)?;
-        }
-        output.close()?;
-        failure.map_or(Ok(()), Err).context(format!("cannot replay the rest of {}", self.name))
+        let files = self.reader.features().build_ids.iter();
+        files.map(|file| (file.path.clone(), file.id.clone())).collect()
     }
 }
 
-fn end(
-    mut trace: Trace<'_>,
-    translator: Option<Translator<'_>>,
-    is_whole: bool,
-    mut warnings: Vec<String>,
-    output: &mut impl Observer,
-) -> Result<()> {
-    let knows_its_end = is_whole && translator.is_none();
-    if let Some(translator) = translator {
-        warnings.extend(translator.finish(&mut trace, output)?);
+impl Source for Recording {
+    fn streams(&self) -> &Streams {
+        self.reader.streams()
     }
-    if !knows_its_end {
-        trace.break_off(output)?;
+
+    fn play(self, mut take: impl FnMut(Input<'_>) -> Result<ControlFlow<()>>) -> Result<()> {
+        let streams = self.reader.streams().clone();
+        let is_foreign = self.maker == Maker::Other;
+        let is_interpreted = !(is_foreign && self.is_verbatim);
+        let mut translator = (is_foreign && is_interpreted).then(|| {
+            let tracepoints = Tracepoints::find(&streams, self.reader.features());
+            Translator::new(tracepoints, &streams, &self.run, self.start)
+        });
+        let progress = Progress::new(self.status.as_ref().map(Metadata::len), self.shows_progress);
+        let mut checkpoints = Checkpoints::default();
+        let mut failure = None;
+        let mut out_of_order = 0;
+        'batches: for batch in ahead::read(self.prologue, self.reader)? {
+            progress.advance(batch.offset);
+            for record in batch.records {
+                if !is_interpreted || record.stream().index() >= streams.iter().len() {
+                    let _ = take(Input::Uninterpreted(&record, &batch.streams))?;
+                    if is_interpreted {
+                        let problem = Problem::Damaged("the order of events and their records");
+                        failure = Some(ReadError { offset: batch.offset, problem });
+                        break 'batches;
+                    }
+                    continue;
+                }
+                if let Some(time) = checkpoints.before(&record) {
+                    let _ = take(Input::Mark(time))?;
+                }
+                let flow = match &mut translator {
+                    Some(translator) => give(translator.translate(record)?, &mut take)?,
+                    None => take(Input::Record(record))?,
+                };
+                if flow.is_break() {
+                    break 'batches;
+                }
+            }
+            failure = batch.error;
+            out_of_order = batch.out_of_order;
+        }
+        drop(progress);
+        let mut ending = Vec::new();
+        if is_interpreted {
+            match translator {
+                Some(translator) => ending.extend(translator.finish()),
+                None if failure.is_some() => ending.push(Input::BreakOff),
+                None => {}
+            }
+            ending.extend(
+                warnings(&self.name, out_of_order, &mut failure).into_iter().map(Input::Warning),
+            );
+        }
+        if let Some(error) = failure {
+            let error = anyhow::Error::new(error);
+            ending.push(Input::Damage(
+                error.context(format!("cannot replay the rest of {}", self.name)),
+            ));
+        }
+        give(ending, &mut take).map(drop)
     }
-    warnings.iter().try_for_each(|text| output.observe(&Event::Warning(text)))?;
-    trace.finish(output)
+}
+
+/// Gives all of `inputs`, and breaks if one of them did.
+fn give<'a>(
+    inputs: impl IntoIterator<Item = Input<'a>>,
+    take: &mut impl FnMut(Input<'_>) -> Result<ControlFlow<()>>,
+) -> Result<ControlFlow<()>> {
+    let mut flow = ControlFlow::Continue(());
+    for input in inputs {
+        if take(input)?.is_break() {
+            flow = ControlFlow::Break(());
+        }
+    }
+    Ok(flow)
+}
+
+/// A file that was never finished is worth only a warning, which then takes the failure's place.
+fn warnings(name: &str, out_of_order: u64, failure: &mut Option<ReadError>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if out_of_order != 0 {
+        warnings
+            .push(format!("{out_of_order} records are out of order in the file, and shown late"));
+    }
+    if let Some(error) = failure.take_if(|error| matches!(error.problem, Problem::Unfinished)) {
+        warnings.push(format!("{name} {error}"));
+    }
+    warnings
+}
+
+/// Stands in for the marks that a damaged file lacks, so that what waits for one stays bounded.
+#[derive(Default)]
+struct Checkpoints {
+    bytes: usize,
+    last: Time,
+}
+
+impl Checkpoints {
+    fn before(&mut self, record: &Record) -> Option<Time> {
+        self.bytes += record.bytes().len();
+        if self.bytes <= MAX_UNMARKED_BYTES {
+            return None;
+        }
+        let mark = self.last;
+        self.bytes = 0;
+        self.last = record.time().unwrap_or(mark);
+        Some(mark)
+    }
 }
 
 /// The start of the trace, if this record of ours has it.

@@ -14,11 +14,11 @@ use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload::{self, Note, call_flag};
 use crate::format::perf::file::WallClock;
 use crate::format::perf::{Body, Record, Streams};
+use crate::source::Input;
 use crate::syscall::capture::Abi;
 use crate::syscall::decode;
 use crate::syscall::selection::{Announce, Selection, StackConditions, Statuses};
 use crate::syscall::{self, CaptureOptions, Run, Scope, Set};
-use crate::trace::{Comm, Observer, Trace};
 
 /// The trace is released after this many bytes of records, which then still are in the cache.
 const ROUND_BYTES: usize = 256 << 10;
@@ -39,12 +39,14 @@ pub struct Translator<'a> {
     /// How many times records have been lost.
     losses: u64,
     malformed: u64,
+    /// What has been made and not yet taken.
+    made: Vec<Input<'static>>,
 }
 
 #[derive(Default)]
 struct Thread {
     pid: Pid,
-    comm: Comm,
+    comm: [u8; 16],
     /// Its first exit is that of the call that created it, which is its parent's.
     is_newborn: bool,
     is_busy: bool,
@@ -106,15 +108,12 @@ impl<'a> Translator<'a> {
             now: start,
             losses: 0,
             malformed: 0,
+            made: Vec::new(),
         }
     }
 
-    pub fn push(
-        &mut self,
-        record: Record,
-        trace: &mut Trace<'_>,
-        to: &mut impl Observer,
-    ) -> Result<()> {
+    /// Returns the inputs that are ready by now, which for most records is none.
+    pub fn translate(&mut self, record: Record) -> Result<impl Iterator<Item = Input<'static>>> {
         self.now =
             self.now.max(record.time().filter(|&time| time != Time::MAX).unwrap_or_default());
         self.round_bytes += record.bytes().len();
@@ -134,41 +133,43 @@ impl<'a> Translator<'a> {
             self.malformed += u64::from(taken.is_none());
             if let Some(Some(stack)) = taken {
                 // It must be with the tracker before its call, which may have the same time.
-                trace.push_items(record, payload::single(&stack, &[]).into());
+                self.made.push(Input::Items(record, payload::single(&stack, &[]).into()));
             }
         } else {
             let body = record.body(self.streams)?;
             self.side_band(&body, record.time());
-            self.send(trace);
+            self.send();
             // At its end, perf repeats its losses in records without a time.
             let is_total = matches!(body, Body::LostSamples { .. }) && self.losses != 0;
             if !(is_total && record.time() == Some(Time(0))) {
-                trace.push(record, to)?;
+                self.made.push(Input::Record(record));
             }
         }
         if self.round_bytes >= ROUND_BYTES {
-            self.end_round(trace, to)?;
+            self.end_round();
         }
-        Ok(())
+        Ok(self.made.drain(..))
     }
 
-    /// Returns what the user should be warned of.
-    pub fn finish(mut self, trace: &mut Trace<'_>, to: &mut impl Observer) -> Result<Vec<String>> {
+    /// The last inputs. Such a file never says what became of the threads that are left.
+    pub fn finish(mut self) -> Vec<Input<'static>> {
         let mut in_calls = Vec::from_iter(self.threads.iter().filter(|(_, t)| t.call.is_some()));
         in_calls.sort_by_key(|(tid, _)| **tid);
         for (&tid, thread) in in_calls {
             self.batch.pending(thread, tid, call_flag::AT_END, self.now);
         }
-        self.send(trace);
-        trace.release(self.now, to)?;
-        let is_foreign = self.tracepoints.abi.is_none() && self.tracepoints.iter().next().is_some();
-        let warnings = [
-            is_foreign.then(|| "the file is not from x86 or arm64: its calls stay samples".into()),
-            (self.malformed != 0).then(|| {
-                format!("{} samples of calls do not fit their format: left out", self.malformed)
-            }),
-        ];
-        Ok(warnings.into_iter().flatten().collect())
+        self.send();
+        self.made.extend([Input::Mark(self.now), Input::BreakOff]);
+        if self.tracepoints.abi.is_none() && self.tracepoints.iter().next().is_some() {
+            let text = "the file is not from x86 or arm64: its calls stay samples";
+            self.made.push(Input::Warning(text.into()));
+        }
+        if self.malformed != 0 {
+            let text =
+                format!("{} samples of calls do not fit their format: left out", self.malformed);
+            self.made.push(Input::Warning(text));
+        }
+        self.made
     }
 
     /// None if the sample is malformed; else the item that claims its stack, if it has one.
@@ -248,7 +249,8 @@ impl<'a> Translator<'a> {
                     old.for_each(|(tid, thread)| batch.end(thread, tid, now));
                 }
                 let thread = threads.entry(comm.tid).or_default();
-                (thread.pid, thread.comm) = (comm.pid, Comm::new(comm.name));
+                thread.pid = comm.pid;
+                thread.comm = padded(comm.name);
                 batch.start(thread, comm.tid, Default::default(), now);
             }
             // The events do not say which table a number is of, but the vDSO's place does.
@@ -274,8 +276,8 @@ impl<'a> Translator<'a> {
         };
     }
 
-    /// Reports the calls in progress, as the live source does, and releases the trace.
-    fn end_round(&mut self, trace: &mut Trace<'_>, to: &mut impl Observer) -> Result<()> {
+    /// Reports the calls in progress, as the live source does, and marks the time.
+    fn end_round(&mut self) {
         for tid in self.busy.drain(..) {
             if let Some(thread) = self.threads.get_mut(&tid) {
                 thread.is_busy = false;
@@ -283,13 +285,14 @@ impl<'a> Translator<'a> {
             }
         }
         self.round_bytes = 0;
-        self.send(trace);
-        trace.release(self.now, to)
+        self.send();
+        self.made.push(Input::Mark(self.now));
     }
 
-    fn send(&mut self, trace: &mut Trace<'_>) {
+    fn send(&mut self) {
         if self.batch.0.len() > PAYLOAD_PREFIX.len() {
-            trace.push_items(self.carrier.clone(), Bytes::copy_from_slice(&self.batch.0));
+            let items = Bytes::copy_from_slice(&self.batch.0);
+            self.made.push(Input::Items(self.carrier.clone(), items));
             self.batch.0.truncate(PAYLOAD_PREFIX.len());
         }
     }
@@ -310,6 +313,13 @@ fn known<'t>(
     })
 }
 
+fn padded(name: &[u8]) -> [u8; 16] {
+    let mut comm = [0; 16];
+    let len = name.len().min(comm.len());
+    comm[..len].copy_from_slice(&name[..len]);
+    comm
+}
+
 fn stack_item(pid: Pid, tid: Tid, entered: Time, time: Time) -> item::Stack {
     item::Stack { header: payload::header(kind::STACK, pid, tid, time), entered: entered.0 }
 }
@@ -327,9 +337,7 @@ impl Batch {
     fn start(&mut self, thread: &Thread, tid: Tid, parent: (Pid, Tid), time: Time) {
         let header = payload::header(kind::START, thread.pid, tid, time);
         let (parent_pid, parent_tid) = (parent.0.0, parent.1.0);
-        let mut start = item::Start { header, parent_pid, parent_tid, comm: [0; 16] };
-        start.comm.iter_mut().zip(thread.comm.as_bytes()).for_each(|(to, from)| *to = *from);
-        self.push(&start, &[]);
+        self.push(&item::Start { header, parent_pid, parent_tid, comm: thread.comm }, &[]);
     }
 
     fn end(&mut self, mut thread: Thread, tid: Tid, time: Time) {

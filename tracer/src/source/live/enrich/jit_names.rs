@@ -110,7 +110,7 @@ impl JitNames {
         self.files.entry(pid).or_insert_with(|| {
             MapFile::of_process(pid).unwrap_or_else(|| {
                 // It has come and gone. Most likely it was the command, or started by it.
-                let user = User::behind_sudo().ok().flatten();
+                let user = User::behind_sudo();
                 let owner = user.map_or(nix::unistd::getuid(), |user| user.credentials.uid);
                 MapFile::new(Directory::tmp(), pid, owner.as_raw(), self.began)
             })

@@ -1,15 +1,23 @@
 //! Fabricated records of `perf trace record` on x86-64, from their bytes to their calls.
 
+use std::sync::mpsc;
+
+use anyhow::Result;
 use bytes::Bytes;
 use perf_event_open_sys::bindings as abi;
+use tempfile::NamedTempFile;
 use zerocopy::IntoBytes;
 
-use super::*;
-use crate::base::ids::{Pid, Tid};
-use crate::format::perf::file::Features;
+use crate::base::ids::{Pid, Tid, Time};
+use crate::format::perf::file::{Features, Writer};
 use crate::format::perf::tests::Layout;
-use crate::format::perf::{Attr, Comm, FileId, Mmap, encode};
+use crate::format::perf::{Attr, Comm, FileId, Mmap, Streams, encode};
+use crate::output::{View, Views};
+use crate::pipeline::{Stages, drive};
+use crate::source::replay::Recording;
 use crate::syscall;
+use crate::trace::Event;
+use crate::why::Verdict;
 
 const ENTER: u64 = 1;
 const EXIT: u64 = 2;
@@ -49,36 +57,43 @@ fn task(kind: u32, time: u64, tid: u32, parent: u32) -> Bytes {
     layout.pair(pid(parent).0, parent).words(&[time, ENTER]).record(kind, 0)
 }
 
-struct Calls(Vec<String>);
-
-impl Observer for Calls {
-    fn observe(&mut self, event: &Event<'_>) -> Result<()> {
-        if let Event::Call(call) | Event::Unfinished(call) = event {
-            let name = syscall::lookup(call.invocation.abi, call.invocation.number).unwrap().name;
-            let state = if matches!(event, Event::Unfinished(_)) { " goes on" } else { "" };
-            self.0.push(format!("{} {name}{state}", call.thread.tid));
-        }
-        Ok(())
-    }
-}
-
 fn calls(records: &[Bytes]) -> Vec<String> {
     let mut streams = Streams::default();
     for config in [ENTER, EXIT] {
         streams
             .add(Attr { kind: abi::PERF_TYPE_TRACEPOINT, config, ..Attr::synthetic() }, [config]);
     }
-    let (arch, tracing_data) = (Some("x86_64".into()), Some(FORMATS.into()));
-    let features = Features { arch, tracing_data, ..Features::default() };
-    let tracepoints = Tracepoints::find(&streams, &features);
-    let run = translator::describe(&tracepoints, None, Time(0));
-    let mut translator = Translator::new(tracepoints, &streams, &run, Time(0));
-    let (mut trace, mut calls) = (Trace::new(&streams, Default::default()), Calls(Vec::new()));
+    let file = NamedTempFile::new().unwrap();
+    let mut writer = Writer::new(file.as_file(), &streams).unwrap();
     for record in streams.records(records.concat().into()) {
-        translator.push(record.unwrap(), &mut trace, &mut calls).unwrap();
+        writer.write(&record.unwrap()).unwrap();
     }
-    end(trace, Some(translator), true, Vec::new(), &mut calls).unwrap();
-    calls.0
+    let arch = Some("x86_64".into());
+    writer
+        .finish(&Features { arch, tracing_data: Some(FORMATS.into()), ..Features::default() })
+        .unwrap();
+    let (sender, calls) = mpsc::channel();
+    let views = Views::new(vec![Box::new(Calls(sender))]);
+    let stages = Stages { recorder: None, trace: Default::default(), analysis: None, views };
+    drive(Recording::open(file.path()).unwrap(), stages).unwrap();
+    calls.iter().collect()
+}
+
+struct Calls(mpsc::Sender<String>);
+
+impl View for Calls {
+    fn observe(&mut self, event: &Event<'_>, _: Option<&Verdict>) -> Result<()> {
+        if let Event::Call(call) | Event::Unfinished(call) = event {
+            let name = syscall::lookup(call.invocation.abi, call.invocation.number).unwrap().name;
+            let state = if matches!(event, Event::Unfinished(_)) { " goes on" } else { "" };
+            self.0.send(format!("{} {name}{state}", call.thread.tid))?;
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[test]

@@ -1,0 +1,84 @@
+//! The flags go in; what the live source is to trace, and to leave alone, comes out.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Result, ensure};
+
+use super::capture::probe_config;
+use super::{Intent, Usage, args};
+use crate::base::ids::Tid;
+use crate::base::user::User;
+use crate::output::Destination;
+use crate::source::live::{self, Launch, Outlet, Region};
+use crate::source::sampling::Request;
+
+pub fn config(intent: &Intent<'_>) -> Result<live::Config> {
+    let Intent { args, selection, decoding, .. } = intent;
+    let source = &args.source;
+    let views = &args.views;
+    // A recording holds what the lines need, also if this run shows none.
+    let shows_calls = views.has_lines() || views.record.is_some() || views.has_own_view();
+    Ok(live::Config {
+        events: events(intent)?,
+        command: launch(source, intent.invoker.as_ref())?,
+        attach: source.pids().map(Tid).collect(),
+        region: region(source),
+        outlet: outlet(views, &intent.destination),
+        limit: source.limit,
+        announce: intent.announced_by_source(),
+        probe: probe_config(args, selection.clone(), decoding, shows_calls),
+    })
+}
+
+fn region(source: &args::Source) -> Option<Region> {
+    source.cgroup.clone().map(Region::Cgroup).or(source.all.then_some(Region::Machine))
+}
+
+fn events(intent: &Intent<'_>) -> Result<Vec<Request>> {
+    if intent.replayed.is_some() {
+        return Ok(Vec::new());
+    }
+    let args = intent.args;
+    let events = Request::resolve_all(&args.source.event)?;
+    ensure!(
+        args.views.record.is_some() || !events.iter().any(Request::has_aux_area),
+        Usage("a hardware trace is kept for perf to decode, and not shown: add --record FILE")
+    );
+    ensure!(
+        region(&args.source).is_none() || !events.iter().any(Request::is_on_threads),
+        Usage(
+            "tracepoints, breakpoints and hardware traces are opened on each thread, which \
+             --cgroup and --all cannot do: use -p"
+        )
+    );
+    Ok(events)
+}
+
+fn outlet(views: &args::Views, destination: &Destination) -> Outlet {
+    let has_lines = views.has_lines();
+    match destination {
+        _ if views.top => Outlet::Standard,
+        _ if !has_lines && views.perfetto.is_some() => Outlet::Own,
+        _ if !has_lines => Outlet::None,
+        Destination::StandardError => Outlet::Standard,
+        _ => Outlet::Own,
+    }
+}
+
+fn launch(source: &args::Source, invoker: Option<&User>) -> Result<Option<Launch>> {
+    let Some((program, args)) = source.command.split_first() else { return Ok(None) };
+    let variable = |text: &OsString| {
+        let mut parts = text
+            .as_bytes()
+            .splitn(2, |&byte| byte == b'=')
+            .map(|part| OsStr::from_bytes(part).into());
+        (parts.next().unwrap_or_default(), parts.next())
+    };
+    Ok(Some(Launch {
+        program: program.clone(),
+        args: args.to_vec(),
+        environment: source.env.iter().map(variable).collect(),
+        user: source.user.as_deref().map(User::named).transpose()?.or_else(|| invoker.cloned()),
+    }))
+}

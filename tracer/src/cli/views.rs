@@ -1,0 +1,65 @@
+//! The flags go in; which views there are, and what they say beside the calls, comes out.
+
+use anyhow::{Result, ensure};
+
+use super::lines::{are_distinct, text_style};
+use super::qualifiers::Quiet;
+use super::{Intent, Usage};
+use crate::output::{self, Chatter, Destination, Format, LossRemedy, TopOptions};
+use crate::source::probe::Reach;
+use crate::syscall::Set;
+use crate::syscall::selection::Announce;
+
+pub fn config(intent: &Intent<'_>, top: Option<TopOptions>) -> Result<output::Config> {
+    let Intent { args, selection, destination, .. } = intent;
+    let views = &args.views;
+    ensure!(
+        are_distinct(views, destination),
+        Usage("two outputs would overwrite each other: give each a file of its own")
+    );
+    let is_narrowed = selection.calls != Set::all()
+        || !selection.statuses.is_all()
+        || !selection.paths.is_empty();
+    Ok(output::Config {
+        destination: destination.clone(),
+        opener: output::Opener { user: intent.invoker.clone(), append: views.output_append_mode },
+        format: match (views.dump, views.json) {
+            (true, _) => Format::Dump,
+            (_, true) => Format::Json,
+            _ => Format::Text(text_style(args, selection, intent.quiet, destination)),
+        },
+        has_lines: views.has_lines(),
+        summary: (views.summary_only || views.summary).then_some(views.summary_sort_by),
+        histogram: views.hist,
+        explain: selection.explain.zip(selection.slow),
+        is_narrowed,
+        shows_idle: args.selection.idle || !args.selection.why,
+        branches: views.branches,
+        samples_events: !args.source.event.is_empty(),
+        file_views: views.files(),
+        top,
+        selection: selection.clone(),
+        chatter: chatter(intent),
+        loss_remedy: LossRemedy::TraceAgain,
+        decoding: intent.decoding.clone(),
+    })
+}
+
+fn chatter(intent: &Intent<'_>) -> Chatter {
+    let args = intent.args;
+    let recorded = intent.replayed.map(|file| &file.run.scope);
+    let is_wide = args.source.reach() != Reach::Named || recorded.is_some_and(|it| it.is_wide);
+    let has_attached =
+        recorded.map_or(!args.source.attach.is_empty(), |it| !it.attached.is_empty());
+    let is_unwelcome = match intent.destination {
+        Destination::StandardError => args.views.json || args.views.dump,
+        _ => !has_attached,
+    };
+    if is_wide || is_unwelcome || intent.quiet.contains(Quiet::ATTACH) {
+        Chatter::None
+    } else if intent.announced_in_lines() == Announce::Always {
+        Chatter::Threads
+    } else {
+        Chatter::Processes
+    }
+}

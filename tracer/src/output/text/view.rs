@@ -1,0 +1,95 @@
+//! The text as a view: the lines, then the tables and the findings.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::{Style, Text};
+use crate::output::lines::Lines;
+use crate::output::notices::Notice;
+use crate::output::tables::Tables;
+use crate::output::{Config, Destination, View, why_text};
+use crate::trace::Event;
+use crate::why::{Report, Verdict};
+
+pub struct TextView {
+    /// None if there are only summaries.
+    text: Option<Text>,
+    tables: Tables,
+    pub lines: Lines,
+    shows_idle: bool,
+    is_narrowed: bool,
+}
+
+impl TextView {
+    /// Without a style, calls have no lines.
+    pub fn new(config: &Config, style: Option<&Style>, lines: Lines) -> Self {
+        let style = style.filter(|_| config.has_lines);
+        Self {
+            text: style.map(|style| Text::new(style.clone(), config.decoding.clone())),
+            tables: Tables::new(config),
+            lines,
+            shows_idle: config.shows_idle,
+            is_narrowed: config.is_narrowed,
+        }
+    }
+
+    /// The findings in words, if there is anything to say.
+    pub fn findings(&self, report: &Report) -> Option<String> {
+        let text = || why_text::report(report, self.shows_idle, self.is_narrowed);
+        self.lines.shows(report).then(text)
+    }
+
+    fn tell(&mut self, notice: &Notice) {
+        if let Some(text) = &mut self.text
+            && self.lines.is_shared()
+        {
+            text.interrupt(&mut self.lines.sink);
+        }
+        self.lines.tell(notice);
+    }
+}
+
+impl View for TextView {
+    fn observe(&mut self, event: &Event<'_>, verdict: Option<&Verdict>) -> Result<()> {
+        let is_folded = !self.shows_idle && verdict.is_some_and(|verdict| verdict.idle.is_some());
+        match (&mut self.text, event) {
+            (Some(text), _) if !is_folded => text.show(event, verdict, &mut self.lines.sink)?,
+            (Some(text), Event::Call(call)) => text.fold(call, &mut self.lines.sink)?,
+            _ => {}
+        }
+        self.tables.observe(event);
+        if let Event::Closing(_) = event {
+            self.tables.write_text(&mut self.lines.sink.buffer)?;
+            if let Some(text) = self.tables.warning() {
+                self.tell(&Notice::Warning(text));
+            }
+        }
+        for notice in self.lines.notices.about(event) {
+            self.tell(&notice);
+        }
+        self.lines.pass_on(event)
+    }
+
+    /// Findings always print: to standard error too, if the lines go elsewhere.
+    fn conclude(&mut self, report: &Rc<Report>) -> Result<()> {
+        if let Some(caveat) = self.lines.caveat(report) {
+            self.tell(&caveat);
+        }
+        let Some(text) = self.findings(report) else { return Ok(()) };
+        self.lines.sink.select(None)?;
+        self.lines.sink.buffer.extend(text.as_bytes());
+        if matches!(self.lines.sink.destination(), Destination::File(_) | Destination::Command(_)) {
+            self.lines.say(text.trim_start());
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.lines.close()
+    }
+
+    fn is_wanted(&self) -> bool {
+        self.text.is_some() || self.lines.has_results()
+    }
+}

@@ -1,0 +1,42 @@
+//! The stage of `--why` and `--stuck`: events go in, and reach the views with what was made of them.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::output::Views;
+use crate::syscall::selection::Explain;
+use crate::trace::Event;
+use crate::why::{Analysis, Cause};
+
+pub struct Judge {
+    explain: Explain,
+    /// Until it has given its report.
+    analysis: Option<Analysis>,
+}
+
+impl Judge {
+    pub fn new(explain: Explain, threshold: Duration) -> Self {
+        Self { explain, analysis: Some(Analysis::new(threshold)) }
+    }
+
+    pub fn pass(&mut self, event: &Event<'_>, views: &mut Views) -> Result<()> {
+        let verdict = self.analysis.as_mut().and_then(|analysis| analysis.judge(event));
+        if self.explain == Explain::Stuck && matches!(event, Event::Gap(_)) {
+            return Ok(());
+        }
+        views.observe(event, verdict.as_ref())?;
+        if let Event::Closing(end) = *event
+            && let Some(analysis) = self.analysis.take()
+        {
+            let mut report = analysis.report(end);
+            if self.explain == Explain::Stuck {
+                report.findings.retain(|finding| finding.cause == Cause::Deadlock);
+                report.idle.clear();
+            }
+            views.conclude(&Rc::new(report))?;
+        }
+        Ok(())
+    }
+}

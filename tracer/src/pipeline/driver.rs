@@ -1,0 +1,104 @@
+//! The one driver, for live and replay alike: source, trace, analysis, views.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+
+use super::analysis::Judge;
+use crate::format::perf::{Record, Streams};
+use crate::output::{Recorder, Views};
+use crate::source::{Input, Source};
+use crate::trace::{self, Event, Observer, Trace};
+
+/// All that follows the source.
+pub struct Stages {
+    pub recorder: Option<Recorder>,
+    pub trace: trace::Options,
+    pub analysis: Option<Judge>,
+    pub views: Views,
+}
+
+/// Runs all of the source through the stages, on the calling thread, and finishes them.
+pub fn drive(source: impl Source, stages: Stages) -> Result<()> {
+    let Stages { mut recorder, trace, analysis, views } = stages;
+    let streams = source.streams().clone();
+    let mut driver = Driver {
+        streams: &streams,
+        trace: Trace::new(&streams, trace),
+        events: EventStages { analysis, views },
+        is_traced: false,
+        damage: None,
+    };
+    let played = source.play(|input| {
+        match (input, &mut recorder) {
+            (Input::Record(record), Some(recorder)) => {
+                recorder.write(record, &streams, |record| driver.record(record))?;
+            }
+            (input, _) => driver.take(input)?,
+        }
+        Ok(if driver.trace.is_over() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    });
+    // The recording is closed also if the lines have lost their reader.
+    recorder.map_or(Ok(()), Recorder::finish).and(played)?;
+    driver.finish()
+}
+
+struct Driver<'a> {
+    streams: &'a Streams,
+    trace: Trace<'a>,
+    events: EventStages,
+    /// The trace has had an input. The dump of another tool's file gives it none, and has no events.
+    is_traced: bool,
+    damage: Option<anyhow::Error>,
+}
+
+impl Driver<'_> {
+    fn take(&mut self, input: Input<'_>) -> Result<()> {
+        match input {
+            Input::Record(record) => self.record(record),
+            Input::Uninterpreted(record, streams) => self.events.views.record(record, streams),
+            Input::Items(record, payload) => {
+                self.is_traced = true;
+                self.trace.push_items(record, payload);
+                Ok(())
+            }
+            Input::Mark(time) => self.trace.release(time, &mut self.events),
+            Input::BreakOff => self.trace.break_off(&mut self.events),
+            Input::Warning(text) => self.events.observe(&Event::Warning(&text)),
+            Input::Damage(error) => {
+                self.damage = Some(error);
+                Ok(())
+            }
+        }
+    }
+
+    fn record(&mut self, record: Record) -> Result<()> {
+        self.is_traced = true;
+        self.events.views.record(&record, self.streams)?;
+        self.trace.push(record, &mut self.events)
+    }
+
+    fn finish(mut self) -> Result<()> {
+        if self.is_traced {
+            self.trace.finish(&mut self.events)?;
+        }
+        self.events.views.finish()?;
+        self.damage.map_or(Ok(()), Err)
+    }
+}
+
+/// The stages that take events.
+struct EventStages {
+    analysis: Option<Judge>,
+    views: Views,
+}
+
+impl Observer for EventStages {
+    #[inline]
+    fn observe(&mut self, event: &Event<'_>) -> Result<()> {
+        match &mut self.analysis {
+            Some(analysis) => analysis.pass(event, &mut self.views),
+            None => self.views.observe(event, None),
+        }
+    }
+}

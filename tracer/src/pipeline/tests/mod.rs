@@ -1,0 +1,3 @@
+//! Tests that cross layers.
+
+mod foreign_files;
