@@ -2,8 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::rc::Rc;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Serialize, Serializer};
 
@@ -66,7 +65,7 @@ pub struct Frame {
 
 /// A path or a function's name: any bytes. It displays with all that is not printable escaped.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Name(Rc<[u8]>);
+pub struct Name(Arc<[u8]>);
 
 impl Stack {
     pub(super) fn new(id: StackId, frames: Vec<Frame>, cut: Option<Cut>) -> Self {
