@@ -8,6 +8,8 @@ mod deadlock;
 mod example;
 mod finding;
 mod groups;
+#[cfg_attr(not(test), expect(dead_code, reason = "nothing names requests yet"))]
+mod protocols;
 mod rank;
 mod retries;
 mod rules;

@@ -1,0 +1,77 @@
+//! Redis's commands, and what a name may show of their arguments.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arguments {
+    /// The first is a key.
+    Key,
+    Hidden,
+    Subcommand,
+    SecondKey,
+    /// A script, a number of keys, and the keys.
+    Script,
+    /// Options, of which `BLOCK` asks to wait, then `STREAMS` and the keys.
+    Streams,
+    WaitsOnKey,
+    Waits,
+}
+
+const COMMANDS: [(Arguments, &str); 8] = [
+    (
+        Arguments::Key,
+        "APPEND BITCOUNT BITFIELD BITFIELD_RO BITPOS COPY DECR DECRBY DEL DUMP EXISTS EXPIRE \
+         EXPIREAT EXPIRETIME GEOADD GEODIST GEOHASH GEOPOS GEORADIUS GEORADIUSBYMEMBER \
+         GEOSEARCH GEOSEARCHSTORE GET GETBIT GETDEL GETEX GETRANGE GETSET HDEL HEXISTS HEXPIRE \
+         HGET HGETALL HGETDEL HGETEX HINCRBY HINCRBYFLOAT HKEYS HLEN HMGET HMSET HPERSIST \
+         HPEXPIRE HRANDFIELD HSCAN HSET HSETEX HSETNX HSTRLEN HTTL HVALS INCR INCRBY \
+         INCRBYFLOAT KEYS LCS LINDEX LINSERT LLEN LMOVE LPOP LPOS LPUSH LPUSHX LRANGE LREM LSET \
+         LTRIM MGET MOVE MSET MSETNX PERSIST PEXPIRE PEXPIREAT PEXPIRETIME PFADD PFCOUNT \
+         PFMERGE PSETEX PTTL PUBLISH RENAME RENAMENX RESTORE RPOP RPOPLPUSH RPUSH RPUSHX SADD \
+         SCARD SDIFF SDIFFSTORE SET SETBIT SETEX SETNX SETRANGE SINTER SINTERSTORE SISMEMBER \
+         SMEMBERS SMISMEMBER SMOVE SORT SORT_RO SPOP SPUBLISH SRANDMEMBER SREM SSCAN STRLEN \
+         SUBSTR SUNION SUNIONSTORE TOUCH TTL TYPE UNLINK WATCH XACK XADD XAUTOCLAIM XCLAIM XDEL \
+         XLEN XPENDING XRANGE XREVRANGE XSETID XTRIM ZADD ZCARD ZCOUNT ZDIFFSTORE ZINCRBY \
+         ZINTERSTORE ZLEXCOUNT ZMSCORE ZPOPMAX ZPOPMIN ZRANDMEMBER ZRANGE ZRANGEBYLEX \
+         ZRANGEBYSCORE ZRANGESTORE ZRANK ZREM ZREMRANGEBYLEX ZREMRANGEBYRANK ZREMRANGEBYSCORE \
+         ZREVRANGE ZREVRANGEBYLEX ZREVRANGEBYSCORE ZREVRANK ZSCAN ZSCORE ZUNIONSTORE",
+    ),
+    (
+        Arguments::Hidden,
+        "ASKING AUTH BGREWRITEAOF BGSAVE DBSIZE DISCARD ECHO EXEC FAILOVER FLUSHALL FLUSHDB \
+         HELLO INFO LASTSAVE MIGRATE MULTI PING PUNSUBSCRIBE QUIT RANDOMKEY READONLY READWRITE \
+         REPLCONF REPLICAOF RESET ROLE SAVE SCAN SELECT SHUTDOWN SLAVEOF SUNSUBSCRIBE SWAPDB \
+         TIME UNSUBSCRIBE UNWATCH",
+    ),
+    (
+        Arguments::Subcommand,
+        "ACL CLIENT CLUSTER COMMAND CONFIG DEBUG FUNCTION LATENCY MEMORY MODULE OBJECT PUBSUB \
+         SCRIPT SENTINEL SLOWLOG XGROUP XINFO",
+    ),
+    (Arguments::SecondKey, "BITOP LMPOP SINTERCARD ZDIFF ZINTER ZINTERCARD ZMPOP ZUNION"),
+    (Arguments::Script, "EVAL EVALSHA EVALSHA_RO EVAL_RO FCALL FCALL_RO"),
+    (Arguments::Streams, "XREAD XREADGROUP"),
+    (
+        Arguments::WaitsOnKey,
+        "BLMOVE BLPOP BRPOP BRPOPLPUSH BZPOPMAX BZPOPMIN PSUBSCRIBE SSUBSCRIBE SUBSCRIBE",
+    ),
+    (Arguments::Waits, "BLMPOP BZMPOP MONITOR PSYNC SYNC WAIT WAITAOF"),
+];
+
+const MODULES: [&str; 9] = ["BF", "CF", "CMS", "FT", "GRAPH", "JSON", "TDIGEST", "TOPK", "TS"];
+
+/// `command` is in upper case.
+pub fn arguments_of(command: &str) -> Option<Arguments> {
+    static TABLE: LazyLock<FxHashMap<&str, Arguments>> = LazyLock::new(|| {
+        let rows = COMMANDS.iter().flat_map(|&(arguments, commands)| {
+            commands.split(' ').map(move |command| (command, arguments))
+        });
+        rows.collect()
+    });
+    match command.split_once('.') {
+        Some((module, _)) => MODULES.contains(&module).then_some(Arguments::Key),
+        None => TABLE.get(command).copied(),
+    }
+}
