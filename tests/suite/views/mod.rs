@@ -2,7 +2,7 @@
 
 mod colour;
 mod perfetto;
-mod terminal;
+pub mod terminal;
 mod top;
 
 /// It would break out of a page, a folded stack, a line or a terminal.

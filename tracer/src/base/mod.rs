@@ -1,7 +1,9 @@
 //! What every layer may use, and that knows nothing of tracing.
 
+pub mod children;
 pub mod human;
 pub mod ids;
+pub mod oom;
 pub mod privilege;
 pub mod procfs;
 pub mod sys;

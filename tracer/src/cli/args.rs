@@ -195,7 +195,7 @@ impl Selection {
 
 #[derive(Debug, clap::Args)]
 pub struct Views {
-    /// Write to FILE, or to '|COMMAND', in place of standard error
+    /// Write to FILE, or to '|COMMAND', in place of standard error; - is standard output
     #[arg(short = 'o', long, value_name = "FILE")]
     pub output: Option<OsString>,
     /// Append to FILE

@@ -12,6 +12,8 @@ use super::{Args, Usage, args, terminal};
 use crate::output::{self, Destination, Precision, ThreadPrefix};
 use crate::syscall::selection::Selection;
 
+pub const STANDARD_OUTPUT: &str = "/dev/stdout";
+
 pub fn destination(args: &Args) -> Result<Destination> {
     let is_separate = args.source.follow_forks > 1 || args.views.output_separately;
     let Some(output) = &args.views.output else { return Ok(Destination::StandardError) };
@@ -20,6 +22,8 @@ pub fn destination(args: &Args) -> Result<Destination> {
         ([b'|' | b'!', script @ ..], false) => {
             Destination::Command(OsStr::from_bytes(script).into())
         }
+        (b"-", true) => bail!(Usage("-ff writes files, not to standard output: use -f")),
+        (b"-", false) => Destination::File(STANDARD_OUTPUT.into()),
         (_, true) if args.views.summary_only || args.views.summary || args.views.dump => {
             bail!(Usage("-ff splits lines among files, and cannot split -c, -C or --dump: use -f"))
         }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Result, ensure};
 
 use super::capture::probe_config;
+use super::lines::STANDARD_OUTPUT;
 use super::{Intent, Usage, args};
 use crate::base::ids::Tid;
 use crate::base::user::User;
@@ -62,6 +63,7 @@ fn outlet(views: &args::Views, destination: &Destination) -> Outlet {
         _ if !has_lines && views.perfetto.is_some() => Outlet::Own,
         _ if !has_lines => Outlet::None,
         Destination::StandardError => Outlet::Standard,
+        Destination::File(path) if path == STANDARD_OUTPUT => Outlet::Standard,
         _ => Outlet::Own,
     }
 }

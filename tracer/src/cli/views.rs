@@ -36,6 +36,7 @@ pub fn config(intent: &Intent<'_>, top: Option<TopOptions>) -> Result<output::Co
         shows_idle: args.selection.idle || !args.selection.why,
         branches: views.branches,
         samples_events: !args.source.event.is_empty(),
+        recording: views.record.clone(),
         file_views: views.files(),
         top,
         selection: selection.clone(),

@@ -11,7 +11,7 @@ use clap::Parser;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{assert_is_json_lines, assert_is_text};
-use crate::base::sys::process::Inheritance;
+use crate::base::sys::inheritance::Inheritance;
 use crate::cli::{Args, Config};
 use crate::output::{Destination, Format};
 use crate::pipeline::{self, Stages};
@@ -76,8 +76,8 @@ pub fn show(
     if let Some(recording) = &mut recording {
         recording.is_verbatim = matches!(format, Format::Dump);
     }
-    let opened = output.open(Inheritance::save().unwrap()).unwrap();
-    let ending = play(recording, pipeline::stages(trace, output, opened, None));
+    let (opened, _) = output.open(None, Inheritance::at_start()).unwrap();
+    let ending = play(recording, pipeline::stages(trace, output, opened).unwrap());
     scratch.0.read_to_end(&mut lines).unwrap();
     match format {
         Format::Text(style) if style.colour_from.is_some() => assert_is_text(&uncoloured(&lines)),

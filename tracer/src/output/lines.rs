@@ -85,12 +85,12 @@ impl Lines {
         {
             held.0.append(&mut self.sink.buffer);
         }
-        if let Event::Tick(_) = event { self.sink.flush() } else { self.sink.flush_if_full() }
+        if let Event::Tick(_) = event { self.sink.end_round() } else { self.sink.flush_if_full() }
     }
 
-    pub fn close(self) -> Result<()> {
+    pub fn close(mut self) -> Result<()> {
         drop(self.held);
-        self.sink.close()
+        self.sink.flush()
     }
 }
 

@@ -3,6 +3,7 @@
 mod branches;
 mod colour;
 pub mod dump;
+mod files;
 mod flames;
 mod histogram;
 mod json;
@@ -13,6 +14,7 @@ mod page;
 mod percentile;
 mod perfetto;
 mod prefix;
+mod reader;
 mod record;
 mod samples;
 mod short_stack;
@@ -27,10 +29,13 @@ mod why_json;
 mod why_text;
 
 use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use dump::DumpView;
+use files::Claims;
+pub use files::Opener;
 pub use flames::Flames;
 pub use histogram::HistogramBy;
 use json::JsonView;
@@ -39,9 +44,10 @@ pub use notices::{Chatter, LossRemedy};
 pub use page::Page;
 pub use perfetto::Perfetto;
 pub use prefix::{Clock, Precision, Style as PrefixStyle, ThreadPrefix};
+pub use reader::Reader;
 pub use record::Recorder;
 use sink::Sink;
-pub use sink::{Destination, Opener, ReaderGone};
+pub use sink::{Destination, ReaderGone};
 pub use summary::SortBy;
 pub use text::Style as TextStyle;
 use text::TextView;
@@ -49,7 +55,7 @@ pub use top::{Diversion, Options as TopOptions};
 use top::{Screen, Top};
 pub use view::{FileView, View, Views};
 
-use crate::base::sys::process::Inheritance;
+use crate::base::sys::inheritance::Inheritance;
 use crate::format::perf::BranchKind;
 use crate::syscall::decode;
 use crate::syscall::selection::{Explain, Selection};
@@ -71,6 +77,7 @@ pub struct Config {
     pub branches: Option<BranchKind>,
     /// `--event` was given.
     pub samples_events: bool,
+    pub recording: Option<PathBuf>,
     pub file_views: Vec<FileView>,
     pub top: Option<TopOptions>,
     /// For a view that says which calls it has.
@@ -87,21 +94,31 @@ pub enum Format {
     Dump,
 }
 
-/// All that the views write to.
+/// All that the outputs write to. Nothing has been changed yet, and nothing is if this is dropped.
 pub struct Opened {
+    claims: Claims,
     sink: Sink,
     /// One for each of [`Config::file_views`].
     files: Vec<File>,
+    recording: Option<File>,
     screen: Option<Screen>,
 }
 
 impl Config {
-    pub fn open(&self, inheritance: Inheritance) -> Result<Opened> {
+    /// `program` is the command to trace. The reader is to be waited for when the views are gone.
+    pub fn open(
+        &self,
+        program: Option<&Path>,
+        inheritance: Inheritance,
+    ) -> Result<(Opened, Option<Reader>)> {
         let screen = self.top.as_ref().map(|_| Screen::open()).transpose()?;
-        let files = self.file_views.iter().map(|view| self.opener.open(&view.path, false));
+        let mut claims = Claims::new(self.opener.clone(), program);
+        let recording = self.recording.as_ref().map(|path| claims.recording(path)).transpose()?;
+        let files = self.file_views.iter().map(|view| claims.file(&view.path, false));
         let files = files.collect::<Result<_>>()?;
-        let sink = Sink::open(self.destination.clone(), self.opener.clone(), inheritance)?;
-        Ok(Opened { sink, files, screen })
+        let (sink, reader) =
+            Sink::open(self.destination.clone(), self.opener.clone(), &mut claims, inheritance)?;
+        Ok((Opened { claims, sink, files, recording, screen }, reader))
     }
 
     /// Whether lines may be running over the terminal.
@@ -112,7 +129,13 @@ impl Config {
         self.top.is_some() || (has_lines && is_shown)
     }
 
-    pub fn start(self, Opened { sink, files, screen }: Opened) -> Views {
+    /// Takes the files over, now that the trace has started.
+    pub fn start(self, opened: Opened) -> Result<(Views, Option<Recorder>)> {
+        let Opened { claims, sink, files, recording, screen } = opened;
+        claims.commit()?;
+        sink.begin();
+        let recorder =
+            self.recording.as_ref().zip(recording).map(|(path, file)| Recorder::new(path, file));
         let files = self.file_views.iter().zip(files);
         let mut views: Vec<_> = files.map(|(view, file)| (view.start)(file, &self)).collect();
         // After the files, because it may wait for the user before it is finished.
@@ -126,6 +149,6 @@ impl Config {
             Format::Json => Box::new(JsonView::new(&self, lines)),
             Format::Dump => Box::new(DumpView::new(&self, lines)),
         });
-        Views::new(views)
+        Ok((Views::new(views), recorder))
     }
 }

@@ -1,19 +1,20 @@
 //! Where the lines go: standard error, a file, a file for each thread, or a command.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::files::{Claims, Opener};
+use super::reader::Reader;
 use crate::base::ids::Tid;
-use crate::base::sys::process::Inheritance;
-use crate::base::user::{User, act_as};
-use crate::format::perf::file::create_private;
+use crate::base::sys::inheritance::Inheritance;
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// The files of threads that are kept open at a time.
@@ -44,59 +45,40 @@ pub struct Sink {
     own_files: FxHashMap<Tid, File>,
     created: FxHashSet<Tid>,
     current: Option<Tid>,
-    reader: Option<Child>,
-}
-
-/// Opens files with the rights of the user who asked for them.
-#[derive(Clone)]
-pub struct Opener {
-    pub user: Option<User>,
-    pub append: bool,
-}
-
-impl Opener {
-    pub fn who(&self) -> &'static str {
-        if self.user.is_some() { "the user who ran sudo" } else { "you" }
-    }
-
-    pub fn open_recording(&self, path: &Path) -> Result<File> {
-        act_as(self.user.as_ref(), || create_private(path)).with_context(|| {
-            format!("cannot record to {path:?}: name a file where {} can write", self.who())
-        })
-    }
-
-    pub(super) fn open(&self, path: &Path, append: bool) -> Result<File> {
-        let mut options = File::options();
-        options.create(true).write(true).append(append).truncate(!append);
-        let who = self.who();
-        act_as(self.user.as_ref(), || options.open(path))
-            .with_context(|| format!("cannot write {path:?}: name a place where {who} can"))
-    }
 }
 
 impl Sink {
     pub fn open(
         destination: Destination,
         opener: Opener,
+        claims: &mut Claims,
         inheritance: Inheritance,
-    ) -> Result<Self> {
-        let mut reader = None;
-        let common = match &destination {
-            Destination::StandardError | Destination::FilePerThread(_) => {
-                io::stderr().as_fd().try_clone_to_owned()?.into()
+    ) -> Result<(Self, Option<Reader>)> {
+        let standard_error = || io::stderr().as_fd().try_clone_to_owned().map(File::from);
+        let (reader, common) = match &destination {
+            Destination::StandardError => (None, standard_error()?),
+            Destination::FilePerThread(base) => {
+                claims.kin_of(&own_path(base, "PID"))?;
+                (None, standard_error()?)
             }
-            Destination::File(path) => opener.open(path, opener.append)?,
+            Destination::File(path) => (None, claims.lines(path)?),
             Destination::Command(script) => {
-                let mut shell = Command::new("/bin/sh");
-                shell.arg("-c").arg(script).stdin(Stdio::piped());
-                inheritance
-                    .pass_on(&mut shell, opener.user.as_ref().map(|user| user.credentials.clone()));
-                let shell = reader.insert(shell.spawn().context("cannot run the command of -o")?);
-                OwnedFd::from(shell.stdin.take().context("the command of -o has no input")?).into()
+                let (reader, input) = Reader::start(script, opener.user.as_ref(), inheritance)?;
+                (Some(reader), input)
             }
         };
         let (buffer, own_files, created) = Default::default();
-        Ok(Self { buffer, destination, opener, common, own_files, created, current: None, reader })
+        Ok((
+            Self { buffer, destination, opener, common, own_files, created, current: None },
+            reader,
+        ))
+    }
+
+    /// The trace has started.
+    pub fn begin(&self) {
+        if let Destination::Command(_) = self.destination {
+            Reader::admit(&self.common);
+        }
     }
 
     pub fn destination(&self) -> &Destination {
@@ -135,10 +117,8 @@ impl Sink {
                 if self.own_files.len() == MAX_OPEN_FILES {
                     self.own_files.clear();
                 }
-                let mut path = base.clone().into_os_string();
-                path.push(format!(".{tid}"));
                 let append = !self.created.insert(tid) || self.opener.append;
-                self.own_files.insert(tid, self.opener.open(path.as_ref(), append)?);
+                self.own_files.insert(tid, self.opener.open(&own_path(base, tid), append)?);
             }
             file = &self.own_files[&tid];
         }
@@ -151,19 +131,26 @@ impl Sink {
         }
     }
 
-    /// Waits for the command that reads the lines, if there is one.
-    pub fn close(mut self) -> Result<()> {
-        let flushed = self.flush();
-        drop(self.common);
-        self.reader.as_mut().map(Child::wait).transpose()?;
-        flushed
+    /// Flushes. A command that has ended is noticed also while there is nothing to write.
+    pub fn end_round(&mut self) -> Result<()> {
+        if let Destination::Command(_) = self.destination {
+            let mut pipe = [PollFd::new(&self.common, PollFlags::empty())];
+            if poll(&mut pipe, Some(&Timespec::default())) == Ok(1) {
+                return Err(ReaderGone.into());
+            }
+        }
+        self.flush()
     }
+}
+
+fn own_path(base: &Path, thread: impl Display) -> PathBuf {
+    let mut path = base.as_os_str().to_owned();
+    path.push(format!(".{thread}"));
+    path.into()
 }
 
 /// Standard error is shared with the command, which may have made it non-blocking.
 fn write_all(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
-    use rustix::event::{PollFd, PollFlags, poll};
-
     while !bytes.is_empty() {
         match file.write(bytes) {
             Ok(0) => return Err(io::ErrorKind::WriteZero.into()),

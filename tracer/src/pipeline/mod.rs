@@ -7,18 +7,21 @@ mod tests;
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use std::process::{Child, ExitCode, ExitStatus};
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, ExitStatus};
 
 use analysis::Judge;
 use anyhow::Result;
 pub(crate) use driver::{Stages, drive};
+use rustix::process::{Resource, getrlimit};
 use rustix::thread::CapabilitySet;
 
-use crate::base::privilege;
-use crate::base::sys::process::{Inheritance, die_of};
+use crate::base::children::Child;
+use crate::base::sys::inheritance::{Inheritance, InheritedDescriptors};
+use crate::base::sys::process::{die_of, set_ignored};
+use crate::base::{oom, privilege};
 use crate::cli::{self, Args, Config, Unrecorded, Usage};
-use crate::output::{self, Diversion, Format, Opened, ReaderGone, Recorder};
+use crate::output::{self, Diversion, Format, Opened, Reader, ReaderGone};
 use crate::source::live::Session;
 use crate::source::replay::Recording;
 use crate::source::sampling::Misspelt;
@@ -29,6 +32,9 @@ pub fn main() -> ExitCode {
     if let Err(error) = privilege::settle() {
         return fail(&error);
     }
+    // A write past `ulimit -f` is to fail, not to kill; and children are to leave their statuses.
+    set_ignored(libc::SIGXFSZ, true);
+    set_ignored(libc::SIGCHLD, false);
     let args = Args::of_process();
     if args.source.debug {
         env_logger::Builder::new().parse_filters("debug,aya::=info,aya_obj=info").init();
@@ -37,8 +43,12 @@ pub fn main() -> ExitCode {
 }
 
 fn fail(error: &anyhow::Error) -> ExitCode {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    let is_over_limit = causes.any(|cause| cause.kind() == ErrorKind::FileTooLarge);
+    let limit = getrlimit(Resource::Fsize).current.filter(|_| is_over_limit);
+    let remedy = limit.map(|bytes| format!("; raise `ulimit -f`, which allows {bytes} bytes"));
     // With no standard error left there is no one to tell, and the status still says it.
-    let _ = writeln!(std::io::stderr(), "tracer: {error:#}");
+    let _ = writeln!(std::io::stderr(), "tracer: {error:#}{}", remedy.unwrap_or_default());
     let is_usage = error.is::<Usage>() || error.is::<Misspelt>() || error.is::<Unrecorded>();
     ExitCode::from(if is_usage { 2 } else { 1 })
 }
@@ -50,51 +60,64 @@ fn run(args: &Args) -> Result<ExitCode> {
             _ => Ok(ExitCode::SUCCESS),
         };
     }
-    let inheritance = Inheritance::save()?;
-    if let Some(path) = &args.source.replay {
-        return replay(args, path, inheritance);
+    oom::volunteer();
+    match &args.source.replay {
+        Some(path) => replay(args, path),
+        None => live(args),
     }
+}
+
+fn live(args: &Args) -> Result<ExitCode> {
+    let inheritance = Inheritance::at_start();
+    let inherited = InheritedDescriptors::list();
     let Config { live, trace, output } = Config::new(args, None)?;
     let mut session = privilege::exercise(|| Session::prepare(live, inheritance))?;
-    let opened = output.open(inheritance)?;
-    let create = |path| output.opener.open_recording(path).map(|file| Recorder::new(path, file));
-    let recorder = args.views.record.as_deref().map(create).transpose()?;
+    let program = session.command().map(|command| PathBuf::from(command.get_program()));
+    let (opened, reader) = output.open(program.as_deref(), inheritance)?;
     let on_screen = session.command().filter(|_| output.top.is_some());
     let diversion = on_screen.map(|command| Diversion::new(command, &output.opener)).transpose()?;
     let consume = |feed| {
+        if program.is_some() {
+            inherited.release();
+        }
         // This thread opens the targets' files, and of capabilities needs only the kernel's names.
         privilege::keep_only(CapabilitySet::SYSLOG)?;
-        drive(feed, stages(trace, output, opened, recorder))
+        drive(feed, stages(trace, output, opened)?)
     };
-    let (traced, mut command) = privilege::exercise(|| session.run(consume))?;
+    let (traced, command) = privilege::exercise(|| session.run(consume))?;
     // The command may run for a long time yet, so a failure is told before waiting for it.
-    let failure = traced.err().filter(|error| !error.is::<ReaderGone>()).map(|error| fail(&error));
-    let status = command.as_mut().map(Child::wait).transpose()?;
+    let failure = tell_failures(traced, reader);
+    let status = command.as_ref().map(Child::wait);
     drop(diversion);
     Ok(failure.unwrap_or_else(|| status.map_or(ExitCode::SUCCESS, end_like)))
 }
 
-fn replay(args: &Args, path: &Path, inheritance: Inheritance) -> Result<ExitCode> {
+fn replay(args: &Args, path: &Path) -> Result<ExitCode> {
     privilege::keep_only(CapabilitySet::empty())?;
     let mut recording = Recording::open(path)?;
     let Config { trace, output, .. } = Config::new(args, Some(&recording))?;
-    let opened = output.open(inheritance)?;
+    let (opened, reader) = output.open(None, Inheritance::at_start())?;
     recording.is_verbatim = matches!(output.format, Format::Dump);
     recording.shows_progress = std::io::stderr().is_terminal() && !output.is_on_screen();
-    match drive(recording, stages(trace, output, opened, None)) {
-        Err(error) if !error.is::<ReaderGone>() => Err(error),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    let replayed = drive(recording, stages(trace, output, opened)?);
+    Ok(tell_failures(replayed, reader).unwrap_or(ExitCode::SUCCESS))
 }
 
 pub(crate) fn stages(
     trace: trace::Options,
     output: output::Config,
     opened: Opened,
-    recorder: Option<Recorder>,
-) -> Stages {
+) -> Result<Stages> {
     let analysis = output.explain.map(|(explain, threshold)| Judge::new(explain, threshold));
-    Stages { recorder, trace, analysis, views: output.start(opened) }
+    let (views, recorder) = output.start(opened)?;
+    Ok(Stages { recorder, trace, analysis, views })
+}
+
+/// Waits for the command of `-o`. Returns the status, if that or the trace has failed.
+fn tell_failures(traced: Result<()>, reader: Option<Reader>) -> Option<ExitCode> {
+    let own = traced.err().filter(|error| !error.is::<ReaderGone>()).map(|error| fail(&error));
+    let readers = reader.and_then(|reader| reader.wait().err()).map(|error| fail(&error));
+    own.or(readers)
 }
 
 fn end_like(command: ExitStatus) -> ExitCode {

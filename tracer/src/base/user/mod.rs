@@ -2,8 +2,8 @@
 
 mod accounts;
 
+use std::ffi::OsString;
 use std::io;
-use std::process::Command;
 use std::sync::LazyLock;
 
 use accounts::Account;
@@ -61,13 +61,11 @@ impl User {
         Self { credentials, account: Some(account) }
     }
 
-    pub fn set_environment(&self, command: &mut Command) {
-        if let Some(account) = &self.account {
-            command
-                .env("HOME", &account.home)
-                .env("USER", &account.name)
-                .env("LOGNAME", &account.name);
-        }
+    /// The variables that say who the user is, with their values.
+    pub fn variables(&self) -> Vec<(OsString, Option<OsString>)> {
+        let Some(Account { home, name, .. }) = &self.account else { return Vec::new() };
+        let values = [("HOME", home.into()), ("USER", name.into()), ("LOGNAME", name.into())];
+        values.map(|(variable, value)| (variable.into(), Some(value))).into()
     }
 }
 

@@ -1,3 +1,5 @@
 //! Tests that cross layers.
 
 mod foreign_files;
+mod layers;
+mod many_cpus;

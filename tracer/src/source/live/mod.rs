@@ -11,13 +11,13 @@ mod queue;
 mod snapshot;
 mod targets;
 
-use std::process::Child;
-
 use anyhow::{Context, Result, ensure};
 use clock::now;
 pub use config::Config;
 use drain::event_loop;
 use drain::event_loop::Signals;
+#[cfg(test)]
+pub use drain::fabricated;
 use drain::rounds::Rounds;
 pub use enrich::merge::Feed;
 use rustix::process::setpriority_process;
@@ -28,9 +28,10 @@ pub use targets::wide::Region;
 use targets::wide::Wide;
 use targets::{confinement, events};
 
+use crate::base::children::Child;
 use crate::base::ids::Tid;
 use crate::base::procfs;
-use crate::base::sys::process::Inheritance;
+use crate::base::sys::inheritance::Inheritance;
 use crate::format::perf::{Attr, encode};
 use crate::source::probe::{Probe, Tasks};
 use crate::source::sampling::Events;

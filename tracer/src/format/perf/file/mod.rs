@@ -18,7 +18,7 @@ pub use error::{Problem, ReadError};
 pub use features::{BuildId, Features, WallClock};
 pub use header::{HEAD_SIZE, has_table_at_end};
 pub use reader::Reader;
-pub use writer::{Writer, create_private};
+pub use writer::Writer;
 
 /// What an `EVENT_UPDATE` starts with when it names its event.
 const UPDATE_NAME: u64 = 2;

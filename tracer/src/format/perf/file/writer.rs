@@ -3,10 +3,7 @@
 //! The events and their names come first, and the header claims no data until the end. So at any
 //! moment, and after any error, the file reads as an unfinished recording of what has reached it.
 
-use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
-use std::path::Path;
 
 use bytes::BufMut;
 use perf_event_open_sys::bindings as abi;
@@ -29,21 +26,6 @@ pub struct Writer<W: Write> {
     round_is_empty: bool,
     /// Where the `AUXTRACE` records are, without the traces that follow them.
     traces: Vec<Section>,
-}
-
-/// Makes a file that only its owner can read. Others may have an old file open, or a link to it, so
-/// that is replaced and not reused. A device, such as `/dev/null`, is opened as it is.
-pub fn create_private(path: &Path) -> io::Result<File> {
-    let is_device = fs::metadata(path).is_ok_and(|old| old.file_type().is_char_device());
-    match fs::symlink_metadata(path) {
-        Ok(old) if old.is_file() => fs::remove_file(path)?,
-        Ok(_) if !is_device => return Err(io::Error::other("it is not a regular file")),
-        _ => {}
-    }
-    let mut file = File::options().write(true).create_new(!is_device).mode(0o600).open(path)?;
-    // A terminal is refused now, not at the end of the run.
-    file.rewind()?;
-    Ok(file)
 }
 
 impl<W: Write + Seek> Writer<W> {

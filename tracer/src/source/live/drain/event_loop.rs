@@ -2,11 +2,10 @@
 
 use std::future::pending;
 use std::os::fd::{AsFd, OwnedFd};
-use std::process::Child;
 use std::time::Duration;
 
 use anyhow::Result;
-use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustc_hash::FxHashMap;
 use tokio::io::unix::AsyncFd;
@@ -14,6 +13,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep_until};
 
 use super::rounds::Rounds;
+use crate::base::children::{Child, reap_strays};
 use crate::base::ids::Time;
 use crate::base::sys::process::is_ignored;
 use crate::base::sys::readiness::watch;
@@ -37,9 +37,10 @@ impl Signals {
         [SIGINT, SIGTERM, SIGQUIT, SIGCHLD].into_iter().chain(hangup).collect()
     }
 
-    /// Must come before any other thread is started.
+    /// Must come before any thread is started that does not block them itself.
     pub fn block() -> Result<Self> {
         Self::set().thread_block()?;
+        reap_strays();
         Ok(Self(SignalFd::with_flags(
             &Self::set(),
             SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC,
@@ -59,6 +60,7 @@ impl Signals {
         while let Some(info) = self.0.read_signal()? {
             let signal = Signal::try_from(info.ssi_signo as i32)?;
             if signal == Signal::SIGCHLD {
+                reap_strays();
                 continue;
             }
             let Some(command) = command else { return Ok(true) };
@@ -72,8 +74,7 @@ impl Signals {
             std::thread::sleep(SAME_SIGNAL / 10);
             let last_sent = Time(probe.shared()?.signalled[signal as usize]);
             if info.ssi_code != libc::SI_KERNEL && last_sent < now().before(SAME_SIGNAL) {
-                // It has not been waited for, so the pid is still its own.
-                kill(nix::unistd::Pid::from_raw(command.id() as i32), signal)?;
+                command.signal(signal)?;
             }
         }
         Ok(stop)

@@ -3,6 +3,8 @@
 pub mod closing;
 pub mod cpus;
 pub mod event_loop;
+#[cfg(test)]
+pub mod fabricated;
 pub mod pace;
 pub mod rings;
 pub mod rounds;

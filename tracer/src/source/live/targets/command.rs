@@ -1,6 +1,7 @@
 //! Starts the command to trace, as the user who asked for it.
 
-use std::ffi::{OsStr, OsString};
+use std::env;
+use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -9,7 +10,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::base::sys::process::Inheritance;
+use crate::base::sys::inheritance::Inheritance;
+use crate::base::sys::process::set_environment;
 use crate::base::user::User;
 
 #[derive(Clone, Debug)]
@@ -23,19 +25,38 @@ pub struct Launch {
 
 impl Launch {
     pub fn prepare(&self, inheritance: Inheritance) -> Result<Command> {
-        let mut command = Command::new(find(&self.program)?);
+        let path = find(&self.program)?;
+        let mut command = Command::new(&path);
         command.arg0(&self.program).args(&self.args);
-        if let Some(user) = &self.user {
-            user.set_environment(&mut command);
-        }
-        for (name, value) in &self.environment {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
+        set_environment(&mut command, self.variables(&path)?);
         inheritance.pass_on(&mut command, self.user.as_ref().map(|user| user.credentials.clone()));
+        inheritance.hand_over(&mut command);
         Ok(command)
+    }
+
+    /// The tracer's own, in their order, with the changes.
+    fn variables(&self, path: &Path) -> Result<Vec<CString>> {
+        let mut changes = self.user.as_ref().map(User::variables).unwrap_or_default();
+        // A shell names there the program that it runs.
+        let resolved = |path: PathBuf| path.canonicalize().ok();
+        if let Some(named) = env::var_os("_").and_then(|it| resolved(it.into()))
+            && env::current_exe().is_ok_and(|own| own == named)
+        {
+            changes.push(("_".into(), Some(path.into())));
+        }
+        changes.extend(self.environment.iter().cloned());
+        let mut variables = Vec::from_iter(env::vars_os());
+        for (name, value) in changes {
+            let place = variables.iter().position(|(other, _)| *other == name);
+            variables.retain(|(other, _)| *other != name);
+            if let Some(value) = value {
+                variables.insert(place.unwrap_or(variables.len()), (name, value));
+            }
+        }
+        let joined = |(name, value): (OsString, OsString)| {
+            Ok(CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())?)
+        };
+        variables.into_iter().map(joined).collect()
     }
 }
 
@@ -49,8 +70,8 @@ fn find(program: &OsStr) -> Result<PathBuf> {
     let is_executable = |path: &PathBuf| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
-    let search = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    std::env::split_paths(&search)
+    let search = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    env::split_paths(&search)
         .map(|directory| Path::new(".").join(directory).join(program))
         .find(is_executable)
         .with_context(|| {

@@ -1,13 +1,12 @@
 use std::fs;
 use std::io::Cursor;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use bytes::Bytes;
 
 use super::{read_all, times};
 use crate::base::ids::{Pid, Tid, Time};
-use crate::format::perf::file::{BuildId, Features, Reader, WallClock, Writer, create_private};
+use crate::format::perf::file::{BuildId, Features, Reader, WallClock, Writer};
 use crate::format::perf::tests::Layout;
 use crate::format::perf::{Attr, Comm, Record, StreamId, Streams, encode};
 
@@ -110,18 +109,6 @@ fn full_disk_is_an_error_and_leaves_what_fitted() {
     let (times, error) = times(&disk);
     assert_eq!(times, [1000, 2000, 3000]);
     assert!(error.unwrap().contains("never finished"));
-}
-
-#[test]
-fn new_file_is_private_and_leaves_the_target_of_a_link_alone() {
-    let folder = tempfile::tempdir().unwrap();
-    let [old, link] = ["old", "link"].map(|name| folder.path().join(name));
-    fs::write(&old, "kept").unwrap();
-    symlink(&old, &link).unwrap();
-    assert!(create_private(&link).is_err());
-    assert_eq!(fs::read(&link).unwrap(), b"kept");
-    create_private(&old).unwrap();
-    assert_eq!(fs::symlink_metadata(old).unwrap().permissions().mode(), 0o100_600);
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! Where the trace goes.
 
+mod command;
+mod files;
+
 use std::fs;
 
 use tempfile::TempDir;

@@ -1,8 +1,10 @@
 //! Running a command: where its trace starts, who it runs as, and how its end becomes ours.
 
+mod children;
+mod inheritance;
+
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use tempfile::TempDir;
 use tracer_tests::environment::workload_path;
@@ -39,19 +41,6 @@ fn the_search_of_the_path_is_not_in_the_trace() {
 fn flags_after_the_command_are_the_commands() {
     let trace = tracer("-e trace=none echo -k --json").run();
     assert_eq!(trace.stdout, "-k --json\n");
-}
-
-#[test]
-fn the_command_inherits_no_descriptor_signal_state_or_limit_of_the_tracer() {
-    let commands: [&[&str]; 3] = [
-        &["ls", "/proc/self/fd"],
-        &["grep", "-E", "^(SigBlk|SigIgn|Umask|Cpus_allowed|NoNewPrivs):", "/proc/self/status"],
-        &["sh", "-c", "cat /proc/self/limits; nice"],
-    ];
-    for words in commands {
-        let untraced = Process::output(Command::new(words[0]).args(&words[1..]));
-        assert_eq!(tracer("").command(words).run().stdout, untraced);
-    }
 }
 
 #[test]
