@@ -163,3 +163,17 @@ fn a_hostile_thread_name_stays_text_in_a_dump() {
     let names = trace.json().into_iter().filter(|record| record["record"] == "COMM");
     assert!(names.count() > HOSTILE.len(), "{trace}");
 }
+
+#[test]
+fn an_input_that_the_calls_own_output_lands_on_is_shown_as_it_was_or_not_at_all() {
+    // With the second flags, the verdict comes only at the exit.
+    for flags in ["", "-z"] {
+        let trace = tracer(flags).workload("overlaps").run();
+        trace.assert_match(r#"^newfstatat\(AT_FDCWD, "/dev/null", \{st_mode=S_IFCHR"#);
+        trace.assert_match(r#"^statx\(AT_FDCWD, "/dev/zero", .*stx_mode=S_IFCHR"#);
+        trace.assert_match(r#"^statfs\("/dev/\./\./\./\./full", \{f_type="#);
+        trace.assert_match(r"^epoll_pwait\(.*events=EPOLLIN.*, \[USR1\], 8\) += 1");
+        trace.assert_match(r#"^readv\(50, \[\{iov_base="x{16}", iov_len=16\}\], 1\) += 16"#);
+        trace.assert_match(r"^newfstatat\(AT_FDCWD, 0x\w+, \{st_mode=S_IFCHR.*AT_NO_AUTOMOUNT");
+    }
+}

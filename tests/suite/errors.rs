@@ -41,11 +41,6 @@ fn without_btf_it_names_the_kernels_option() {
 }
 
 #[test]
-fn a_kernel_that_is_too_old_is_named_with_the_oldest_that_works() {
-    assert_refused(saying("").under(["setarch", "--uname-2.6"]), OUR_FAILURE, &["2.6", "6.1"]);
-}
-
-#[test]
 fn over_the_locked_memory_limit_it_points_to_the_buffer() {
     let run = saying("--buffer 64M").under(["prlimit", "--memlock=65536"]).under([
         "setpriv",

@@ -25,6 +25,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("lists-ending-in", lists_ending_in),
     ("open", open),
     ("read", read),
+    ("reuse", reuse),
     ("sampler", sampler),
     ("slow-read", slow_read),
     ("uring-write", uring_write),
@@ -40,6 +41,45 @@ fn open(arguments: &[String]) {
 /// `read FD`: reads up to 8 bytes.
 fn read(arguments: &[String]) {
     syscall!(SYS_read, argument::<i32>(arguments, 0), buffer(8), 8);
+}
+
+/// `reuse CALL WAY PATH`: waits in `readv` or `ppoll` for a FIFO at PATH, as descriptor 50. On a cue
+/// another thread gives that number to `/dev/zero`, after a `close` or a `close_range`, by `dup3`, or
+/// `twice`, and says so. On a second cue it ends the wait.
+fn reuse(arguments: &[String]) {
+    let path = place_str(&arguments[2]);
+    assert_eq!(syscall!(SYS_mknodat, AT_FDCWD, path, S_IFIFO | 0o600, 0), 0);
+    let writer = syscall!(SYS_openat, AT_FDCWD, path, O_RDWR);
+    let reader = syscall!(SYS_openat, AT_FDCWD, path, O_RDONLY);
+    let other = syscall!(SYS_openat, AT_FDCWD, c"/dev/zero", O_RDONLY);
+    syscall!(SYS_dup3, reader, 50, 0);
+    syscall!(SYS_close, reader);
+    let replace = |way: &str| {
+        match way {
+            "dup3" => return assert_eq!(syscall!(SYS_dup3, other, 50, 0), 50),
+            "close_range" => syscall!(SYS_close_range, 40, u32::MAX, 0),
+            _ => syscall!(SYS_close, 50),
+        };
+        assert_eq!(syscall!(SYS_fcntl, other, F_DUPFD, 50), 50);
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            cue::ready();
+            cue::wait();
+            replace(&arguments[1]);
+            if arguments[1] == "twice" {
+                replace("close");
+            }
+            println!("replaced");
+            cue::wait();
+            syscall!(SYS_write, writer, c"x", 1);
+        });
+        if arguments[0] == "readv" {
+            syscall!(SYS_readv, 50, place(iovec { iov_base: buffer(1).ptr(), iov_len: 1 }), 1);
+        } else {
+            syscall!(SYS_ppoll, place(pollfd { fd: 50, events: POLLIN, revents: 0 }), 1, 0, 0, 8);
+        }
+    });
 }
 
 /// `lists-ending-in FD`: a `ppoll`, a `sendmsg` and a `recvmsg` of 100 descriptors, of which this is

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::{env, fs, iter};
 
 use libc::*;
-use tracer_tests::case::{place_slice, place_str, unreadable};
+use tracer_tests::case::{place, place_slice, place_str, unreadable};
 
 use crate::basic::access;
 use crate::{Workload, argument, syscall};
@@ -14,6 +14,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("big-execve", big_execve),
     ("big-writev", big_writev),
     ("hostile", hostile),
+    ("overlaps", overlaps),
     ("page-edges", page_edges),
     ("untouched-path", untouched_path),
 ];
@@ -73,4 +74,44 @@ fn hostile(arguments: &[String]) {
     syscall!(SYS_prctl, PR_SET_NAME, place_str(&bytes));
     access(place_str(&bytes), F_OK);
     syscall!(SYS_write, 700, place_slice(&bytes), bytes.len());
+}
+
+/// `overlaps`: calls whose outputs land on their inputs, after `close(700)`.
+fn overlaps(_: &[String]) {
+    let with = |offset: usize, input: &[u8]| {
+        let mut bytes = [0u8; 1024];
+        bytes[offset..][..input.len()].copy_from_slice(input);
+        place(bytes).address()
+    };
+    let (reader, mut writer) = std::io::pipe().expect("pipe");
+    std::io::Write::write_all(&mut writer, &[b'x'; 16]).expect("write");
+    syscall!(SYS_dup3, reader.as_raw_fd(), 50, 0);
+    let epoll = syscall!(SYS_epoll_create1, 0);
+    syscall!(
+        SYS_epoll_ctl,
+        epoll,
+        EPOLL_CTL_ADD,
+        50,
+        &epoll_event { events: EPOLLIN as u32, u64: !0 }
+    );
+    syscall!(SYS_close, 700);
+
+    let same = with(0, b"/dev/null");
+    syscall!(SYS_newfstatat, AT_FDCWD, same, same, 0);
+    let inside = with(16, b"/dev/zero");
+    syscall!(SYS_statx, AT_FDCWD, inside + 16, 0, STATX_BASIC_STATS, inside);
+    let tail = with(0, b"/dev/././././full");
+    syscall!(SYS_statfs, tail, tail + 8);
+    let mask = with(0, &(1u64 << (SIGUSR1 - 1)).to_ne_bytes());
+    syscall!(SYS_epoll_pwait, epoll, mask, 1, 0, mask, 8);
+    let vector = place([0u64; 2]);
+    let address = vector.address();
+    vector.with(|words| *words = [address, 16]);
+    syscall!(SYS_readv, 50, address, 1);
+
+    // The page is not resident at the entry, so the path cannot be known.
+    let file = syscall!(SYS_memfd_create, c"path", 0);
+    syscall!(SYS_write, file, c"/dev/null", 10);
+    let untouched = syscall!(SYS_mmap, 0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
+    syscall!(SYS_newfstatat, AT_FDCWD, untouched, untouched, AT_NO_AUTOMOUNT);
 }

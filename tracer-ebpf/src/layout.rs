@@ -11,7 +11,8 @@ pub const ABSENT: u32 = u32::MAX;
 pub struct Place {
     pub structure: &'static str,
     /// Member names joined by dots. The empty path stands for the structure's size. A path that
-    /// ends in a colon is of a bit field, whose offset is in bits.
+    /// ends in a colon is of a bit field, whose offset is in bits. Of several paths that are
+    /// joined by `|`, the first that the kernel has counts.
     pub path: &'static str,
     /// The programs can do without it.
     pub optional: bool,
@@ -53,7 +54,8 @@ fields! {
     TaskGlobalId = "task_struct" "pid",
     TaskGlobalProcess = "task_struct" "tgid",
     TaskState = "task_struct" "__state",
-    TaskCpu = "task_struct" "thread_info.cpu",
+    // Where a kernel has both, as RHEL 9.3 does, the second is always 0.
+    TaskCpu = "task_struct" "cpu|thread_info.cpu",
     TaskRunTime = "task_struct" "se.sum_exec_runtime",
     TaskRunDelay = "task_struct" "sched_info.run_delay" optional,
     TaskVoluntarySwitches = "task_struct" "nvcsw",
@@ -79,6 +81,10 @@ fields! {
     UserNamespaceLevel = "user_namespace" "level",
     UserNamespaceOwner = "user_namespace" "owner",
     UserNamespaceParent = "user_namespace" "parent",
+    TaskNamespaces = "task_struct" "nsproxy",
+    NamespacesTime = "nsproxy" "time_ns" optional,
+    TimeOffsetSeconds = "time_namespace" "offsets.monotonic.tv_sec" optional,
+    TimeOffsetNanoseconds = "time_namespace" "offsets.monotonic.tv_nsec" optional,
     PidLevel = "pid" "level",
     PidNumbers = "pid" "numbers",
     UpidSize = "upid" "",
@@ -87,13 +93,14 @@ fields! {
     SignalFlags = "signal_struct" "flags",
     SignalLive = "signal_struct" "live",
     SignalExitCode = "signal_struct" "group_exit_code",
-    SignalExecTask = "signal_struct" "group_exec_task",
+    SignalExecTask = "signal_struct" "group_exec_task|group_exit_task",
     MemoryStackStart = "mm_struct" "start_stack",
     MemoryArgStart = "mm_struct" "arg_start",
     MemoryArgEnd = "mm_struct" "arg_end",
     MemoryEnvEnd = "mm_struct" "env_end",
     BinprmFilename = "linux_binprm" "filename",
     BinprmInterpreter = "linux_binprm" "interp",
+    FilesUsers = "files_struct" "count",
     FilesTable = "files_struct" "fdt",
     TableSize = "fdtable" "max_fds",
     TableFiles = "fdtable" "fd",

@@ -9,6 +9,7 @@
 pub mod item;
 pub mod layout;
 pub mod multiplexed;
+pub mod overlap;
 pub mod piece;
 pub mod plan;
 pub mod settings;

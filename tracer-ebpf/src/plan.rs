@@ -54,7 +54,8 @@ pub mod op {
     pub const COPY: u8 = 8;
     /// Copies the string at the address `a` with its NUL, or its first `x` bytes without one.
     pub const COPY_STRING: u8 = 9;
-    /// Describes the file behind the descriptor `a`, or the working directory for `AT_FDCWD`.
+    /// Describes the file behind the descriptor `a`, or the working directory for `AT_FDCWD`: the
+    /// one that the call began with if `x` is 0, and else the one that it has now.
     pub const DESCRIBE: u8 = 10;
     /// Notes the number `x` about the address `a`.
     pub const NOTE: u8 = 11;
@@ -88,7 +89,7 @@ pub trait Target {
     fn load(&mut self, address: u64, width: u8) -> u64;
     fn copy(&mut self, address: u64, len: u32);
     fn copy_string(&mut self, address: u64, limit: u32);
-    fn describe(&mut self, descriptor: i32);
+    fn describe(&mut self, descriptor: i32, is_output: bool);
     fn note(&mut self, address: u64, value: u64);
     fn netlink(&mut self, descriptor: i32) -> u32;
 }
@@ -124,7 +125,7 @@ impl Machine {
             op::COPY | op::COPY_STRING if *a == 0 || len == 0 => {}
             op::COPY => target.copy(*a, len),
             op::COPY_STRING => target.copy_string(*a, len),
-            op::DESCRIBE => target.describe(*a as i32),
+            op::DESCRIBE => target.describe(*a as i32, x != 0),
             op::NOTE => target.note(*a, x),
             op::NETLINK => *a = target.netlink(*a as i32).into(),
             op::JUMP_IF_EQUAL => jump = *a == x,

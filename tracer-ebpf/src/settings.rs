@@ -2,6 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::overlap::Pointers;
 use crate::plan::{MAX_STEPS, Step};
 
 /// The sizes of the stack copies, one for each stack stream. A sample takes its stream's whole size
@@ -73,8 +74,23 @@ pub struct Rule {
     /// The first steps of the plans.
     pub entry_plan: u16,
     pub exit_plan: u16,
+    /// One more than the index of its [`Overlap`], or 0.
+    pub overlap: u16,
     pub flags: u16,
-    pub arg_count: u16,
+    pub arg_count: u8,
+    /// One of [`closes`].
+    pub closes: u8,
+    /// One more than the index of an argument that is a descriptor, or 0.
+    pub descriptors: [u8; 2],
+}
+
+/// The descriptors that a call takes from their files.
+pub mod closes {
+    pub const NONE: u8 = 0;
+    pub const FIRST_ARGUMENT: u8 = 1;
+    pub const SECOND_ARGUMENT: u8 = 2;
+    /// From the first argument to the second, unless the third has flags.
+    pub const RANGE: u8 = 3;
 }
 
 impl Rule {
@@ -101,6 +117,17 @@ impl Rule {
     pub const RETRIED: u16 = 1 << 12;
 }
 
+/// For a call whose outputs can land on its inputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Overlap {
+    pub pointers: Pointers,
+    /// The plan for its entry if they may.
+    pub entry_plan: u16,
+}
+
+pub const MAX_OVERLAPS: usize = 256;
+
 /// The last of each convention's rules stands for all higher numbers.
 pub const RULES_PER_ABI: usize = 1024;
 
@@ -109,5 +136,6 @@ pub const RULES_PER_ABI: usize = 1024;
 pub struct Tables {
     /// For the machine's own convention, then for its 32-bit one.
     pub rules: [[Rule; RULES_PER_ABI]; 2],
+    pub overlaps: [Overlap; MAX_OVERLAPS],
     pub steps: [Step; MAX_STEPS],
 }

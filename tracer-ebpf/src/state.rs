@@ -18,6 +18,8 @@ pub const BATCHES_PER_CPU: u32 = 2;
 pub const MAX_TOTALS: u32 = 1 << 16;
 pub const MAX_CONVERSATIONS: u32 = 1 << 14;
 pub const MAX_KEPT_CALLS: u32 = 1 << 16;
+/// The descriptors whose last closing is remembered.
+pub const MAX_CLOSINGS: u32 = 1 << 13;
 /// The calls that can be kept as context for one thread.
 pub const MAX_CONTEXT: u32 = 256;
 
@@ -38,6 +40,8 @@ pub struct Thread {
     pub phase: u32,
     pub flags: u32,
     pub call: CallState,
+    /// What the descriptors among the call's arguments stood for as it began.
+    pub files: [OpenFile; 2],
     pub watch: Watch,
     /// How many calls have been kept as context since the last that was shown.
     pub context_calls: u64,
@@ -69,6 +73,18 @@ pub struct CallState {
     /// One of [`item::abi`](crate::item::abi).
     pub abi: u32,
     pub stash_len: u32,
+}
+
+/// A descriptor at some moment. Nothing holds the file, so its inode tells whether it is still there.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct OpenFile {
+    /// The addresses of the kernel's structures, or 0 if the descriptor was not open.
+    pub file: u64,
+    pub inode: u64,
+    pub descriptor: i32,
+    /// 0 for a place that holds nothing.
+    pub is_set: u32,
 }
 
 /// What is known of the span that a thread is in, and of what led to it.
@@ -129,6 +145,8 @@ pub struct Shared {
     /// The tracer's pid namespace, and how deeply it is nested.
     pub namespace: u64,
     pub namespace_level: u64,
+    /// How far the monotonic clock of the tracer's time namespace is ahead of the kernel's.
+    pub clock_offset_ns: i64,
     /// The tracer's root directory, where paths end.
     pub root_mount: u64,
     pub root_dentry: u64,

@@ -16,13 +16,14 @@ use tracer_ebpf::state::{Thread, phase};
 use crate::arch::publish;
 use crate::batch::Batch;
 use crate::copy::{Writer, unpack};
+use crate::descriptor::describe_arguments;
 use crate::kernel::{Task, atomic_add, now};
-use crate::maps::{rule_of, setting, shared, switched_on, traced};
+use crate::maps::{is_marked, rule_of, setting, shared, switched_on, traced};
 use crate::output::{Context, Single, count_loss, header};
 use crate::pieces::Pieces;
 use crate::signals::was_killed;
 use crate::stacks::send_with_stack;
-use crate::{context, conversations, membership, retries, spans, totals};
+use crate::{context, conversations, membership, overlaps, retries, reuse, spans, totals};
 
 /// A traced thread at one of the two tracepoints.
 ///
@@ -70,6 +71,8 @@ impl<const FULL: bool> Stop<'_, FULL> {
         if let Some(mut stop) = Self::of(context, task) {
             stop.begin_call(0);
             stop.enter();
+        } else if Self::describes() && !switched_on(Settings::FOLLOW) && is_marked(task) {
+            reuse::note_closing_by_sibling();
         }
         0
     }
@@ -94,6 +97,11 @@ impl<const FULL: bool> Stop<'_, FULL> {
     #[inline(always)]
     fn explains() -> bool {
         FULL && switched_on(Settings::WHY)
+    }
+
+    #[inline(always)]
+    fn describes() -> bool {
+        FULL && switched_on(Settings::DESCRIPTORS)
     }
 
     #[inline(always)]
@@ -130,8 +138,13 @@ impl<const FULL: bool> Stop<'_, FULL> {
 
     #[inline(always)]
     fn enter(&mut self) {
+        if Self::describes()
+            && let Some(rule) = rule_of(&self.thread.call)
+        {
+            reuse::note_closing(&self.thread.call, rule);
+        }
         if let Some((rule, time)) = self.consider() {
-            self.start_clock(time);
+            self.start_call(rule, time);
             if self.selects(rule) {
                 if rule.flags & Rule::NEVER_RETURNS != 0 {
                     self.thread.call.flags = Call::NO_RETURN;
@@ -143,6 +156,8 @@ impl<const FULL: bool> Stop<'_, FULL> {
                 if rule.flags & Rule::EXEC != 0 {
                     self.take_stack_of_exec(rule);
                 }
+                let rule =
+                    Rule { entry_plan: overlaps::entry_plan(rule, &self.thread.call.args), ..rule };
                 if rule.entry_plan != 0 {
                     capture_entry::<FULL>(
                         self.context,
@@ -157,8 +172,11 @@ impl<const FULL: bool> Stop<'_, FULL> {
     }
 
     #[inline(always)]
-    fn start_clock(&mut self, time: u64) {
+    fn start_call(&mut self, rule: Rule, time: u64) {
         self.thread.call.entered = time;
+        if Self::describes() {
+            reuse::note_arguments(self.thread, self.task, rule);
+        }
         if Self::explains() {
             spans::end_gap(self.context, self.thread, self.task, time);
         }
@@ -177,7 +195,7 @@ impl<const FULL: bool> Stop<'_, FULL> {
     fn exit(&mut self, result: i64) {
         let Some((rule, time)) = self.consider() else { return };
         if self.thread.call.flags & Call::NO_ENTRY != 0 {
-            self.start_clock(time);
+            self.start_call(rule, time);
         }
         if Self::explains() {
             spans::settle(&mut self.thread.watch, self.task, time);
@@ -249,6 +267,9 @@ impl<const FULL: bool> Stop<'_, FULL> {
         let writer = Writer::begin(batch, self.context, self.thread, rule);
         let (thread, mut flags) = (&*self.thread, self.thread.call.flags);
         writer.append_stash(thread);
+        if Self::describes() && flags & (Call::BEFORE_ATTACH | Call::NO_ENTRY) != 0 {
+            describe_arguments(batch, thread);
+        }
         if switched_on(Settings::INSTRUCTIONS) {
             writer.append_instruction(thread.call.instruction);
         }

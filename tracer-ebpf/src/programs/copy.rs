@@ -11,7 +11,7 @@ use tracer_ebpf::settings::{Rule, Settings};
 use tracer_ebpf::state::{STASH_BYTES, Thread};
 
 use crate::batch::{Batch, SPILL_AT};
-use crate::descriptor::describe_file;
+use crate::descriptor::{describe_file, describe_input};
 use crate::files::netlink_protocol;
 use crate::kernel::{Kernel, Loop, at_most, load_user, repeat};
 use crate::maps::{switched_on, tables};
@@ -38,7 +38,7 @@ impl Writer {
             result: 0,
             number: state.number,
             abi: state.abi as u8,
-            arg_count: rule.arg_count as u8,
+            arg_count: rule.arg_count,
             reserved: 0,
         };
         let place = batch.at::<Call>(start);
@@ -269,9 +269,15 @@ impl<const FULL: bool> Target for Process<FULL> {
     }
 
     #[inline(always)]
-    fn describe(&mut self, descriptor: i32) {
-        if FULL && switched_on(Settings::DESCRIPTORS) {
-            describe_file(self.0.0.index.get(), descriptor);
+    fn describe(&mut self, descriptor: i32, is_output: bool) {
+        if !(FULL && switched_on(Settings::DESCRIPTORS)) {
+            return;
+        }
+        let batch = self.0.0;
+        if is_output || batch.phase.get() == piece::phase::ENTRY.into() {
+            describe_file(batch.index.get(), descriptor);
+        } else {
+            describe_input(batch.index.get(), descriptor);
         }
     }
 

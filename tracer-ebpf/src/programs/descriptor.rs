@@ -12,16 +12,18 @@ use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::piece::{File, Socket, kind, phase};
 use tracer_ebpf::settings::Settings;
-use tracer_ebpf::state::Description;
+use tracer_ebpf::state::phase::IN_CALL;
+use tracer_ebpf::state::{Description, Thread};
 use zerocopy::FromZeros;
 
 use crate::batch::{Batch, Walk};
 use crate::conversations;
 use crate::files::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCKFS_MAGIC, file_of};
 use crate::kernel::{Kernel, Loop, at_most, offset, present, repeat};
-use crate::maps::{shared, switched_on};
+use crate::maps::{shared, switched_on, thread_of};
 use crate::output::Context;
 use crate::pieces::Pieces;
+use crate::reuse::file_at_entry;
 
 const AT_FDCWD: i32 = -100;
 const NSFS_MAGIC: u32 = 0x6e73_6673;
@@ -47,7 +49,11 @@ extern "C" fn describe(context: *mut c_void) -> u32 {
     let start = batch.len.get();
     batch.task.set(context.arg(0));
     batch.phase.set(phase::EXIT.into());
-    describe_file(batch.index.get(), context.arg(1));
+    if thread_of(Kernel(context.arg(0))).is_some_and(|thread| thread.phase == IN_CALL) {
+        describe_input(batch.index.get(), context.arg(1));
+    } else {
+        describe_file(batch.index.get(), context.arg(1));
+    }
     // SAFETY: one thread of the tracer runs this program.
     Kernel(batch.at::<u8>(start) as u64).read_into(unsafe { &mut *description });
     let len = batch.len.replace(start) - start;
@@ -60,8 +66,41 @@ extern "C" fn describe(context: *mut c_void) -> u32 {
 #[inline(never)]
 pub extern "C" fn describe_file(index: u32, descriptor: i32) -> i32 {
     let Some(batch) = Batch::get(index) else { return 0 };
-    let (pieces, task) = (Pieces(batch), Kernel(batch.task.get()));
-    let open_file = file_of(task, descriptor);
+    describe_open_file(index, descriptor, file_of(Kernel(batch.task.get()), descriptor).0)
+}
+
+/// Likewise for the file that it stood for as the task's call began. If that is another, the piece
+/// is of the entry.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn describe_input(index: u32, descriptor: i32) -> i32 {
+    let Some(batch) = Batch::get(index) else { return 0 };
+    let current = file_of(Kernel(batch.task.get()), descriptor).0;
+    let file = file_at_entry(batch.task.get(), descriptor, current);
+    let own_phase = batch.phase.get();
+    if file != current {
+        batch.phase.set(phase::ENTRY.into());
+    }
+    describe_open_file(index, descriptor, file);
+    batch.phase.set(own_phase);
+    0
+}
+
+/// Describes the arguments of a call whose entry plan has not run.
+#[inline(always)]
+pub fn describe_arguments(batch: &Batch, thread: &Thread) {
+    batch.task.set(Kernel::current_task().0);
+    batch.phase.set(phase::ENTRY.into());
+    for noted in thread.files.iter().filter(|noted| noted.is_set != 0) {
+        describe_input(batch.index.get(), noted.descriptor);
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn describe_open_file(index: u32, descriptor: i32, open_file: u64) -> i32 {
+    let Some(batch) = Batch::get(index) else { return 0 };
+    let (pieces, task, open_file) = (Pieces(batch), Kernel(batch.task.get()), Kernel(open_file));
     let path = match descriptor {
         AT_FDCWD => task.follow(Field::TaskFs).at(Field::FsWorkingDirectory),
         _ if open_file.is_null() => return 0,

@@ -2,7 +2,7 @@
 
 use tracer_ebpf::layout::Field;
 
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Task};
 
 pub const SOCKFS_MAGIC: u32 = 0x534f_434b;
 pub const AF_UNIX: u16 = 1;
@@ -18,6 +18,15 @@ pub fn file_of(task: Kernel, descriptor: i32) -> Kernel {
         return Kernel(0);
     }
     Kernel(table.follow(Field::TableFiles).plus(8 * u64::from(descriptor as u32)).read())
+}
+
+/// Like [`file_of`], for a fifth of the calls to helpers.
+#[inline(always)]
+pub fn typed_file_of(task: Task, descriptor: i32) -> Option<Kernel> {
+    let table = task.follow(Field::TaskFiles)?.follow(Field::FilesTable)?;
+    let files = Kernel(table.get(Field::TableFiles));
+    let is_within = (descriptor as u32) < table.get(Field::TableSize);
+    is_within.then(|| Kernel(files.plus(8 * u64::from(descriptor as u32)).read()))
 }
 
 /// 1 + the protocol of a task's netlink socket, or 0 for any other descriptor.

@@ -107,6 +107,13 @@ impl Task {
         unsafe { self.0.byte_add(offset(field) as usize).cast::<T>().read_volatile() }
     }
 
+    /// What a pointer field points to, whose type the verifier knows too.
+    #[inline(always)]
+    pub fn follow(self, field: Field) -> Option<Self> {
+        let address: u64 = self.get(field);
+        (address != 0).then_some(Self(address as *mut c_void))
+    }
+
     /// A bit field, whose offset is in bits.
     #[inline(always)]
     pub fn bit(self, field: Field) -> bool {

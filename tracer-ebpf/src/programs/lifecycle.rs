@@ -16,13 +16,15 @@ use tracer_ebpf::state::{Thread, phase};
 use tracer_ebpf::why::off_cpu;
 
 use crate::arch::{FIRST_PHASE, Registers, is_in_call, publish};
-use crate::kernel::{Kernel, PF_EXITING, PF_KTHREAD, SIGNAL_GROUP_EXIT, Task, atomic_add, now};
-use crate::maps::{BLANK, add_thread, remove_thread, shared, switched_on, thread_of};
+use crate::kernel::{
+    Kernel, PF_EXITING, PF_KTHREAD, SIGNAL_GROUP_EXIT, Task, atomic_add, now, present,
+};
+use crate::maps::{BLANK, add_thread, remove_thread, rule_of, shared, switched_on, thread_of};
 use crate::membership::{announce, is_excluded, leave};
 use crate::output::{Context, Single, header};
 use crate::rights::is_forbidden;
-use crate::spans;
-use crate::tasks::{TaskIteration, pid_of, tid_of, upid, waiting_for};
+use crate::tasks::{TaskIteration, is_wanted, pid_of, tid_of, upid, waiting_for};
+use crate::{reuse, spans};
 
 const EEXIST: i32 = 17;
 
@@ -37,6 +39,7 @@ fn introduce(context: RawTracePointContext) -> u32 {
     let (Some(shared), task) = (shared(), Kernel::current_task()) else { return 0 };
     shared.namespace_level = task.follow(Field::TaskPid).get::<u32>(Field::PidLevel).into();
     shared.namespace = upid(task, shared.namespace_level).get(Field::UpidNamespace);
+    shared.clock_offset_ns = clock_offset(task);
     let root = task.follow(Field::TaskFs).at(Field::FsRoot);
     (shared.root_mount, shared.root_dentry) =
         (root.get(Field::PathMount), root.get(Field::PathDentry));
@@ -44,6 +47,16 @@ fn introduce(context: RawTracePointContext) -> u32 {
     shared.admits = context.arg(1);
     debug!(&context, "the tracer's pid namespace is at level {}", shared.namespace_level);
     0
+}
+
+#[inline(always)]
+fn clock_offset(task: Kernel) -> i64 {
+    if !present(Field::NamespacesTime) || !present(Field::TimeOffsetSeconds) {
+        return 0;
+    }
+    let namespace = task.follow(Field::TaskNamespaces).follow(Field::NamespacesTime);
+    let seconds: i64 = namespace.get(Field::TimeOffsetSeconds);
+    seconds * 1_000_000_000 + namespace.get::<i64>(Field::TimeOffsetNanoseconds)
 }
 
 #[raw_tracepoint]
@@ -138,6 +151,9 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
         return 0;
     }
     (thread.pid, thread.tid) = (pid_of(address, shared), tid_of(address, shared));
+    if !is_wanted(thread.tid) {
+        return 0;
+    }
     if switched_on(Settings::WIDE)
         && (task.get::<u32>(Field::TaskFlags) & PF_KTHREAD != 0 || is_excluded(thread.pid))
     {
@@ -148,6 +164,11 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
     registers.read_call(task, &mut thread.call);
     thread.call.number = registers.number() as u32;
     (thread.call.entered, thread.call.flags) = (time, Call::BEFORE_ATTACH);
+    if switched_on(Settings::DESCRIPTORS)
+        && let Some(rule) = rule_of(&thread.call)
+    {
+        reuse::note_arguments(thread, task, rule);
+    }
     spans::begin_off_cpu(&mut thread.watch, waiting_for(task), time);
     spans::open_accounts(&mut thread.watch, task);
     if address.get::<u8>(Field::TaskOnCpu) != 0 {

@@ -76,11 +76,14 @@ pub fn thread_of(task: Kernel) -> Option<&'static mut Thread> {
 /// Like [`thread_of`], but cheaper for a task that is not traced.
 #[inline(always)]
 pub fn traced(task: Task) -> Option<&'static mut Thread> {
+    if is_marked(task) { thread_of(task.key()) } else { None }
+}
+
+/// Whether a thread of the task's process may be traced.
+#[inline(always)]
+pub fn is_marked(task: Task) -> bool {
     let process = task.get::<u32>(Field::TaskGlobalProcess) as usize;
-    if MARKED.get(0)?[process % MARKS] == 0 {
-        return None;
-    }
-    thread_of(task.key())
+    MARKED.get(0).is_some_and(|marks| marks[process % MARKS] != 0)
 }
 
 /// The only way into [`THREADS`].

@@ -1,5 +1,7 @@
 //! Says who a task is, as the tracer sees it, and what it is waiting for.
 
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::state::Shared;
 use tracer_ebpf::why::{Party, off_cpu};
@@ -18,6 +20,15 @@ const KILLABLE_OR_IDLE: u32 = 0x100 | 0x400;
 pub struct TaskIteration {
     pub meta: *mut core::ffi::c_void,
     pub task: *mut core::ffi::c_void,
+}
+
+/// The only thread that an iterator is run for, or 0 for all that it visits.
+#[map]
+static WANTED_THREAD: Array<u32> = Array::with_max_entries(1, 0);
+
+#[inline(always)]
+pub fn is_wanted(tid: u32) -> bool {
+    WANTED_THREAD.get(0).is_some_and(|&wanted| wanted == 0 || wanted == tid)
 }
 
 #[inline(always)]

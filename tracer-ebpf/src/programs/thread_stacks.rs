@@ -19,7 +19,7 @@ use crate::output::{Context, Single, header};
 use crate::rights::is_hidden;
 use crate::scheduler::{note_tick, preemptor_of};
 use crate::stacks::{depth, send_with_stack};
-use crate::tasks::{TaskIteration, waiting_for};
+use crate::tasks::{TaskIteration, is_wanted, waiting_for};
 
 #[map]
 static HOT: PerCpuArray<Single<Hot>> = PerCpuArray::with_max_entries(1, 0);
@@ -64,6 +64,9 @@ extern "C" fn inspect(iteration: *mut TaskIteration) -> i32 {
     let (Some(thread), Some(inspection)) = (thread_of(task.key()), BLOCKED.get_ptr_mut(0)) else {
         return 0;
     };
+    if !is_wanted(thread.tid) {
+        return 0;
+    }
     // SAFETY: one thread of the tracer runs the iterator.
     let (inspection, saved) = (unsafe { &mut *inspection }, task.registers());
     inspection.link_register = link_register(saved);

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::base::ids::Pid;
+use crate::base::ids::{Pid, Tid};
 
 /// Whether `/proc` was mounted for the tracer's pid namespace. If not, its ids are other processes'.
 pub fn is_own() -> bool {
@@ -23,6 +23,11 @@ pub fn read(pid: Pid, name: &str) -> Vec<u8> {
         .then(|| std::fs::read(format!("/proc/{pid}/{name}")).ok())
         .flatten()
         .unwrap_or_default()
+}
+
+/// The process that a thread belongs to.
+pub fn process_of(tid: Tid) -> Option<Pid> {
+    numbers(&read(Pid(tid.0), "status"), "Tgid:").next().map(Pid)
 }
 
 /// The numbers on a line of a `status` file.

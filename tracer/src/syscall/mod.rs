@@ -9,6 +9,7 @@ pub mod decode;
 mod kind;
 mod numbers;
 mod plan;
+pub mod pointers;
 mod run;
 pub mod selection;
 mod set;
@@ -20,7 +21,7 @@ pub use numbers::{all, arg_count, call_kind, futex_word, label, lookup, name};
 pub use plan::{CaptureOptions, DescriptorCapture, Plans};
 pub use run::{Run, Scope};
 pub use set::Set;
-use vocabulary::Type;
+use vocabulary::{Meaning, Shape, Type};
 
 use crate::syscall::capture::Abi;
 
@@ -75,12 +76,29 @@ bitflags::bitflags! {
         const AARCH64 = 1 << 19;
         /// The call has a name and no row.
         const UNDESCRIBED = 1 << 20;
+        /// It puts another file behind the descriptor in its second argument.
+        const REPLACES = 1 << 21;
+        /// It closes the descriptors from its first argument to its second.
+        const CLOSES_RANGE = 1 << 22;
     }
 }
 
 impl Syscall {
     pub fn never_returns(&self) -> bool {
         self.marks.contains(Marks::NEVER_RETURNS)
+    }
+
+    /// The indices of the registers that always hold a descriptor.
+    pub fn descriptor_registers(&self, abi: Abi) -> impl Iterator<Item = usize> + use<> {
+        let fields = match self.args.shape {
+            Shape::Structure(args) => args.fields,
+            _ => &[],
+        };
+        let descriptors = fields.iter().filter(|field| {
+            matches!(field.ty.shape, Shape::Integer(integer)
+                if matches!(integer.meaning, Meaning::Descriptor | Meaning::Directory))
+        });
+        descriptors.map(move |field| field.register(abi))
     }
 
     pub fn is_exec(&self) -> bool {

@@ -30,6 +30,8 @@ const TOO_HEAVY: &[&str] = &[
 ];
 /// Modules that run tools which were installed for the host's architecture.
 const HOST_TOOLS: &[&str] = &["readers::"];
+/// It leaves the guest unable to trace, so it runs by itself when the others have passed.
+const LAST_TEST: &str = "kernels::a_kernel_that_is_locked_down_is_named";
 /// Where the guest has its copies of our binaries: in memory, and within every user's reach.
 const BIN: &str = "/run/bin";
 
@@ -96,19 +98,25 @@ fn suite_script(sh: &Shell, build: Build, options: &Options) -> Result<String> {
     };
     // A replay does not depend on the kernel.
     skipped.push(test::CORPUS_TEST);
+    skipped.push(LAST_TEST);
     skipped.extend(options.skip.iter().map(String::as_str));
     let prologue = prologue(sh, build, variables)?;
 
     // What would trace or change more than its own processes is ignored anywhere but here.
-    let mut words =
-        vec![build::suite(sh, build)?.display().to_string(), "--include-ignored".into()];
-    words.extend(skipped.iter().map(|filter| format!("--skip={filter}")));
+    let program = build::suite(sh, build)?.display().to_string();
+    let mut words = vec![program.clone(), "--include-ignored".into()];
     words.extend(options.filters.iter().cloned());
-    let suite = shlex::try_join(words.iter().map(String::as_str))?;
+    let chosen = shlex::try_join(words.iter().map(String::as_str))?;
     let check = format!(
-        "{suite} --list | grep ': test$' >/dev/null || {{ echo no test matches; exit 1; }}"
+        "{chosen} --list | grep ': test$' >/dev/null || {{ echo no test matches; exit 1; }}"
     );
-    Ok(format!("{prologue}{check}\ncd tests && exec {suite}\n"))
+    words.extend(skipped.iter().map(|filter| format!("--skip={filter}")));
+    let mut suite = shlex::try_join(words.iter().map(String::as_str))?;
+    let names_last = |filters: &[String]| filters.iter().any(|it| LAST_TEST.contains(it));
+    if (options.filters.is_empty() || names_last(&options.filters)) && !names_last(&options.skip) {
+        suite += &format!(" && {} --ignored {LAST_TEST}", shlex::try_quote(&program)?);
+    }
+    Ok(format!("{prologue}{check}\ncd tests && {suite}\n"))
 }
 
 /// Shell lines that set up our binaries and the environment, and enter the checkout.

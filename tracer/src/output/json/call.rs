@@ -79,6 +79,9 @@ impl CallLines {
         {
             line.number("duration_ns", call.exited.since(call.entered));
         }
+        if let Some(file) = call.why.as_ref().and_then(|_| decode::main_file(&call.invocation)) {
+            line.bytes("file", &file);
+        }
         line.fields(&Details {
             before_attach: call.timing == Timing::BeforeAttach,
             cut: call.cut,

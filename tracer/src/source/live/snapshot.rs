@@ -21,8 +21,7 @@ use crate::format::perf::{Comm, FileId, Mmap, encode};
 /// The process that a thread belongs to.
 pub fn process_of(tid: Tid) -> Result<Pid> {
     ensure!(procfs::is_own(), procfs::NOT_OWN);
-    let pid = procfs::numbers(&procfs::read(Pid(tid.0), "status"), "Tgid:").next();
-    pid.map(Pid)
+    procfs::process_of(tid)
         .with_context(|| format!("there is no process {tid}: find its pid with `pgrep -a NAME`"))
 }
 

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, bail};
 use rustc_hash::FxHashMap;
 use tracer_ebpf::layout::{ABSENT, Offsets, PLACES, Place};
 
+use super::preflight::Refused;
+
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 /// `typedef`, `volatile`, `const`, `restrict` and a type tag: each stands for another type.
@@ -35,13 +37,15 @@ pub fn offsets(btf: &[u8]) -> Result<Offsets> {
     }
     let mut offsets = [ABSENT; PLACES.len()];
     for (offset, &Place { structure, path, optional }) in offsets.iter_mut().zip(PLACES) {
-        match structures[structure.as_bytes()].iter().find_map(|&start| types.offset(start, path)) {
+        let candidates = &structures[structure.as_bytes()];
+        let find = |path| candidates.iter().find_map(|&start| types.offset(start, path));
+        match path.split('|').find_map(find) {
             Some(found) => *offset = found,
             None if optional => {}
-            None => bail!(
-                "this kernel's struct {structure} has no field {path}, which the tracer reads: \
-                 use a newer tracer"
-            ),
+            None => {
+                let what = format!("a look at {structure}.{path}");
+                bail!(Refused { what, reason: "it has no such field".to_owned() })
+            }
         }
     }
     Ok(offsets)

@@ -7,6 +7,7 @@ mod preflight;
 mod programs;
 mod tables;
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -21,6 +22,7 @@ use tracer_ebpf::why::{Conversation, Inspection, Total, TotalKey};
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::base::ids::{Pid, Tid};
+use crate::base::procfs;
 pub use crate::base::sys::bpf::Tasks;
 use crate::base::sys::bpf::{self, Plain};
 use crate::format::perf::{Rings, Streams};
@@ -74,6 +76,9 @@ pub struct Probe {
     description: Array<MapData, Description>,
     totals: HashMap<MapData, Plain<TotalKey>, Plain<Total>>,
     conversations: HashMap<MapData, Plain<[u32; 2]>, Plain<Conversation>>,
+    wanted_thread: RefCell<Array<MapData, u32>>,
+    /// How far the monotonic clock of the tracer's time namespace is ahead of the kernel's.
+    pub clock_offset_ns: i64,
     clocks: Option<Clocks>,
 }
 
@@ -81,6 +86,10 @@ impl Probe {
     /// Attaches the programs. No thread is traced until [`Self::enrol`] or [`Self::expect_command`].
     pub fn start(config: &Config, attaches: bool) -> Result<(Self, Rings, Streams)> {
         preflight::check()?;
+        Self::load(config, attaches).map_err(preflight::explain)
+    }
+
+    fn load(config: &Config, attaches: bool) -> Result<(Self, Rings, Streams)> {
         let mut programs = Programs::open(&tables::settings(config), tables::map_sizes(config))?;
         let threshold = config.selection.explain.and(config.selection.slow);
         let has_signals = config.selection.signals != 0;
@@ -136,12 +145,15 @@ impl Probe {
             description: programs.take_map("DESCRIPTION")?,
             totals: programs.take_map("TOTALS")?,
             conversations: programs.take_map("CONVERSATIONS")?,
+            wanted_thread: RefCell::new(programs.take_map("WANTED_THREAD")?),
+            clock_offset_ns: 0,
             clocks: threshold.map(Clocks::new),
             programs,
             possible_cpus: possible as u32,
             stack_streams: tables::stack_sizes(config).len(),
             plans,
         };
+        probe.clock_offset_ns = probe.shared()?.clock_offset_ns;
         rings.cpus().try_for_each(|cpu| probe.connect(&rings, cpu))?;
         Ok((probe, rings, streams))
     }
@@ -167,15 +179,33 @@ impl Probe {
 
     /// Starts to trace running threads, and returns how many were not traced before.
     pub fn enrol(&self, tasks: Tasks) -> Result<u64> {
+        let (tasks, only) = match tasks {
+            Tasks::Thread(tid) => match procfs::process_of(tid) {
+                Some(pid) => (Tasks::Process(pid), Some(tid)),
+                None => return Ok(0),
+            },
+            _ => (tasks, None),
+        };
         let before = self.shared()?.attached;
         let mut attached = before;
         // A thread that is not traced yet may create another behind the iterator's back.
         loop {
-            bpf::iterate_tasks(self.programs.fd("enrol")?, tasks)?.read_to_end(&mut Vec::new())?;
+            self.iterate("enrol", tasks, only)?.read_to_end(&mut Vec::new())?;
             if std::mem::replace(&mut attached, self.shared()?.attached) == attached {
                 return Ok(attached - before);
             }
         }
+    }
+
+    /// Starts an iterator's program on some tasks, or on `only` one of them.
+    ///
+    /// The kernel's own filter for one thread finds only leaders before Linux 6.1.115 and 6.12
+    /// (commit 9495a5b731fc), so the program compares the id too.
+    fn iterate(&self, program: &str, tasks: Tasks, only: Option<Tid>) -> Result<File> {
+        self.wanted_thread.borrow_mut().set(0, only.map_or(0, |tid| tid.0), 0)?;
+        bpf::iterate_tasks(self.programs.fd(program)?, tasks).map_err(|error| {
+            preflight::explain(preflight::refusal("a task iterator", error.into()))
+        })
     }
 
     /// Stops tracing. Returns the programs that the kernel ever skipped, and how often.
@@ -214,10 +244,13 @@ impl Probe {
 
     /// Where a traced thread is. It is neither stopped nor woken.
     pub fn inspect(&self, tid: Tid) -> Option<Inspection> {
-        let mut iterator =
-            bpf::iterate_tasks(self.programs.fd("inspect").ok()?, Tasks::Thread(tid)).ok()?;
-        let mut inspection = Inspection::new_zeroed();
-        iterator.read_exact(inspection.as_mut_bytes()).ok().map(|()| inspection)
+        let among = |tasks| {
+            let mut iterator = self.iterate("inspect", tasks, Some(tid)).ok()?;
+            let mut inspection = Inspection::new_zeroed();
+            iterator.read_exact(inspection.as_mut_bytes()).ok().map(|()| inspection)
+        };
+        // The second way visits every thread of the process.
+        among(Tasks::Thread(tid)).or_else(|| among(Tasks::Process(procfs::process_of(tid)?)))
     }
 
     /// The pieces for a descriptor of a thread, as it is now.

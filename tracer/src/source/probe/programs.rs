@@ -14,7 +14,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracer_ebpf::settings::Settings;
 use tracer_ebpf::state::BATCHES_PER_CPU;
 
-use super::{btf, preflight};
+use super::btf;
+use super::preflight::{self, refusal};
 use crate::base::sys::bpf::{self, Plain};
 
 pub struct Programs {
@@ -160,21 +161,4 @@ fn load(name: &str, program: &mut Program, types: &OnceLock<Result<Btf, BtfError
 
 fn missing(name: &str) -> String {
     format!("the eBPF object has no {name}")
-}
-
-/// The verifier's log is in the error, and runs to thousands of lines.
-fn refusal(what: &str, error: anyhow::Error) -> anyhow::Error {
-    log::debug!("{error:#}");
-    let cause = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
-    match cause.and_then(std::io::Error::raw_os_error) {
-        Some(libc::EPERM) => anyhow!(
-            "the kernel does not permit eBPF here ({what}): run the tracer as the host's root, in a \
-             container with --privileged, and without kernel lockdown"
-        ),
-        _ => anyhow!(
-            "the kernel refused {what} ({}): run again with --debug for the verifier's log, and \
-             report it with the output of `uname -r`",
-            cause.map_or("no reason given".to_owned(), ToString::to_string)
-        ),
-    }
 }

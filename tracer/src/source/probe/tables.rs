@@ -1,15 +1,16 @@
 //! Puts a selection and its capture plans into the form that the eBPF programs read.
 
 use anyhow::{Context, Result};
-use tracer_ebpf::settings::{Rule, STACK_SIZES, Settings, Tables};
-use tracer_ebpf::state::{MAX_CONVERSATIONS, MAX_KEPT_CALLS, MAX_TOTALS};
+use tracer_ebpf::settings::{Overlap, Rule, STACK_SIZES, Settings, Tables, closes};
+use tracer_ebpf::state::{MAX_CLOSINGS, MAX_CONVERSATIONS, MAX_KEPT_CALLS, MAX_TOTALS};
 use zerocopy::FromZeros;
 
 use super::{Config, Counting, Reach};
 use crate::base::ids::nanoseconds;
 use crate::base::privilege;
 use crate::syscall::capture::Abi;
-use crate::syscall::{self, CallKind, Data, DescriptorCapture, Plans};
+use crate::syscall::pointers::overlappable;
+use crate::syscall::{self, CallKind, Data, DescriptorCapture, Marks, Plans, Syscall};
 
 /// In the order of [`Tables::rules`].
 pub const ABIS: [Abi; 2] = [Abi::NATIVE, Abi::COMPAT];
@@ -63,6 +64,7 @@ pub fn map_sizes(config: &Config) -> impl Iterator<Item = (&'static str, u32)> {
     let sizes = [
         (explains || config.counting != Counting::No, ("TOTALS", MAX_TOTALS)),
         (explains, ("CONVERSATIONS", MAX_CONVERSATIONS)),
+        (config.capture.descriptors != DescriptorCapture::None, ("CLOSINGS", MAX_CLOSINGS)),
         (config.selection.context != 0, ("KEPT_CALLS", MAX_KEPT_CALLS)),
     ];
     sizes.into_iter().filter_map(|(is_used, size)| is_used.then_some(size))
@@ -88,16 +90,41 @@ fn kind_flags(call_kind: CallKind) -> u16 {
     }
 }
 
+fn closed_by(row: &Syscall) -> u8 {
+    if row.kind == CallKind::Closes {
+        closes::FIRST_ARGUMENT
+    } else if row.marks.contains(Marks::REPLACES) {
+        closes::SECOND_ARGUMENT
+    } else if row.marks.contains(Marks::CLOSES_RANGE) {
+        closes::RANGE
+    } else {
+        closes::NONE
+    }
+}
+
+fn descriptor_positions(row: &Syscall, abi: Abi) -> [u8; 2] {
+    let mut registers = row.descriptor_registers(abi);
+    std::array::from_fn(|_| registers.next().map_or(0, |index| index as u8 + 1))
+}
+
 pub fn tables(config: &Config, plans: &Plans) -> Result<Box<Tables>> {
     let mut tables = Box::new(Tables::new_zeroed());
     let steps =
         tables.steps.get_mut(..plans.steps().len()).context("the capture plans are too long")?;
     steps.copy_from_slice(plans.steps());
     let stacks = config.selection.stacks.calls.as_ref();
+    let mut overlaps = Vec::new();
     for (rules, abi) in tables.rules.iter_mut().zip(ABIS) {
         for (rule, number) in rules.iter_mut().zip(0..) {
             let row = syscall::lookup(abi, number);
+            let entry_plan = plans.overlapping_entry(abi, number);
+            let overlap =
+                overlappable(abi, number).filter(|_| entry_plan != 0).map_or(0, |&pointers| {
+                    overlaps.push(Overlap { pointers, entry_plan });
+                    overlaps.len() as u16
+                });
             *rule = Rule {
+                overlap,
                 entry_plan: plans.entry(abi, number),
                 exit_plan: plans.exit(abi, number),
                 flags: bits([
@@ -106,9 +133,13 @@ pub fn tables(config: &Config, plans: &Plans) -> Result<Box<Tables>> {
                     (row.is_some_and(|row| row.is_exec()), Rule::EXEC),
                     (row.is_some_and(|row| row.never_returns()), Rule::NEVER_RETURNS),
                 ]) | kind_flags(syscall::call_kind(abi, number)),
-                arg_count: syscall::arg_count(abi, number).into(),
+                arg_count: syscall::arg_count(abi, number),
+                closes: row.map_or(closes::NONE, closed_by),
+                descriptors: row.map_or([0; 2], |row| descriptor_positions(row, abi)),
             };
         }
     }
+    let room = tables.overlaps.get_mut(..overlaps.len()).context("too many calls can overlap")?;
+    room.copy_from_slice(&overlaps);
     Ok(tables)
 }

@@ -83,7 +83,7 @@ impl<S: AddressSpace> Target for Copier<'_, S> {
         }
     }
 
-    fn describe(&mut self, descriptor: i32) {
+    fn describe(&mut self, descriptor: i32, _is_output: bool) {
         if let Some(body) = self.space.describe(descriptor) {
             self.push(kind::DESCRIPTOR, i64::from(descriptor) as u64, &body);
         }

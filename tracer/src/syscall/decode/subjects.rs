@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::walker::Walker;
 use super::{Options, awaited, file_name};
 use crate::syscall::capture::{Descriptor, Invocation};
-use crate::syscall::vocabulary::{Meaning, Quoting, Shape, Visitor};
+use crate::syscall::vocabulary::{Quoting, Visitor};
 use crate::syscall::{CallKind, call_kind, lookup};
 
 /// Gives `found` each path among the arguments, and the name of each descriptor that was described.
@@ -29,12 +29,8 @@ pub fn main_file(call: &Invocation<'_>) -> Option<Vec<u8>> {
 
 /// The first argument that is a descriptor, unless it is negative.
 pub fn first_descriptor(call: &Invocation<'_>) -> Option<i32> {
-    let Shape::Structure(args) = lookup(call.abi, call.number)?.args.shape else { return None };
-    let field = args.fields.iter().find(|field| {
-        matches!(field.ty.shape, Shape::Integer(integer)
-            if matches!(integer.meaning, Meaning::Descriptor | Meaning::Directory))
-    })?;
-    Some(*call.args.get(field.register(call.abi))? as i32).filter(|&descriptor| descriptor >= 0)
+    let register = lookup(call.abi, call.number)?.descriptor_registers(call.abi).next()?;
+    Some(*call.args.get(register)? as i32).filter(|&descriptor| descriptor >= 0)
 }
 
 struct Paths<F>(F);

@@ -17,17 +17,28 @@ const MINUS_ONE: u64 = u64::MAX;
 /// How far a null pointer is looked for, which leaves steps for the rest of a plan.
 const MAX_COUNTED: u64 = 5000;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Entry,
+    /// An entry that copies all inputs.
+    OverlappingEntry,
+    Exit,
+}
+
 pub fn compile(
     call: &Syscall,
     abi: Abi,
-    phase: Phase,
+    stage: Stage,
     verbose: bool,
     options: &CaptureOptions,
 ) -> Code {
     let string_limit = options.string_limit.min(CaptureOptions::MAX_STRING) as u64;
     let most = CaptureOptions::MAX_ELEMENTS as u64;
     let element_limit = if verbose { most } else { string_limit.min(most) };
-    let compiler = Compiler { abi, phase, verbose, options, string_limit, element_limit };
+    let phase = if stage == Stage::Exit { Phase::Exit } else { Phase::Entry };
+    let copies_inputs = stage == Stage::OverlappingEntry;
+    let compiler =
+        Compiler { abi, phase, copies_inputs, verbose, options, string_limit, element_limit };
     let Shape::Structure(args) = call.args.shape else { return Code::default() };
     let place = Place::Register(0);
     let scope = Scope { fields: args.fields, place, outer: None };
@@ -48,6 +59,8 @@ pub fn compile(
 struct Compiler<'a> {
     abi: Abi,
     phase: Phase,
+    /// At the entry, also those that are otherwise left for the exit.
+    copies_inputs: bool,
     verbose: bool,
     options: &'a CaptureOptions,
     string_limit: u64,
@@ -202,10 +215,11 @@ impl Compiler<'_> {
         if !matches!(integer.meaning, Meaning::Descriptor | Meaning::Directory) {
             return Code::default();
         }
+        let is_output = u64::from(site.is_output);
         let describe = || match site.place {
-            Place::Register(register) => step(op::DESCRIBE, Register(register), 0),
+            Place::Register(register) => step(op::DESCRIBE, Register(register), is_output),
             Place::Memory(address) => {
-                load(site.free, address, 4) + step(op::DESCRIBE, site.free, 0)
+                load(site.free, address, 4) + step(op::DESCRIBE, site.free, is_output)
             }
         };
         let is_argument =
@@ -266,7 +280,7 @@ impl Compiler<'_> {
         let code = match (self.phase, pointer.direction) {
             (Phase::Entry, Direction::Output) => Code::default(),
             (Phase::Entry, direction) => {
-                target(pointer.target, direction != Direction::Input, false)
+                target(pointer.target, direction != Direction::Input || self.copies_inputs, false)
             }
             (Phase::Exit, Direction::Output | Direction::InOut) => filled(pointer.target),
             (Phase::Exit, _) => {

@@ -11,9 +11,11 @@ use tracer_ebpf::plan::{MAX_COPY, Step};
 use zerocopy::IntoBytes;
 
 use self::code::Code;
+use self::compiler::Stage;
 use super::numbers::NUMBERS;
+use super::pointers::overlappable;
 use super::{ABIS, Set, all};
-use crate::syscall::capture::{Abi, Phase};
+use crate::syscall::capture::Abi;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CaptureOptions {
@@ -64,13 +66,13 @@ impl CaptureOptions {
 #[derive(Debug)]
 pub struct Plans {
     steps: Vec<Step>,
-    /// By ABI, number and phase.
-    starts: Vec<[[u16; 2]; NUMBERS as usize]>,
+    /// By ABI and number: for the entry, the exit, and an entry whose inputs may be overwritten.
+    starts: Vec<[[u16; 3]; NUMBERS as usize]>,
 }
 
 impl Plans {
     pub fn compile(abis: &[Abi], selected: &Set, options: &CaptureOptions) -> Self {
-        let mut plans = Self { steps: Vec::new(), starts: vec![[[0; 2]; _]; ABIS.len()] };
+        let mut plans = Self { steps: Vec::new(), starts: vec![[[0; 3]; _]; ABIS.len()] };
         Code::default().link(&mut plans.steps);
         let mut known = FxHashMap::from_iter([(Vec::new(), 0)]);
         for &abi in abis {
@@ -78,12 +80,15 @@ impl Plans {
                 |number| selected.contains(abi, number) && !options.raw.contains(abi, number);
             for (number, call) in all(abi).filter(|&(number, _)| wanted(number)) {
                 let verbose = !options.abbreviate.contains(abi, number);
+                let mut link = |stage| {
+                    let code = compiler::compile(call, abi, stage, verbose, options);
+                    let key = code.steps().as_bytes().to_vec();
+                    *known.entry(key).or_insert_with(|| code.link(&mut plans.steps))
+                };
+                let overlapping =
+                    overlappable(abi, number).map_or(0, |_| link(Stage::OverlappingEntry));
                 plans.starts[abi as usize][number as usize] =
-                    [Phase::Entry, Phase::Exit].map(|phase| {
-                        let code = compiler::compile(call, abi, phase, verbose, options);
-                        let key = code.steps().as_bytes().to_vec();
-                        *known.entry(key).or_insert_with(|| code.link(&mut plans.steps))
-                    });
+                    [link(Stage::Entry), link(Stage::Exit), overlapping];
             }
         }
         plans
@@ -95,10 +100,15 @@ impl Plans {
     }
 
     pub fn entry(&self, abi: Abi, number: u32) -> u16 {
-        self.starts[abi as usize].get(number as usize).map_or(0, |&[entry, _]| entry)
+        self.starts[abi as usize].get(number as usize).map_or(0, |&[entry, ..]| entry)
     }
 
     pub fn exit(&self, abi: Abi, number: u32) -> u16 {
-        self.starts[abi as usize].get(number as usize).map_or(0, |&[_, exit]| exit)
+        self.starts[abi as usize].get(number as usize).map_or(0, |&[_, exit, _]| exit)
+    }
+
+    /// In place of the entry plan, for a call whose outputs may land on its inputs. 0 if they cannot.
+    pub fn overlapping_entry(&self, abi: Abi, number: u32) -> u16 {
+        self.starts[abi as usize].get(number as usize).map_or(0, |&[.., entry]| entry)
     }
 }

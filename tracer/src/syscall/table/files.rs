@@ -75,11 +75,11 @@ pub const ROWS: &[Syscall] = syscalls! {
         -> FD;
     [DESC FILE] creat(pathname: PATH, mode: MODE) -> FD;
     [DESC; Closes] close(fd: FD);
-    [] close_range(first: UINT, last: UINT, flags: CLOSE_FLAGS);
+    [CLOSES_RANGE] close_range(first: UINT, last: UINT, flags: CLOSE_FLAGS);
 
     [DESC] dup(oldfd: FD) -> FD;
-    [DESC] dup2(oldfd: FD, newfd: FD) -> FD;
-    [DESC] dup3(oldfd: FD, newfd: FD, flags: DESCRIPTOR_FLAGS) -> FD;
+    [DESC REPLACES] dup2(oldfd: FD, newfd: FD) -> FD;
+    [DESC REPLACES] dup3(oldfd: FD, newfd: FD, flags: DESCRIPTOR_FLAGS) -> FD;
     [DESC] pipe(pipefd: PIPE_ENDS);
     [DESC] pipe2(pipefd: PIPE_ENDS, flags: DESCRIPTOR_FLAGS);
     [DESC] memfd_create(name: STRING, flags: MEMFD_FLAGS) -> FD;

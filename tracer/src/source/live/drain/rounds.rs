@@ -18,7 +18,7 @@ use crate::base::ids::{Pid, Tid, Time};
 use crate::base::procfs;
 use crate::format::payload::Note;
 use crate::format::perf::Rings;
-use crate::source::live::clock::now;
+use crate::source::live::clock::{self, now};
 use crate::source::live::config::Config;
 use crate::source::live::queue::Sender;
 use crate::source::live::snapshot;
@@ -63,6 +63,7 @@ impl Rounds {
         wide: Option<Wide>,
         config: &Config,
     ) -> Self {
+        clock::set_offset(probe.clock_offset_ns);
         let selection = &config.probe.selection;
         let pace = Pace { rings: rings.cpus().count(), threads: 0 };
         Self {

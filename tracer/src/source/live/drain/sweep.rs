@@ -21,7 +21,8 @@ use crate::source::live::queue::Sender;
 use crate::source::live::snapshot;
 use crate::source::probe::{Probe, TaskKey};
 use crate::syscall::capture::{Abi, AddressSpace, Memory, Outcome, Phase, push_piece, run_plan};
-use crate::syscall::{self, Set};
+use crate::syscall::pointers::{may_overlap, overlappable};
+use crate::syscall::{self, Plans, Set};
 
 /// Why calls in progress are reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,7 +150,10 @@ fn capture(
     let mut copies = Vec::new();
     let mut run = |start, phase| run_plan((plans.steps(), start), phase, call, &space, &mut copies);
     if state.flags & Call::BEFORE_ATTACH != 0 {
-        run(plans.entry(abi, state.number), Phase::Entry);
+        let overlaps =
+            overlappable(abi, state.number).is_some_and(|it| may_overlap(it, &state.args));
+        let plan = if overlaps { Plans::overlapping_entry } else { Plans::entry };
+        run(plan(plans, abi, state.number), Phase::Entry);
     }
     // An exec may already have put another image at these addresses.
     if !syscall::lookup(abi, state.number).is_some_and(|row| row.is_exec()) {
@@ -215,6 +219,7 @@ impl AddressSpace for Blocked<'_> {
                 conversation.as_bytes(),
             );
         }
-        memory.description(Phase::Exit, descriptor).map(<[u8]>::to_vec)
+        let in_phase = |phase| memory.description(phase, descriptor);
+        in_phase(Phase::Exit).or_else(|| in_phase(Phase::Entry)).map(<[u8]>::to_vec)
     }
 }

@@ -13,6 +13,7 @@ use rustix::fs::{Access, AtFlags, accessat, fstatfs};
 use super::output_readers::{self, Outlet};
 use crate::base::human::printable;
 use crate::base::ids::{Pid, Tid};
+use crate::base::procfs;
 use crate::source::live::snapshot;
 use crate::source::probe::{Probe, Tasks};
 
@@ -51,9 +52,7 @@ impl Wide {
         let warning = self.exclude(probe, output_readers::find(own(), outlet))?;
         probe.admit(self.cgroup.as_ref().map(|(_, directory)| directory))?;
         match &self.cgroup {
-            Some((path, _)) => {
-                threads_under(path).try_for_each(|tid| probe.enrol(Tasks::Thread(tid)).map(drop))?
-            }
+            Some((path, _)) => enrol_threads(probe, threads_under(path).collect())?,
             None => drop(probe.enrol(Tasks::All)?),
         }
         if outlet != Outlet::None {
@@ -101,6 +100,23 @@ impl Wide {
         Ok((!names.is_empty())
             .then(|| format!("not tracing what carries this output: {}", names.join(", "))))
     }
+}
+
+/// Each attach visits all threads of a process, so one that is inside as a whole is taken at once.
+fn enrol_threads(probe: &Probe, mut threads: BTreeSet<Tid>) -> Result<()> {
+    while let Some(tid) = threads.pop_first() {
+        let Some(pid) = procfs::process_of(tid) else { continue };
+        let all = Vec::from_iter(snapshot::numbered(format!("/proc/{pid}/task")).map(Tid));
+        let inside = Vec::from_iter(all.iter().filter(|&it| *it == tid || threads.remove(it)));
+        if inside.len() == all.len() {
+            probe.enrol(Tasks::Process(pid))?;
+            continue;
+        }
+        for &tid in inside {
+            probe.enrol(Tasks::Thread(tid))?;
+        }
+    }
+    Ok(())
 }
 
 fn own() -> Pid {

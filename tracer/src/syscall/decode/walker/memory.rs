@@ -5,6 +5,7 @@ use tracer_ebpf::plan::MAX_COPY;
 use super::Walker;
 use super::scope::{Place, Scope, Source};
 use crate::syscall::capture::Outcome;
+use crate::syscall::pointers::may_write;
 use crate::syscall::vocabulary::{
     Content, Count, Direction, Group, Notation, PATH_LIMIT, Phase, Pointer, Quoting, Shape, Traits,
     Type, Value, read_integer,
@@ -64,6 +65,12 @@ impl<'a> Walker<'_, 'a> {
     ) -> Option<Place<'a>> {
         let at = |phase| self.call.memory.read(phase, address, wanted);
         let bytes = match direction {
+            Direction::Input if self.overlap.is_some() => match at(Phase::Entry) {
+                Some(bytes) if bytes.len() >= wanted => bytes,
+                entry => {
+                    at(Phase::Exit).filter(|it| !self.may_have_written(address, it)).or(entry)?
+                }
+            },
             Direction::Input => at(Phase::Exit)?,
             Direction::Output => return Some(Place::new(at(Phase::Exit)?, Source::Output)),
             Direction::InOut => {
@@ -79,6 +86,12 @@ impl<'a> Walker<'_, 'a> {
             },
         };
         Some(Place::new(bytes, Source::Input))
+    }
+
+    fn may_have_written(&self, address: u64, bytes: &[u8]) -> bool {
+        let range = (address, bytes.len() as u64);
+        matches!(self.call.outcome, Outcome::Returned(0..))
+            && self.overlap.is_some_and(|pointers| may_write(pointers, &self.call.args, range))
     }
 
     /// Whether an input that was missed at the entry is still the same at the exit.

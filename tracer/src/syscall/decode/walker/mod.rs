@@ -8,11 +8,13 @@ mod integer;
 mod memory;
 mod scope;
 
+use tracer_ebpf::overlap::Pointers;
 use zerocopy::transmute;
 
 use self::scope::{Place, Scope, Source};
 use super::Options;
 use crate::syscall::capture::{Abi, Invocation, Memory, Outcome};
+use crate::syscall::pointers::{may_overlap, overlappable};
 use crate::syscall::table::SIGINFO;
 use crate::syscall::vocabulary::{
     Direction, Field, Group, HEX_LONG, Integer, Notation, Phase, Pointer, Shape, Traits, Type,
@@ -33,12 +35,19 @@ pub struct Walker<'w, 'a> {
     shared: u64,
     /// A pending call has come to its outputs.
     stopped: bool,
+    /// Set if the call's outputs may have landed on its inputs.
+    overlap: Option<&'static Pointers>,
 }
 
 impl<'w, 'a> Walker<'w, 'a> {
     pub fn new(call: &'w Invocation<'a>, options: &'w Options, out: &'w mut dyn Visitor) -> Self {
         let row = lookup(call.abi, call.number).unwrap_or(&Syscall::UNDESCRIBED);
-        Self { call, row, abi: call.abi, options, out, shared: 0, stopped: false }
+        let overlap = overlappable(call.abi, call.number).filter(|pointers| {
+            let copied_early = |(array, _)| call.memory.read(Phase::Entry, array, 1);
+            may_overlap(pointers, &call.args)
+                || pointers.scatter.range(&call.args).and_then(copied_early).is_some()
+        });
+        Self { call, row, abi: call.abi, options, out, shared: 0, stopped: false, overlap }
     }
 
     pub fn signal_info(info: &[u8; 48], options: &Options, out: &mut dyn Visitor) {

@@ -1,0 +1,81 @@
+//! A call is about the file that its descriptor named as it began, whatever happens to the number.
+
+use std::fs;
+
+use tempfile::TempDir;
+use tracer_tests::{Process, Trace, tracer, wait_until};
+
+const CALLS: [(&str, i64); 2] = [("readv", libc::SYS_readv), ("ppoll", libc::SYS_ppoll)];
+
+fn wait_until_blocked(pid: &str, number: i64) {
+    wait_until("the call to block", || {
+        let state = fs::read_to_string(format!("/proc/{pid}/syscall")).ok()?;
+        state.starts_with(&format!("{number} ")).then_some(())
+    });
+}
+
+/// Traces the `reuse` workload as a command, in a directory where its FIFO is `fifo`.
+fn traced(flags: &str, (call, number): (&str, i64), way: &str) -> Trace {
+    let folder = TempDir::new().unwrap();
+    let run = tracer(&format!("{flags} -e trace={call}")).current_dir(&folder);
+    let mut tracing = run.workload(&format!("pid then reuse {call} {way} fifo")).start();
+    tracing.wait_for_stdout("ready");
+    wait_until_blocked(tracing.stdout().lines().next().unwrap(), number);
+    tracing.release();
+    tracing.wait_for_stdout("replaced");
+    tracing.release();
+    tracing.finish()
+}
+
+#[track_caller]
+fn assert_names_the_fifo(trace: &Trace) {
+    assert!(trace.text.contains("/fifo") && !trace.text.contains("/dev/zero"), "{trace}");
+}
+
+#[test]
+fn why_names_the_file_that_was_closed_or_replaced_during_the_call() {
+    for call in CALLS {
+        for way in ["close", "close_range", "dup3"] {
+            assert_names_the_fifo(&traced("--why --idle --slow 100us --json", call, way));
+        }
+    }
+}
+
+#[test]
+fn a_number_that_was_reused_twice_gives_the_first_file_or_none() {
+    let [read, poll] = CALLS.map(|call| traced("--why --idle --slow 100us --json", call, "twice"));
+    assert_names_the_fifo(&read);
+    assert!(!poll.calls("ppoll").is_empty() && !poll.text.contains("/dev/zero"), "{poll}");
+}
+
+#[test]
+fn names_paths_and_histograms_go_by_that_file_too() {
+    for call in CALLS {
+        // Without -f, the thread that closes it is not traced.
+        assert_names_the_fifo(&traced("-y", call, "close"));
+        assert_names_the_fifo(&traced("--hist=file", call, "close"));
+        assert_names_the_fifo(&traced("-y -P fifo", call, "dup3"));
+        assert!(traced("-P /dev/zero", call, "dup3").lines_starting(call.0).is_empty());
+    }
+}
+
+#[test]
+fn a_call_from_before_the_attach_keeps_its_file_while_it_is_stuck_and_when_it_ends() {
+    for (call, number) in CALLS {
+        for (flags, ends) in [("--stuck 1h --json", false), ("-y --slow 1us", true)] {
+            let folder = TempDir::new().unwrap();
+            let fifo = folder.path().join("fifo");
+            let mut target = Process::ready(&format!("reuse {call} close {}", fifo.display()));
+            wait_until_blocked(&target.pid().to_string(), number);
+            let tracing = tracer(&format!("{flags} -e trace={call}")).attach(&target);
+            target.release();
+            target.wait_for_stdout("replaced");
+            if ends {
+                target.release();
+                assert_names_the_fifo(&tracing.finish());
+            } else {
+                assert_names_the_fifo(&tracing.interrupt());
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Picks the entry plan of a call that has both inputs and outputs in memory.
+
+use aya_ebpf::helpers::generated as helpers;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::PerCpuArray;
+use tracer_ebpf::overlap::{Extent, MAX_STRING, intersects};
+use tracer_ebpf::settings::{MAX_OVERLAPS, Rule};
+
+use crate::kernel::{at_most, load_user};
+use crate::maps::tables;
+
+/// The iovecs after these are taken not to point at their own array.
+const MAX_IOVECS: u64 = 8;
+
+/// A string is measured by copying it here. Nothing reads the copy.
+#[map]
+static DISCARDED: PerCpuArray<[u8; MAX_STRING as usize + 1]> = PerCpuArray::with_max_entries(1, 0);
+
+#[inline(always)]
+pub fn entry_plan(rule: Rule, args: &[u64; 6]) -> u16 {
+    if rule.overlap == 0 {
+        return rule.entry_plan;
+    }
+    match plan_if_overlapping(u32::from(rule.overlap - 1), args) {
+        0 => rule.entry_plan,
+        plan => plan as u16,
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn plan_if_overlapping(index: u32, args: *const [u64; 6]) -> i32 {
+    // SAFETY: the verifier checks that the pointer is null or has these bytes behind it.
+    let (Some(tables), Some(args)) = (tables(), unsafe { args.as_ref() }) else { return 0 };
+    let overlap = &tables.overlaps[at_most(index as usize, MAX_OVERLAPS - 1)];
+    let is_used = |extent: &&Extent| extent.pointer != 0;
+    for input in overlap.pointers.inputs.iter().take_while(is_used) {
+        for output in overlap.pointers.outputs.iter().take_while(is_used) {
+            if may_lie_under(zerocopy::transmute!(*input), zerocopy::transmute!(*output), args) != 0
+            {
+                return overlap.entry_plan.into();
+            }
+        }
+    }
+    let scatter = overlap.pointers.scatter;
+    match scatter.range(args) {
+        Some((array, len)) if points_at_itself(array, len, scatter.bytes.into()) != 0 => {
+            overlap.entry_plan.into()
+        }
+        _ => 0,
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn may_lie_under(input: u32, output: u32, args: *const [u64; 6]) -> i32 {
+    // SAFETY: as above.
+    let Some(args) = (unsafe { args.as_ref() }) else { return 0 };
+    let input: Extent = zerocopy::transmute!(input);
+    input.may_lie_under(zerocopy::transmute!(output), args, is_longer).into()
+}
+
+#[inline(always)]
+fn is_longer(string: u64, bytes: u64) -> bool {
+    let Some(to) = DISCARDED.get_ptr_mut(0) else { return true };
+    let room = at_most(bytes as usize, MAX_STRING as usize) as u32 + 1;
+    // SAFETY: the value has room, and the helper checks the source.
+    unsafe { helpers::bpf_probe_read_user_str(to.cast(), room, string as _) > bytes as i64 }
+}
+
+/// Whether a buffer in an array of iovecs, which each have `size` bytes, lies on that array.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn points_at_itself(array: u64, len: u64, size: u64) -> i32 {
+    let word = size / 2;
+    for offset in (0..MAX_IOVECS).map(|index| index * size).take_while(|&offset| offset < len) {
+        let buffer = load_user(array + offset, word as u8);
+        // A buffer that starts past the array cannot reach it, however long it is.
+        if buffer < array + len
+            && intersects((array, len), (buffer, load_user(array + offset + word, word as u8)))
+        {
+            return 1;
+        }
+    }
+    0
+}
