@@ -67,6 +67,22 @@ fn a_path_selects_by_a_descriptor_past_the_part_of_an_array_that_is_shown() {
 }
 
 #[test]
+fn a_call_that_a_limit_keeps_a_path_from_selecting_is_told_of() {
+    let ((_directory, at), tape) = (three_files(), Tape::new());
+    for call in ["ppoll", "pselect6"] {
+        let flags = format!("-P {at}/a -e trace={call}");
+        let workload = format!("open {at}/a 50 then long-list {call} 50");
+        let recorded = tape.record(&flags).workload(&workload).run();
+        for trace in [tracer(&flags).workload(&workload).run(), recorded, tape.replay("").run()] {
+            let warning = format!("-P left out a call of {call} ");
+            assert_eq!(trace.stderr.matches(&warning).count(), 1, "{trace}");
+        }
+    }
+    let trace = tracer(&format!("-P {at}/a")).workload("lists-ending-in 0").run();
+    assert_eq!(trace.stderr, "");
+}
+
+#[test]
 fn a_path_selects_a_descriptor_opened_before_the_attach() {
     let (_directory, at) = three_files();
     let mut target = Process::ready(&format!(

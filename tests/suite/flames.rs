@@ -88,7 +88,8 @@ fn a_call_that_outlasts_the_trace_weighs_its_time_so_far() {
     target.wait_until_blocked_in(libc::SYS_nanosleep);
     let (_, lines) = fold(tracer("--for 300ms").pid(&target));
     let [(frames, weight)] = &lines[..] else { panic!("{lines:?}") };
-    assert_eq!(frames, &["workload", "nanosleep"]);
+    assert!(frames[0] == "workload" && frames.last().unwrap() == "nanosleep", "{frames:?}");
+    assert!(frames.iter().any(|frame| frame == "workload::basic::sleep"), "{frames:?}");
     assert!(*weight >= 250_000_000, "{weight}");
 }
 

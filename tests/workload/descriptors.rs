@@ -23,6 +23,7 @@ use crate::{Workload, argument, syscall};
 pub const WORKLOADS: &[Workload] = &[
     ("epoll-stdin", epoll_stdin),
     ("lists-ending-in", lists_ending_in),
+    ("long-list", long_list),
     ("open", open),
     ("read", read),
     ("reuse", reuse),
@@ -108,6 +109,24 @@ fn lists_ending_in(arguments: &[String]) {
     });
     assert_eq!(syscall!(SYS_sendmsg, sender.as_raw_fd(), message, 0), 1);
     assert_eq!(syscall!(SYS_recvmsg, receiver.as_raw_fd(), message, 0), 1);
+}
+
+/// `long-list CALL FD`: a `ppoll` with the descriptor as the last of 5,000, or a `pselect6` with a copy
+/// of it as number 2,000.
+fn long_list(arguments: &[String]) {
+    let fd: i32 = argument(arguments, 1);
+    let enough = rlimit { rlim_cur: 8192, rlim_max: 8192 };
+    assert_eq!(syscall!(SYS_prlimit64, 0, RLIMIT_NOFILE, &enough, 0), 0);
+    if arguments[0] == "ppoll" {
+        let mut list = vec![pollfd { fd: -1, events: POLLIN, revents: 0 }; 5000];
+        list[4999].fd = fd;
+        assert_eq!(syscall!(SYS_ppoll, place_slice(&list), list.len(), 0, 0, 8), 1);
+    } else {
+        assert_eq!(syscall!(SYS_dup3, fd, 2000, 0), 2000);
+        let mut bits = [0u8; 256];
+        bits[2000 / 8] = 1;
+        assert_eq!(syscall!(SYS_pselect6, 2001, place(bits), 0, 0, 0, 0), 1);
+    }
 }
 
 /// `epoll-stdin`: gets ready, waits for input in one `epoll_wait`, and prints how that ended.

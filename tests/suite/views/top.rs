@@ -172,3 +172,13 @@ fn ten_million_calls_take_no_more_memory_than_the_first_few() {
     // The allowance is for one batch on its way through.
     assert!(kibibytes[batches - 1] < kibibytes[0] + (40 << 10), "{kibibytes:?}");
 }
+
+#[test]
+fn under_a_threshold_a_call_that_hangs_is_listed_as_in_progress() {
+    let mut target = Process::ready("on-cue sleep 3600000");
+    let terminal = attach("--slow 10ms", &target);
+    target.release();
+    terminal.wait_for(r"In progress 1 for 10ms or more.*\n.* workload +nanosleep\(");
+    terminal.press("q");
+    terminal.finish(0);
+}

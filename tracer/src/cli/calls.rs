@@ -88,6 +88,7 @@ pub fn qualify(args: &Args) -> Qualified {
 /// A path as it was given, which a call may repeat, and as a descriptor would be named.
 pub fn spellings(path: &PathBuf) -> impl Iterator<Item = Vec<u8>> {
     let resolved = path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let resolved = resolved.filter(|resolved| resolved.as_os_str() != path.as_os_str());
     [path.clone()]
         .into_iter()
         .chain(resolved)

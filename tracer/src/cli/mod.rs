@@ -31,6 +31,7 @@ use crate::source::live;
 use crate::source::replay::Recording;
 use crate::syscall::decode;
 use crate::syscall::selection::{Announce, Selection};
+use crate::trace::Omission;
 use crate::{stack, trace};
 
 const NO_TARGET: &str = "give a command to run, -p PID, --cgroup PATH, --all or --replay FILE: \
@@ -125,6 +126,10 @@ fn trace_options(intent: &Intent<'_>) -> trace::Options {
         build_ids: replayed.map(Recording::build_ids).unwrap_or_default(),
         end: None,
         caveat: None,
+        omits_unfinished: omission(intent),
+        filters_records: replayed.is_none()
+            && (args.views.record.is_some() || args.views.dump)
+            && !(selection.paths.is_empty() && selection.is_decided_at_entry()),
         entries: intent.announced_in_lines() == Announce::Always,
         paths: selection.paths.clone(),
         stacks: stack::Options {
@@ -133,5 +138,16 @@ fn trace_options(intent: &Intent<'_>) -> trace::Options {
             is_live: replayed.is_none(),
         },
         explains: selection.explain.is_some(),
+    }
+}
+
+fn omission(Intent { args, selection, .. }: &Intent<'_>) -> Option<Omission> {
+    let views = &args.views;
+    if selection.omits_unfinished() {
+        Some(Omission::ByStatus)
+    } else if views.summary || views.summary_only || views.hist.is_some() {
+        Some(Omission::InTables)
+    } else {
+        None
     }
 }

@@ -4,12 +4,15 @@
 //! they ask for and the recording lacks is refused, so that nothing is missing without a word.
 
 use std::io::{Write, stderr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use humantime::format_duration;
 
+use super::calls::spellings;
 use super::{Args, Config, Usage};
+use crate::base::human::printable;
 use crate::base::ids::{Pid, Time};
 use crate::output::{Chatter, Destination, LossRemedy};
 use crate::source::replay::{Maker, Recording};
@@ -42,6 +45,13 @@ pub fn inherit(
     if let (None, Some(slow)) = (selection.slow, recorded.slow) {
         selection.slow = Some(slow);
         flags.push(format!("--slow {}", format_duration(slow)));
+    }
+    if let Some(paths) = &run.paths
+        && (selection.paths.is_empty() || paths.is_empty())
+    {
+        selection.paths.extend_from_slice(paths);
+        let named = Vec::from_iter(paths.iter().map(|path| printable(path)));
+        flags.push(format!("-P {}", named.join(" or ")).trim_end().into());
     }
     if selection.explain.is_some() && recorded.explain >= selection.explain {
         let chosen = &args.selection;
@@ -102,7 +112,7 @@ pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Con
         processes: has_other_processes.then(|| wanted.attached.iter().copied().map(Pid).collect()),
         shown: 0,
     };
-    if args.views.dump && is_part {
+    if args.views.dump && (is_part || (run.paths.is_none() && !asked.paths.is_empty())) {
         bail!(Usage("--dump shows every record of a file, and cannot select: use --json"));
     }
     if asked.context != 0 && is_narrower {
@@ -160,6 +170,8 @@ fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
     } else if let Some((slow, recorded)) = asked.slow.zip(held.slow).filter(|(a, b)| a < b) {
         let what = format!("calls faster than {}", format_duration(recorded));
         lacks(&what, &format!("--slow {}", format_duration(slow)))
+    } else if let Some(path) = unrecorded_path(args, run) {
+        lacks(&format!("the calls on {path:?}"), "that -P too, or with none")
     } else if asked.signals & !held.signals != 0 {
         lacks("signals that are asked for", "an -e signal= that has them")
     } else if let Some(flag) = lacking_stacks(asked, &held.stacks) {
@@ -186,6 +198,11 @@ fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
     } else {
         None
     }
+}
+
+fn unrecorded_path<'a>(args: &'a Args, run: &Run) -> Option<&'a PathBuf> {
+    let held = run.paths.as_ref().filter(|paths| !paths.is_empty())?;
+    args.selection.trace_path.iter().find(|path| !spellings(path).any(|it| held.contains(&it)))
 }
 
 /// The flag for stacks that are asked for, and that `held` does not ensure.

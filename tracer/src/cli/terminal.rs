@@ -52,6 +52,10 @@ pub fn top(
             None => selection.stacks.slow = Some(slow(selection)),
         }
     }
+    // Under a threshold, only a call that has reached it is known to be shown.
+    if is_alone && replayed.is_none() && selection.statuses.is_all() {
+        selection.stuck = selection.stuck.or(selection.slow);
+    }
     Ok(Some(TopOptions {
         selection: selection.clone(),
         slow: slow(selection),

@@ -8,7 +8,7 @@ use super::analysis::Judge;
 use crate::format::perf::{Record, Streams};
 use crate::output::{Recorder, Views};
 use crate::source::{Input, Source};
-use crate::trace::{self, Event, Observer, Trace};
+use crate::trace::{self, Event, Observer, RecordFilter, Trace};
 
 /// All that follows the source.
 pub struct Stages {
@@ -22,6 +22,8 @@ pub struct Stages {
 pub fn drive(source: impl Source, stages: Stages) -> Result<()> {
     let Stages { mut recorder, trace, analysis, views } = stages;
     let streams = source.streams().clone();
+    let mut filter =
+        trace.filters_records.then(|| RecordFilter::new(&streams, trace.paths.clone()));
     let mut driver = Driver {
         streams: &streams,
         trace: Trace::new(&streams, trace),
@@ -30,13 +32,18 @@ pub fn drive(source: impl Source, stages: Stages) -> Result<()> {
         damage: None,
     };
     let played = source.play(|input| {
-        match (input, &mut recorder) {
-            (Input::Record(record), Some(recorder)) => {
-                recorder.write(record, &streams, |record| driver.record(record))?;
+        match (input, &mut filter) {
+            (Input::Record(record), Some(filter)) => {
+                filter.push(record, &mut |record| driver.keep(record, &mut recorder))?;
             }
+            (Input::Record(record), None) => driver.keep(record, &mut recorder)?,
             (input, _) => driver.take(input)?,
         }
         Ok(if driver.trace.is_over() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    });
+    let played = played.and_then(|()| match filter {
+        Some(filter) => filter.finish(&mut |record| driver.keep(record, &mut recorder)),
+        None => Ok(()),
     });
     // The recording is closed also if the lines have lost their reader.
     recorder.map_or(Ok(()), Recorder::finish).and(played)?;
@@ -69,6 +76,14 @@ impl Driver<'_> {
                 self.damage = Some(error);
                 Ok(())
             }
+        }
+    }
+
+    /// The later stages get a record as the recorder has written it.
+    fn keep(&mut self, record: Record, recorder: &mut Option<Recorder>) -> Result<()> {
+        match recorder {
+            Some(recorder) => recorder.write(record, self.streams, |record| self.record(record)),
+            None => self.record(record),
         }
     }
 

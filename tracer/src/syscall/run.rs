@@ -14,12 +14,18 @@ use crate::format::payload::Note;
 use crate::syscall::CaptureOptions;
 use crate::syscall::selection::{Announce, Selection};
 
+/// Each takes up to four in the note, which must fit a record.
+const MAX_PATH_BYTES: usize = 8 << 10;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     /// Nanoseconds since 1970. Most files of perf's do not say.
     pub wall_clock_ns: Option<i64>,
     pub zone: Option<Zone>,
     pub scope: Scope,
+    /// Set if only the calls on some paths were kept. It is empty if those were too many to list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paths: Option<Vec<Vec<u8>>>,
 }
 
 /// What the source was asked for.
@@ -53,7 +59,10 @@ impl Run {
         let (zone, now) = (TimeZone::system(), Timestamp::now());
         let name = DateTimePrinter::new().time_zone_to_string(&zone).ok();
         let zone = Zone { name, seconds_east: zone.to_offset(now).seconds() };
-        Self { wall_clock_ns: Some(now.as_nanosecond() as i64), zone: Some(zone), scope }
+        let chosen = &scope.selection.paths;
+        let fits = chosen.iter().map(|path| path.len() + 1).sum::<usize>() <= MAX_PATH_BYTES;
+        let paths = (!chosen.is_empty()).then(|| if fits { chosen.clone() } else { Vec::new() });
+        Self { wall_clock_ns: Some(now.as_nanosecond() as i64), zone: Some(zone), scope, paths }
     }
 
     pub fn to_note(&self) -> Note {

@@ -90,6 +90,16 @@ impl Selection {
     pub fn is_decided_at_entry(&self) -> bool {
         self.statuses.is_all() && self.slow.is_none()
     }
+
+    /// Whether a call in progress is left out for want of a result. One that is stuck never is.
+    pub fn omits_unfinished(&self) -> bool {
+        !self.statuses.contains(Statuses::UNFINISHED) && self.explain.is_none()
+    }
+
+    /// How long a call must have lasted to be reported, if it is still in progress at the end.
+    pub fn unfinished_threshold(&self) -> Duration {
+        self.stuck.into_iter().chain(self.slow).min().unwrap_or_default()
+    }
 }
 
 impl StackConditions {

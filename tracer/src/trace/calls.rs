@@ -4,12 +4,15 @@ use anyhow::Result;
 use tracer_ebpf::item::{Call as Wire, kind};
 
 use super::event::{Call, Event, Thread, Timing};
+use super::paths::Touch;
 use super::tracker::Tracker;
+use super::unfinished::Omission;
 use super::{Observer, exec, paths, spans};
 use crate::base::ids::Time;
 use crate::format::payload::{Item, call_flag};
 use crate::syscall;
 use crate::syscall::capture::{Abi, Invocation, Memory, Outcome, Phase};
+use crate::syscall::selection::Announce;
 
 const ERESTART_RESTARTBLOCK: i64 = -516;
 /// The same in every convention.
@@ -17,15 +20,24 @@ const IO_URING_SETUP_AND_ENTER: [u32; 2] = [425, 426];
 const IO_URING_NOTE: &str = "the program uses io_uring: the calls on its rings are shown, but the \
                              reads, writes and other work inside them are not visible";
 
-/// The call as its own item has it.
-fn bare_call<'a>(item: &Item<'a>, thread: Thread) -> Option<Call<'a>> {
+/// With the memory that its own item has.
+pub(super) fn invocation_of<'a>(item: &Item<'a>) -> Option<Invocation<'a>> {
     let (raw, args, pieces) = item.call()?;
-    let (abi, number) = (Abi::from_wire(raw.abi)?, raw.number);
     let outcome = match item.header.kind {
         kind::CALL_PENDING => Outcome::Pending,
         _ if item.has(Wire::NO_RETURN) => Outcome::Never,
         _ => Outcome::Returned(raw.result),
     };
+    let abi = Abi::from_wire(raw.abi)?;
+    Some(Invocation { abi, number: raw.number, args, outcome, memory: Memory::new(pieces) })
+}
+
+/// The call as its own item has it.
+#[inline]
+fn bare_call<'a>(item: &Item<'a>, thread: Thread) -> Option<Call<'a>> {
+    let (raw, _) = item.parse::<Wire>()?;
+    let invocation = invocation_of(item)?;
+    let Invocation { abi, number, outcome, .. } = invocation;
     let is_exit = || syscall::lookup(abi, number).is_some_and(|row| row.never_returns());
     let timing = if item.has(Wire::NO_ENTRY) || (outcome == Outcome::Never && is_exit()) {
         Timing::Unknown
@@ -42,7 +54,7 @@ fn bare_call<'a>(item: &Item<'a>, thread: Thread) -> Option<Call<'a>> {
         has_args: !item.has(call_flag::NO_ARGS),
         cut: item.has(Wire::CUT),
         is_sampled: item.has(Wire::SAMPLED),
-        ..Call::of(Invocation { abi, number, args, outcome, memory: Memory::new(pieces) })
+        ..Call::of(invocation)
     })
 }
 
@@ -66,10 +78,13 @@ impl Tracker {
         let (joined, context);
         let Some(mut call) = bare_call(item, state.thread) else { return Ok(()) };
         let Invocation { abi, number, args, outcome, .. } = call.invocation;
-        let (is_stuck, is_selected) = (item.has(Wire::STUCK), !item.has(Wire::UNSELECTED));
+        let is_selected = !item.has(Wire::UNSELECTED);
+        let is_at_end = item.has(call_flag::AT_END);
+        // Where entries are not shown, that is the only way for such a call to be seen.
+        let is_stuck =
+            item.has(Wire::STUCK) || (is_at_end && self.filter.announce == Some(Announce::Never));
         // A call that was reported while it was blocked has its entry twice.
         let is_first = state.last_entered < Some(call.entered);
-        let is_at_end = item.has(call_flag::AT_END);
         if is_entry && !is_first && !is_stuck && !is_at_end {
             return Ok(());
         }
@@ -101,8 +116,9 @@ impl Tracker {
         } else if outcome == Outcome::Pending && call.timing == Timing::BeforeAttach && is_first {
             attachments.add_pieces(&own_memory.pieces_of(Phase::Entry));
         }
-        if !is_entry || is_stuck {
-            let keeps_stack = is_stuck || !is_selected || self.filter.keeps_stack(item);
+        if !is_entry || is_stuck || is_at_end {
+            let keeps_stack =
+                (is_stuck && self.explains) || !is_selected || self.filter.keeps_stack(item);
             call.stack = attachments.stack.take_if(|_| keeps_stack);
             call.stack_lost = keeps_stack
                 && call.stack.is_none()
@@ -113,9 +129,20 @@ impl Tracker {
                 .flatten();
         }
 
-        if !paths::touches(&call.invocation, &self.paths) {
-            Ok(())
-        } else if is_stuck {
+        match paths::touches(&call.invocation, call.cut, &self.paths) {
+            Touch::Yes => {}
+            Touch::Unknown if !std::mem::replace(&mut self.has_noted_path_limit, true) => {
+                return to.observe(&Event::Warning(&paths::limit_warning(&call.invocation)));
+            }
+            Touch::No | Touch::Unknown => return Ok(()),
+        }
+        if let Some(unfinished) = self.unfinished.as_mut().filter(|_| is_at_end) {
+            unfinished.add(&call);
+            if unfinished.omission == Omission::ByStatus {
+                return Ok(());
+            }
+        }
+        if is_stuck {
             to.observe(&Event::Stuck { call: &call, is_first, is_last: is_at_end })
         } else if is_entry {
             if is_first {

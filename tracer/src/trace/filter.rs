@@ -51,8 +51,15 @@ impl Filter {
         {
             return false;
         }
-        let is_at_an_end = item.has(item::Call::BEFORE_ATTACH | call_flag::AT_END);
+        let is_from_before = item.has(item::Call::BEFORE_ATTACH);
         match (item.header.kind, &self.selection) {
+            (kind::CALL_PENDING, selection) if item.has(call_flag::AT_END) => {
+                selection.as_ref().zip(Ended::of(item)).is_none_or(|(selection, call)| {
+                    selection.calls.contains(call.abi, call.number)
+                        && (call.duration >= selection.unfinished_threshold()
+                            || item.has(item::Call::BEFORE_ATTACH))
+                })
+            }
             (kind::CALL_PENDING, selection) if item.has(item::Call::STUCK) => {
                 selection.as_ref().zip(Ended::of(item)).is_none_or(|(selection, call)| {
                     selection.calls.contains(call.abi, call.number)
@@ -62,21 +69,22 @@ impl Filter {
                 })
             }
             (kind::CALL_PENDING, _) if self.announce == Some(Announce::Never) => false,
-            (kind::CALL_PENDING, _) if self.announce == Some(Announce::AtEnds) && !is_at_an_end => {
+            (kind::CALL_PENDING, _)
+                if self.announce == Some(Announce::AtEnds) && !is_from_before =>
+            {
                 false
             }
             // The stack of a call that is not shown only takes time, and is dropped later.
-            (kind::STACK, _) => self.stacks.as_ref().is_none_or(StackConditions::any),
+            (kind::STACK | kind::BLOCKED, _) => {
+                self.stacks.as_ref().is_none_or(StackConditions::any)
+            }
             (kind::CALL, Some(selection)) if item.has(item::Call::CONTEXT) => {
                 selection.context != 0
             }
             (kind::CALL, Some(_)) if item.has(item::Call::UNSELECTED) => self.keeps_short_spans,
             (kind::GAP, Some(_)) if item.has(why::Gap::SAMPLED) => self.keeps_short_spans,
             (kind::TOTALS, Some(_)) => self.keeps_short_spans,
-            (
-                kind::WAKE | kind::HOT | kind::BLOCKED | kind::GAP,
-                Some(Selection { explain: None, .. }),
-            ) => false,
+            (kind::WAKE | kind::HOT | kind::GAP, Some(Selection { explain: None, .. })) => false,
             (kind::GAP, Some(selection)) => item.parse::<why::Gap>().is_some_and(|(gap, _)| {
                 Some(Duration::from_nanos(gap.header.time.saturating_sub(gap.since)))
                     >= selection.slow

@@ -10,6 +10,7 @@ mod evidence;
 mod exec;
 mod filter;
 mod paths;
+mod record_filter;
 mod samples;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(not(test), expect(dead_code, reason = "the fuzzers' seeds use a part"))]
@@ -21,6 +22,7 @@ mod tests;
 mod threads;
 mod timeline;
 mod tracker;
+mod unfinished;
 mod wakers;
 mod why;
 
@@ -28,10 +30,12 @@ use anyhow::Result;
 use bytes::Bytes;
 pub use event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Thread, Timing, Totals};
 pub use filter::Filter;
+pub use record_filter::RecordFilter;
 use rustc_hash::FxHashMap;
 pub use samples::{Branch, LostSamples, Sample};
 use timeline::Timeline;
 use tracker::Tracker;
+pub use unfinished::Omission;
 pub use why::{Activity, Gap, Hot, Retry, Times, Total, Waker, WakingTask, Why};
 
 use crate::base::ids::Time;
@@ -52,6 +56,10 @@ pub struct Options {
     pub build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
     /// Nothing after this is shown.
     pub end: Option<Time>,
+    /// Set if a warning is to sum up the calls that are still in progress at the end.
+    pub omits_unfinished: Option<Omission>,
+    /// The records are kept or shown as they are, so a [`RecordFilter`] must come first.
+    pub filters_records: bool,
     /// A warning for the end of the trace.
     pub caveat: Option<&'static str>,
 }

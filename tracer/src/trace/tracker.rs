@@ -13,6 +13,7 @@ use super::evidence::Evidence;
 use super::samples::{Samples, Surroundings};
 use super::threads::Threads;
 use super::timeline::Moment;
+use super::unfinished::Unfinished;
 use super::{Filter, Observer, Options, spaces};
 use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload::{self, Item, Note};
@@ -28,6 +29,8 @@ pub struct Tracker {
     pub(super) explains: bool,
     pub(super) totals: Totals,
     pub(super) filter: Filter,
+    pub(super) unfinished: Option<Unfinished>,
+    pub(super) has_noted_path_limit: bool,
     build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
     samples: Samples,
     pub(super) has_noted_io_uring: bool,
@@ -42,6 +45,8 @@ impl Tracker {
         Self {
             paths: options.paths,
             filter: options.filter,
+            unfinished: options.omits_unfinished.map(Unfinished::new),
+            has_noted_path_limit: false,
             build_ids: options.build_ids,
             threads: Threads::default(),
             unwinder,
@@ -98,6 +103,9 @@ impl Tracker {
     pub fn finish(self, time: Time, to: &mut impl Observer) -> Result<()> {
         for thread in self.threads.announced_before(Time::MAX) {
             to.observe(&Event::Detached(thread))?;
+        }
+        if let Some(text) = self.unfinished.as_ref().and_then(Unfinished::warning) {
+            to.observe(&Event::Warning(&text))?;
         }
         self.samples.finish(to)?;
         to.observe(&Event::Closing(time))?;

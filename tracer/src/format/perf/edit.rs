@@ -36,6 +36,18 @@ impl Record {
         self.edited(bytes, self.misc(), streams)
     }
 
+    /// A sample with another `RAW` field, whose length must be 4 modulo 8.
+    pub fn with_raw(&self, raw: &[u8], streams: &Streams) -> Result<Self, Error> {
+        let Body::Sample(Sample { raw: Some(old), .. }) = self.body(streams)? else {
+            return Err(Error::Short);
+        };
+        let bytes = &self.bytes()[..];
+        let start = old.as_ptr().addr() - bytes.as_ptr().addr();
+        let size = (raw.len() as u32).to_ne_bytes();
+        let edited = [&bytes[..start - size.len()], &size, raw, &bytes[start + old.len()..]];
+        self.edited(edited.concat(), self.misc(), streams)
+    }
+
     /// An `MMAP2` with this build id in place of its device and inode.
     pub fn with_build_id(&self, id: &[u8], streams: &Streams) -> Result<Self, Error> {
         const AT: usize = Header::SIZE + 4 * 8;

@@ -226,7 +226,9 @@ impl View for Perfetto {
                 self.writer.begin(time);
             }
             Event::Started(thread, _) => _ = self.writer.track(thread),
-            Event::Entered(call) | Event::Stuck { call, is_last: true, .. } => {
+            Event::Entered(call)
+            | Event::Unfinished(call)
+            | Event::Stuck { call, is_last: true, .. } => {
                 let (event, stack) = (self.describe(call), call.stack.clone());
                 let why = call.why.clone().map(|why| Box::new((why, verdict.cloned())));
                 let begun = Begun { thread: call.thread, entered: call.entered, event, stack, why };

@@ -182,9 +182,10 @@ impl Model {
             }
             Event::Call(call) => self.call(call, verdict),
             Event::Entered(call) if self.progress == Progress::All => self.begin(call, verdict),
-            Event::Stuck { call, .. } if self.progress != Progress::Unknown => {
+            Event::Stuck { call, is_last, .. } if is_last || self.progress != Progress::Unknown => {
                 self.begin(call, verdict)
             }
+            Event::Unfinished(call) => self.begin(call, verdict),
             Event::Gap(gap) => self.gap(gap, verdict),
             Event::Renumbered { old, .. } => _ = self.in_progress.remove(&old),
             Event::Exit(crate::trace::Exit { thread, .. }) | Event::Vanished(thread) => {

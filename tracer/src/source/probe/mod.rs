@@ -120,7 +120,7 @@ impl Probe {
             ("describe", describes),
             ("keep_targets", true),
             ("enrol", attaches),
-            ("inspect", threshold.is_some()),
+            ("inspect", config.selection.stuck.is_some()),
             ("profile", threshold.is_some()),
         ]);
         let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
@@ -240,6 +240,15 @@ impl Probe {
         let mut kept = 0;
         bpf::for_each_entry(&self.conversations, |_, _| kept += 1)?;
         Ok(self.shared()?.conversations.saturating_sub(kept))
+    }
+
+    /// Makes [`Self::inspect`] work in a trace that did not need it from its start. Its program takes
+    /// the kernel's types, which are slow to read.
+    pub fn prepare_to_inspect(&mut self) -> Result<()> {
+        if self.programs.fd("inspect").is_ok() {
+            return Ok(());
+        }
+        self.programs.load(&["inspect"], || Ok(())).map_err(preflight::explain)
     }
 
     /// Where a traced thread is. It is neither stopped nor woken.

@@ -110,12 +110,12 @@ pub fn refusal(what: &str, error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// Lockdown makes the verifier deny that it has these helpers. The file that tells of lockdown is on
-/// securityfs, which containers lack.
+/// Lockdown makes the verifier deny that it has these helpers, also under the older names that aya
+/// then falls back on. The file that tells of lockdown is on securityfs, which containers lack.
 fn withholds_kernel_reads(log: &str) -> bool {
     ["unknown func", "cannot use helper"]
         .iter()
-        .any(|denial| log.contains(&format!("{denial} bpf_probe_read_kernel")))
+        .any(|denial| log.contains(&format!("{denial} bpf_probe_read")))
 }
 
 pub fn read_btf() -> Result<Box<dyn AsRef<[u8]>>> {
@@ -154,7 +154,7 @@ mod tests {
     #[test]
     fn a_cause_that_is_known_is_blamed_neither_on_the_release_nor_on_a_bug() {
         let cases = [
-            (libc::EINVAL, "unknown func bpf_probe_read_kernel#113", "lockdown=integrity"),
+            (libc::EINVAL, "unknown func bpf_probe_read_str#45", "lockdown=integrity"),
             (
                 libc::EINVAL,
                 "this type cannot use helper bpf_probe_read_kernel#113",

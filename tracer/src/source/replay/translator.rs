@@ -91,7 +91,7 @@ pub fn describe(tracepoints: &Tracepoints, clock: Option<WallClock>, start: Time
         limit: None,
     };
     let at_start = |at: WallClock| at.unix_ns.wrapping_add(start.0).wrapping_sub(at.time.0) as i64;
-    Run { wall_clock_ns: clock.map(at_start), zone: None, scope }
+    Run { wall_clock_ns: clock.map(at_start), zone: None, scope, paths: None }
 }
 
 impl<'a> Translator<'a> {

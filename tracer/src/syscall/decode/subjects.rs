@@ -6,14 +6,22 @@ use super::walker::Walker;
 use super::{Options, awaited, file_name};
 use crate::syscall::capture::{Descriptor, Invocation};
 use crate::syscall::vocabulary::{Quoting, Visitor};
-use crate::syscall::{CallKind, call_kind, lookup};
+use crate::syscall::{CallKind, CaptureOptions, call_kind, lookup};
 
 /// Gives `found` each path among the arguments, and the name of each descriptor that was described.
-/// The working directory is not among them.
-pub fn paths(call: &Invocation<'_>, found: impl FnMut(&[u8])) {
+/// The working directory is not among them. Returns false if a limit has left descriptors undescribed;
+/// `is_cut` says that the call reached the one on its memory.
+pub fn paths(call: &Invocation<'_>, is_cut: bool, found: impl FnMut(&[u8])) -> bool {
     static EVERYTHING: LazyLock<Options> =
         LazyLock::new(|| Options { verbose: true, ..Options::default() });
-    Walker::new(call, &EVERYTHING, &mut Paths(found)).args();
+    let mut paths = Paths { found, highest_unnamed: -1 };
+    Walker::new(call, &EVERYTHING, &mut paths).args();
+    match call_kind(call.abi, call.number) {
+        _ if is_cut && paths.highest_unnamed >= 0 => false,
+        CallKind::Selects => paths.highest_unnamed < libc::FD_SETSIZE as i32,
+        CallKind::Polls => call.args[1] as u32 as usize <= CaptureOptions::MAX_ELEMENTS,
+        _ => true,
+    }
 }
 
 /// The descriptor that a call waits on, as `-yy` names it, or else the call's first path.
@@ -22,7 +30,7 @@ pub fn main_file(call: &Invocation<'_>) -> Option<Vec<u8>> {
     let waits_for_several = [CallKind::Polls, CallKind::Selects, CallKind::Epolls]
         .contains(&call_kind(call.abi, call.number));
     if name.is_none() && !waits_for_several {
-        paths(call, |path| _ = name.get_or_insert_with(|| path.to_vec()));
+        paths(call, false, |path| _ = name.get_or_insert_with(|| path.to_vec()));
     }
     name.filter(|name| !name.is_empty())
 }
@@ -33,18 +41,24 @@ pub fn first_descriptor(call: &Invocation<'_>) -> Option<i32> {
     Some(*call.args.get(register)? as i32).filter(|&descriptor| descriptor >= 0)
 }
 
-struct Paths<F>(F);
+struct Paths<F> {
+    found: F,
+    /// Of the descriptors that have no description, or -1.
+    highest_unnamed: i32,
+}
 
 impl<F: FnMut(&[u8])> Visitor for Paths<F> {
     fn string(&mut self, bytes: &[u8], quoting: Quoting, cut: bool) {
         if quoting == Quoting::Path && !cut {
-            self.0(bytes);
+            (self.found)(bytes);
         }
     }
 
-    fn descriptor(&mut self, _: i32, is_cwd: bool, file: Option<Descriptor<'_>>) {
+    fn descriptor(&mut self, number: i32, is_cwd: bool, file: Option<Descriptor<'_>>) {
         if let Some(file) = file.filter(|_| !is_cwd) {
-            file_name::with_name(&file, &mut self.0);
+            file_name::with_name(&file, &mut self.found);
+        } else if file.is_none() {
+            self.highest_unnamed = self.highest_unnamed.max(number);
         }
     }
 }

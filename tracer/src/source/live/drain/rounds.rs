@@ -75,7 +75,7 @@ impl Rounds {
             wide,
             joined: 0,
             newcomers: FxHashSet::default(),
-            sweep: Sweep::new(selection.calls.clone()),
+            sweep: Sweep::new(selection.clone()),
             selection: selection.clone(),
             announce: config.announce,
             with_mappings: config.probe.mappings,
@@ -143,9 +143,7 @@ impl Rounds {
             self.pace.threads = self.sweep.threads;
         }
         if self.reader.needs_census && began > self.next_census {
-            let since = now();
-            let listed = self.census(since)?;
-            self.queue.note(listed, &Note::Recount { since: since.0 });
+            self.recount()?;
         }
         self.count += 1;
         if self.selection.explain.is_some() && self.count.is_multiple_of(ROUNDS_PER_COLLECTION) {
@@ -163,14 +161,7 @@ impl Rounds {
     /// Stops tracing, and sends all that is left.
     pub fn finish(mut self) -> Result<()> {
         self.cpus().review();
-        if self.announce != Announce::Never {
-            self.sweep(Occasion::Unfinished, now(), now())?;
-        }
-        if let Some((stuck, slow)) = self.selection.stuck.zip(self.selection.slow) {
-            let (end, threshold) = (now(), stuck.min(slow));
-            self.sweep(Occasion::End, end.before(threshold), end)?;
-            closing::send_unfinished_gaps(&self.probe, &self.queue, end.before(slow), end)?;
-        }
+        self.report_unfinished()?;
         self.events.finish(now(), events::forward(&self.queue, now()))?;
         let skipped = self.probe.detach()?;
         self.drain();
@@ -182,8 +173,36 @@ impl Rounds {
         for text in closing::warnings(&self.probe, &skipped, self.sweep.bare)? {
             self.queue.note(now(), &Note::Warning(text));
         }
+        // Only a thread that is still in the table lives on. The exit of another may have been lost.
+        self.with_mappings = false;
+        self.recount()?;
         let end = now();
         self.mark(end, end);
+        Ok(())
+    }
+
+    /// Reports the calls and gaps that the end of the trace cuts short.
+    fn report_unfinished(&mut self) -> Result<()> {
+        if self.selection.stacks.any() && self.probe.has_threads() {
+            self.probe.prepare_to_inspect()?;
+        }
+        let end = now();
+        let threshold = self.selection.unfinished_threshold();
+        if self.announce == Announce::Never {
+            self.sweep(Occasion::End, end.before(threshold), end)?;
+        } else {
+            self.sweep(Occasion::Unfinished, end, end)?;
+        }
+        if let Some(slow) = self.selection.explain.and(self.selection.slow) {
+            closing::send_unfinished_gaps(&self.probe, &self.queue, end.before(slow), end)?;
+        }
+        Ok(())
+    }
+
+    fn recount(&mut self) -> Result<()> {
+        let since = now();
+        let listed = self.census(since)?;
+        self.queue.note(listed, &Note::Recount { since: since.0 });
         Ok(())
     }
 

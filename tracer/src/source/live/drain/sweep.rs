@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::time::Duration;
 
 use anyhow::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -22,7 +23,8 @@ use crate::source::live::snapshot;
 use crate::source::probe::{Probe, TaskKey};
 use crate::syscall::capture::{Abi, AddressSpace, Memory, Outcome, Phase, push_piece, run_plan};
 use crate::syscall::pointers::{may_overlap, overlappable};
-use crate::syscall::{self, Plans, Set};
+use crate::syscall::selection::Selection;
+use crate::syscall::{self, Plans};
 
 /// Why calls in progress are reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +46,7 @@ pub enum Occasion {
 const BUDGET: usize = 64 << 20;
 
 pub struct Sweep {
-    selected: Set,
+    selection: Selection,
     /// The entry time of each call that has been reported and was still in progress last time.
     reported: FxHashMap<TaskKey, u64>,
     /// How many threads there were last time.
@@ -54,8 +56,8 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn new(selected: Set) -> Self {
-        Self { selected, reported: FxHashMap::default(), threads: 0, bare: 0 }
+    pub fn new(selection: Selection) -> Self {
+        Self { selection, reported: FxHashMap::default(), threads: 0, bare: 0 }
     }
 
     /// Reports, at `now`, the calls that were entered by `cutoff`.
@@ -73,8 +75,14 @@ impl Sweep {
                 break;
             }
             if let Some(thread) = probe.thread(task).filter(|it| it.call.entered == entered)
-                && let Some(payloads) =
-                    capture(probe, (task, &unpacked(&thread)), is_bare, occasion, now)
+                && let Some(payloads) = capture(
+                    probe,
+                    &self.selection,
+                    (task, &unpacked(&thread)),
+                    is_bare,
+                    occasion,
+                    now,
+                )
             {
                 payloads.iter().for_each(|payload| queue.send_payload(now, payload));
                 sent += payloads.iter().map(Vec::len).sum::<usize>();
@@ -106,7 +114,7 @@ impl Sweep {
                 occasion == Occasion::End && call.flags & Call::BEFORE_ATTACH != 0;
             if thread.phase != phase::IN_CALL
                 || (call.entered > cutoff.0 && !is_of_unknown_age)
-                || !self.selected.contains(abi, call.number)
+                || !self.selection.calls.contains(abi, call.number)
                 || (is_own && !syscall::lookup(abi, call.number).is_some_and(|row| row.is_exec()))
             {
                 return;
@@ -137,6 +145,7 @@ fn unpacked(thread: &Thread) -> Cow<'_, Thread> {
 /// None if the call ended meanwhile: what was read may then be another call's.
 fn capture(
     probe: &Probe,
+    selection: &Selection,
     (task, thread): (TaskKey, &Thread),
     is_bare: bool,
     occasion: Occasion,
@@ -144,6 +153,9 @@ fn capture(
 ) -> Option<Vec<Vec<u8>>> {
     let (state, plans) = (&thread.call, probe.plans());
     let abi = Abi::from_wire(state.abi as u8)?;
+    // No view will have more of it than its name and its age, so a recording gets no more either.
+    let is_only_counted = selection.omits_unfinished();
+    let is_bare = is_bare || (is_only_counted && selection.paths.is_empty());
     let space =
         Blocked { probe, task, tid: Tid(thread.tid), is_bare, conversations: RefCell::default() };
     let call = (state.args, Outcome::Pending);
@@ -160,24 +172,35 @@ fn capture(
         run(plans.exit(abi, state.number), Phase::Exit);
     }
     let mut tail = state.args.as_bytes().to_vec();
-    tail.extend(thread.stash.get(..state.stash_len as usize)?);
+    if !is_only_counted || !is_bare {
+        tail.extend(thread.stash.get(..state.stash_len as usize)?);
+    }
     push_piece(&mut tail, piece::kind::INSTRUCTION, Phase::Entry, state.instruction, &[]);
     tail.extend(space.conversations.take());
     let mut payloads = Vec::new();
-    if matches!(occasion, Occasion::Stuck | Occasion::End) {
+    let is_stuck = matches!(occasion, Occasion::Stuck | Occasion::End);
+    if is_stuck && selection.explain.is_some() {
         let inspection = probe.inspect(space.tid);
         let blocked = inspection.map(|it| it.blocked);
         stuck::add_pieces((thread, blocked.as_ref()), abi, &space, now, &mut tail);
         payloads.extend(inspection.map(|it| stuck::stacks(it, &space, now)));
+    } else if (is_stuck || occasion == Occasion::Unfinished)
+        && deserves_stack(selection, abi, thread, now)
+    {
+        // A call that is not stuck takes its place in time at its entry, and its stack must come first.
+        let time = if is_stuck { now } else { Time(state.entered - 1) };
+        payloads.extend(probe.inspect(space.tid).map(|it| stuck::stacks(it, &space, time)));
     }
     probe.thread(task).filter(|later| {
         later.phase == phase::IN_CALL && unpacked(later).call.as_bytes() == state.as_bytes()
     })?;
     // These come last, because they alone can be more than a record holds.
     tail.extend(copies);
+    let cut = if tail.len() > payload::MAX_TAIL { Call::CUT } else { 0 };
     tail.truncate(payload::MAX_TAIL);
     let mut header = payload::header(kind::CALL_PENDING, Pid(thread.pid), Tid(thread.tid), now);
     header.flags = state.flags
+        | cut
         | match occasion {
             Occasion::Entry | Occasion::Attach => 0,
             Occasion::Unfinished => call_flag::AT_END,
@@ -188,6 +211,13 @@ fn capture(
     let call = Call { header, entered, number, abi, arg_count: 6, ..Call::default() };
     payloads.push(payload::single(&call, &tail));
     Some(payloads)
+}
+
+fn deserves_stack(selection: &Selection, abi: Abi, thread: &Thread, now: Time) -> bool {
+    let so_far = Duration::from_nanos(now.since(Time(thread.call.entered)));
+    let stacks = &selection.stacks;
+    let is_named = stacks.calls.as_ref().is_some_and(|it| it.contains(abi, thread.call.number));
+    !selection.omits_unfinished() && (is_named || stacks.slow.is_some_and(|slow| so_far >= slow))
 }
 
 /// The address space of a thread that is in a call.

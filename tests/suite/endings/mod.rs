@@ -1,5 +1,7 @@
 //! However the tracer ends, it says what it must and leaves nothing behind.
 
+mod unfinished;
+
 use tracer_tests::text::{marker, summary_rows};
 use tracer_tests::usage::BpfObjects;
 use tracer_tests::{Process, Status, tracer, wait_until};

@@ -1,5 +1,7 @@
 //! Which calls are shown.
 
+mod recorded;
+
 use tempfile::TempDir;
 use tracer_tests::text::marker;
 use tracer_tests::{Run, strace, tracer};
