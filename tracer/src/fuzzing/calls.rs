@@ -95,7 +95,7 @@ pub(super) fn line(input: &[u8]) -> Option<String> {
     if json::result_details(&call, options, &mut objects) {
         assert_is_json_lines(&objects);
     }
-    decode::paths(&call, |_| ());
+    decode::paths(&call, false, |_| ());
     decode::awaited(&call);
     String::from_utf8(line).ok()
 }

@@ -86,7 +86,10 @@ fn descriptors_are_shown_with_their_paths() {
         .with(|call| call.options.descriptors = Descriptors::Paths);
     assert_eq!(named.line(), r#"openat(4</f4>, "/x", O_RDONLY) = 3</f3>"#);
     assert_eq!(named.decode(json::result_details).0, r#"{"fd":3,"path":"/f3"}"#);
-    assert_eq!(named.decode(|call, _, out| paths(call, |path| out.extend(path))).0, "/f4/x");
+    assert_eq!(
+        named.decode(|call, _, out| _ = paths(call, false, |path| out.extend(path))).0,
+        "/f4/x"
+    );
 }
 
 #[test]
