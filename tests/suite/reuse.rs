@@ -79,3 +79,15 @@ fn a_call_from_before_the_attach_keeps_its_file_while_it_is_stuck_and_when_it_en
         }
     }
 }
+
+#[test]
+fn a_call_whose_number_was_reused_before_the_attach_has_no_file() {
+    let folder = TempDir::new().unwrap();
+    let mut target = Process::ready(&format!("reuse readv close {}/fifo", folder.path().display()));
+    wait_until_blocked(&target.pid().to_string(), libc::SYS_readv);
+    target.release();
+    target.wait_for_stdout("replaced");
+    let tracing = tracer("-y -e trace=readv").attach(&target);
+    target.release();
+    tracing.finish().assert_match(r"^readv\(50, .* = 1$");
+}

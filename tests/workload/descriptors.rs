@@ -52,16 +52,17 @@ fn reuse(arguments: &[String]) {
     assert_eq!(syscall!(SYS_mknodat, AT_FDCWD, path, S_IFIFO | 0o600, 0), 0);
     let writer = syscall!(SYS_openat, AT_FDCWD, path, O_RDWR);
     let reader = syscall!(SYS_openat, AT_FDCWD, path, O_RDONLY);
-    let other = syscall!(SYS_openat, AT_FDCWD, c"/dev/zero", O_RDONLY);
     syscall!(SYS_dup3, reader, 50, 0);
     syscall!(SYS_close, reader);
     let replace = |way: &str| {
         match way {
-            "dup3" => return assert_eq!(syscall!(SYS_dup3, other, 50, 0), 50),
-            "close_range" => syscall!(SYS_close_range, 40, u32::MAX, 0),
-            _ => syscall!(SYS_close, 50),
-        };
-        assert_eq!(syscall!(SYS_fcntl, other, F_DUPFD, 50), 50);
+            "dup3" => {}
+            "close_range" => _ = syscall!(SYS_close_range, 40, u32::MAX, 0),
+            _ => _ = syscall!(SYS_close, 50),
+        }
+        let other = syscall!(SYS_openat, AT_FDCWD, c"/dev/zero", O_RDONLY);
+        assert_eq!(syscall!(SYS_dup3, other, 50, 0), 50);
+        syscall!(SYS_close, other);
     };
     std::thread::scope(|scope| {
         scope.spawn(|| {

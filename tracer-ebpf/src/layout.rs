@@ -108,6 +108,9 @@ fields! {
     FsWorkingDirectory = "fs_struct" "pwd",
     FilePath = "file" "f_path",
     FilePrivate = "file" "private_data",
+    // The second took the place of the first in Linux 6.13, and counts from 0.
+    FileUsers = "file" "f_count" optional,
+    FileFurtherUsers = "file" "f_ref.refcnt" optional,
     FileInode = "file" "f_inode",
     PathMount = "path" "mnt",
     PathDentry = "path" "dentry",

@@ -168,6 +168,7 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
         && let Some(rule) = rule_of(&thread.call)
     {
         reuse::note_arguments(thread, task, rule);
+        reuse::forget_newer_files(thread, task);
     }
     spans::begin_off_cpu(&mut thread.watch, waiting_for(task), time);
     spans::open_accounts(&mut thread.watch, task);

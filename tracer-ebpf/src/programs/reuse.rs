@@ -13,7 +13,7 @@ use tracer_ebpf::state::{CallState, OpenFile, Thread};
 use zerocopy::FromZeros;
 
 use crate::files::typed_file_of;
-use crate::kernel::{Kernel, Loop, Task, at_most, now, repeat};
+use crate::kernel::{Kernel, Loop, Task, at_most, now, present, repeat};
 use crate::maps::{rule_of, thread_of};
 
 /// The most turns that the kernel gives a loop.
@@ -45,6 +45,28 @@ pub fn note_arguments(thread: &mut Thread, task: Task, rule: Rule) {
             let descriptor = thread.call.args[at_most(usize::from(position - 1), 5)] as i32;
             *place = open_file(descriptor, typed_file_of(task, descriptor).unwrap_or(Kernel(0)));
         }
+    }
+}
+
+/// Forgets the files that a call from before the attach cannot be waiting on. In a table that is shared
+/// a call takes a reference to its file, so one that only the table holds has come since.
+#[inline(always)]
+pub fn forget_newer_files(thread: &mut Thread, task: Task) {
+    let users: u32 = task.address().follow(Field::TaskFiles).get(Field::FilesUsers);
+    let is_asleep = task.get::<u32>(Field::TaskState) != 0;
+    for noted in &mut thread.files {
+        if users > 1 && is_asleep && has_one_user(Kernel(noted.file)) {
+            noted.file = 0;
+        }
+    }
+}
+
+#[inline(always)]
+fn has_one_user(file: Kernel) -> bool {
+    if present(Field::FileUsers) {
+        file.get::<u64>(Field::FileUsers) == 1
+    } else {
+        present(Field::FileFurtherUsers) && file.get::<u64>(Field::FileFurtherUsers) == 0
     }
 }
 
