@@ -72,8 +72,8 @@ pub(super) fn line(input: &[u8]) -> Option<String> {
         _ => Outcome::Returned(head.result),
     };
     let (process, args, mut pieces) = (Process { memory, file: head.file }, head.args, Vec::new());
-    let [entry, exit] =
-        [Plans::entry, Plans::exit].map(|it| (plans.steps(), it(plans, abi, number)));
+    let entry = (plans.steps(), plans.entry_for(abi, number, &args));
+    let exit = (plans.steps(), plans.exit(abi, number));
     run_plan(entry, Phase::Entry, (args, Outcome::Pending), &process, &mut pieces);
     run_plan(exit, Phase::Exit, (args, outcome), &process, &mut pieces);
     let call = Invocation { abi, number, args, outcome, memory: Memory::new(&pieces) };

@@ -125,6 +125,11 @@ struct Measure<'a> {
 
 impl Measure<'_> {
     fn of(&self, target: &Type) -> Extent {
+        let extent = self.described(target);
+        Extent { bytes: extent.bytes.saturating_add(target.spare.into()), ..extent }
+    }
+
+    fn described(&self, target: &Type) -> Extent {
         let fixed = |ty: &Type| self.times(&Value::Fixed(1), ty.size(self.abi).max(1));
         match target.shape {
             Shape::String { .. } => Extent::default(),
@@ -193,6 +198,9 @@ mod tests {
         const AT: u64 = 1 << 20;
         assert!(overlaps("stat", [AT + 143, AT, 0, 0, 0, 0]));
         assert!(!overlaps("stat", [AT + 144, AT, 0, 0, 0, 0]));
+        assert!(overlaps("statx", [0, AT + 255, 0, 0, AT, 0]));
+        assert!(overlaps("statfs", [AT + 119, AT, 0, 0, 0, 0]));
+        assert!(overlaps("rt_sigtimedwait", [AT + 127, AT, 0, 8, 0, 0]));
         assert!(overlaps("epoll_pwait", [3, AT, 10, 0, AT + 119, 8]));
         assert!(!overlaps("epoll_pwait", [3, AT, 10, 0, AT + 120, 8]));
         assert!(!overlaps("epoll_pwait", [3, AT, 10, 0, 0, 8]));

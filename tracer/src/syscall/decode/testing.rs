@@ -81,8 +81,10 @@ impl Call {
         let number = all(abi).find(|(_, call)| call.name == self.name).unwrap().0;
         let plans = Plans::compile(&[abi], &self.name.parse().unwrap(), &(&self.options).into());
         let (mut pieces, mut out) = (Vec::new(), Vec::new());
-        let (entry, exit) =
-            ((plans.steps(), plans.entry(abi, number)), (plans.steps(), plans.exit(abi, number)));
+        let (entry, exit) = (
+            (plans.steps(), plans.entry_for(abi, number, &args)),
+            (plans.steps(), plans.exit(abi, number)),
+        );
         run_plan(entry, Phase::Entry, (args, Outcome::Pending), &self.at_entry, &mut pieces);
         run_plan(exit, Phase::Exit, (args, outcome), &self.at_exit, &mut pieces);
         let call = Invocation { abi, number, args, outcome, memory: Memory::new(&pieces) };

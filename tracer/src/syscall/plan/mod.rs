@@ -13,7 +13,7 @@ use zerocopy::IntoBytes;
 use self::code::Code;
 use self::compiler::Stage;
 use super::numbers::NUMBERS;
-use super::pointers::overlappable;
+use super::pointers::{may_overlap, overlappable};
 use super::{ABIS, Set, all};
 use crate::syscall::capture::Abi;
 
@@ -101,6 +101,15 @@ impl Plans {
 
     pub fn entry(&self, abi: Abi, number: u32) -> u16 {
         self.starts[abi as usize].get(number as usize).map_or(0, |&[entry, ..]| entry)
+    }
+
+    /// The entry plan for a call with these arguments.
+    pub fn entry_for(&self, abi: Abi, number: u32, args: &[u64; 6]) -> u16 {
+        if overlappable(abi, number).is_some_and(|pointers| may_overlap(pointers, args)) {
+            self.overlapping_entry(abi, number)
+        } else {
+            self.entry(abi, number)
+        }
     }
 
     pub fn exit(&self, abi: Abi, number: u32) -> u16 {

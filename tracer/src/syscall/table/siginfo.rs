@@ -84,7 +84,8 @@ pub const SIGINFO: Type = structure! {
     }
     .overlaid()
     .when(&of("_signal").at_least(1)),
-};
+}
+.spare(80);
 
 fn code(decoder: &mut dyn Decoder<'_>, bytes: &[u8]) {
     let is_specific =

@@ -51,7 +51,7 @@ const STAT: Type = per_abi(
         st_uid: UID.verbose(), st_gid: UID.verbose(), st_rdev: ST_RDEV, _pad: U64, st_size: ST_SIZE,
         st_blksize: UINT.verbose(), st_blocks: U64.verbose();
     },
-);
+).spare(24);
 
 /// What i386 has under the names without `64`.
 const NARROW_STAT: Type = stat! {
@@ -59,7 +59,8 @@ const NARROW_STAT: Type = stat! {
     st_nlink: U16.verbose(), st_uid: U16.verbose(), st_gid: U16.verbose(),
     st_rdev: UINT.device().when(&IS_DEVICE), st_size: UINT.when(&not(&IS_DEVICE)),
     st_blksize: UINT.verbose(), st_blocks: UINT.verbose();
-};
+}
+.spare(8);
 
 const STATX_FLAGS: Type = UINT.flags(flags!("":
     { Part::OneOf(AT_STATX_SYNC_TYPE, names!("": AT_STATX_SYNC_AS_STAT)) },
@@ -113,7 +114,8 @@ const STATX: Type = structure! {
     stx_atomic_write_segments_max: ATOMIC_LIMIT,
     stx_dio_read_offset_align: given!(STATX_DIO_READ_ALIGN, UINT.verbose()),
     stx_atomic_write_unit_max_opt: ATOMIC_LIMIT,
-};
+}
+.spare(64);
 const ATOMIC_LIMIT: Type = UINT.verbose().when(&of("stx_attributes").has(STATX_ATTR_WRITE_ATOMIC));
 
 pub const ROWS: &[Syscall] = syscalls! {

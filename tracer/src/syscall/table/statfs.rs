@@ -37,6 +37,7 @@ macro_rules! statfs {
             f_fsid: structure! { val: array(&UINT.hex(), fixed(2)) },
             f_namelen: ULONG, f_frsize: ULONG, f_flags: ULONG.flags(STATE),
         }
+        .spare(32)
     };
 }
 

@@ -11,6 +11,7 @@ pub struct Type {
     pub traits: Traits,
     pub when: Option<&'static Condition>,
     pub sharing: Option<&'static Value>,
+    pub spare: u8,
 }
 
 bitflags::bitflags! {
@@ -263,7 +264,7 @@ pub const fn custom(layout: &'static Type, show: Custom) -> Type {
 
 impl Type {
     pub(super) const fn new(shape: Shape) -> Self {
-        Self { shape, traits: Traits::empty(), when: None, sharing: None }
+        Self { shape, traits: Traits::empty(), when: None, sharing: None, spare: 0 }
     }
 
     pub const fn structure(fields: &'static [Field]) -> Self {
@@ -278,6 +279,11 @@ impl Type {
     /// The buffers within, whose lengths are a [`share`](super::share), hold `total` bytes in all.
     pub const fn sharing(self, total: &'static Value) -> Self {
         Self { sharing: Some(total), ..self }
+    }
+
+    /// A structure that goes on for up to so many bytes, which the kernel clears and no one copies.
+    pub const fn spare(self, bytes: u8) -> Self {
+        Self { spare: bytes, ..self }
     }
 
     /// A field that only `-v` shows. Without it the structure ends in `...`.

@@ -21,10 +21,9 @@ use crate::format::payload::{self, call_flag};
 use crate::source::live::queue::Sender;
 use crate::source::live::snapshot;
 use crate::source::probe::{Probe, TaskKey};
+use crate::syscall;
 use crate::syscall::capture::{Abi, AddressSpace, Memory, Outcome, Phase, push_piece, run_plan};
-use crate::syscall::pointers::{may_overlap, overlappable};
 use crate::syscall::selection::Selection;
-use crate::syscall::{self, Plans};
 
 /// Why calls in progress are reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,10 +161,7 @@ fn capture(
     let mut copies = Vec::new();
     let mut run = |start, phase| run_plan((plans.steps(), start), phase, call, &space, &mut copies);
     if state.flags & Call::BEFORE_ATTACH != 0 {
-        let overlaps =
-            overlappable(abi, state.number).is_some_and(|it| may_overlap(it, &state.args));
-        let plan = if overlaps { Plans::overlapping_entry } else { Plans::entry };
-        run(plan(plans, abi, state.number), Phase::Entry);
+        run(plans.entry_for(abi, state.number, &state.args), Phase::Entry);
     }
     // An exec may already have put another image at these addresses.
     if !syscall::lookup(abi, state.number).is_some_and(|row| row.is_exec()) {
