@@ -62,6 +62,23 @@ fn a_call_has_the_stack_of_whichever_event_had_one() {
 }
 
 #[test]
+fn each_member_of_a_sampled_group_has_the_samples_and_periods_that_perf_shows() {
+    let busy = "sh -c 'i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done'";
+    let tape = perf("record -e '{cpu-clock,task-clock,page-faults}:S'", busy);
+    let script = tape.perf_script("-F period,event");
+    let theirs: Vec<_> =
+        script.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
+    let json = tape.replay("--json").run();
+    let lines = json.text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let ours: Vec<_> = lines
+        .filter(|line| line["type"] == "sample")
+        .map(|line| format!("{} {}:", line["period"], line["event"].as_str().unwrap()))
+        .collect();
+    assert!(ours.iter().any(|sample| sample.contains("task-clock")), "{json}");
+    assert_eq!(ours, theirs);
+}
+
+#[test]
 fn a_fork_is_one_call_and_its_child_has_its_own() {
     let tape = perf("trace record", "sh -c '(cd /absent); wait; exit 0'");
     let trace = tape.replay("--json").run();

@@ -2,6 +2,7 @@
 
 mod containers;
 mod debug_files;
+mod generated;
 mod hostile;
 mod native;
 mod runtimes;
@@ -26,8 +27,12 @@ struct Program {
 
 impl Program {
     fn build(flags: &str) -> Self {
+        Self::of_source(C_SOURCE, flags)
+    }
+
+    fn of_source(source: &str, flags: &str) -> Self {
         let directory = TempDir::new().unwrap();
-        fs::write(directory.path().join("stacks.c"), C_SOURCE).unwrap();
+        fs::write(directory.path().join("stacks.c"), source).unwrap();
         let program = Self { path: directory.path().join("stacks"), directory };
         let optimised = "-O2 -fomit-frame-pointer -fno-optimize-sibling-calls";
         program.tool(&format!("gcc {optimised} {flags} -o stacks stacks.c"));

@@ -102,6 +102,16 @@ fn a_stack_that_passes_over_a_caller_is_not_called_whole() {
 }
 
 #[test]
+fn stripped_code_without_rules_is_marked_only_where_it_passes_over_a_caller() {
+    let flags = "-s -fno-asynchronous-unwind-tables -fno-unwind-tables -fno-omit-frame-pointer";
+    let sound = Program::build(flags).marked_call("-k", "");
+    assert_whole(&sound, &["close", "?", "?", "?"]);
+    let gapped = Program::build(&format!("{flags} -DFRAMELESS")).marked_call("-k", "");
+    assert_eq!(functions(&gapped).len(), functions(&sound).len() - 1);
+    assert_eq!(gapped["stack_complete"], false);
+}
+
+#[test]
 fn stacks_pass_through_signal_handlers_realigned_frames_and_threads() {
     let program = Program::build("");
     let call = program.marked_call("-k", "signal");

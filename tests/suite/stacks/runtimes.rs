@@ -89,8 +89,8 @@ fn names_in_another_users_file_are_not_believed() {
     assert!(!generated.is_empty() && generated.iter().all(|it| it["function"].is_null()), "{call}");
 }
 
-#[test]
-fn jvm_has_the_names_of_its_compiled_methods() {
+/// A call through a compiled method, `inner`, which an interpreted one has called.
+fn call_of_jvm(frame_pointers: &str) -> Value {
     let directory = TempDir::new().unwrap();
     let source = r#"class Stacks {
         static void inner() { new java.io.File("/marked").exists(); }
@@ -100,11 +100,11 @@ fn jvm_has_the_names_of_its_compiled_methods() {
     }"#;
     fs::write(directory.path().join("Stacks.java"), source).unwrap();
     Process::output(Command::new("javac").arg("Stacks.java").current_dir(&directory));
-    let flags =
-        "-XX:+PreserveFramePointer -Xcomp -XX:CompileOnly=Stacks::inner -XX:TieredStopAtLevel=1";
+    let flags = "-Xcomp -XX:CompileOnly=Stacks::inner -XX:TieredStopAtLevel=1";
     let mut java = Command::new("java");
-    let mut java =
-        Process::start(java.args(flags.split(' ')).arg("Stacks").current_dir(&directory));
+    let mut java = Process::start(
+        java.arg(frame_pointers).args(flags.split(' ')).arg("Stacks").current_dir(&directory),
+    );
     java.wait_for_stdout("ready");
     Process::output(Command::new("jcmd").arg(java.pid().to_string()).arg("Compiler.perfmap"));
 
@@ -114,9 +114,21 @@ fn jvm_has_the_names_of_its_compiled_methods() {
     let trace = tracing.interrupt();
     fs::remove_file(format!("/tmp/perf-{}.map", java.pid())).unwrap();
     let whole_line = trace.text.lines().find(|whole| whole.starts_with(&line)).unwrap();
-    let call = serde_json::from_str(whole_line).unwrap();
+    serde_json::from_str(whole_line).unwrap()
+}
+
+#[test]
+fn jvm_has_the_names_of_its_compiled_methods() {
+    let call = call_of_jvm("-XX:+PreserveFramePointer");
     assert_in_order(&call, &["Java_java_io_", "Stacks.inner", "JavaMain"]);
     assert_whole(&call, &[]);
+}
+
+#[test]
+fn jvm_without_frame_pointers_has_its_stack_marked() {
+    let call = call_of_jvm("-XX:-PreserveFramePointer");
+    assert_in_order(&call, &["Java_java_io_", "Stacks.inner"]);
+    assert_eq!(call["stack_complete"], false, "{call}");
 }
 
 #[test]

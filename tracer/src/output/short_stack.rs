@@ -1,7 +1,7 @@
 //! A stack as a line or two of function names, innermost first, for a reader who is in a hurry.
 
 use crate::base::human::shortened;
-use crate::stack::{Frame, Stack};
+use crate::stack::{Cut, Frame, Stack};
 
 /// Frames from one of these outwards are the same in every stack.
 const PLUMBING: [&str; 9] = [
@@ -38,7 +38,8 @@ pub fn short_stack(stack: &Stack, room: usize) -> String {
         used <= room
     });
     let fitting = fitting.count().max(1);
-    if fitting < names.len() || (end.is_none() && stack.cut.is_some()) {
+    let lacks_frames = stack.cut.is_some_and(|cut| end.is_none() || cut == Cut::Gap);
+    if fitting < names.len() || lacks_frames {
         names.truncate(fitting);
         names.push("...".to_owned());
     }

@@ -30,7 +30,7 @@ pub enum Cut {
     CopyEnded,
     #[error("the last frame has no unwind rule and no frame pointer")]
     NoRule,
-    #[error("callers are missing after a frame that has no unwind rule and no frame pointer")]
+    #[error("callers are missing, or may be, after a frame that has no frame pointer of its own")]
     Gap,
     #[error("the last frame's file is unreadable, or is not the one that was mapped")]
     NoFile,
@@ -61,6 +61,18 @@ pub struct Frame {
     /// The function was inlined into that of the next frame.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inlined: bool,
+    pub kind: FrameKind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FrameKind {
+    /// In a mapped file or the vDSO, or at an address of which nothing is known.
+    #[default]
+    Native,
+    Kernel,
+    /// In code that a runtime generated.
+    Jit,
 }
 
 /// A path or a function's name: any bytes. It displays with all that is not printable escaped.
@@ -81,11 +93,9 @@ impl Stack {
         out.extend_from_slice(text.as_bytes());
     }
 
-    /// Whether [`JIT_HINT`](super::JIT_HINT) would help.
+    /// Whether [`JIT_HINT`](crate::stack::JIT_HINT) would help.
     pub fn has_unnamed_jit_frames(&self) -> bool {
-        self.frames.iter().any(|frame| {
-            frame.function.is_none() && frame.module.as_deref() == Some(super::jit::MODULE)
-        })
+        self.frames.iter().any(|frame| frame.kind == FrameKind::Jit && frame.function.is_none())
     }
 }
 
@@ -109,8 +119,8 @@ impl Frame {
         )
     }
 
-    pub(super) fn unnamed(module: Name, address: u64) -> Self {
-        Self { module: Some(module), address, ..Self::default() }
+    pub(super) fn unnamed(kind: FrameKind, module: Name, address: u64) -> Self {
+        Self { kind, module: Some(module), address, ..Self::default() }
     }
 }
 

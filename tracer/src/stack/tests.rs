@@ -3,17 +3,16 @@
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use procfs_core::FromRead;
 use procfs_core::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
 use proptest::prelude::*;
 
-use super::elf::Elf;
-use super::reach::open_regular;
+use super::files::{Elf, open_regular};
 use super::*;
-use crate::base::ids::Pid;
+use crate::base::ids::{Pid, Time};
 use crate::base::sys::own_registers::own_registers;
 
 const PID: Pid = Pid(100);
@@ -193,11 +192,98 @@ fn generated_code_is_walked_by_frame_pointer_and_no_frame_is_invented() {
     assert_eq!((unnamed.frames.len(), unnamed.cut), (2, Some(Cut::NoRule)));
 
     // The return address is the first byte of `next`, so the call was the last thing in `outer`.
-    unwinder.add_jit_names(PID, b"1000 20 old\n1100 20 outer\n1120 20 next\n");
-    unwinder.add_jit_names(PID, b"1008 20 inner\n");
+    unwinder.add_jit_names(PID, b"1008 20 inner\n1100 20 outer\n1120 20 next\n");
     let named = unwind_words(&mut unwinder, 0x1010, SP, &words);
     assert_eq!(names(&named), ["inner", "outer"]);
     assert!(!named.has_unnamed_jit_frames());
+    assert!(named.frames.iter().all(|frame| frame.kind == FrameKind::Jit));
+}
+
+#[test]
+fn a_call_chain_can_be_named_later_on_another_thread() {
+    let (registers, stack) = take_snapshot();
+    let (mut walker, mut namer) = own_unwinder(Options::default()).into_parts();
+    let chain = walker.unwind(PID, &Snapshot { registers, stack: &stack }).clone();
+    walker.spaces.exit(PID);
+    let stack = std::thread::spawn(move || namer.name(&chain)).join().unwrap();
+    assert_eq!(names(&stack)[0], "tracer::stack::tests::take_snapshot");
+    assert_eq!(stack.cut, None);
+}
+
+/// The names at 0x1010 and 0x1030 at a time, given lines with the times between which they came.
+fn jit_names_at(time: u64, texts: &[(u64, u64, bool, &str)]) -> String {
+    let mut unwinder = Unwinder::new(Options::default());
+    unwinder.map(PID, JIT);
+    for &(after, by, is_anew, lines) in texts {
+        let written = Written { after: Time(after), by: Time(by), is_anew };
+        unwinder.add_jit_names(PID, format!("{written}{lines}").as_bytes());
+    }
+    unwinder.set_time(Time(time));
+    unwinder.fork(PID, Pid(101));
+    let mut both =
+        |pid| [0x1010, 0x1030].map(|ip| names(&unwinder.user_stack(pid, &[ip])).concat());
+    let found = both(PID);
+    assert_eq!(both(Pid(101)), found, "in a child");
+    found.join(" ")
+}
+
+#[test]
+fn a_reused_address_has_a_name_only_while_that_is_certain() {
+    let reused = [(0, 10, false, "1000 20 a\n1020 20 b\n"), (20, 30, false, "1000 20 c\n")];
+    assert_eq!(
+        [5, 15, 25, 35].map(|time| jit_names_at(time, &reused)),
+        ["a b", "a b", "? b", "c b"]
+    );
+    let at_once = [(0, 10, false, "1000 20 a\n1020 20 b\n1000 20 c\n1020 20 b\n")];
+    assert_eq!([5, 15].map(|time| jit_names_at(time, &at_once)), ["? b", "c b"]);
+}
+
+#[test]
+fn code_that_is_partly_written_over_loses_all_of_its_name() {
+    let texts = [(0, 10, false, "1000 40 a\n"), (20, 30, false, "1020 40 b\n")];
+    assert_eq!([15, 25, 35].map(|time| jit_names_at(time, &texts)), ["a a", "a ?", "? b"]);
+}
+
+#[test]
+fn a_map_that_is_written_anew_takes_the_place_of_the_old() {
+    let first = (0, 10, false, "1000 20 a\n1020 20 b\n");
+    for (lines, meanwhile, later) in
+        [("1000 20 a\n1020 20 c\n", "a ?", "a c"), ("1020 20 b\n", "? b", "? b")]
+    {
+        let texts = [first, (20, 30, true, lines)];
+        assert_eq!([25, 35].map(|time| jit_names_at(time, &texts)), [meanwhile, later]);
+    }
+    assert_eq!(jit_names_at(25, &[(20, 30, true, "1000 20 a\n")]), "? ?");
+}
+
+#[test]
+fn names_in_an_older_recording_are_doubted_for_a_while() {
+    let mut unwinder = Unwinder::new(Options::default());
+    unwinder.map(PID, JIT);
+    unwinder.add_jit_names(PID, b"1000 20 a\n1000 20 b\n");
+    assert_eq!(names(&unwinder.user_stack(PID, &[0x1010])), ["?"]);
+    unwinder.set_time(Time(2_000_000_000));
+    assert_eq!(names(&unwinder.user_stack(PID, &[0x1010])), ["b"]);
+}
+
+#[test]
+fn a_return_address_below_the_frame_record_marks_a_gap() {
+    let (map, path, _) = libc();
+    // The outermost frame of this thread ends the made-up stacks, too.
+    let (registers, stack) = take_snapshot();
+    let mut unwinder = own_unwinder(Options::default());
+    let own = unwinder.unwind(PID, &Snapshot { registers, stack: &stack });
+    let last = own.frames.last().unwrap();
+    assert_eq!(last.module.as_deref(), Some(path.as_os_str().as_bytes()));
+    let outermost = last.address + map.address.0 - map.offset;
+    unwinder.map(PID, JIT);
+    unwinder.add_jit_names(PID, b"1100 40 other\n");
+    for (local, cut) in [(7, None), (0x1100, None), (libc().2, None), (0x1120, Some(Cut::Gap))] {
+        let stack = unwind_words(&mut unwinder, 0x1010, SP + 16, &[0, local, 0, outermost]);
+        assert_eq!((stack.frames.len(), stack.cut), (2, cut), "{local:#x}");
+    }
+    // The kernel's walk from a function without a frame pointer has passed over its caller.
+    assert_eq!(unwinder.user_stack(PID, &[libc().2, outermost]).cut, Some(Cut::Gap));
 }
 
 #[test]
@@ -244,8 +330,8 @@ fn a_call_chain_is_split_between_the_kernel_and_the_process() {
     assert_eq!(
         serde_json::to_value(&unwinder.kernel_stack(&chain).frames).unwrap(),
         serde_json::json!([
-            {"function": "ext4_sync_file", "module": "[ext4]", "address": "0xffffffff81000008"},
-            {"module": "[kernel]", "address": "0xffffffff81000041"},
+            {"function": "ext4_sync_file", "module": "[ext4]", "address": "0xffffffff81000008", "kind": "kernel"},
+            {"module": "[kernel]", "address": "0xffffffff81000041", "kind": "kernel"},
         ])
     );
     let user = unwinder.user_stack(PID, &chain);

@@ -221,3 +221,8 @@ impl Signal {
         self.info.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes))
     }
 }
+
+const _: () = {
+    const fn crosses_threads<T: Send + Sync>() {}
+    crosses_threads::<Event<'_>>();
+};

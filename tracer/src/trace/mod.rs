@@ -4,6 +4,7 @@
 
 mod branches;
 mod calls;
+mod counters;
 mod event;
 mod event_stats;
 mod evidence;

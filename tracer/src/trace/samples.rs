@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use perf_event_open_sys::bindings as abi;
 
+use super::counters::Counters;
 use super::event::{Event, Thread, Totals};
 use super::event_stats::EventStats;
 use super::threads::Threads;
@@ -78,6 +79,7 @@ pub struct LostSamples<'a> {
 #[derive(Default)]
 pub struct Samples {
     events: BTreeMap<StreamId, Sampled>,
+    counters: Counters,
 }
 
 struct Sampled {
@@ -122,11 +124,10 @@ impl Samples {
         let event = self.event(named.unwrap_or(record.stream()), streams);
         match body {
             Body::Sample(sample) => {
-                around.totals.samples += 1;
                 let mut chain = sample.callchain.iter().flat_map(|chain| chain.iter());
                 event.stats.deferred +=
                     u64::from(chain.any(|it| it == abi::PERF_CONTEXT_USER_DEFERRED));
-                to.observe(&Event::Sample(&event.sample(record, &sample, time, around)))?;
+                self.take_sample(record, sample, around, to)?;
             }
             Body::LostSamples { samples: samples @ 1.. } => {
                 around.totals.lost_samples = around.totals.lost_samples.saturating_add(samples);
@@ -137,6 +138,34 @@ impl Samples {
             _ => {}
         }
         Ok(())
+    }
+
+    /// For a record that is not to be shown. What its counters have counted is not the next one's.
+    pub fn pass_over(&mut self, record: &Record, streams: &Streams) -> Result<()> {
+        if let Body::Sample(sample) = record.body(streams)? {
+            self.counters.members(record.stream(), &sample, streams);
+        }
+        Ok(())
+    }
+
+    fn take_sample(
+        &mut self,
+        record: &Record,
+        mut sample: perf::Sample<'_>,
+        mut around: Surroundings<'_>,
+        to: &mut impl Observer,
+    ) -> Result<()> {
+        let time = record.time().unwrap_or_default();
+        around.unwinder.set_time(time);
+        for member in self.counters.members(record.stream(), &sample, around.streams) {
+            sample.period = member.period.or(sample.period);
+            around.totals.samples += 1;
+            let event = self.event(member.stream, around.streams);
+            to.observe(&Event::Sample(&event.sample(record, &sample, time, &mut around)))?;
+            // The branches were taken once, however many events were read.
+            sample.branches = None;
+        }
+        around.unwinder.take_notices().iter().try_for_each(|it| to.observe(&Event::Warning(it)))
     }
 
     pub fn finish(&self, to: &mut impl Observer) -> Result<()> {
@@ -160,7 +189,7 @@ impl Sampled {
         record: &Record,
         sample: &perf::Sample<'a>,
         time: Time,
-        Surroundings { streams, threads, unwinder, .. }: Surroundings<'_>,
+        Surroundings { streams, threads, unwinder, .. }: &mut Surroundings<'_>,
     ) -> Sample<'a> {
         let (attr, origin) = (streams.attr(record.stream()), sample.origin);
         let pid = origin.pid.unwrap_or_default();
@@ -203,7 +232,8 @@ fn split_chain(chain: impl Iterator<Item = u64>, cpu_mode: u32) -> [Vec<u64>; 2]
             abi::PERF_CONTEXT_KERNEL => part = Some(0),
             abi::PERF_CONTEXT_USER => part = Some(1),
             abi::PERF_CONTEXT_MAX.. => part = None,
-            _ => part.iter().for_each(|&part| parts[part].push(address)),
+            _ if let Some(part) = part => parts[part].push(address),
+            _ => {}
         }
     }
     parts

@@ -65,8 +65,10 @@ impl Tracker {
         streams: &Streams,
         to: &mut impl Observer,
     ) -> Result<()> {
+        let is_admitted = self.filter.admits(&moment);
         match moment {
-            _ if !self.filter.admits(&moment) => Ok(()),
+            Moment::SideBand(record) if !is_admitted => self.samples.pass_over(record, streams),
+            _ if !is_admitted => Ok(()),
             Moment::Entry(item) => self.call(&item, true, to),
             Moment::Item(item, _) if item.header.kind == kind::CALL => self.call(&item, false, to),
             Moment::Item(item, record) => self.item(&item, record, streams, to),
@@ -121,6 +123,7 @@ impl Tracker {
         to: &mut impl Observer,
     ) -> Result<()> {
         let (pid, tid, time) = (item.pid(), item.tid(), item.time());
+        self.unwinder.set_time(time);
         match item.header.kind {
             kind::CALL_PENDING => self.call(item, true, to)?,
             kind::CALL_PART if let Some((call, _, pieces)) = item.call() => {

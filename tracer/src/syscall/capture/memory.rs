@@ -2,7 +2,7 @@
 //!
 //! The pieces may come from a damaged file, so nothing here trusts a length.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tracer_ebpf::piece::{self, Piece};
 use tracer_ebpf::why::{Circumstances, Conversation};
@@ -34,17 +34,23 @@ pub fn push_piece(pieces: &mut Vec<u8>, kind: u8, phase: Phase, key: u64, bytes:
     pieces.resize(pieces.len().next_multiple_of(8), 0);
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Memory<'a> {
     pieces: &'a [u8],
     /// The offset of the piece that was found last. A decoder reads in about the order in which the
     /// plan copied, so searching from here keeps an array of a thousand strings linear.
-    last_found: Cell<usize>,
+    last_found: AtomicUsize,
+}
+
+impl Clone for Memory<'_> {
+    fn clone(&self) -> Self {
+        Self::new(self.pieces)
+    }
 }
 
 impl<'a> Memory<'a> {
     pub fn new(pieces: &'a [u8]) -> Self {
-        Self { pieces, last_found: Cell::new(0) }
+        Self { pieces, last_found: AtomicUsize::new(0) }
     }
 
     pub fn as_bytes(&self) -> &'a [u8] {
@@ -123,7 +129,7 @@ impl<'a> Memory<'a> {
     }
 
     fn find<T>(&self, kind: u8, mut pick: impl FnMut(&Piece, &'a [u8]) -> Option<T>) -> Option<T> {
-        let start = self.last_found.get();
+        let start = self.last_found.load(Ordering::Relaxed);
         for (mut offset, end) in [(start, self.pieces.len()), (0, start)] {
             while offset < end {
                 let Ok((piece, rest)) = Piece::read_from_prefix(&self.pieces[offset..]) else {
@@ -133,7 +139,7 @@ impl<'a> Memory<'a> {
                 if piece.kind == kind
                     && let Some(found) = pick(&piece, bytes)
                 {
-                    self.last_found.set(offset);
+                    self.last_found.store(offset, Ordering::Relaxed);
                     return Some(found);
                 }
                 offset += size_of::<Piece>() + bytes.len().next_multiple_of(8);

@@ -6,8 +6,9 @@ use gimli::{
     UnwindSection, Vendor,
 };
 
-use super::elf::Elf;
-use super::rule::{Base, Machine, Recipe, Rule, Value};
+use super::rule::{Base, Recipe, Rule, Value};
+use crate::stack::code::Machine;
+use crate::stack::files::Elf;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -79,11 +80,16 @@ impl Cfi {
             let found = registers(self.machine).iter().find(|(_, other)| *other == base);
             found.map_or(Value::Unknown, |&(register, _)| saved(register))
         };
+        let cfa = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => self.sum(register, offset),
+            CfaRule::Expression(expression) => evaluate(expression),
+        };
+        // On arm64 the rules go by the stack pointer even where there is a frame pointer.
+        let has_record = matches!(cfa, Value::Sum(Base::Fp, _) | Value::Load(Base::Fp, ..))
+            || self.machine == Machine::Arm64 && matches!(tracked(Base::Fp), Value::Load(..));
         Some(Rule::Exact(Recipe {
-            cfa: match *row.cfa() {
-                CfaRule::RegisterAndOffset { register, offset } => self.sum(register, offset),
-                CfaRule::Expression(expression) => evaluate(expression),
-            },
+            cfa,
+            has_record,
             return_address: saved(return_register),
             fp: tracked(Base::Fp),
             lr: Value::Unknown,

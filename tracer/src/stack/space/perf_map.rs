@@ -1,11 +1,8 @@
-//! Code that a runtime generated: its names, from the text of `perf-PID.map`, and how to get
-//! through it.
+//! The text of `perf-PID.map`, in which a runtime names the code that it generates.
 
-use super::rule::{Machine, Recipe, Rule};
-use super::space::Routine;
+use std::fmt;
 
-/// The module of a frame in generated code.
-pub const MODULE: &[u8] = b"[jit]";
+use crate::base::ids::Time;
 
 pub const JIT_HINT: &str = "\
 some frames are in generated code that has no names. To have the runtime write them:
@@ -38,16 +35,32 @@ pub fn parse(text: &[u8]) -> impl Iterator<Item = (u64, u64, &[u8])> {
     })
 }
 
-pub fn rule(routine: Option<&Routine>, address: u64, machine: Machine) -> Rule {
-    // Python's trampoline keeps no frame pointer on x86-64. After its call come the five bytes of
-    // `add rsp, 8; ret`.
-    let is_trampoline = |routine: &Routine| {
-        routine.name.starts_with(b"py::") && routine.len.wrapping_sub(routine.offset(address)) == 5
-    };
-    if machine == Machine::X86_64 && routine.is_some_and(is_trampoline) {
-        return Rule::Exact(Recipe::plain(machine, 16));
+/// When some lines were written, which the file itself does not say. As text it is a line in front
+/// of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Written {
+    pub after: Time,
+    pub by: Time,
+    /// They take the place of all earlier lines.
+    pub is_anew: bool,
+}
+
+impl Written {
+    pub(super) fn parse(text: &[u8]) -> Option<Self> {
+        let line = text.split(|&byte| byte == b'\n').next()?;
+        let mut words = str::from_utf8(line).ok()?.strip_prefix("# ")?.split(' ');
+        let is_anew = words.next()? == "rewritten";
+        let after = Time(words.next()?.parse().ok()?);
+        let by = Time(words.next()?.parse().ok()?);
+        Some(Self { after, by, is_anew })
     }
-    Rule::Missing
+}
+
+impl fmt::Display for Written {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = if self.is_anew { "rewritten" } else { "appended" };
+        writeln!(f, "# {verb} {} {}", self.after.0, self.by.0)
+    }
 }
 
 #[cfg(test)]

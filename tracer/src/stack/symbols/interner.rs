@@ -1,45 +1,15 @@
 //! Keeps each distinct stack once, so that one seen before costs a lookup.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::FxHashMap;
 
-use super::walk::Pc;
-use super::{Cut, Frame, Stack, StackId};
+use crate::stack::chain::Key;
+use crate::stack::frame::{Frame, Stack, StackId};
 
 /// How many frames may be kept for stacks that nobody holds. With its text, a frame takes about
 /// 200 bytes.
 const MAX_UNHELD_FRAMES: usize = 100_000;
-
-/// Stands for a file, or for a symbol of generated or kernel code. It is never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct CodeId(u64);
-
-impl CodeId {
-    pub const UNMAPPED: Self = Self(0);
-    pub const GENERATED: Self = Self(1);
-    pub const KERNEL: Self = Self(2);
-    pub const COMPAT_VDSO: Self = Self(3);
-
-    pub fn new() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(4);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
-    }
-}
-
-/// All that decides how a frame reads. For a file, it is the same in every process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
-    pub code: CodeId,
-    pub pc: Pc,
-}
-
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Key {
-    pub places: Vec<Place>,
-    pub cut: Option<Cut>,
-}
 
 #[derive(Default)]
 pub struct Interner {
@@ -68,6 +38,7 @@ impl Interner {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::stack::code::{CodeId, Pc, Place};
 
     #[test]
     fn a_stack_is_forgotten_only_when_nobody_holds_it() {

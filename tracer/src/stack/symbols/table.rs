@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::Name;
-use super::elf::{Functions, Symbol};
+use crate::stack::files::{Functions, Symbol};
+use crate::stack::frame::Name;
 
 /// How many symbols at or before an address are tried: its aliases, and those that enclose it.
 const CANDIDATES: usize = 32;

@@ -2,8 +2,8 @@
 //! an address in; its function, line and frame size out. Go 1.18 and later, 64-bit.
 
 use super::elf::Elf;
-use super::rule::{Base, Machine, Recipe, Rule, Value};
-use super::{Frame, Name};
+use crate::stack::code::Machine;
+use crate::stack::frame::{Frame, Name};
 
 /// What differs between versions of Go.
 struct Layout {
@@ -61,6 +61,15 @@ pub struct GoTable {
     function_data: Vec<u8>,
 }
 
+/// What the table says of the frame at an address.
+pub struct GoFrame<'a> {
+    pub function: &'a [u8],
+    /// What the function has pushed by then.
+    pub size: i32,
+    pub is_top: bool,
+    pub writes_sp: bool,
+}
+
 /// The function around an address.
 struct Function<'a> {
     record: &'a [u8],
@@ -108,32 +117,15 @@ impl GoTable {
         self.table.len() + self.function_data.len()
     }
 
-    pub fn rule(&self, address: u64) -> Option<Rule> {
+    pub fn frame_layout(&self, address: u64) -> Option<GoFrame<'_>> {
         let function = self.function(address)?;
         let flags = *function.record.get(self.layout.function_size - 3)?;
-        match self.string(NAMES, field(function.record, NAME)?)? {
-            // These leave a goroutine's stack for good, and are at the bottom of the scheduler's.
-            b"runtime.mcall" | b"runtime.morestack" => return Some(Rule::Outermost),
-            // Their flags hold for the runtime's own tracebacks and for the child.
-            b"runtime.sigtramp" | b"runtime.clone" => {}
-            _ if flags & FLAG_TOP_FRAME != 0 => return Some(Rule::Outermost),
-            _ if flags & FLAG_WRITES_SP != 0 => return Some(Rule::MaySwitchStacks),
-            _ => {}
-        }
-        let size = function.frame_size;
-        let (return_address, fp, size) = match (self.machine, size) {
-            (Machine::Arm64, 0) => (Value::Sum(Base::Lr, 0), Value::Sum(Base::Fp, 0), 0),
-            (Machine::Arm64, _) => {
-                (Value::Load(Base::Sp, 0, 0), Value::Load(Base::Sp, -8, 0), size)
-            }
-            (_, 0) => return Some(Rule::Exact(Recipe::plain(self.machine, 8))),
-            _ => (
-                Value::Load(Base::Cfa, -8, 0),
-                Value::Load(Base::Cfa, -16, 0),
-                size.checked_add(8)?,
-            ),
-        };
-        Some(Rule::Exact(Recipe { return_address, fp, ..Recipe::plain(self.machine, size) }))
+        Some(GoFrame {
+            function: self.string(NAMES, field(function.record, NAME)?)?,
+            size: function.frame_size,
+            is_top: flags & FLAG_TOP_FRAME != 0,
+            writes_sp: flags & FLAG_WRITES_SP != 0,
+        })
     }
 
     /// The function's name and start.

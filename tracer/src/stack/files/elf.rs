@@ -9,9 +9,10 @@ use std::ops::Range;
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{CompressedData, CompressionFormat, LittleEndian as LE, ReadCache, elf, pod};
 
-use super::locate::PERF_BUILD_ID_SIZE;
-use super::rule::Machine;
+use crate::stack::code::Machine;
 
+/// perf records hold this much of a build id, and some pad a shorter one to it.
+const PERF_BUILD_ID_SIZE: usize = 20;
 /// How much may be read of one file, and how much more for its debug information.
 const ALLOWANCE: u64 = 256 << 20;
 const DWARF_ALLOWANCE: u64 = 1 << 30;
@@ -72,7 +73,7 @@ pub struct Symbol {
 
 impl Segment {
     /// The address that the file gives to the code at `offset`, if that is in this segment.
-    pub fn code_address(&self, offset: u64) -> Option<u64> {
+    fn code_address(&self, offset: u64) -> Option<u64> {
         let within = offset.checked_sub(self.offset).filter(|&within| within < self.size)?;
         (self.kind == elf::PT_LOAD && self.executable).then(|| self.address.wrapping_add(within))
     }
@@ -81,6 +82,11 @@ impl Segment {
     pub fn code_offsets(&self) -> Option<Range<u64>> {
         self.code_address(self.offset).map(|_| self.offset..self.offset.saturating_add(self.size))
     }
+}
+
+/// The address that a file gives to its code at `offset`.
+pub fn code_address(segments: &[Segment], offset: u64) -> Option<u64> {
+    segments.iter().find_map(|segment| segment.code_address(offset))
 }
 
 /// What a recording says of a mapped file.
@@ -186,6 +192,13 @@ impl Elf {
             source: cache.into_inner(),
             allowance: ALLOWANCE,
         })
+    }
+
+    pub fn has_build_id(&self, wanted: &[u8]) -> bool {
+        let as_recorded = |id: &[u8]| -> [u8; PERF_BUILD_ID_SIZE] {
+            std::array::from_fn(|index| id.get(index).copied().unwrap_or(0))
+        };
+        self.build_id.as_ref().is_some_and(|id| as_recorded(id) == as_recorded(wanted))
     }
 
     pub fn allow_dwarf(&mut self) {

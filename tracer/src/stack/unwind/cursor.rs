@@ -1,27 +1,14 @@
 //! Steps from a frame to its caller by a rule, reading nothing but the snapshot.
 
-use super::rule::{Base, Machine, Recipe, Rule, Value};
-use super::{Cut, Snapshot};
+use super::registers::Snapshot;
+use super::rule::{Base, Guess, Recipe, Rule, Value};
+use crate::stack::code::{Machine, Pc};
+use crate::stack::frame::Cut;
 
 /// A frame pointer that is further than this above the stack pointer is not one.
 const MAX_FRAME_SIZE: u64 = 1 << 20;
 
-/// Where a frame is executing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Pc {
-    pub address: u64,
-    /// It follows a call, and so may lie past the end of the function that made the call.
-    pub is_return: bool,
-}
-
-impl Pc {
-    /// An address within the instruction in progress.
-    pub fn within(self) -> u64 {
-        self.address.wrapping_sub(self.is_return.into())
-    }
-}
-
-pub struct Walk<'a> {
+pub struct Cursor<'a> {
     snapshot: &'a Snapshot<'a>,
     /// What is left of a return address on arm64 without its signature.
     address_mask: u64,
@@ -39,7 +26,7 @@ pub struct Caller {
     pub doubt: Cut,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Cursor<'a> {
     pub fn new(snapshot: &'a Snapshot<'a>, address_mask: u64) -> Self {
         let registers = snapshot.registers;
         Self {
@@ -58,18 +45,29 @@ impl<'a> Walk<'a> {
         Some(Pc { address: self.lr.ok()? & self.address_mask, is_return: true })
     }
 
+    pub fn frame_pointer(&self) -> Option<u64> {
+        self.fp.ok()
+    }
+
+    /// The word `slot` bytes above the stack pointer, as a return address.
+    pub fn return_address_at(&self, slot: u64, machine: Machine) -> Option<Pc> {
+        let word = self.read(self.sp.checked_add(slot).filter(|_| self.sp_is_exact)?, machine)?;
+        let address = if machine == Machine::Arm64 { word & self.address_mask } else { word };
+        Some(Pc { address, is_return: true })
+    }
+
+    /// How far above the stack pointer the frame pointer points, if it can be one.
+    pub fn record_slot(&self, machine: Machine) -> Option<u64> {
+        let fp = self.fp.ok().filter(|fp| fp.is_multiple_of(machine.word_size().into()))?;
+        fp.checked_sub(self.sp).filter(|&size| size < MAX_FRAME_SIZE)
+    }
+
     /// Moves to the caller; `None` from the outermost frame.
     pub fn step(&mut self, rule: Rule, machine: Machine) -> Result<Option<Caller>, Cut> {
         match rule {
             Rule::Outermost => Ok(None),
-            // The ABI has a program's entry code mark its frame by a null frame pointer.
-            Rule::NearEntry if self.fp == Ok(0) => Ok(None),
-            Rule::NearEntry | Rule::Missing | Rule::Frameless => {
-                self.guess(machine, Cut::NoRule).map(Some)
-            }
+            Rule::Guess(Guess { doubt, .. }) => self.guess(machine, doubt).map(Some),
             Rule::Linked => self.follow_link(machine).map(Some),
-            Rule::NoFile => self.guess(machine, Cut::NoFile).map(Some),
-            Rule::MaySwitchStacks => self.guess(machine, Cut::CopyEnded).map(Some),
             Rule::Exact(recipe) => {
                 let pc = self.apply(recipe, machine)?;
                 // Coroutine libraries end a stack with a null return address.
@@ -86,16 +84,14 @@ impl<'a> Walk<'a> {
             return self.guess(machine, Cut::NoRule);
         }
         // The frame pointer is still the caller's, though the stack pointer may have moved.
-        (self.sp_is_exact, self.lr) = (false, Err(Cut::NoRule));
+        self.sp_is_exact = false;
+        self.lr = Err(Cut::NoRule);
         Ok(Caller { pc, doubt: Cut::NoRule })
     }
 
     fn guess(&mut self, machine: Machine, doubt: Cut) -> Result<Caller, Cut> {
-        let fp = self.fp?;
-        let is_near = fp.checked_sub(self.sp).is_some_and(|size| size < MAX_FRAME_SIZE);
-        if !is_near || !fp.is_multiple_of(machine.word_size().into()) {
-            return Err(doubt);
-        }
+        self.fp?;
+        self.record_slot(machine).ok_or(doubt)?;
         let pc = self.apply(Recipe::frame_pointer(machine), machine)?;
         self.sp_is_exact = machine != Machine::Arm64;
         Ok(Caller { pc, doubt })
@@ -126,8 +122,9 @@ impl<'a> Walk<'a> {
             (_, restored) => restored,
         };
         let lr = self.evaluate(recipe.lr, Ok(cfa), machine);
-        (self.fp, self.bx) = (restore(recipe.fp, self.fp), restore(recipe.bx, self.bx));
-        (self.sp, self.sp_is_exact, self.lr) = (cfa, true, lr);
+        let fp = restore(recipe.fp, self.fp);
+        let bx = restore(recipe.bx, self.bx);
+        *self = Self { sp: cfa, sp_is_exact: true, fp, lr, bx, ..*self };
         Ok(Pc { address, is_return: !recipe.signal })
     }
 

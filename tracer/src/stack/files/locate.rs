@@ -8,14 +8,20 @@ use std::path::{Path, PathBuf};
 
 use super::elf::Elf;
 use super::reach::{Handle, Lineage, undeleted};
-use super::{Debuginfod, Identity, Name};
 use crate::base::ids::Pid;
+use crate::stack::frame::Name;
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
-/// perf records hold this much of a build id, and some pad a shorter one to it.
-pub const PERF_BUILD_ID_SIZE: usize = 20;
 /// Linkers write 8 to 32 bytes.
 const MAX_BUILD_ID_SIZE: usize = 128;
+
+/// What tells the file that was mapped from another at the same path.
+#[derive(Clone, Copy, Debug)]
+pub enum Identity<'a> {
+    BuildId(&'a [u8]),
+    Inode { device: u64, inode: u64 },
+    Unknown,
+}
 
 /// A mapped file, as the kernel described it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -43,9 +49,25 @@ pub struct Version {
     modified: (i64, i64),
 }
 
+/// Names the file of debug information that `dwz` factored out of several others.
+pub struct SupplementLink {
+    path: PathBuf,
+    pub id: Vec<u8>,
+}
+
+impl SupplementLink {
+    pub fn read(debug: &mut Elf) -> Option<Self> {
+        let (_, link) = debug.read_section(".gnu_debugaltlink")?;
+        let path = CStr::from_bytes_until_nul(&link).ok()?.to_bytes();
+        let id = link.get(path.len() + 1..).filter(|id| id.len() <= MAX_BUILD_ID_SIZE)?;
+        Some(Self { path: OsStr::from_bytes(path).into(), id: id.to_vec() })
+    }
+}
+
 pub struct Locator {
+    /// The 64-bit vDSO's image, which is in no file.
+    pub vdso: Vec<u8>,
     pub symfs: Option<PathBuf>,
-    pub debuginfod: Option<Debuginfod>,
     /// None if the processes are not running here.
     pub lineage: Option<Lineage>,
 }
@@ -115,23 +137,14 @@ impl Locator {
         }
     }
 
-    pub fn debug_file(&mut self, mapped: &MappedFile, elf: &mut Elf, pid: Pid) -> Option<Elf> {
+    pub fn debug_file(&self, mapped: &MappedFile, elf: &mut Elf, pid: Pid) -> Option<Elf> {
         let by_id = elf.build_id.as_ref().and_then(|id| self.debug_file_by_id(id, pid));
-        by_id
-            .or_else(|| self.debug_file_by_link(mapped.path().parent()?, elf, pid))
-            .or_else(|| self.debuginfod.as_mut()?.debug_file(elf.build_id.as_ref()?))
+        by_id.or_else(|| self.debug_file_by_link(mapped.path().parent()?, elf, pid))
     }
 
-    /// The file of debug information that `dwz` factored out of several others.
-    pub fn supplement(&mut self, debug: &mut Elf, pid: Pid) -> Option<Elf> {
-        let (_, link) = debug.read_section(".gnu_debugaltlink")?;
-        let path = CStr::from_bytes_until_nul(&link).ok()?.to_bytes();
-        let id = link.get(path.len() + 1..).filter(|id| id.len() <= MAX_BUILD_ID_SIZE)?;
-        let by_path = (self.files_at(Path::new(OsStr::from_bytes(path)), pid))
-            .find_map(|file| with_build_id(file, id));
-        by_path
-            .or_else(|| self.debug_file_by_id(id, pid))
-            .or_else(|| self.debuginfod.as_mut()?.debug_file(id))
+    pub fn supplement(&self, link: &SupplementLink, pid: Pid) -> Option<Elf> {
+        let by_path = self.files_at(&link.path, pid).find_map(|file| with_build_id(file, &link.id));
+        by_path.or_else(|| self.debug_file_by_id(&link.id, pid))
     }
 
     fn debug_file_by_id(&self, id: &[u8], pid: Pid) -> Option<Elf> {
@@ -151,7 +164,7 @@ impl Locator {
         paths.iter().flat_map(|path| self.files_at(path, pid)).find_map(|file| {
             let mut debug = open_elf(file).filter(|debug| debug.has_section(".symtab"))?;
             let matches = match &elf.build_id {
-                Some(id) => has_build_id(&debug, id),
+                Some(id) => debug.has_build_id(id),
                 None => debug.checksum() == Some(checksum),
             };
             matches.then_some(debug)
@@ -180,14 +193,7 @@ fn open_elf(file: Handle) -> Option<Elf> {
 }
 
 fn with_build_id(file: Handle, id: &[u8]) -> Option<Elf> {
-    open_elf(file).filter(|elf| has_build_id(elf, id))
-}
-
-pub fn has_build_id(elf: &Elf, wanted: &[u8]) -> bool {
-    let as_recorded = |id: &[u8]| -> [u8; PERF_BUILD_ID_SIZE] {
-        std::array::from_fn(|index| id.get(index).copied().unwrap_or(0))
-    };
-    elf.build_id.as_ref().is_some_and(|id| as_recorded(id) == as_recorded(wanted))
+    open_elf(file).filter(|elf| elf.has_build_id(id))
 }
 
 fn under(root: &Path, path: &Path) -> PathBuf {

@@ -16,14 +16,27 @@ impl<T> Default for Ranges<T> {
 
 impl<T: Clone> Ranges<T> {
     pub fn insert(&mut self, start: u64, len: u64, value: T) {
-        let end = start.saturating_add(len);
-        if start == end {
-            return;
+        if len > 0 && start < u64::MAX {
+            self.remove(start, len);
+            self.entries.insert(start, (start.saturating_add(len), value));
         }
+    }
+
+    pub fn remove(&mut self, start: u64, len: u64) {
+        let end = start.saturating_add(len);
         self.split_at(start);
         self.split_at(end);
         self.entries.extract_if(start..end, |_, _| true).for_each(drop);
-        self.entries.insert(start, (end, value));
+    }
+
+    /// The parts of ranges that lie in this one, each as start, length and value.
+    pub fn within(&self, start: u64, len: u64) -> impl Iterator<Item = (u64, u64, &T)> {
+        let end = start.saturating_add(len);
+        self.entries.range(..end).rev().map_while(move |(&other, (other_end, value))| {
+            let from = other.max(start);
+            let to = end.min(*other_end);
+            (from < to).then(|| (from, to - from, value))
+        })
     }
 
     pub fn get(&self, address: u64) -> Option<&T> {
@@ -34,10 +47,6 @@ impl<T: Clone> Ranges<T> {
     /// The end of the last range.
     pub fn end(&self) -> Option<u64> {
         self.entries.last_key_value().map(|(_, (end, _))| *end)
-    }
-
-    pub fn len(&self) -> usize {
-        self.entries.len()
     }
 
     fn split_at(&mut self, address: u64) {

@@ -1,15 +1,15 @@
 //! Reads DWARF: an address in; its file, its line and the functions inlined there out.
 
 use std::convert::Infallible;
-use std::rc::Rc;
+use std::sync::Arc;
 
-use gimli::{EndianRcSlice, LittleEndian, Reader as _, SectionId};
+use gimli::{EndianArcSlice, LittleEndian, Reader as _, SectionId};
 
-use super::elf::Elf;
-use super::symbols::demangle;
-use super::{Frame, Name};
+use super::table::demangle;
+use crate::stack::files::Elf;
+use crate::stack::frame::{Frame, Name};
 
-type Reader = EndianRcSlice<LittleEndian>;
+type Reader = EndianArcSlice<LittleEndian>;
 
 const MAX_INLINED: usize = 64;
 
@@ -36,7 +36,7 @@ impl SourceLines {
                     _ => elf.read_section(id.name()).unwrap_or_default().1,
                 };
                 weight += bytes.len();
-                Ok::<_, Infallible>(Reader::new(Rc::from(bytes), LittleEndian))
+                Ok::<_, Infallible>(Reader::new(Arc::from(bytes), LittleEndian))
             });
             dwarf
         };

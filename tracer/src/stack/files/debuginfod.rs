@@ -2,7 +2,8 @@
 //! other debuginfod clients use.
 //!
 //! `curl` does the transfer, so the machine's certificates and proxy settings apply. A transfer is
-//! bounded in time and size, and a server that fails is not asked again.
+//! bounded in time and size. Only a 404 says that a server lacks a file: any other failure is reported,
+//! and a server that cannot be reached or keeps failing is not asked again.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -10,23 +11,27 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
 use super::elf::Elf;
-use super::locate::has_build_id;
 use super::reach::open_regular;
+use crate::stack::frame::Name;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 5;
 const DEFAULT_MAX_SECONDS: u64 = 60;
 const DEFAULT_MAX_SIZE: u64 = 512 << 20;
+/// After so many files in a row that it gave an error for, a server is not asked again.
+const MAX_HTTP_ERRORS: u32 = 3;
+const PAUSE_BEFORE_RETRY: Duration = Duration::from_millis(200);
 const CURL_HTTP_ERROR: i32 = 22;
 const CURL_NO_SUCH_FILE: i32 = 37;
 const CURL_TOO_LARGE: i32 = 63;
 
 pub struct Debuginfod {
-    servers: Vec<String>,
+    servers: Vec<Server>,
     cache: Option<PathBuf>,
     /// How long a server may be silent.
     timeout_seconds: u64,
@@ -35,7 +40,29 @@ pub struct Debuginfod {
     notices: Vec<String>,
 }
 
+struct Server {
+    url: String,
+    /// In a row.
+    http_errors: u32,
+    is_given_up: bool,
+}
+
+impl Server {
+    fn new(url: &str) -> Self {
+        Self { url: url.trim_end_matches('/').to_owned(), http_errors: 0, is_given_up: false }
+    }
+
+    /// The URL without a user and password.
+    fn name(&self) -> String {
+        match self.url.split_once("://").zip(self.url.rsplit_once('@')) {
+            Some(((scheme, _), (_, rest))) => format!("{scheme}://{rest}"),
+            None => self.url.clone(),
+        }
+    }
+}
+
 enum Answer {
+    HttpError(u16),
     File,
     NotFound,
     TooLarge,
@@ -51,7 +78,7 @@ impl Debuginfod {
         let urls = variable("DEBUGINFOD_URLS")?.into_string().ok()?;
         // Words such as `ima:enforcing` are policies, not servers.
         let urls = urls.split_whitespace().filter(|word| !word.starts_with("ima:"));
-        let servers: Vec<_> = urls.map(|url| url.trim_end_matches('/').to_owned()).collect();
+        let servers: Vec<_> = urls.map(Server::new).collect();
         let number = |name| variable(name)?.to_str()?.parse().ok().filter(|&number| number > 0);
         let path = |name| variable(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         let cache = path("DEBUGINFOD_CACHE_PATH").or_else(|| {
@@ -68,23 +95,35 @@ impl Debuginfod {
         })
     }
 
-    pub(super) fn take_notices(&mut self) -> Vec<String> {
+    pub(in crate::stack) fn take_notices(&mut self) -> Vec<String> {
         std::mem::take(&mut self.notices)
     }
 
-    pub(super) fn debug_file(&mut self, id: &[u8]) -> Option<Elf> {
+    pub(in crate::stack) fn debug_file(&mut self, id: &[u8]) -> Option<Elf> {
         let name = hex::encode(id);
-        let checked = |file| Elf::parse(file).filter(|elf| has_build_id(elf, id));
+        let checked = |file| Elf::parse(file).filter(|elf| elf.has_build_id(id));
         let entry = self.cache.as_ref().map(|cache| cache.join(&name).join("debuginfo"));
         if let Some(cached) = entry.as_ref().and_then(|entry| checked(open_regular(entry).ok()?)) {
             return Some(cached);
         }
-        for server in self.servers.clone() {
-            let fetched = scratch_file(self.cache.as_deref()).and_then(|mut file| {
-                let url = format!("{server}/buildid/{name}/debuginfo");
-                Ok((self.download(&url, file.as_file_mut())?, file))
-            });
+        for index in 0..self.servers.len() {
+            if self.servers[index].is_given_up {
+                continue;
+            }
+            let fetched =
+                self.fetch(&format!("{}/buildid/{name}/debuginfo", self.servers[index].url));
+            let server = &mut self.servers[index];
+            let earlier_errors = std::mem::take(&mut server.http_errors);
             let problem = match fetched {
+                Ok((Answer::HttpError(status), _)) => {
+                    server.http_errors = earlier_errors + 1;
+                    server.is_given_up = server.http_errors == MAX_HTTP_ERRORS;
+                    let remedy = match status {
+                        401 | 403 | 407 => "check the credentials for it, or for the proxy",
+                        _ => "a later run may get the file",
+                    };
+                    format!("HTTP status {status} for build id {name}; {remedy}")
+                }
                 Ok((Answer::NotFound, _)) => continue,
                 Ok((Answer::File, file)) => match file.reopen().ok().and_then(checked) {
                     Some(elf) => {
@@ -100,13 +139,28 @@ impl Debuginfod {
                     self.max_size
                 ),
                 Err(error) => {
-                    self.servers.retain(|other| *other != server);
-                    format!("{error:#}; it will not be asked again")
+                    server.is_given_up = true;
+                    format!("{error:#}")
                 }
             };
-            self.notices.push(format!("debuginfod server {server}: {problem}"));
+            let sequel = if server.is_given_up { "; it will not be asked again" } else { "" };
+            self.notices.push(format!("debuginfod server {}: {problem}{sequel}", server.name()));
         }
         None
+    }
+
+    /// A server that is overloaded or restarting gets a second chance.
+    fn fetch(&self, url: &str) -> Result<(Answer, NamedTempFile)> {
+        let attempt = || {
+            let mut file = scratch_file(self.cache.as_deref())?;
+            Ok((self.download(url, file.as_file_mut())?, file))
+        };
+        let first = attempt();
+        if !matches!(first, Ok((Answer::HttpError(408 | 429 | 500..), _))) {
+            return first;
+        }
+        std::thread::sleep(PAUSE_BEFORE_RETRY);
+        attempt()
     }
 
     fn download(&self, url: &str, file: &mut File) -> Result<Answer> {
@@ -115,6 +169,7 @@ impl Debuginfod {
             .args(["--disable", "--silent", "--show-error", "--fail", "--globoff", "--location"])
             .args(["--proto", "=http,https,file", "--proto-redir", "=http,https"])
             .args(["--connect-timeout", &timeout, "--speed-time", &timeout, "--speed-limit", "1"])
+            .args(["--write-out", "%{stderr}\n%{http_code}"])
             .args(["--max-time", &self.max_seconds.to_string()])
             .args(["--max-filesize", &self.max_size.to_string(), "--url", url])
             .stdin(Stdio::null())
@@ -126,13 +181,21 @@ impl Debuginfod {
         let body = curl.stdout.take().context("curl has no output")?;
         let copied = io::copy(&mut body.take(self.max_size.saturating_add(1)), file);
         let output = curl.wait_with_output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let (complaint, status) = said.rsplit_once('\n').unwrap_or((&said, ""));
+        let is_absent = |path| matches!(Path::new(path).try_exists(), Ok(false));
         match (copied.context("cannot save the file")?, output.status.code()) {
             (size, code) if size > self.max_size || code == Some(CURL_TOO_LARGE) => {
                 Ok(Answer::TooLarge)
             }
             (_, Some(0)) => Ok(Answer::File),
-            (_, Some(CURL_HTTP_ERROR | CURL_NO_SUCH_FILE)) => Ok(Answer::NotFound),
-            _ => bail!("{}", super::Name::new(output.stderr.trim_ascii())),
+            (_, Some(CURL_HTTP_ERROR)) if let Ok(status) = status.parse() => {
+                Ok(if status == 404 { Answer::NotFound } else { Answer::HttpError(status) })
+            }
+            (_, Some(CURL_NO_SUCH_FILE)) if url.strip_prefix("file://").is_some_and(is_absent) => {
+                Ok(Answer::NotFound)
+            }
+            _ => bail!("{}", Name::new(complaint.trim())),
         }
     }
 }
@@ -164,19 +227,20 @@ mod tests {
 
     use super::*;
 
-    /// A server that answers one request, and a client of it.
+    /// A server, and a client of it.
     fn mock(
         cache: &Path,
         setting: (&str, &str),
-        answer: impl FnOnce(&str, TcpStream) + Send + 'static,
+        mut answer: impl FnMut(&str, TcpStream) + Send + 'static,
     ) -> Debuginfod {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let url = format!("http://ann:hunter@{}/", listener.local_addr().unwrap());
         thread::spawn(move || {
-            let (stream, _) = listener.accept().unwrap();
-            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            answer(&request[0], stream);
+            for stream in listener.incoming().map(Result::unwrap) {
+                let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+                let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                answer(&request[0], stream);
+            }
         });
         let variables = [
             setting,
@@ -202,9 +266,10 @@ mod tests {
     fn a_file_is_fetched_once_into_the_usual_cache() {
         let (cache, (id, bytes)) = (tempfile::tempdir().unwrap(), program());
         let expected = format!("GET /buildid/{}/debuginfo HTTP/1.1", hex::encode(&id));
+        let mut once = Some(bytes);
         let mut client = mock(cache.path(), ("", ""), move |request, stream| {
             assert_eq!(request, expected);
-            send(stream, &bytes);
+            send(stream, &once.take().unwrap());
         });
         assert!(client.debug_file(&id).is_some() && client.debug_file(&id).is_some());
         assert!(
@@ -227,6 +292,42 @@ mod tests {
             assert!(client.take_notices()[0].contains(notice));
             assert_eq!(cache.path().join("debuginfod_client").read_dir().unwrap().count(), 0);
         }
+    }
+
+    /// A client of a server that answers with these statuses in turn, and then with the file.
+    fn client_after(cache: &Path, statuses: &'static [u16]) -> Debuginfod {
+        let mut statuses = statuses.iter();
+        mock(cache, ("", ""), move |_, mut stream| match statuses.next() {
+            Some(status) => write!(stream, "HTTP/1.0 {status} No\r\n\r\n").unwrap(),
+            None => send(stream, &program().1),
+        })
+    }
+
+    #[test]
+    fn only_a_404_means_that_there_is_no_such_file() {
+        let id = program().0;
+        for statuses in [&[404][..], &[401], &[403], &[429, 429], &[500, 500], &[503, 503]] {
+            let cache = tempfile::tempdir().unwrap();
+            let mut client = client_after(cache.path(), statuses);
+            assert!(client.debug_file(&id).is_none());
+            let said = client.take_notices().concat();
+            assert_eq!(said.is_empty(), statuses == [404], "{said}");
+            assert!(said.is_empty() || said.contains(&format!("HTTP status {}", statuses[0])));
+            assert!(!said.contains("hunter"), "{said}");
+            assert!(client.debug_file(&id).is_some(), "the failure was remembered");
+        }
+    }
+
+    #[test]
+    fn a_passing_error_costs_nothing_and_a_lasting_one_the_server() {
+        let (cache, id) = (tempfile::tempdir().unwrap(), program().0);
+        let mut client = client_after(cache.path(), &[403; 3]);
+        assert!((0..5).all(|_| client.debug_file(&id).is_none()));
+        let notices = client.take_notices();
+        assert!(matches!(&notices[..], [_, _, last] if last.contains("not be asked again")));
+        let mut client = client_after(cache.path(), &[503]);
+        assert!(client.debug_file(&id).is_some());
+        assert_eq!(client.take_notices(), [""; 0]);
     }
 
     #[test]

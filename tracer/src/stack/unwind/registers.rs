@@ -1,6 +1,6 @@
 //! What a walk starts from: a thread's registers and the top of its stack.
 
-use super::Machine;
+use crate::stack::code::Machine;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Registers {

@@ -1,6 +1,6 @@
 //! Tells from a function's machine code whether it has a frame pointer of its own.
 
-use super::rule::Machine;
+use crate::stack::code::Machine;
 
 /// A prologue is not looked for beyond this many bytes.
 pub const MAX_SEARCHED: u64 = 4096;

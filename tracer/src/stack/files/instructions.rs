@@ -3,8 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::elf::Elf;
-use super::interner::CodeId;
-use super::rule::Machine;
+use crate::stack::code::{CodeId, Machine};
 
 const BLOCK_BYTES: u64 = 64 << 10;
 /// Blocks overlap by this, so that no instruction is split.

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::elf::Elf;
-use super::rule::{Base, Machine, Recipe, Rule, Value};
-use super::walk::Pc;
+use super::rule::{Base, Recipe, Rule, Value};
+use crate::stack::code::{Machine, Pc};
+use crate::stack::files::Elf;
 
 /// `mov x8, #139; svc #0`: the call of `rt_sigreturn` to which a signal's handler returns.
 const SIGRETURN: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
@@ -50,6 +50,7 @@ impl Stubs {
             lr: saved(30),
             bx: Value::Unknown,
             signal: true,
+            has_record: false,
         }))
     }
 }

@@ -1,36 +1,36 @@
 //! How to get from a frame to its caller, reduced to the few registers that this takes.
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Machine {
-    #[default]
-    X86_64,
-    X86,
-    Arm64,
-}
-
-impl Machine {
-    pub fn word_size(self) -> u8 {
-        if self == Self::X86 { 4 } else { 8 }
-    }
-}
+use crate::stack::code::Machine;
+use crate::stack::frame::Cut;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
     /// The frame has no caller.
     Outermost,
     Exact(Recipe),
-    /// There is no rule, but this is just past the program's entry point.
-    NearEntry,
     /// There is no rule, so the frame pointer is all that there is to go by.
-    Missing,
-    /// As `Missing`, but arm64's link register is known to hold the return address.
+    Guess(Guess),
+    /// There is no rule, but arm64's link register is known to hold the return address.
     Linked,
-    /// As `Missing`, but the frame pointer is that of some caller, which following it leaves out.
-    Frameless,
-    /// As `Missing`, for want of the file.
-    NoFile,
-    /// As `Missing`, because the function may have moved to another stack.
-    MaySwitchStacks,
+}
+
+/// What is known of a function without a rule. If the frame pointer is not its own, but still that of
+/// some caller, then following it passes over callers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Guess {
+    /// Whether the frame pointer is the function's own.
+    pub has_record: Option<bool>,
+    /// How far above the stack pointer its code seems to expect the return address.
+    pub return_slot: Option<u32>,
+    /// It is just past the program's entry point.
+    pub is_near_entry: bool,
+    /// What is wrong if the frame pointer leads nowhere.
+    pub doubt: Cut,
+}
+
+impl Guess {
+    pub const BLIND: Self =
+        Self { has_record: None, return_slot: None, is_near_entry: false, doubt: Cut::NoRule };
 }
 
 /// Where the caller's values are.
@@ -45,6 +45,8 @@ pub struct Recipe {
     pub bx: Value,
     /// The "caller" was interrupted by a signal, perhaps on another stack.
     pub signal: bool,
+    /// The frame pointer is the function's own, so a walk by frame pointers finds its caller.
+    pub has_record: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +78,7 @@ impl Recipe {
             lr: Value::Unknown,
             bx: Value::Unknown,
             signal: false,
+            has_record: false,
         }
     }
 
@@ -90,6 +93,7 @@ impl Recipe {
         Self {
             cfa: Value::Sum(Base::Fp, record),
             fp: Value::Load(Base::Cfa, -record, 0),
+            has_record: true,
             ..Self::plain(machine, 0)
         }
     }

@@ -1,0 +1,92 @@
+//! Whether following the frame pointer may pass over callers.
+//!
+//! It does if the pointer is not the function's own. Then the function's return address lies below
+//! the record that is pointed to, or on arm64 in the link register. The code says which, if it can be
+//! read. Else the stack is searched, where an address that an earlier call left looks just the same.
+
+use super::calls::Call;
+use super::cursor::Cursor;
+use super::hotspot;
+use super::rule::Guess;
+use super::rules::Rules;
+use crate::base::ids::Pid;
+use crate::stack::code::{Machine, Pc};
+use crate::stack::space::{Code, Space};
+
+/// A frame without a rule.
+pub struct Suspect<'a> {
+    pub cursor: &'a Cursor<'a>,
+    pub space: &'a Space,
+    pub rules: &'a mut Rules,
+    pub pid: Pid,
+    pub machine: Machine,
+    pub pc: Pc,
+    pub code: Code<'a>,
+    pub guess: Guess,
+}
+
+impl Suspect<'_> {
+    /// The ABI has a program's entry code mark its frame by a null frame pointer. So long as no
+    /// function sets one, it stays null in the callees too.
+    pub fn is_entry_code(&mut self) -> bool {
+        self.guess.is_near_entry
+            && self.cursor.frame_pointer() == Some(0)
+            && self.guess.return_slot.is_none_or(|slot| self.call_at(slot.into()).is_none())
+    }
+
+    pub fn may_pass_over_callers(&mut self) -> bool {
+        let Some(record) = self.cursor.record_slot(self.machine) else { return false };
+        let word = u64::from(self.machine.word_size());
+        match self.guess.return_slot.map(u64::from) {
+            Some(slot) if slot == record + word => return false,
+            Some(slot) if slot < record && self.call_at(slot).is_some() => return true,
+            _ => {}
+        }
+        if let Some(has_record) = self.guess.has_record {
+            return !has_record;
+        }
+        if self.machine == Machine::Arm64 && self.is_linked_elsewhere(record + word) {
+            return true;
+        }
+        let is_generated = matches!(self.code, Code::Generated(_));
+        if is_generated && self.space.is_hotspot {
+            let Self { cursor, space, pc, machine, .. } = *self;
+            return hotspot::may_pass_over_callers(cursor, space, pc, record, machine);
+        }
+        (0..record).step_by(word as usize).any(|slot| match self.call_at(slot) {
+            // A direct call leads to generated code only by way of a jump. That is believed if the
+            // record, too, was made by a function in a file.
+            Some(Call::Direct) if is_generated => self.call_at(record + word) == Some(Call::Direct),
+            call => call.is_some(),
+        })
+    }
+
+    /// A function with a record has saved the link register there, or has made a call of its own.
+    fn is_linked_elsewhere(&self, saved: u64) -> bool {
+        let Some(link) = self.cursor.link() else { return false };
+        let is_own = match (self.code, self.space.code(link)) {
+            (Code::Generated(Some(own)), Code::Generated(Some(other))) => own.id == other.id,
+            (_, other) => matches!(other, Code::Unmapped),
+        };
+        !is_own && self.cursor.return_address_at(saved, self.machine) != Some(link)
+    }
+
+    /// The call that a word of the stack would return from.
+    #[inline]
+    fn call_at(&mut self, slot: u64) -> Option<Call> {
+        let pc = self.cursor.return_address_at(slot, self.machine)?;
+        self.space.may_have_code(pc.address).then(|| self.call_before(pc))?
+    }
+
+    fn call_before(&mut self, pc: Pc) -> Option<Call> {
+        match self.space.code(pc) {
+            Code::File { module, offset } => self.rules.call_before(module, offset, self.pid),
+            // The start of a function is a pointer to it.
+            Code::Generated(_) => match self.space.code(Pc { is_return: false, ..pc }) {
+                Code::Generated(Some(routine)) if routine.start == pc.address => None,
+                _ => Some(Call::Indirect),
+            },
+            Code::CompatVdso { .. } | Code::Kernel(_) | Code::Unmapped => None,
+        }
+    }
+}

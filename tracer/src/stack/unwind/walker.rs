@@ -1,0 +1,171 @@
+//! Makes call chains in the address spaces of the traced processes.
+
+use perf_event_open_sys::bindings::{PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
+
+use super::cursor::{Caller, Cursor};
+use super::gaps::Suspect;
+use super::registers::Snapshot;
+use super::rule::{Base, Guess, Recipe, Rule, Value};
+use super::rules::Rules;
+use crate::base::ids::Pid;
+use crate::stack::chain::CallChain;
+use crate::stack::code::{Machine, Pc};
+use crate::stack::files::{Files, Module};
+use crate::stack::frame::Cut;
+use crate::stack::space::{Code, Routine, Spaces};
+
+const MAX_DEPTH: usize = 1024;
+
+pub struct Walker {
+    pub spaces: Spaces,
+    rules: Rules,
+    /// The latest, kept for its allocations.
+    chain: CallChain,
+}
+
+impl Walker {
+    pub fn new(files: Files) -> Self {
+        let spaces = Spaces::new(files.clone());
+        Self { spaces, rules: Rules::new(files), chain: CallChain::default() }
+    }
+
+    pub fn preload(&mut self, module: &Module, pid: Pid) {
+        self.rules.preload(module, pid);
+    }
+
+    pub fn unwind(&mut self, pid: Pid, snapshot: &Snapshot<'_>) -> &CallChain {
+        self.chain.restart(pid);
+        self.chain.key.cut = self.walk(pid, snapshot).err();
+        &self.chain
+    }
+
+    /// The user part of a chain that the kernel walked by frame pointers.
+    pub fn user_chain(&mut self, pid: Pid, addresses: &[u64]) -> &CallChain {
+        self.chain.restart(pid);
+        self.chain.key.cut = self.follow(pid, addresses).err();
+        &self.chain
+    }
+
+    pub fn kernel_chain(&mut self, addresses: &[u64]) -> &CallChain {
+        self.chain.restart(Pid(0));
+        let kernel_part = addresses.split(|&address| address == PERF_CONTEXT_USER).next();
+        for pc in frames_of(kernel_part.unwrap_or_default()) {
+            self.chain.push(&self.spaces.kernel_code(pc), pc);
+        }
+        &self.chain
+    }
+
+    pub fn code_at(&mut self, pid: Pid, address: u64) -> Option<(Machine, &[u8])> {
+        match self.spaces.of(pid).code(Pc { address, is_return: false }) {
+            Code::File { module, offset } => self.rules.code_at(module, offset.address, pid),
+            _ => None,
+        }
+    }
+
+    fn walk(&mut self, pid: Pid, snapshot: &Snapshot<'_>) -> Result<(), Cut> {
+        let space = self.spaces.of(pid);
+        let mut cursor = Cursor::new(snapshot, space.address_mask());
+        let mut machine = snapshot.registers.machine;
+        let mut pc = Pc { address: snapshot.registers.ip, is_return: false };
+        let mut code = space.code(pc);
+        let mut whole = Ok(());
+        for _ in 0..MAX_DEPTH {
+            let mut rule = enter(&mut self.chain, &mut self.rules, code, pc, &mut machine)?;
+            if let Rule::Guess(guess) = rule {
+                let rules = &mut self.rules;
+                let mut suspect =
+                    Suspect { cursor: &cursor, space, rules, pid, machine, pc, code, guess };
+                // A call that the function had made would have left the register pointing into it.
+                let is_linked = machine == Machine::Arm64
+                    && guess.has_record != Some(true)
+                    && cursor.link().is_some_and(|link| space.code(link).is_apart_from(&code));
+                if is_linked {
+                    rule = Rule::Linked;
+                } else if suspect.is_entry_code() {
+                    return whole;
+                } else if whole.is_ok() && suspect.may_pass_over_callers() {
+                    whole = Err(Cut::Gap);
+                }
+            }
+            let Some(Caller { pc: caller, doubt }) = cursor.step(rule, machine)? else {
+                return whole;
+            };
+            pc = caller;
+            code = space.code(caller);
+            if matches!(code, Code::Unmapped) {
+                return Err(doubt);
+            }
+        }
+        Err(Cut::TooDeep)
+    }
+
+    fn follow(&mut self, pid: Pid, addresses: &[u64]) -> Result<(), Cut> {
+        let space = self.spaces.of(pid);
+        let user_part = addresses.rsplit(|&address| address == PERF_CONTEXT_USER).next();
+        let mut machine = Machine::default();
+        let mut whole = Ok(());
+        for pc in frames_of(user_part.unwrap_or_default()) {
+            let code = space.code(pc);
+            if pc.is_return && matches!(code, Code::Unmapped) {
+                return Err(Cut::UnknownCode);
+            }
+            // Without the stack, only the code can show that a step was sound.
+            match enter(&mut self.chain, &mut self.rules, code, pc, &mut machine)? {
+                Rule::Outermost => return whole,
+                Rule::Exact(Recipe { has_record: true, .. }) => {}
+                Rule::Guess(Guess { has_record: Some(true), .. }) => {}
+                _ => whole = Err(Cut::Gap),
+            }
+        }
+        Err(Cut::NotRecorded)
+    }
+}
+
+/// Adds a frame to the chain, and returns its rule. Code without a file is taken to be for the
+/// `machine` of its callee.
+#[inline]
+fn enter(
+    chain: &mut CallChain,
+    rules: &mut Rules,
+    code: Code<'_>,
+    pc: Pc,
+    machine: &mut Machine,
+) -> Result<Rule, Cut> {
+    chain.push(&code, pc);
+    match code {
+        Code::File { module, offset } => {
+            let (rule, known) = rules.get(module, offset, chain.pid);
+            *machine = known.unwrap_or(*machine);
+            // A signal handler returns to the first instruction of a function that never called it.
+            if matches!(rule, Rule::Exact(Recipe { signal: true, .. })) {
+                chain.mark_as_not_returned_to();
+            }
+            Ok(rule)
+        }
+        Code::Generated(Some(routine))
+            if *machine == Machine::X86_64 && is_in_python_trampoline(routine, pc) =>
+        {
+            Ok(Rule::Exact(Recipe::plain(*machine, 16)))
+        }
+        Code::Generated(_) => Ok(Rule::Guess(Guess::BLIND)),
+        Code::CompatVdso { .. } if pc.is_return || *machine == Machine::Arm64 => Err(Cut::NoRule),
+        Code::CompatVdso { .. } => {
+            // `__kernel_vsyscall` enters the kernel with `ecx`, `edx` and `ebp` pushed.
+            *machine = Machine::X86;
+            let fp = Value::Load(Base::Sp, 0, 0);
+            Ok(Rule::Exact(Recipe { fp, ..Recipe::plain(Machine::X86, 16) }))
+        }
+        Code::Kernel(_) | Code::Unmapped => Err(Cut::UnknownCode),
+    }
+}
+
+/// It keeps no frame pointer on x86-64. After its call come the five bytes of `add rsp, 8; ret`.
+fn is_in_python_trampoline(routine: &Routine, pc: Pc) -> bool {
+    routine.name.starts_with(b"py::") && routine.len.wrapping_sub(routine.offset(pc.address)) == 5
+}
+
+/// The frames of a perf call chain, without its context markers.
+fn frames_of(addresses: &[u64]) -> impl Iterator<Item = Pc> {
+    let frames = addresses.iter().filter(|address| (1..PERF_CONTEXT_MAX).contains(address));
+    frames.take(MAX_DEPTH).enumerate().map(|(depth, &address)| Pc { address, is_return: depth > 0 })
+}
