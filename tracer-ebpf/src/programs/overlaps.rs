@@ -6,11 +6,11 @@ use aya_ebpf::maps::PerCpuArray;
 use tracer_ebpf::overlap::{Extent, MAX_STRING, intersects};
 use tracer_ebpf::settings::{MAX_OVERLAPS, Rule};
 
-use crate::kernel::{at_most, load_user};
+use crate::kernel::at_most;
 use crate::maps::tables;
 
 /// The iovecs after these are taken not to point at their own array.
-const MAX_IOVECS: u64 = 8;
+const MAX_IOVECS: usize = 8;
 
 /// A string is measured by copying it here. Nothing reads the copy.
 #[map]
@@ -72,15 +72,16 @@ fn is_longer(string: u64, bytes: u64) -> bool {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn points_at_itself(array: u64, len: u64, size: u64) -> i32 {
-    let word = size / 2;
-    for offset in (0..MAX_IOVECS).map(|index| index * size).take_while(|&offset| offset < len) {
-        let buffer = load_user(array + offset, word as u8);
-        // A buffer that starts past the array cannot reach it, however long it is.
-        if buffer < array + len
-            && intersects((array, len), (buffer, load_user(array + offset + word, word as u8)))
-        {
-            return 1;
-        }
-    }
-    0
+    let mut words = [0u64; 2 * MAX_IOVECS];
+    let read = at_most(len as usize, size_of_val(&words)) as u32;
+    // SAFETY: the words have room, and the helper checks the source.
+    unsafe { helpers::bpf_probe_read_user(words.as_mut_ptr().cast(), read, array as _) };
+    let lies_on_it = |buffer| intersects((array, len), buffer);
+    let is_found = if size == size_of::<[u64; 2]>() as u64 {
+        words.as_chunks().0.iter().any(|&[base, len]| lies_on_it((base, len)))
+    } else {
+        let narrow = &words[..MAX_IOVECS];
+        narrow.iter().any(|&both| lies_on_it((both & u64::from(u32::MAX), both >> 32)))
+    };
+    is_found.into()
 }
