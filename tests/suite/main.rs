@@ -3,6 +3,7 @@
 #[cfg(target_arch = "aarch64")]
 mod arm32;
 mod attach;
+mod backlog;
 mod capture;
 mod command;
 mod cpus;

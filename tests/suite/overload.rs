@@ -2,13 +2,10 @@
 //! every call is shown or counted as lost.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io;
-use std::process::Command;
+use std::fs;
 
 use tempfile::TempDir;
 use tracer_tests::environment::in_vm;
-use tracer_tests::usage::mebibytes;
 use tracer_tests::{Process, Status, tracer};
 
 use crate::loss::{assert_accounted, unread};
@@ -55,41 +52,6 @@ fn a_fork_storm_is_traced_whole_or_its_loss_is_counted_exactly() {
 }
 
 #[test]
-fn a_blocked_output_neither_holds_up_the_target_nor_takes_more_than_the_queue() {
-    const BURST: u64 = 2000;
-    const QUEUE_MIB: u64 = 96;
-    let directory = TempDir::new().unwrap();
-    let pipe = directory.path().join("pipe");
-    Process::output(Command::new("mkfifo").arg(&pipe));
-    let mut target = Process::ready(&format!("at-each-cue getppid {BURST}"));
-    let run = tracer("--json -k --buffer 4M -e trace=getppid -o").arg(&pipe).on_stderr();
-    let tracing = run.pid(&target).start();
-    let mut output = File::open(&pipe).unwrap();
-    tracing.wait_for_stderr("attached");
-
-    let (before, mut bursts) = (mebibytes(&tracing, "RssAnon"), 0);
-    let mut burst = || {
-        bursts += 1;
-        target.release();
-        target.wait_for_stdout(&format!("done {bursts}"));
-        mebibytes(&tracing, "RssAnon").saturating_sub(before)
-    };
-    tracing.wait_for("its queue to fill", || (burst() > QUEUE_MIB * 3 / 4).then_some(()));
-    // The stacks of these are more than twice the queue.
-    let grown = (0..30).map(|_| burst()).max().unwrap();
-    assert!(grown < QUEUE_MIB * 3 / 2, "it grew by {grown} MiB");
-    target.close_stdin();
-    assert_eq!(target.wait(), Status::Exited(0));
-
-    let text = io::read_to_string(&mut output).unwrap();
-    let mut trace = tracing.finish();
-    trace.text = text;
-    let (end, shown) = (trace.end(), trace.text.matches(r#"{"type":"call","#).count() as u64);
-    assert!(end["calls"] == shown && end["lost_calls"] == bursts * BURST - shown, "{end}");
-    assert!(shown < bursts * BURST && trace.stderr.contains("--buffer"), "{}", trace.stderr);
-}
-
-#[test]
 fn the_totals_of_processes_that_have_ended_leave_the_kernels_table() {
     /// Of a burst, which has 100 children. The table holds 65,536.
     const ROWS: u64 = 20_000;
@@ -97,7 +59,7 @@ fn the_totals_of_processes_that_have_ended_leave_the_kernels_table() {
     let directory = TempDir::new().unwrap();
     let file = directory.path().join("recording");
     let mut target = Process::ready("at-each-cue storm 100 unknown-calls 200");
-    let tracing = tracer("--why --slow 100s --record").arg(&file).attach(&target);
+    let tracing = tracer("--why --slow 100s --no-compression --record").arg(&file).attach(&target);
     for burst in 1..=4 {
         target.release();
         target.wait_for_stdout(&format!("done {burst}"));

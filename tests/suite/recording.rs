@@ -52,7 +52,7 @@ fn a_link_is_refused_and_left_alone() {
 #[test]
 fn nothing_of_an_untraced_process_is_kept() {
     let (tape, mut target) = (Tape::new(), Process::ready("on-cue getppid 300 then sleep 200"));
-    let tracing = tape.record("-k").attach(&target);
+    let tracing = tape.record("-k --no-compression").attach(&target);
     let bystander = tape.folder.path().join("bystander");
     symlink("/bin/sh", &bystander).unwrap();
     let signal = format!("kill -URG {}", target.pid());
@@ -74,9 +74,25 @@ fn nothing_of_an_untraced_process_is_kept() {
 }
 
 #[test]
+fn stacks_on_every_call_take_a_tenth_of_their_size_and_perf_unwinds_them() {
+    let [compressed, plain] = ["-k", "-k --no-compression"].map(|flags| {
+        let tape = Tape::new();
+        tape.record(flags).command(["ls", "-lR", "/usr/include/linux/netfilter"]).run();
+        let whole = tape.perf_script("-F ip,sym").matches(" __libc_start_main").count();
+        assert!(whole > 200, "{whole} stacks with {flags}");
+        tape.path.metadata().unwrap().len()
+    });
+    assert!(10 * compressed <= plain, "{compressed} bytes against {plain}");
+}
+
+#[test]
 fn a_killed_tracer_leaves_what_it_had_shown() {
+    ["", "-k"].into_iter().for_each(kill_a_recording_tracer);
+}
+
+fn kill_a_recording_tracer(flags: &str) {
     let (tape, mut target) = (Tape::new(), Process::ready("on-cue close 700 then wait"));
-    let tracing = tape.record("").attach(&target);
+    let tracing = tape.record(flags).attach(&target);
     target.release();
     tracing.wait_for_line("close(700)");
     tracing.wait_for("the call to be in the file", || {

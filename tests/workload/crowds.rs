@@ -18,6 +18,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("steady", steady),
     ("storm", storm),
     ("unknown-calls", unknown_calls),
+    ("write-noise", write_noise),
 ];
 
 /// A storm has no more children at a time.
@@ -97,4 +98,17 @@ fn storm(arguments: &[String]) {
 /// `unknown-calls COUNT`: makes so many different calls that do not exist.
 fn unknown_calls(arguments: &[String]) {
     (0..argument::<u32>(arguments, 0)).for_each(|index| _ = syscall!(2000 + index));
+}
+
+/// `write-noise COUNT`: a `pwrite64` of 4 KiB of random bytes to `/dev/null`, so many times.
+fn write_noise(arguments: &[String]) {
+    use std::io::Read;
+    use std::os::unix::fs::FileExt;
+    let mut random = File::open("/dev/urandom").expect("open");
+    let null = File::create("/dev/null").expect("open");
+    let mut block = [0; 4096];
+    for _ in 0..argument::<u64>(arguments, 0) {
+        random.read_exact(&mut block).expect("read");
+        null.write_all_at(&block, 0).expect("pwrite");
+    }
 }

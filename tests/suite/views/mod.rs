@@ -2,6 +2,7 @@
 
 mod colour;
 mod perfetto;
+mod progress;
 pub mod terminal;
 mod top;
 

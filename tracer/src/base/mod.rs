@@ -3,6 +3,7 @@
 pub mod children;
 pub mod human;
 pub mod ids;
+pub mod memory;
 pub mod oom;
 pub mod privilege;
 pub mod procfs;

@@ -118,6 +118,9 @@ pub struct Source {
     /// The size of each CPU's ring, such as 64K or 16M [default: 8M, with stacks 16M]
     #[arg(long, value_name = "SIZE", value_parser = qualifiers::ring_size)]
     pub buffer: Option<usize>,
+    /// The most disk space for what the output has yet to take, in TMPDIR or /var/tmp; 0 for none
+    #[arg(long, value_name = "SIZE", value_parser = qualifiers::spool_size, default_value = "8G")]
+    pub spool: u64,
     /// Show the log of the eBPF programs and of the verifier
     #[arg(long)]
     pub debug: bool,
@@ -208,6 +211,9 @@ pub struct Views {
     /// implies -f
     #[arg(long, value_name = "FILE", value_parser = qualifiers::file_to_record)]
     pub record: Option<PathBuf>,
+    /// Do not compress a recording that has stacks, for a perf that was built without zstd
+    #[arg(long, requires = "record")]
+    pub no_compression: bool,
     /// A live view on the whole terminal: rates, latencies, calls in progress and slow calls;
     /// implies -f
     #[arg(long, conflicts_with = "dump")]

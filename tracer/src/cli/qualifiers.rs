@@ -160,6 +160,10 @@ pub fn duration(text: &str) -> Result<Duration> {
 }
 
 /// Rounds up to a power of two, which is all that the kernel takes.
+pub fn spool_size(text: &str) -> Result<u64> {
+    human::size(text).context("give a size such as 500M or 20G")
+}
+
 pub fn ring_size(text: &str) -> Result<usize> {
     let bytes = human::size(text).context("give a size such as 64K or 16M")?;
     ensure!((MIN_RING..=MAX_RING).contains(&bytes), "give a size from 4K to 1G");

@@ -11,7 +11,7 @@ use super::{Intent, Usage, args};
 use crate::base::ids::Tid;
 use crate::base::user::User;
 use crate::output::Destination;
-use crate::source::live::{self, Launch, Outlet, Region};
+use crate::source::live::{self, Lag, Launch, Outlet, Region};
 use crate::source::sampling::Request;
 
 pub fn config(intent: &Intent<'_>) -> Result<live::Config> {
@@ -27,6 +27,8 @@ pub fn config(intent: &Intent<'_>) -> Result<live::Config> {
         region: region(source),
         outlet: outlet(views, &intent.destination),
         limit: source.limit,
+        fits_rings: source.buffer.is_none(),
+        lag: if views.top { Lag::Drop } else { Lag::Spool(source.spool) },
         announce: intent.announced_by_source(),
         probe: probe_config(args, selection.clone(), decoding, shows_calls),
     })

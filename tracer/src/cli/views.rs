@@ -37,6 +37,7 @@ pub fn config(intent: &Intent<'_>, top: Option<TopOptions>) -> Result<output::Co
         branches: views.branches,
         samples_events: !args.source.event.is_empty(),
         recording: views.record.clone(),
+        compresses: !views.no_compression,
         file_views: views.files(),
         top,
         selection: selection.clone(),

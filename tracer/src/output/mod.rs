@@ -78,6 +78,8 @@ pub struct Config {
     /// `--event` was given.
     pub samples_events: bool,
     pub recording: Option<PathBuf>,
+    /// The recording is compressed, if it has stacks.
+    pub compresses: bool,
     pub file_views: Vec<FileView>,
     pub top: Option<TopOptions>,
     /// For a view that says which calls it has.
@@ -134,8 +136,11 @@ impl Config {
         let Opened { claims, sink, files, recording, screen } = opened;
         claims.commit()?;
         sink.begin();
-        let recorder =
-            self.recording.as_ref().zip(recording).map(|(path, file)| Recorder::new(path, file));
+        let recorder = self
+            .recording
+            .as_ref()
+            .zip(recording)
+            .map(|(path, file)| Recorder::new(path, file, self.compresses));
         let files = self.file_views.iter().zip(files);
         let mut views: Vec<_> = files.map(|(view, file)| (view.start)(file, &self)).collect();
         // After the files, because it may wait for the user before it is finished.

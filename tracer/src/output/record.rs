@@ -23,6 +23,7 @@ const MAX_TABLE_BYTES: usize = 16 << 20;
 
 pub struct Recorder {
     path: PathBuf,
+    compresses: bool,
     /// Until the first record, when the events are known.
     file: Option<File>,
     /// From then on, until an error.
@@ -35,9 +36,10 @@ pub struct Recorder {
 
 impl Recorder {
     /// `file` is empty, and `path` is for messages.
-    pub fn new(path: &Path, file: File) -> Self {
+    pub fn new(path: &Path, file: File, compresses: bool) -> Self {
         Self {
             path: path.to_owned(),
+            compresses,
             file: Some(file),
             writer: None,
             build_ids: BTreeSet::new(),
@@ -62,15 +64,20 @@ impl Recorder {
             }
             self.writer =
                 Some(Writer::new(file, &named(streams)).with_context(|| self.cut_short())?);
+            // Calls alone are small, and replay faster as they are.
+            let has_stacks = |stream| streams.attr(stream).sample_stack_user != 0;
+            if self.compresses && streams.iter().any(has_stacks) {
+                self.put(Writer::compress)?;
+            }
         }
         let record = match record.body(streams)? {
-            // A batch is sent by whichever task is running, and so are signals and losses.
             Body::Sample(Sample { regs_user: None, raw: Some(raw), .. })
-                if streams.attr(record.stream()).is_bpf_output()
-                    && let Some((_, item)) = payload::items(raw).next() =>
+                if streams.attr(record.stream()).is_bpf_output() =>
             {
-                ends_round = item.header.kind == kind::MARK || self.take_clock(&item);
-                record.attributed_to(item.pid(), item.tid(), streams)?
+                if let Some((_, item)) = payload::items(raw).next() {
+                    ends_round = item.header.kind == kind::MARK || self.take_clock(&item);
+                }
+                record
             }
             Body::Sample(_) => record.without_unused_stack(streams)?,
             Body::Mmap(mmap) => {

@@ -76,6 +76,7 @@ fn live(args: &Args) -> Result<ExitCode> {
     let (opened, reader) = output.open(program.as_deref(), inheritance)?;
     let on_screen = session.command().filter(|_| output.top.is_some());
     let diversion = on_screen.map(|command| Diversion::new(command, &output.opener)).transpose()?;
+    let shows_progress = !output.is_on_screen();
     let consume = |feed| {
         if program.is_some() {
             inherited.release();
@@ -84,7 +85,7 @@ fn live(args: &Args) -> Result<ExitCode> {
         privilege::keep_only(CapabilitySet::SYSLOG)?;
         drive(feed, stages(trace, output, opened)?)
     };
-    let (traced, command) = privilege::exercise(|| session.run(consume))?;
+    let (traced, command) = privilege::exercise(|| session.run(shows_progress, consume))?;
     // The command may run for a long time yet, so a failure is told before waiting for it.
     let failure = tell_failures(traced, reader);
     let status = command.as_ref().map(Child::wait);

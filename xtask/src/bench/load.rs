@@ -25,15 +25,22 @@ pub struct Options {
     /// Stay for this many milliseconds after the sleep, making no call
     #[arg(long, default_value_t = 0)]
     linger_ms: u64,
+    /// Make the calls in each of this many threads
+    #[arg(long, default_value_t = 1)]
+    threads: usize,
 }
 
-pub fn main(Options { calls, for_ms, linger_ms }: Options) -> Result<()> {
+pub fn main(Options { calls, for_ms, linger_ms, threads }: Options) -> Result<()> {
     let end = Instant::now() + Duration::from_millis(for_ms);
     let took = loop {
         let start = Instant::now();
-        for _ in 0..calls {
-            black_box(parent_id());
-        }
+        let call = || (0..calls).for_each(|_| _ = black_box(parent_id()));
+        thread::scope(|scope| {
+            for _ in 1..threads {
+                scope.spawn(call);
+            }
+            call();
+        });
         let took = start.elapsed();
         if Instant::now() >= end {
             break took;

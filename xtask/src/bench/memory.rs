@@ -31,7 +31,7 @@ pub const QUIET: Scenario = Scenario {
 pub const FLOOD: Scenario = Scenario {
     name: "memory-flood",
     description: "Peak memory, rings and maps included, with `-k` on 4 s of `getppid` while \
-                  nothing reads the output. Here events are meant to be lost.",
+                  nothing reads the output.",
     figure: UNIT,
     contenders: &[(TRACER, flood)],
     goals: &[Goal::Under(250.0)],

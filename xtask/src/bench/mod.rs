@@ -7,6 +7,7 @@
 mod bystander;
 mod calls;
 pub mod crowd;
+mod heavy;
 pub mod load;
 pub mod memory;
 mod redis;
@@ -52,7 +53,7 @@ const SCENARIOS: &[Scenario] = &[
 ];
 
 fn scenarios() -> impl Iterator<Item = &'static Scenario> {
-    SCENARIOS.iter().chain(scale::SCENARIOS)
+    SCENARIOS.iter().chain(heavy::SCENARIOS).chain(scale::SCENARIOS)
 }
 
 #[derive(clap::Args)]

@@ -20,6 +20,7 @@ use machine::Machine;
 
 /// Modules of the suite that run large programs, and would take too long under emulation.
 const TOO_HEAVY: &[&str] = &[
+    "backlog::on_disk::",
     "differential::",
     "incidents::",
     "manual::",

@@ -3,11 +3,13 @@
 
 mod note;
 
+use bytes::Bytes;
 pub use note::{Note, Other, Sampling};
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::base::ids::{Pid, Tid, Time};
+use crate::format::perf::encode;
 
 /// The kinds of item that only user space makes.
 pub mod kind {
@@ -119,6 +121,11 @@ pub fn single(fixed: &(impl IntoBytes + Immutable), tail: &[u8]) -> Vec<u8> {
     let at = PAYLOAD_PREFIX.len() + std::mem::offset_of!(Header, size);
     payload[at..at + 2].copy_from_slice(&(size as u16).to_le_bytes());
     payload
+}
+
+/// A payload that was made in user space, as a sample of the synthetic event.
+pub fn sample(time: Time, payload: &[u8]) -> Bytes {
+    encode::raw_sample(encode::SYNTHETIC_ID, Pid(0), Tid(0), time, payload)
 }
 
 pub fn header(kind: u8, pid: Pid, tid: Tid, time: Time) -> Header {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::backlog::Lag;
 use super::targets::command::Launch;
 use super::targets::output_readers::Outlet;
 use super::targets::wide::Region;
@@ -22,6 +23,9 @@ pub struct Config {
     /// Stop tracing after this long.
     pub limit: Option<Duration>,
     pub announce: Announce,
+    /// The size of the rings is a default, which is lowered where memory is short.
+    pub fits_rings: bool,
+    pub lag: Lag,
 }
 
 impl Config {

@@ -1,7 +1,11 @@
 //! The live source: starts or attaches to the targets, and turns them into perf records.
 //!
-//! The calling thread drains the rings and never waits for the thread that consumes the records.
+//! The calling thread drains the rings into a queue. A second merges the records and adds what only
+//! this machine knows. A third takes them from the backlog, and neither of the others waits for it
+//! while that has room.
 
+mod backlog;
+mod budget;
 mod clock;
 mod config;
 mod drain;
@@ -11,17 +15,21 @@ mod queue;
 mod snapshot;
 mod targets;
 
+use std::thread::{self, ScopedJoinHandle};
+
 use anyhow::{Context, Result, ensure};
+pub use backlog::{Feed, Lag};
+use budget::Budget;
 use clock::now;
 pub use config::Config;
-use drain::event_loop;
 use drain::event_loop::Signals;
 #[cfg(test)]
 pub use drain::fabricated;
 use drain::rounds::Rounds;
-pub use enrich::merge::Feed;
+use drain::{catch_up, event_loop};
+use enrich::merge::Merge;
 use rustix::process::setpriority_process;
-use rustix::thread::gettid;
+use rustix::thread::{CapabilitySet, gettid};
 pub use targets::command::Launch;
 pub use targets::output_readers::Outlet;
 pub use targets::wide::Region;
@@ -30,30 +38,30 @@ use targets::{confinement, events};
 
 use crate::base::children::Child;
 use crate::base::ids::Tid;
-use crate::base::procfs;
 use crate::base::sys::inheritance::Inheritance;
+use crate::base::sys::process::die_of;
+use crate::base::{privilege, procfs};
 use crate::format::perf::{Attr, encode};
 use crate::source::probe::{Probe, Tasks};
 use crate::source::sampling::Events;
 use crate::syscall::Run;
 
-/// What the queue holds before the rings are left to overflow.
-const QUEUE_BYTES: usize = 96 << 20;
-/// A ring can fill with stacks in 15 ms, so the little work of draining should not wait for a CPU.
+/// A ring can fill with stacks in 15 ms, so the threads that empty it should not wait for a CPU.
 const DRAINING_NICENESS: i32 = -10;
 
 /// A tracer whose programs are attached, and that has no target yet.
 pub struct Session {
     config: Config,
     rounds: Rounds,
-    feed: Feed,
+    budget: Budget,
+    merge: Merge,
     command: Option<std::process::Command>,
     attach: Vec<Tasks>,
 }
 
 impl Session {
     /// Finds all that can be wrong with the targets and the machine, and changes nothing.
-    pub fn prepare(config: Config, inheritance: Inheritance) -> Result<Self> {
+    pub fn prepare(mut config: Config, inheritance: Inheritance) -> Result<Self> {
         let command =
             config.command.as_ref().map(|launch| launch.prepare(inheritance)).transpose()?;
         let follow = config.probe.selection.follow;
@@ -64,18 +72,23 @@ impl Session {
         ensure!(config.region.is_none() || procfs::is_own(), procfs::NOT_OWN);
         let wide = config.region.as_ref().map(|it| Wide::open(it, config.outlet)).transpose()?;
         let attaches = wide.is_some() || !config.attach.is_empty();
+        let budget = Budget::measure()?;
+        if config.fits_rings {
+            let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
+            config.probe.ring_bytes = budget.ring(config.probe.ring_bytes, cpus);
+        }
         let (probe, rings, mut streams) = Probe::start(&config.probe, attaches)?;
         streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
-        // The records that wait for the next mark can pin a whole drain of every ring.
-        let capacity = QUEUE_BYTES.max(2 * config.probe.ring_bytes * rings.cpus().count());
-        let (queue, messages) = queue::channel(capacity);
+        let all_rings = config.probe.ring_bytes * rings.cpus().count();
+        let (queue, messages) = queue::channel(budget.queue(all_rings));
         let (ring_bytes, filter) = (config.probe.ring_bytes, probe.sample_filter()?);
         let events = Events::open(&config.events, &rings, ring_bytes, filter)?;
         let rounds = Rounds::new(probe, rings, events, queue, wide, &config);
         Ok(Self {
             config,
             rounds,
-            feed: Feed { messages, streams, follow, explains },
+            budget,
+            merge: Merge { messages, streams, follow, explains },
             command,
             attach,
         })
@@ -89,9 +102,10 @@ impl Session {
     /// Returns how that went, and the command, which may be running on untraced.
     pub fn run(
         self,
+        shows_progress: bool,
         consume: impl FnOnce(Feed) -> Result<()> + Send,
     ) -> Result<(Result<()>, Option<Child>)> {
-        let Self { config, mut rounds, mut feed, command, attach } = self;
+        let Self { config, mut rounds, budget, mut merge, command, attach } = self;
         let signals = Signals::block()?;
         let (run, start) = (Run::starting_now(config.scope()), now());
         rounds.queue.note(start, &run.to_note());
@@ -107,22 +121,37 @@ impl Session {
         let follow = config.probe.selection.follow;
         events::attach(&mut rounds.events, &rounds.reader.rings, &rounds.queue, &attach, follow)?;
         let (mut rounds, child) = launch::launch(rounds, command)?;
-        rounds.events.announce(&mut feed.streams, start, events::forward(&rounds.queue, start));
-        let result = std::thread::scope(|scope| {
-            let consumer = std::thread::Builder::new().name("tracer-show".into());
-            let consumer = consumer.spawn_scoped(scope, move || consume(feed))?;
+        rounds.events.announce(&mut merge.streams, start, events::forward(&rounds.queue, start));
+        let memory = budget.backlog();
+        let (writer, feed, remainder) =
+            backlog::open(&merge.streams, config.lag, memory, budget.cgroups);
+        let result = thread::scope(|scope| {
+            let named = |name: &str| thread::Builder::new().name(name.into());
+            let consumer = named("tracer-show").spawn_scoped(scope, move || consume(feed))?;
             // Only now, so that neither the command nor the consumer inherits it. It takes a right
             // that the tracer can do without.
             let _ = setpriority_process(Some(gettid()), DRAINING_NICENESS);
+            let merger = named("tracer-merge").spawn_scoped(scope, move || {
+                // It opens the targets' files, and of capabilities needs only the kernel's names.
+                privilege::keep_only(CapabilitySet::SYSLOG)?;
+                merge.run(writer)
+            })?;
             let traced =
                 event_loop::until_over(&mut rounds, &signals, child.as_ref(), config.limit);
             let finished = rounds.finish();
-            signals.unblock()?;
-            let shown = consumer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            traced.and(finished).and(shown)
+            let signal = catch_up::wait(signals, &remainder, shows_progress)?;
+            traced.and(finished).and(join(merger)).and(join(consumer))?;
+            if let Some(signal) = signal {
+                die_of(signal as i32);
+            }
+            Ok(())
         });
         Ok((result, child))
     }
+}
+
+fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn tasks_of(tid: Tid, follow: bool) -> Result<Tasks> {

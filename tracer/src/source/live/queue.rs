@@ -1,4 +1,4 @@
-//! Carries records from the thread that drains the rings to the one that shows them.
+//! Carries records from the thread that drains the rings to the one that merges them.
 //!
 //! Its bound is in bytes, and a chunk counts until the last record in it is dropped. The sender never
 //! waits: while the queue is full it leaves the rings alone, and the kernel side counts exactly what
@@ -12,7 +12,6 @@ use tracer_ebpf::item::kind;
 
 use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload::{self, Note};
-use crate::format::perf::encode;
 
 /// What a chunk takes besides its bytes: its message, its owner and the allocator's headers.
 const OVERHEAD: usize = 160;
@@ -62,7 +61,7 @@ impl Sender {
 
     /// Sends a payload that was made in user space, as a sample of the synthetic event.
     pub fn send_payload(&self, time: Time, payload: &[u8]) {
-        self.send(encode::raw_sample(encode::SYNTHETIC_ID, Pid(0), Tid(0), time, payload).into());
+        self.send(payload::sample(time, payload).into());
     }
 
     pub fn note(&self, time: Time, note: &Note) {
@@ -108,7 +107,7 @@ mod tests {
     }
 
     #[test]
-    fn a_full_queue_takes_a_round_only_once_the_last_has_been_shown() {
+    fn a_full_queue_takes_a_round_only_once_the_last_has_been_merged() {
         let (sender, receiver) = channel(1000);
         sender.send(vec![0; 1000]);
         sender.mark(Time(1), Time(2));

@@ -13,6 +13,7 @@ const BUILD_ID: u64 = 2;
 const ARCH: u64 = 6;
 const EVENT_DESC: u64 = 12;
 const AUXTRACE: u64 = 18;
+pub(super) const COMPRESSED: u64 = 27;
 const CLOCK_DATA: u64 = 29;
 pub(super) const DIR_FORMAT: u64 = 24;
 

@@ -3,6 +3,7 @@
 //! A file has a header, the events' attributes, the records, and last the features. A pipe has a short
 //! header and carries all the rest as records.
 
+mod deflate;
 mod error;
 mod features;
 mod header;

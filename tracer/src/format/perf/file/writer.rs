@@ -9,7 +9,8 @@ use bytes::BufMut;
 use perf_event_open_sys::bindings as abi;
 
 use super::UPDATE_NAME;
-use super::features::{Features, padded, portable};
+use super::deflate::Deflater;
+use super::features::{COMPRESSED, Features, padded, portable};
 use super::header::{FileHeader, Section};
 use crate::format::perf::wire::Header;
 use crate::format::perf::{Body, Record, Sample, SampleType, Streams, kind};
@@ -26,6 +27,7 @@ pub struct Writer<W: Write> {
     round_is_empty: bool,
     /// Where the `AUXTRACE` records are, without the traces that follow them.
     traces: Vec<Section>,
+    deflater: Option<Deflater>,
 }
 
 impl<W: Write + Seek> Writer<W> {
@@ -53,6 +55,7 @@ impl<W: Write + Seek> Writer<W> {
             header,
             round_is_empty: true,
             traces: Vec::new(),
+            deflater: None,
         };
         writer.out.write_all(&[header.to_bytes(), ids, attrs].concat())?;
         for stream in streams.iter() {
@@ -64,6 +67,12 @@ impl<W: Write + Seek> Writer<W> {
         }
         writer.out.flush()?;
         Ok(writer)
+    }
+
+    /// From here on, the kernel's records go inside compressed ones, as with `perf record -z`.
+    pub fn compress(&mut self) -> io::Result<()> {
+        self.deflater = Some(Deflater::new()?);
+        Ok(())
     }
 
     /// The part of a stack copy that the kernel did not fill holds whatever was in the ring before,
@@ -78,20 +87,25 @@ impl<W: Write + Seek> Writer<W> {
             let start = stack.as_ptr().addr() - bytes.as_ptr().addr();
             stale = start + stack.len()..start + stack_user_size as usize;
         }
+        let parts = [&bytes[..stale.start], &ZEROS[..stale.len()], &bytes[stale.end..]];
+        self.round_is_empty = false;
+        if let Some(deflater) = self.deflater.as_mut().filter(|_| record.kind() < kind::FIRST) {
+            parts.iter().try_for_each(|part| deflater.push(part))?;
+            return self.put_compressed();
+        }
+        self.flush_compressed()?;
         if record.kind() == kind::AUXTRACE {
             self.traces.push(Section { offset: self.header.data.end(), size: AUXTRACE_SIZE });
         }
-        self.out.write_all(&bytes[..stale.start])?;
-        self.out.write_all(&ZEROS[..stale.len()])?;
-        self.out.write_all(&bytes[stale.end..])?;
+        parts.iter().try_for_each(|part| self.out.write_all(part))?;
         self.header.data.size += bytes.len() as u64;
-        self.round_is_empty = false;
         Ok(())
     }
 
     /// Hands all that was written to the kernel, and lets readers release what they hold. Call it
     /// after each pass over all the rings, or at any time if the records are written in order.
     pub fn end_round(&mut self) -> io::Result<()> {
+        self.flush_compressed()?;
         if !std::mem::replace(&mut self.round_is_empty, true) {
             self.put_own(kind::FINISHED_ROUND, &[])?;
         }
@@ -99,13 +113,18 @@ impl<W: Write + Seek> Writer<W> {
     }
 
     pub fn finish(mut self, features: &Features) -> io::Result<()> {
+        self.flush_compressed()?;
         // The data is never empty, which would mean unfinished.
         self.put_own(kind::FINISHED_ROUND, &[])?;
         // Its end is set before anything follows it that could be taken for records.
         self.put_header()?;
         self.out.seek(SeekFrom::Start(self.header.data.end()))?;
 
-        let sections = features.sections(&self.streams, &self.traces);
+        let mut sections = features.sections(&self.streams, &self.traces);
+        if self.deflater.is_some() {
+            sections.push((COMPRESSED, Deflater::feature()));
+            sections.sort();
+        }
         let mut table = Vec::new();
         let mut offset = self.header.data.end() + Section::SIZE * sections.len() as u64;
         for (feature, bytes) in &sections {
@@ -116,6 +135,17 @@ impl<W: Write + Seek> Writer<W> {
         self.out.write_all(&table)?;
         sections.iter().try_for_each(|(_, bytes)| self.out.write_all(bytes))?;
         self.put_header()
+    }
+
+    fn flush_compressed(&mut self) -> io::Result<()> {
+        self.deflater.as_mut().map_or(Ok(()), Deflater::flush)?;
+        self.put_compressed()
+    }
+
+    fn put_compressed(&mut self) -> io::Result<()> {
+        let Some(deflater) = &mut self.deflater else { return Ok(()) };
+        let payloads = std::mem::take(&mut deflater.payloads);
+        payloads.iter().try_for_each(|payload| self.put_own(kind::COMPRESSED, payload))
     }
 
     fn put_header(&mut self) -> io::Result<()> {

@@ -47,6 +47,17 @@ impl Signals {
         )?))
     }
 
+    /// The next of the pending signals that asks to stop.
+    pub fn next_stop(&self) -> Result<Option<Signal>> {
+        while let Some(info) = self.0.read_signal()? {
+            match Signal::try_from(info.ssi_signo as i32)? {
+                Signal::SIGCHLD => reap_strays(),
+                signal => return Ok(Some(signal)),
+            }
+        }
+        Ok(None)
+    }
+
     /// From here on a signal ends the tracer at once, also if its output is blocked.
     pub fn unblock(self) -> Result<()> {
         while self.0.read_signal()?.is_some() {}

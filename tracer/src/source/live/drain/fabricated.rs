@@ -4,11 +4,13 @@ use tracer_ebpf::item::{Call, PAYLOAD_PREFIX, kind};
 
 use super::rings::RingReader;
 use crate::base::ids::{Pid, Tid, Time};
+use crate::base::memory::Cgroups;
 use crate::base::sys::ring::Kernel;
 use crate::format::payload;
 use crate::format::perf::{Attr, Rings, Streams, encode};
+use crate::source::live::backlog::{self, Feed, Lag};
 use crate::source::live::drain::pace::Pace;
-use crate::source::live::enrich::merge::Feed;
+use crate::source::live::enrich::merge::Merge;
 use crate::source::live::queue;
 
 const RING_BYTES: usize = 256 << 10;
@@ -58,5 +60,7 @@ pub fn feed(cpus: u64) -> Feed {
 
     let mut streams = Streams::default();
     streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
-    Feed { messages, streams, follow: true, explains: false }
+    let (writer, feed, _) = backlog::open(&streams, Lag::Drop, usize::MAX, Cgroups::default());
+    Merge { messages, streams, follow: true, explains: false }.run(writer).unwrap();
+    feed
 }

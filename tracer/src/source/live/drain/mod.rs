@@ -1,5 +1,6 @@
 //! Empties the rings, and never waits for whoever takes the records.
 
+pub mod catch_up;
 pub mod closing;
 pub mod cpus;
 pub mod event_loop;

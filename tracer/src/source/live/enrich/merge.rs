@@ -10,42 +10,38 @@ use super::jit_names::JitNames;
 use super::kernel_names::KernelNames;
 use super::lookups::Lookups;
 use super::traced::Traced;
-use crate::base::ids::{Pid, Tid, Time};
+use crate::base::ids::Time;
 use crate::base::privilege;
-use crate::format::payload::Note;
-use crate::format::perf::{Body, Record, Sorter, Streams, encode};
+use crate::format::payload::{self, Note};
+use crate::format::perf::{Body, Record, Sample, Sorter, Streams};
+use crate::source::live::backlog::Writer;
 use crate::source::live::queue::Message;
 use crate::source::live::targets::confinement;
 
 /// The JIT names of processes whose end was not seen are forgotten once in this many rounds.
 const ROUNDS_PER_CLEANING: u64 = 256;
 
-/// The records of a live trace.
-pub struct Feed {
+/// The stage between the queue and the backlog. It runs soon after the events, however late the views
+/// are, and lets nothing of other processes through.
+pub struct Merge {
     pub messages: Receiver<Message>,
     pub streams: Streams,
     pub follow: bool,
     pub explains: bool,
 }
 
-impl Feed {
-    pub fn streams(&self) -> &Streams {
-        &self.streams
-    }
-
-    /// Passes on the records in time order until the trace is over.
-    pub fn for_each(&self, mut consume: impl FnMut(Record) -> Result<()>) -> Result<()> {
+impl Merge {
+    /// Until the trace is over, or no one wants the records.
+    pub fn run(self, mut backlog: Writer) -> Result<()> {
+        let streams = &self.streams;
         let is_confined = privilege::is_lent();
-        let mut consume = |record| match is_confined {
-            true => confinement::censor(record, &self.streams)?.map_or(Ok(()), &mut consume),
-            false => consume(record),
-        };
-        let (mut sorter, mut annotator) = (Sorter::default(), Annotator::new(self));
+        let mut sorter = Sorter::default();
+        let mut annotator = Annotator::new(&self);
         let mut latest = Time(0);
         for message in &self.messages {
             match message {
                 Message::Chunk(chunk) => {
-                    for record in self.streams.records(chunk) {
+                    for record in streams.records(chunk) {
                         let record = record?;
                         sorter.push(record.time().unwrap_or(Time(0)), record);
                     }
@@ -53,20 +49,41 @@ impl Feed {
                 Message::Round { time, unfinished } => {
                     latest = time;
                     annotator.next_round();
+                    let mut keep = |record: Record| {
+                        if is_confined && confinement::forbids(&record.body(streams)?) {
+                            return Ok(());
+                        }
+                        backlog.push(&without_sender(record, streams)?, streams)
+                    };
                     for (time, record) in sorter.release(time) {
-                        annotator.pass(record, time, &mut consume)?;
+                        annotator.pass(record, time, &mut keep)?;
+                    }
+                    if !backlog.flush(streams)? {
+                        return Ok(());
                     }
                     drop(unfinished);
                 }
             }
         }
         if let Some(text) = annotator.lookups.and_then(|it| it.warning()) {
-            let payload = Note::Warning(text).to_payload(latest);
-            let sample = encode::raw_sample(encode::SYNTHETIC_ID, Pid(0), Tid(0), latest, &payload);
-            self.streams.records(sample).try_for_each(|record| consume(record?))?;
+            let sample = payload::sample(latest, &Note::Warning(text).to_payload(latest));
+            streams.records(sample).try_for_each(|record| backlog.push(&record?, streams))?;
         }
         Ok(())
     }
+}
+
+/// A batch is sent by whichever task is running, and so are signals and losses.
+fn without_sender(record: Record, streams: &Streams) -> Result<Record> {
+    Ok(match record.body(streams)? {
+        Body::Sample(Sample { regs_user: None, raw: Some(raw), .. })
+            if streams.attr(record.stream()).is_bpf_output()
+                && let Some((_, item)) = payload::items(raw).next() =>
+        {
+            record.attributed_to(item.pid(), item.tid(), streams)?
+        }
+        _ => record,
+    })
 }
 
 /// Puts what only this machine knows in front of the records that need it.
@@ -81,13 +98,13 @@ struct Annotator<'a> {
 }
 
 impl<'a> Annotator<'a> {
-    fn new(feed: &'a Feed) -> Self {
+    fn new(merge: &'a Merge) -> Self {
         Self {
-            streams: &feed.streams,
-            traced: Traced::new(feed.follow),
+            streams: &merge.streams,
+            traced: Traced::new(merge.follow),
             jit_names: JitNames::new(),
-            kernel_names: KernelNames::new(feed.explains),
-            lookups: feed.explains.then(Lookups::default),
+            kernel_names: KernelNames::new(merge.explains),
+            lookups: merge.explains.then(Lookups::default),
             build_ids: BuildIds::default(),
             rounds: 0,
         }

@@ -9,8 +9,7 @@ use rustix::thread::CapabilitySet;
 use super::events;
 use crate::base::ids::Tid;
 use crate::base::privilege;
-use crate::format::payload;
-use crate::format::perf::{Body, Record, Sample, Streams};
+use crate::format::perf::Body;
 use crate::source::live::snapshot;
 use crate::source::probe::Tasks;
 use crate::source::sampling::Request;
@@ -56,19 +55,8 @@ fn may_trace(tid: Tid) -> Option<bool> {
     }
 }
 
-/// A record without what it says of others, if anything is left.
-pub fn censor(record: Record, streams: &Streams) -> Result<Option<Record>> {
-    Ok(match record.body(streams)? {
-        // A setuid program is mapped before the eBPF side sees its exec. Its addresses are a secret
-        // for as long as it runs.
-        Body::Mmap(mmap) if may_trace(mmap.tid) == Some(false) => None,
-        // It was sent by whichever task was running.
-        Body::Sample(Sample { regs_user: None, raw: Some(raw), .. })
-            if streams.attr(record.stream()).is_bpf_output()
-                && let Some((_, item)) = payload::items(raw).next() =>
-        {
-            Some(record.attributed_to(item.pid(), item.tid(), streams)?)
-        }
-        _ => Some(record),
-    })
+/// A setuid program is mapped before the eBPF side sees its exec. Its addresses are a secret for as
+/// long as it runs.
+pub fn forbids(body: &Body<'_>) -> bool {
+    matches!(body, Body::Mmap(mmap) if may_trace(mmap.tid) == Some(false))
 }

@@ -1,0 +1,53 @@
+//! Shares out memory among the rings, the queue and the backlog.
+//!
+//! Where little is free, as in a container near its limit, each gets a small part of that: the
+//! target may still want the rest.
+
+use anyhow::{Result, ensure};
+
+use crate::base::memory::{self, Cgroups};
+
+/// Each of the three gets at most one part in this many of what is free.
+const PARTS: usize = 24;
+const QUEUE_BYTES: usize = 64 << 20;
+const BACKLOG_BYTES: usize = 48 << 20;
+/// It holds a few of the largest stacks.
+const MIN_RING_BYTES: usize = 256 << 10;
+/// What it takes to load the programs and to show a quiet trace.
+const MIN_FREE_BYTES: usize = 16 << 20;
+
+pub struct Budget {
+    pub cgroups: Cgroups,
+    share: usize,
+}
+
+impl Budget {
+    pub fn measure() -> Result<Self> {
+        let cgroups = Cgroups::of_this_process();
+        let free = cgroups.free().unwrap_or(usize::MAX);
+        ensure!(
+            free >= MIN_FREE_BYTES,
+            "the tracer's memory cgroup has {} MB free and it needs {}, so a process there could be \
+             killed: raise the limit, or trace with -p from outside the cgroup",
+            free >> 20,
+            MIN_FREE_BYTES >> 20
+        );
+        let free = free.min(memory::available().unwrap_or(usize::MAX));
+        Ok(Self { cgroups, share: free / PARTS })
+    }
+
+    /// The size of each of so many rings: a power of two, and at most `wanted`.
+    pub fn ring(&self, wanted: usize, rings: usize) -> usize {
+        let most = MIN_RING_BYTES.max(self.share / rings);
+        wanted.min(1 << most.ilog2())
+    }
+
+    /// The records that wait for the next mark can pin a whole drain of every ring.
+    pub fn queue(&self, all_rings: usize) -> usize {
+        QUEUE_BYTES.max(2 * all_rings).min(self.share.max(all_rings))
+    }
+
+    pub fn backlog(&self) -> usize {
+        BACKLOG_BYTES.min(self.share)
+    }
+}
