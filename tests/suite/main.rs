@@ -7,6 +7,7 @@ mod backlog;
 mod capture;
 mod command;
 mod cpus;
+mod descendants;
 mod descriptors;
 mod differential;
 mod endings;

@@ -52,6 +52,21 @@ fn another_users_process_and_one_that_is_not_dumpable_are_refused() {
 }
 
 #[test]
+fn descendants_that_the_user_may_not_trace_are_left_out_and_named() {
+    let home = Home::with_capabilities(GENEROUS);
+    let [setuid, ..] = forbidden_programs(&home);
+    let mut target = home.start(["sh", "-c", &format!("{setuid} | cat; :")]);
+    target.release();
+    target.wait_for("its echo", || (target.stdout() == "\n").then_some(()));
+    let tracing = home.tracer("--json --record data").attach(&target);
+    target.close_stdin();
+    let trace = home.read(tracing.finish());
+    assert!(trace.stderr.contains("could not ptrace: setuid ("), "{trace}");
+    let exits = trace.calls("exit_group");
+    assert_eq!(Vec::from_iter(exits.iter().map(|call| &call["comm"])), ["cat", "sh"], "{trace}");
+}
+
+#[test]
 fn what_reaches_past_the_users_processes_is_refused() {
     let home = Home::with_capabilities(GENEROUS);
     assert_refused(home.tracer("-u root echo ran"), "only root");

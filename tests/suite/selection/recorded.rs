@@ -14,6 +14,11 @@ fn tape_with_files() -> Tape {
     tape
 }
 
+/// In a file that can be searched.
+fn record(tape: &Tape, flags: &str) -> Run {
+    tape.record(flags).flags("--no-compression")
+}
+
 fn holds(tape: &Tape, text: &str) -> bool {
     fs::read(&tape.path).unwrap().windows(text.len()).any(|bytes| bytes == text.as_bytes())
 }
@@ -32,7 +37,7 @@ fn with_a_path_nothing_of_other_calls_is_kept_and_the_replay_agrees() {
     );
     for flags in ["", "-k", "--json -y", "-z -k"] {
         let tape = tape_with_files();
-        let live = script(&tape, tape.record(flags).flags("-P public"), &shell);
+        let live = script(&tape, record(&tape, flags).flags("-P public"), &shell);
         assert!(live.text.contains("hello") && holds(&tape, "hello"), "{live}");
         assert!(!holds(&tape, SECRET) && !holds(&tape, &long), "{flags}");
         for again in ["", "-P public"] {
@@ -51,7 +56,7 @@ fn with_a_path_nothing_of_other_calls_is_kept_and_the_replay_agrees() {
 #[test]
 fn a_replay_that_asks_for_another_path_is_refused() {
     let tape = tape_with_files();
-    script(&tape, tape.record("-P public"), "cat public private");
+    script(&tape, record(&tape, "-P public"), "cat public private");
     let trace = tape.replay("-P private").current_dir(&tape.folder).outcome();
     assert_eq!(trace.status, Status::Exited(2), "{trace}");
     assert!(trace.stderr.contains(r#"lacks the calls on "private""#), "{trace}");
@@ -74,7 +79,7 @@ fn the_long_entry_of_a_call_that_was_rejected_is_not_kept_and_that_of_a_chosen_o
     let shell =
         format!("/bin/true $(cat private){padding}; env /no/such/program chosen{padding}; :");
     let tape = tape_with_files();
-    let live = script(&tape, tape.record("-Z -e trace=execve"), &shell);
+    let live = script(&tape, record(&tape, "-Z -e trace=execve"), &shell);
     assert!(live.text.contains(r#"["/no/such/program", "chosen", "xxx"#), "{live}");
     assert!(!holds(&tape, SECRET));
     assert_eq!(tape.replay("").run().text, live.text);
@@ -86,7 +91,7 @@ fn context_is_kept_only_before_a_chosen_call() {
     let shell =
         "sh -c 'read x <private; read x <other'; sh -c 'read x <public; read x <missing'; :";
     let tape = tape_with_files();
-    let run = tape.record("-Z --context 30 -e trace=openat -P missing");
+    let run = record(&tape, "-Z --context 30 -e trace=openat -P missing");
     let live = script(&tape, run, shell);
     assert!(live.text.contains("public") && !holds(&tape, "private\0"), "{live}");
     assert_eq!(tape.replay("--context 30").run().text, live.text);
@@ -105,7 +110,7 @@ fn a_blocked_call_is_kept_only_if_it_is_chosen() {
             let status = fs::read_to_string(format!("/proc/{}/stat", target.pid())).ok()?;
             status.contains("(yes) S").then_some(())
         });
-        tape.record(flags).current_dir(&tape.folder).attach(&target).interrupt();
+        record(&tape, flags).current_dir(&tape.folder).attach(&target).interrupt();
         assert!(!holds(&tape, SECRET), "{flags}");
     }
 }

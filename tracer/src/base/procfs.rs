@@ -30,6 +30,17 @@ pub fn process_of(tid: Tid) -> Option<Pid> {
     numbers(&read(Pid(tid.0), "status"), "Tgid:").next().map(Pid)
 }
 
+pub fn parent_of(pid: Pid) -> Option<Pid> {
+    numbers(&read(pid, "status"), "PPid:").next().map(Pid)
+}
+
+/// Whether a process has a thread left that is not a zombie.
+pub fn is_alive(pid: Pid) -> bool {
+    let status = read(pid, "status");
+    let is_zombie = memchr::memmem::find(&status, b"\nState:\tZ").is_some();
+    numbers(&status, "Threads:").next() > Some(is_zombie.into())
+}
+
 /// The numbers on a line of a `status` file.
 pub fn numbers<'a>(status: &'a [u8], key: &str) -> impl Iterator<Item = u32> + use<'a> {
     let line = status.split(|&byte| byte == b'\n').find_map(|it| it.strip_prefix(key.as_bytes()));

@@ -49,12 +49,7 @@ pub fn qualify(args: &Args) -> Qualified {
         context: chosen.context.unwrap_or(0),
         paths: chosen.trace_path.iter().flat_map(spellings).collect(),
         signals: if needs_lines && explain.is_none() { u64::MAX } else { 0 },
-        follow: is_kept
-            || args.views.has_own_view()
-            || args.source.follow_forks > 0
-            || args.source.reach() != Reach::Named
-            || slow.is_some()
-            || args.views.hist.is_some(),
+        follow: implies_following(args) || args.source.follow_forks > 0,
         stacks: if needs_lines || needs_stacks {
             stack_conditions(chosen, needs_stacks)
         } else {
@@ -83,6 +78,18 @@ pub fn qualify(args: &Args) -> Qualified {
         }
     }
     Qualified { selection, decoding, quiet }
+}
+
+/// Whether the flags ask about a whole program, and not about one thread as strace's do.
+pub fn implies_following(args: &Args) -> bool {
+    let Args { source, selection, views, .. } = args;
+    let has_threshold = selection.why || selection.slow.is_some() || selection.stuck.is_some();
+    has_threshold
+        || views.hist.is_some()
+        || views.record.is_some()
+        || views.has_own_view()
+        || source.replay.is_some()
+        || source.reach() != Reach::Named
 }
 
 /// A path as it was given, which a call may repeat, and as a descriptor would be named.

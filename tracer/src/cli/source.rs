@@ -5,13 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, ensure};
 
+use super::calls::implies_following;
 use super::capture::probe_config;
 use super::lines::STANDARD_OUTPUT;
+use super::qualifiers::Quiet;
 use super::{Intent, Usage, args};
 use crate::base::ids::Tid;
 use crate::base::user::User;
 use crate::output::Destination;
-use crate::source::live::{self, Lag, Launch, Outlet, Region};
+use crate::source::live::{self, Descendants, Lag, Launch, Outlet, Region};
 use crate::source::sampling::Request;
 
 pub fn config(intent: &Intent<'_>) -> Result<live::Config> {
@@ -24,6 +26,7 @@ pub fn config(intent: &Intent<'_>) -> Result<live::Config> {
         events: events(intent)?,
         command: launch(source, intent.invoker.as_ref())?,
         attach: source.pids().map(Tid).collect(),
+        descendants: descendants(intent),
         region: region(source),
         outlet: outlet(views, &intent.destination),
         limit: source.limit,
@@ -32,6 +35,16 @@ pub fn config(intent: &Intent<'_>) -> Result<live::Config> {
         announce: intent.announced_by_source(),
         probe: probe_config(args, selection.clone(), decoding, shows_calls),
     })
+}
+
+fn descendants(intent: &Intent<'_>) -> Descendants {
+    if implies_following(intent.args) {
+        Descendants::Traced
+    } else if intent.quiet.contains(Quiet::ATTACH) {
+        Descendants::Ignored
+    } else {
+        Descendants::Named
+    }
 }
 
 fn region(source: &args::Source) -> Option<Region> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::backlog::Lag;
 use super::targets::command::Launch;
+use super::targets::descendants::Descendants;
 use super::targets::output_readers::Outlet;
 use super::targets::wide::Region;
 use crate::base::ids::Tid;
@@ -16,7 +17,8 @@ pub struct Config {
     pub probe: probe::Config,
     pub command: Option<Launch>,
     pub attach: Vec<Tid>,
-    /// In place of those two.
+    pub descendants: Descendants,
+    /// In place of a command and an attach.
     pub region: Option<Region>,
     pub outlet: Outlet,
     pub events: Vec<Request>,

@@ -31,16 +31,19 @@ use enrich::merge::Merge;
 use rustix::process::setpriority_process;
 use rustix::thread::{CapabilitySet, gettid};
 pub use targets::command::Launch;
+pub use targets::descendants::Descendants;
+use targets::descendants::Search;
 pub use targets::output_readers::Outlet;
 pub use targets::wide::Region;
 use targets::wide::Wide;
 use targets::{confinement, events};
 
 use crate::base::children::Child;
-use crate::base::ids::Tid;
+use crate::base::ids::{Tid, Time};
 use crate::base::sys::inheritance::Inheritance;
 use crate::base::sys::process::die_of;
 use crate::base::{privilege, procfs};
+use crate::format::payload::Note;
 use crate::format::perf::{Attr, encode};
 use crate::source::probe::{Probe, Tasks};
 use crate::source::sampling::Events;
@@ -109,14 +112,7 @@ impl Session {
         let signals = Signals::block()?;
         let (run, start) = (Run::starting_now(config.scope()), now());
         rounds.queue.note(start, &run.to_note());
-        for (index, &tasks) in attach.iter().enumerate() {
-            let enrolled = rounds.probe.enrol(tasks).context("cannot attach")?;
-            ensure!(
-                enrolled != 0 || attach[..index].contains(&tasks),
-                "process {} has already exited: it waits for its parent to reap it",
-                config.attach[index]
-            );
-        }
+        let attach = attach_to(attach, &config, &rounds, start)?;
         rounds.begin(start)?;
         let follow = config.probe.selection.follow;
         events::attach(&mut rounds.events, &rounds.reader.rings, &rounds.queue, &attach, follow)?;
@@ -152,6 +148,32 @@ impl Session {
 
 fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Starts to trace the targets of `-p`. Returns them with the descendants that are traced too.
+fn attach_to(
+    mut targets: Vec<Tasks>,
+    config: &Config,
+    rounds: &Rounds,
+    start: Time,
+) -> Result<Vec<Tasks>> {
+    let search = Search::begin(&targets, config.descendants);
+    for (index, &tasks) in targets.iter().enumerate() {
+        let enrolled = rounds.probe.enrol(tasks).context("cannot attach")?;
+        ensure!(
+            enrolled != 0 || targets[..index].contains(&tasks),
+            "process {} has already exited: it waits for its parent to reap it",
+            config.attach[index]
+        );
+    }
+    if let Some(search) = search {
+        let outcome = search.finish(config.descendants, &rounds.probe).context("cannot attach")?;
+        targets.extend(outcome.traced);
+        for text in outcome.warnings {
+            rounds.queue.note(start, &Note::Warning(text));
+        }
+    }
+    Ok(targets)
 }
 
 fn tasks_of(tid: Tid, follow: bool) -> Result<Tasks> {

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use rustix::thread::CapabilitySet;
 
 use super::events;
-use crate::base::ids::Tid;
+use crate::base::ids::{Pid, Tid};
 use crate::base::privilege;
 use crate::format::perf::Body;
 use crate::source::live::snapshot;
@@ -31,18 +31,28 @@ pub fn check(is_wide: bool, requests: &[Request], attach: &[Tasks], named: &[Tid
         "{CONFINED}: run it with sudo for tracepoints, breakpoints, branch stacks, hardware traces \
          and the events of other PMUs"
     );
-    let check_targets = || {
-        privilege::keep_only(CapabilitySet::empty())?;
-        for (&tasks, tid) in attach.iter().zip(named) {
-            let answers = Vec::from_iter(events::threads_of(&[tasks]).into_iter().map(may_trace));
-            ensure!(
-                answers.contains(&Some(true)) && !answers.contains(&Some(false)),
-                "you may not trace process {tid}: {CONFINED}. Run it with sudo"
-            );
-        }
-        Ok(())
+    for (&tasks, tid) in attach.iter().zip(named) {
+        let answers = ask_as_user(tasks);
+        ensure!(
+            answers.contains(&Some(true)) && !answers.contains(&Some(false)),
+            "you may not trace process {tid}: {CONFINED}. Run it with sudo"
+        );
+    }
+    Ok(())
+}
+
+/// Whether a process that the user did not name must be left out.
+pub fn forbids_process(pid: Pid) -> bool {
+    privilege::is_lent() && ask_as_user(Tasks::Process(pid)).contains(&Some(false))
+}
+
+/// What [`may_trace`] says of each thread, when it is asked without capabilities.
+fn ask_as_user(tasks: Tasks) -> Vec<Option<bool>> {
+    let ask = || match privilege::keep_only(CapabilitySet::empty()) {
+        Ok(()) => events::threads_of(&[tasks]).into_iter().map(may_trace).collect(),
+        Err(_) => vec![Some(false)],
     };
-    std::thread::scope(|scope| scope.spawn(check_targets).join())
+    std::thread::scope(|scope| scope.spawn(ask).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 

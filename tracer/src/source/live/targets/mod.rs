@@ -2,6 +2,7 @@
 
 pub mod command;
 pub mod confinement;
+pub mod descendants;
 pub mod events;
 pub mod output_readers;
 pub mod wide;
