@@ -179,3 +179,17 @@ fn the_corpus_holds_what_is_expected() {
         assert_eq!(replay("--json").run().end()["samples"], samples, "{name}");
     }
 }
+
+#[test]
+fn asking_for_stacks_shows_those_of_samples_and_never_advises_what_was_recorded() {
+    let busy = "sh -c 'i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done'";
+    let tape = perf("record -e cpu-clock --call-graph dwarf", busy);
+    for flags in ["-k", "-kk", "--stack-on failed"] {
+        tape.replay(flags).run().assert_match(r"\*\*\*\n > ");
+    }
+    let refused = perf("record -e cpu-clock", busy).replay("-k").outcome();
+    assert!(refused.stderr.contains("--call-graph dwarf"), "{refused}");
+    let mixed = perf(&format!("record -e cpu-clock/call-graph=dwarf/ {ENTER}"), "true");
+    let refused = mixed.replay("-k").outcome();
+    assert!(refused.stderr.contains("only its samples have them"), "{refused}");
+}

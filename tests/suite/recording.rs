@@ -25,7 +25,7 @@ fn alone_it_prints_nothing_and_keeps_what_the_lines_need() {
 #[test]
 fn the_file_is_private_and_the_invoking_users_also_if_it_existed() {
     let tape = Tape::new();
-    fs::write(&tape.path, "old").unwrap();
+    fs::write(&tape.path, "PERFILE2 of an earlier run").unwrap();
     fs::set_permissions(&tape.path, PermissionsExt::from_mode(0o666)).unwrap();
     let as_nobody = |run: Run| run.on_stderr().env("SUDO_UID", "65534").env("SUDO_GID", "65534");
     as_nobody(tape.record("")).command(["true"]).run();

@@ -115,6 +115,16 @@ fn all_leaves_out_the_pipeline_and_the_terminal_that_carry_its_output() {
 
 #[test]
 #[ignore = "it traces the whole machine: `cargo xtask vm` runs it"]
+fn all_leaves_out_the_command_of_the_output_and_the_reader_of_standard_output() {
+    for output in ["'|exec ./relay'", "- | ./relay"] {
+        let (shell, _directory) = piped(&format!("ln -s /usr/bin/cat relay; $T -o {output}"));
+        assert!(!callers(&shell).iter().any(|name| name == "relay"), "{output}");
+        shell.signal_group(libc::SIGKILL);
+    }
+}
+
+#[test]
+#[ignore = "it traces the whole machine: `cargo xtask vm` runs it"]
 fn all_has_old_and_new_processes_and_neither_the_tracer_nor_a_later_reader() {
     assert!(in_vm(), "this test belongs in a guest");
     let directory = tempfile::TempDir::new().unwrap();

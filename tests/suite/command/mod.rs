@@ -2,6 +2,7 @@
 
 mod children;
 mod inheritance;
+mod slips;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;

@@ -68,16 +68,3 @@ fn a_signal_to_the_whole_job_leaves_the_command_to_take_the_rest() {
         assert!(log.contains("close(700)") && log.ends_with(&format!("SIG{name} +++\n")), "{log}");
     }
 }
-
-#[test]
-fn in_a_terminal_the_command_can_use_that_and_outlives_ctrl_c() {
-    let script = "|read key </dev/tty; echo got $key; gzip >log.gz";
-    let terminal = crate::views::terminal::Terminal::start(&["-o", script, "sleep", "10000"]);
-    terminal.press("k Enter");
-    terminal.wait_for("^got k$");
-    terminal.press("C-c");
-    terminal.finish(130);
-    let mut unzip = Command::new("gzip");
-    let log = Process::output(unzip.args(["-dc", "log.gz"]).current_dir(&terminal.directory));
-    assert!(log.ends_with("+++ killed by SIGINT +++\n"), "{log}");
-}

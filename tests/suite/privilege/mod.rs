@@ -124,6 +124,15 @@ fn two_file_capabilities_are_enough_for_calls_and_stacks() {
 }
 
 #[test]
+fn with_file_capabilities_too_the_tracer_is_first_for_the_oom_killer() {
+    let home = Home::with_capabilities("bpf perfmon");
+    let script =
+        "until grep -qx 1000 /proc/$PPID/oom_score_adj; do :; done; cat /proc/$$/oom_score_adj";
+    let run = home.tracer("--buffer 256K").command(["sh", "-c", script]);
+    assert_eq!(run.run().stdout, fs::read_to_string("/proc/self/oom_score_adj").unwrap());
+}
+
+#[test]
 fn root_with_only_the_listed_capabilities_names_another_users_frames_and_the_kernels() {
     let home = Home::new();
     home.copy(workload_path(), "workload", 0o755);

@@ -1,9 +1,10 @@
 //! The views that are judged by a terminal or by Perfetto's own definitions.
 
 mod colour;
+mod pager;
 mod perfetto;
 mod progress;
-pub mod terminal;
+mod terminal;
 mod top;
 
 /// It would break out of a page, a folded stack, a line or a terminal.

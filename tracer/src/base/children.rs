@@ -4,13 +4,18 @@
 //! To the kernel a child belongs to the thread that made it. Each thread here waits only for its own,
 //! so no status is taken from another, nor from `std::process`.
 
+use std::env;
+use std::ffi::OsStr;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal, kill};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, wait, waitid};
@@ -125,4 +130,26 @@ pub fn reap_strays() {
 fn reap_one() -> Option<(Pid, ExitStatus)> {
     let (pid, status) = wait(WaitOptions::NOHANG | WaitOptions::from_bits_retain(OWN)).ok()??;
     Some((pid, ExitStatus::from_raw(status.as_raw())))
+}
+
+/// Searches `PATH` beforehand, so that the trace starts with one `execve` and not a row of misses.
+pub fn find_program(program: &OsStr) -> Result<PathBuf> {
+    if program.as_bytes().contains(&b'/') {
+        std::fs::metadata(program)
+            .with_context(|| format!("cannot run {program:?}: check the path"))?;
+        return Ok(program.into());
+    }
+    let is_executable = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    let search = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    env::split_paths(&search)
+        .map(|directory| Path::new(".").join(directory).join(program))
+        .find(is_executable)
+        .with_context(|| match program.to_str().and_then(|word| word.parse::<u32>().ok()) {
+            Some(pid) => format!("there is no command {program:?}: to attach, type -p {pid}"),
+            None => format!(
+                "there is no command {program:?} in PATH (sudo has its own): give its full path"
+            ),
+        })
 }

@@ -31,6 +31,25 @@ pub fn size(text: &str) -> Option<u64> {
     fits.then(|| parse_size::Config::new().with_binary().parse_size(text).ok())?
 }
 
+/// Respells the number that `text` starts with: `.5`, `5.` and `0,5` get digits on both sides of a
+/// point. A comma that may as well set off thousands is refused.
+pub fn with_plain_number(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
+    let (whole, rest) = text.split_at(digits(text));
+    let Some(after) = rest.strip_prefix(['.', ',']) else { return Ok(text.into()) };
+    let decimals = digits(after);
+    if rest.starts_with(',') && decimals == 3 && whole.bytes().any(|digit| digit != b'0') {
+        return Err(format!("the comma is unclear: type {whole}{after} or {whole}.{after}"));
+    }
+    Ok(match (whole, decimals) {
+        ("", 0) => text.into(),
+        ("", _) => format!("0.{after}"),
+        (_, 0) => format!("{whole}{after}"),
+        _ => format!("{whole}.{after}"),
+    })
+}
+
 /// The one of `known` that `typed` is most likely a misspelling of, if any is close.
 pub fn nearest<T: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = T>) -> Option<T> {
     let scored = known.into_iter().map(|name| (strsim::osa_distance(typed, name.as_ref()), name));

@@ -7,10 +7,10 @@ use std::time::Duration;
 use clap::{ArgAction, ColorChoice, Parser, ValueEnum};
 use tracer_ebpf::state::MAX_CONTEXT;
 
-use super::lacking;
 use super::manual::Document;
 use super::qualifier_flags::Qualifiers;
 use super::qualifiers::{self, Pids, StackCondition, Timestamps};
+use super::{lacking, slips};
 use crate::format::perf::BranchKind;
 use crate::output::{Clock, FileView, Flames, HistogramBy, Page, Perfetto, Precision, SortBy};
 use crate::source::probe::Reach;
@@ -74,7 +74,8 @@ pub struct Args {
 impl Args {
     /// Exits on a wrong command line, and after `--help` or `--version`.
     pub fn of_process() -> Self {
-        Self::try_parse().unwrap_or_else(|error| lacking::explain(error).exit())
+        slips::parse(&Vec::from_iter(std::env::args_os()))
+            .unwrap_or_else(|error| lacking::explain(error).exit())
     }
 }
 
@@ -340,7 +341,7 @@ impl Lines {
 #[derive(Debug, clap::Args)]
 pub struct Decoding {
     /// Show this many bytes of a string, and elements of an array; at most 32768 are captured
-    #[arg(short = 's', long, value_name = "SIZE", default_value_t = 32)]
+    #[arg(short = 's', long, value_name = "SIZE", default_value_t = 32, value_parser = qualifiers::string_limit)]
     pub string_limit: usize,
     /// Show structures, arrays and environments in full
     #[arg(short = 'v', long)]

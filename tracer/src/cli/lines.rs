@@ -19,6 +19,11 @@ pub fn destination(args: &Args) -> Result<Destination> {
     let Some(output) = &args.views.output else { return Ok(Destination::StandardError) };
     Ok(match (output.as_bytes(), is_separate) {
         ([b'|' | b'!', ..], true) => bail!(Usage("-ff writes files, not to a command: use -f")),
+        ([b'|' | b'!', script @ ..], false) if script.trim_ascii().is_empty() => {
+            bail!(Usage(
+                "-o has no command: quote it together with the sign, as in -o '|gzip >FILE'"
+            ))
+        }
         ([b'|' | b'!', script @ ..], false) => {
             Destination::Command(OsStr::from_bytes(script).into())
         }

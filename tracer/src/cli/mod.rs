@@ -11,6 +11,7 @@ pub mod qualifiers;
 #[cfg(test)]
 mod reference;
 mod replay;
+mod slips;
 mod source;
 mod terminal;
 #[cfg(test)]

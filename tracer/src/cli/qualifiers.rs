@@ -142,15 +142,20 @@ pub fn stack_condition(text: &str) -> Result<StackCondition> {
         Some(("every", value)) => {
             StackCondition::Every(value.parse().ok().context("every= takes a number from 1 up")?)
         }
-        _ => bail!("use slow=DURATION, failed, trace=SET or every=N"),
+        _ => bail!("give one of slow=DURATION, failed, trace=SET and every=N to each --stack-on"),
     })
 }
 
 /// By jiff, since humantime's parser panics on a sum that just overflows.
 pub fn duration(text: &str) -> Result<Duration> {
-    let span = match text.trim() {
-        "0" => Ok(Span::new()),
-        text => SpanParser::new().parse_span(text),
+    let text = human::with_plain_number(text).map_err(anyhow::Error::msg)?;
+    let span = match text.parse::<f64>() {
+        Ok(0.0) => Ok(Span::new()),
+        Ok(_) if text.starts_with(|c: char| c.is_ascii_digit()) => {
+            bail!("give it a unit, with no space between: {text}us, {text}ms or {text}s")
+        }
+        // Greek mu looks like the micro sign.
+        _ => SpanParser::new().parse_span(text.to_lowercase().replace('\u{3bc}', "u")),
     };
     span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
         .ok()
@@ -159,13 +164,27 @@ pub fn duration(text: &str) -> Result<Duration> {
         .context("give a number with a unit, such as 50us, 10ms or 1.5s, up to 365d")
 }
 
-/// Rounds up to a power of two, which is all that the kernel takes.
-pub fn spool_size(text: &str) -> Result<u64> {
-    human::size(text).context("give a size such as 500M or 20G")
+fn size(text: &str) -> Result<u64> {
+    let text = human::with_plain_number(text).map_err(anyhow::Error::msg)?;
+    human::size(&text).context("give a size such as 4096, 64K or 16M")
 }
 
+pub fn string_limit(text: &str) -> Result<usize> {
+    // The reader of sizes takes fewer digits.
+    text.parse().or_else(|_| Ok(size(text)? as usize))
+}
+
+pub fn spool_size(text: &str) -> Result<u64> {
+    size(text)
+}
+
+/// Rounds up to a power of two, which is all that the kernel takes.
 pub fn ring_size(text: &str) -> Result<usize> {
-    let bytes = human::size(text).context("give a size such as 64K or 16M")?;
+    let bytes = size(text)?;
+    ensure!(
+        bytes >= MIN_RING || text.trim().parse::<u64>().is_err(),
+        "that is {bytes} bytes: give it a unit, with no space between, such as 64K or 16M"
+    );
     ensure!((MIN_RING..=MAX_RING).contains(&bytes), "give a size from 4K to 1G");
     Ok((bytes as usize).next_power_of_two().max(rustix::param::page_size()))
 }
@@ -230,6 +249,37 @@ mod tests {
         assert_eq!(duration(" 1h 30m").unwrap(), Duration::from_mins(90));
         assert_eq!(duration("0").unwrap(), Duration::ZERO);
         assert!(duration("10").unwrap_err().to_string().contains("10ms"));
+    }
+
+    #[test]
+    fn durations_and_sizes_are_read_as_people_write_them() {
+        for text in [
+            ".5s",
+            "0,5s",
+            ",5s",
+            "0.5 S",
+            "500MS",
+            "500 ms",
+            "500.ms",
+            "0,500s",
+            "500000\u{3bc}s",
+            "500msec",
+        ] {
+            assert_eq!(duration(text).unwrap(), Duration::from_millis(500), "{text}");
+        }
+        for text in [".5M", "0,5M", "512k", "512 KB", "524288"] {
+            assert_eq!(ring_size(text).unwrap(), 512 << 10, "{text}");
+        }
+        assert_eq!(string_limit("4k").unwrap(), 4096);
+        assert_eq!(string_limit("0").unwrap(), 0);
+    }
+
+    #[test]
+    fn what_could_mean_two_things_is_refused_with_both_spellings() {
+        let refusal = |text| duration(text).unwrap_err().to_string();
+        assert!(refusal("1,500ms").ends_with("1500ms or 1.500ms"));
+        assert!(refusal(".5").ends_with("0.5us, 0.5ms or 0.5s"));
+        assert!(ring_size("16").unwrap_err().to_string().contains("16 bytes"));
     }
 
     #[test]

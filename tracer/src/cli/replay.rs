@@ -14,7 +14,7 @@ use super::calls::spellings;
 use super::{Args, Config, Usage};
 use crate::base::human::printable;
 use crate::base::ids::{Pid, Time};
-use crate::output::{Chatter, Destination, LossRemedy};
+use crate::output::{Chatter, Destination};
 use crate::source::replay::{Maker, Recording};
 use crate::syscall::decode;
 use crate::syscall::selection::{Explain, Selection, StackConditions, Statuses};
@@ -90,10 +90,10 @@ pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Con
         bail!(Usage("a view would overwrite the file that is replayed: give it another name"));
     }
     let (asked, held) = (&wanted.selection, &run.scope.selection);
-    if let Some((what, flag)) = lacking(args, wanted, run) {
+    if let Some((what, flag)) = lacking(args, wanted, file) {
         bail!(Unrecorded(match file.maker {
             Maker::Tracer => format!("the recording lacks {what}: record with {flag}"),
-            Maker::Other => format!("the file lacks {what}: {}", for_perf(&flag)),
+            Maker::Other => format!("the file lacks {what}: {}", for_perf(&flag, file)),
         }));
     }
     let is_narrower =
@@ -128,10 +128,6 @@ pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Con
     if file.maker == Maker::Other {
         config.output.chatter = Chatter::None;
     }
-    config.output.loss_remedy = match file.maker {
-        Maker::Tracer => LossRemedy::RecordAgain,
-        Maker::Other => LossRemedy::RecordAgainWithPerf,
-    };
     let is_mixed_in = config.output.destination == Destination::StandardError
         && (args.views.json || args.views.dump);
     // No flag of ours has selected the calls of another tool's file.
@@ -146,7 +142,10 @@ pub fn fit(args: &Args, file: &Recording, inherited: &[String], config: &mut Con
 }
 
 /// What is missing, and the flag that would have recorded it.
-fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
+fn lacking(args: &Args, wanted: &Scope, file: &Recording) -> Option<(String, String)> {
+    let run = &file.run;
+    // Samples are shown with their stacks, so these are all that can be meant.
+    let has_only_samples = wanted.selection.calls == Set::none() && file.has_sampled_stacks();
     let (asked, held) = (&wanted.selection, &run.scope.selection);
     let (copy, copied) = (&wanted.capture, &run.scope.capture);
     let lacks = |what: &str, flag: &str| Some((what.to_owned(), flag.to_owned()));
@@ -174,8 +173,11 @@ fn lacking(args: &Args, wanted: &Scope, run: &Run) -> Option<(String, String)> {
         lacks(&format!("the calls on {path:?}"), "that -P too, or with none")
     } else if asked.signals & !held.signals != 0 {
         lacks("signals that are asked for", "an -e signal= that has them")
-    } else if let Some(flag) = lacking_stacks(asked, &held.stacks) {
+    } else if let Some(flag) = lacking_stacks(asked, &held.stacks).filter(|_| !has_only_samples) {
         match stack_flags(&held.stacks) {
+            flags if flags.is_empty() && file.has_sampled_stacks() => {
+                lacks("stacks on its calls", &flag)
+            }
             flags if flags.is_empty() => lacks("stacks", &flag),
             flags => lacks("some stacks", &format!("{flag}, or replay with {}", flags.join(" "))),
         }
@@ -246,11 +248,15 @@ fn status_flag(statuses: Statuses) -> &'static str {
 }
 
 /// The remedy for a file of perf's that lacks what this flag of ours records.
-fn for_perf(flag: &str) -> String {
+fn for_perf(flag: &str, file: &Recording) -> String {
+    let is_for_stacks = flag.starts_with("-k") || flag.starts_with("--stack-on");
     match flag {
         "-t" => "-t needs `perf record -k mono`; -r shows the time between calls".into(),
         _ if flag.contains("-e trace=") => "record them with `perf trace record`".into(),
-        _ if flag.starts_with("-k") || flag.starts_with("--stack-on") => {
+        _ if is_for_stacks && file.has_sampled_stacks() => {
+            format!("only its samples have them, which are shown without {flag}")
+        }
+        _ if is_for_stacks => {
             format!("{flag} needs `perf record --call-graph dwarf`")
         }
         _ => format!("record with `tracer --record` and {flag}"),

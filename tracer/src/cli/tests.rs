@@ -37,3 +37,30 @@ fn raw_calls_are_copied_only_for_what_looks_at_their_files() {
         assert_eq!(config.output.decoding.raw, Set::all(), "{flags}");
     }
 }
+
+#[test]
+fn advice_against_loss_names_only_what_has_not_been_tried() {
+    let advice = |flags| config(flags).output.advice.against_loss(false);
+    assert_eq!(
+        advice("-k"),
+        "select less (-e trace=, --slow, --stack-on), write to a file (-o), or give a larger --buffer"
+    );
+    assert_eq!(
+        advice("-e trace=read --stack-on failed -o file --buffer 64K"),
+        "select less (--slow), or raise --buffer above 64K"
+    );
+    assert_eq!(advice("-e trace=read --why --html file --buffer 1G"), "select still less");
+}
+
+#[test]
+fn advice_on_stacks_and_explanations_names_only_what_has_not_been_tried() {
+    let advice = |flags| config(flags).output.advice;
+    assert!(advice("--top").for_stack().starts_with("-k"));
+    for flags in ["--top -k", "--why --html file", "--flamegraph file", "-k --stack-on failed"] {
+        assert!(!advice(flags).for_stack().contains("-k"), "{flags}");
+    }
+    assert!(advice("--top").for_stack_in_progress().contains("--stuck"));
+    assert!(!advice("--top --why").for_stack_in_progress().contains("--stuck"));
+    assert!(advice("--top").for_explanation().is_some());
+    assert_eq!(advice("--top --why").for_explanation(), None);
+}

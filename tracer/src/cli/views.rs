@@ -5,8 +5,9 @@ use anyhow::{Result, ensure};
 use super::lines::{are_distinct, text_style};
 use super::qualifiers::Quiet;
 use super::{Intent, Usage};
-use crate::output::{self, Chatter, Destination, Format, LossRemedy, TopOptions};
+use crate::output::{self, Advice, Chatter, Destination, Format, Origin, TopOptions};
 use crate::source::probe::Reach;
+use crate::source::replay::Maker;
 use crate::syscall::Set;
 use crate::syscall::selection::Announce;
 
@@ -42,9 +43,29 @@ pub fn config(intent: &Intent<'_>, top: Option<TopOptions>) -> Result<output::Co
         top,
         selection: selection.clone(),
         chatter: chatter(intent),
-        loss_remedy: LossRemedy::TraceAgain,
+        advice: advice(intent),
         decoding: intent.decoding.clone(),
     })
+}
+
+fn advice(intent: &Intent<'_>) -> Advice {
+    let args = intent.args;
+    let origin = match intent.replayed {
+        None => Origin::Live {
+            buffer: args.source.buffer,
+            has_slow_lines: args.views.has_lines()
+                && intent.destination == Destination::StandardError,
+        },
+        Some(file) if file.maker == Maker::Other => Origin::OtherTool,
+        Some(file) => Origin::Recording(file.run.scope.selection.clone().into()),
+    };
+    Advice {
+        origin,
+        selection: intent.selection.clone(),
+        has_conditions: !args.selection.stack_on.is_empty(),
+        has_symfs: args.source.symfs.is_some(),
+        has_flamegraph: args.views.flamegraph.is_some(),
+    }
 }
 
 fn chatter(intent: &Intent<'_>) -> Chatter {

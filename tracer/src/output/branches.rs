@@ -16,6 +16,7 @@ const MAX_ROWS: usize = 200_000;
 
 pub struct HotBranches {
     kind: BranchKind,
+    has_symfs: bool,
     /// By frames, so that the same code in two processes has one row.
     rows: FxHashMap<[Frame; 2], Counts>,
     samples: u64,
@@ -81,9 +82,9 @@ struct TotalLine {
 }
 
 impl HotBranches {
-    pub fn new(kind: BranchKind) -> Self {
+    pub fn new(kind: BranchKind, has_symfs: bool) -> Self {
         let (rows, matching) = Default::default();
-        Self { kind, rows, samples: 0, matching, other: 0, unknown: 0, unlisted: 0 }
+        Self { kind, has_symfs, rows, samples: 0, matching, other: 0, unknown: 0, unlisted: 0 }
     }
 
     pub fn count(&mut self, sample: &Sample<'_>) {
@@ -144,8 +145,9 @@ impl HotBranches {
             writeln!(out, "{other:9} {:20}  of other kinds", "")?;
         }
         if unknown != 0 {
-            let why = "no type was recorded, and no branch instruction was found (see --symfs)";
-            writeln!(out, "{unknown:9} {:20}  of unknown kind: {why}", "")?;
+            let why = "no type was recorded, and no branch instruction was found";
+            let hint = if self.has_symfs { "" } else { " (see --symfs)" };
+            writeln!(out, "{unknown:9} {:20}  of unknown kind: {why}{hint}", "")?;
         }
         Ok(())
     }

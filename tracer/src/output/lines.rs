@@ -29,7 +29,7 @@ impl Lines {
     pub fn new(config: &Config, sink: Sink) -> Self {
         Self {
             sink,
-            notices: Notices::new(config.chatter, config.loss_remedy),
+            notices: Notices::new(config.chatter, config.advice.clone()),
             explain: config.explain.map(|(explain, _)| explain),
             counts_calls: config.summary.is_some() || config.histogram.is_some(),
             held: config.top.is_some().then(Held::default),

@@ -1,5 +1,6 @@
 //! The views: records and events go in, bytes come out.
 
+mod advice;
 mod branches;
 mod colour;
 pub mod dump;
@@ -32,6 +33,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use advice::{Advice, Origin};
 use anyhow::Result;
 use dump::DumpView;
 use files::Claims;
@@ -40,7 +42,7 @@ pub use flames::Flames;
 pub use histogram::HistogramBy;
 use json::JsonView;
 use lines::Lines;
-pub use notices::{Chatter, LossRemedy};
+pub use notices::Chatter;
 pub use page::Page;
 pub use perfetto::Perfetto;
 pub use prefix::{Clock, Precision, Style as PrefixStyle, ThreadPrefix};
@@ -85,7 +87,7 @@ pub struct Config {
     /// For a view that says which calls it has.
     pub selection: Selection,
     pub chatter: Chatter,
-    pub loss_remedy: LossRemedy,
+    pub advice: Advice,
     pub decoding: decode::Options,
 }
 
@@ -145,7 +147,12 @@ impl Config {
         let mut views: Vec<_> = files.map(|(view, file)| (view.start)(file, &self)).collect();
         // After the files, because it may wait for the user before it is finished.
         if let Some((options, screen)) = self.top.clone().zip(screen) {
-            views.push(Box::new(Top::new(options, self.decoding.clone(), screen)));
+            views.push(Box::new(Top::new(
+                options,
+                self.advice.clone(),
+                self.decoding.clone(),
+                screen,
+            )));
         }
         // Last, because it writes what was held back while `--top` had the screen.
         let lines = Lines::new(&self, sink);

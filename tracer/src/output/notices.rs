@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Advice;
 use crate::base::ids::{Pid, Tid};
 use crate::trace::{Event, Origin, Totals};
 
@@ -16,14 +17,6 @@ pub enum Chatter {
     Threads,
 }
 
-/// What helps against losses, which depends on where the records come from.
-#[derive(Clone, Copy, Debug)]
-pub enum LossRemedy {
-    TraceAgain,
-    RecordAgain,
-    RecordAgainWithPerf,
-}
-
 pub enum Notice {
     Chatter(String),
     /// It cannot be silenced.
@@ -32,15 +25,15 @@ pub enum Notice {
 
 pub struct Notices {
     chatter: Chatter,
-    loss_remedy: LossRemedy,
+    advice: Advice,
     /// The first thread and the number of threads of each process that was attached to.
     attached: BTreeMap<Pid, (Tid, usize)>,
     has_noted_cut: bool,
 }
 
 impl Notices {
-    pub fn new(chatter: Chatter, loss_remedy: LossRemedy) -> Self {
-        Self { chatter, loss_remedy, attached: BTreeMap::new(), has_noted_cut: false }
+    pub fn new(chatter: Chatter, advice: Advice) -> Self {
+        Self { chatter, advice, attached: BTreeMap::new(), has_noted_cut: false }
     }
 
     #[inline]
@@ -77,31 +70,12 @@ impl Notices {
             }
             Event::Warning(text) => vec![Notice::Warning(text.to_owned())],
             Event::End(totals) => {
-                Vec::from_iter(self.loss_remedy.warning(totals).map(Notice::Warning))
+                let Some(lost) = losses(totals) else { return Vec::new() };
+                let remedy = self.advice.against_loss(totals.lost_samples != 0);
+                vec![Notice::Warning(format!("{lost}: {remedy}"))]
             }
             _ => Vec::new(),
         }
-    }
-}
-
-impl LossRemedy {
-    fn warning(self, totals: Totals) -> Option<String> {
-        let lost = losses(totals)?;
-        let slower = if totals.lost_samples == 0 { "" } else { "sample less often, " };
-        let less = "select less (-e trace=, --slow, --stack-on)";
-        Some(match self {
-            Self::TraceAgain => {
-                format!("{lost}: {slower}{less}, write to a file (-o), or give a larger --buffer")
-            }
-            Self::RecordAgain => {
-                format!("{lost}: record again, and {slower}{less}, or give a larger --buffer")
-            }
-            Self::RecordAgainWithPerf => {
-                format!(
-                    "{lost}: record again, and {slower}choose fewer events, or give perf a larger -m"
-                )
-            }
-        })
     }
 }
 
@@ -118,20 +92,4 @@ pub fn losses(totals: Totals) -> Option<String> {
         .map(|(count, what)| format!("{count} {what}"));
     let lost = lost.collect::<Vec<_>>().join(" and ");
     (!lost.is_empty()).then(|| format!("lost {lost}, which came faster than they could be written"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_loss_in_a_file_of_perfs_is_met_with_perfs_flag() {
-        let totals = Totals { lost_others: 90, ..Totals::default() };
-        let warning = LossRemedy::RecordAgainWithPerf.warning(totals).unwrap();
-        assert!(
-            warning.starts_with("lost 90 other events") && warning.ends_with(" -m"),
-            "{warning}"
-        );
-        assert!(!warning.contains("--buffer") && !warning.contains("-e trace="), "{warning}");
-    }
 }

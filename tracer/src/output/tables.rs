@@ -19,7 +19,7 @@ impl Tables {
         Self {
             summary: config.summary.map(Summary::new),
             histograms: config.histogram.map(Histograms::new),
-            branches: config.branches.map(HotBranches::new),
+            branches: config.branches.map(|kind| HotBranches::new(kind, config.advice.has_symfs)),
         }
     }
 

@@ -5,6 +5,7 @@ mod driver;
 #[cfg(test)]
 mod tests;
 
+use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -47,8 +48,14 @@ fn fail(error: &anyhow::Error) -> ExitCode {
     let is_over_limit = causes.any(|cause| cause.kind() == ErrorKind::FileTooLarge);
     let limit = getrlimit(Resource::Fsize).current.filter(|_| is_over_limit);
     let remedy = limit.map(|bytes| format!("; raise `ulimit -f`, which allows {bytes} bytes"));
-    // With no standard error left there is no one to tell, and the status still says it.
-    let _ = writeln!(std::io::stderr(), "tracer: {error:#}{}", remedy.unwrap_or_default());
+    let line = format!("tracer: {error:#}{}\n", remedy.unwrap_or_default());
+    // Standard error may be the file that is full. With no terminal either, the status still says it.
+    if std::io::stderr().write_all(line.as_bytes()).is_err() {
+        let _ = File::options()
+            .write(true)
+            .open("/dev/tty")
+            .and_then(|mut it| it.write_all(line.as_bytes()));
+    }
     let is_usage = error.is::<Usage>() || error.is::<Misspelt>() || error.is::<Unrecorded>();
     ExitCode::from(if is_usage { 2 } else { 1 })
 }

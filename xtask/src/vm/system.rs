@@ -24,6 +24,7 @@ const PACKAGES: &[&str] = &[
     "gcc",
     "git",
     "grep",
+    "gzip",
     "iproute2",
     "libc-bin",
     "libc6-dbg",

@@ -19,7 +19,7 @@ use crate::why::Verdict;
 const MAX_NODES: usize = 200_000;
 
 enum Format {
-    Folded { wants_samples: bool },
+    Folded { wants_samples: bool, has_flamegraph: bool },
     Svg,
 }
 
@@ -34,7 +34,12 @@ pub struct Flames {
 
 impl Flames {
     pub fn folded(file: File, config: &Config) -> Box<dyn View> {
-        Self::start(file, Format::Folded { wants_samples: config.samples_events }, config)
+        let has_flamegraph = config.advice.has_flamegraph;
+        Self::start(
+            file,
+            Format::Folded { wants_samples: config.samples_events, has_flamegraph },
+            config,
+        )
     }
 
     pub fn svg(file: File, config: &Config) -> Box<dyn View> {
@@ -50,11 +55,12 @@ impl Flames {
     fn write(self) -> std::io::Result<()> {
         let mut out = BufWriter::new(self.file);
         match self.format {
-            Format::Folded { wants_samples } => {
+            Format::Folded { wants_samples, has_flamegraph } => {
                 if folded::write(&self.forest, wants_samples, &mut out)? {
-                    let text = "--folded has the samples and not the calls: --flamegraph has both";
+                    let text = "--folded has the samples and not the calls";
+                    let hint = if has_flamegraph { "" } else { ": --flamegraph has both" };
                     // The file is written even if no one hears this.
-                    let _ = writeln!(std::io::stderr(), "tracer: {text}");
+                    let _ = writeln!(std::io::stderr(), "tracer: {text}{hint}");
                 }
             }
             Format::Svg => {

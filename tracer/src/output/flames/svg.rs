@@ -37,7 +37,15 @@ pub fn write(forest: &Forest, notes: &[String], out: &mut impl Write) -> io::Res
         HEADING + ROW * frames.iter().map(|frame| frame.depth + 1).max().unwrap_or(0)
     };
     let empty = graphs.is_empty().then_some("No call or sample was selected.");
-    let notes: Vec<_> = empty.into_iter().chain(notes.iter().map(String::as_str)).collect();
+    let drawn: usize = graphs.iter().map(|(_, frames)| frames.len()).sum();
+    let weighty = totals.iter().enumerate().filter(|&(id, &total)| id != GROUND && total != 0);
+    let undrawn = weighty.count().saturating_sub(drawn);
+    let narrow = format!(
+        "{undrawn} narrow frames are not drawn, and no search finds them: they count in their callers."
+    );
+    let narrow = (undrawn != 0).then_some(narrow.as_str());
+    let notes: Vec<_> =
+        empty.into_iter().chain(narrow).chain(notes.iter().map(String::as_str)).collect();
     let graphs_height: usize = graphs.iter().map(|(_, frames)| height_of(frames)).sum();
     let (width, height) = (WIDTH + 2.0 * MARGIN, graphs_height + ROW * (notes.len() + 2));
     writeln!(
@@ -131,4 +139,38 @@ fn colour(label: &Label) -> String {
 /// For the content of an element.
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::ids::Time;
+    use crate::output::span::Span;
+    use crate::syscall::capture::{Abi, Invocation, Memory, Outcome};
+    use crate::trace::{Call, Event};
+
+    #[test]
+    fn the_frames_that_are_too_narrow_to_draw_are_counted() {
+        let graph = |durations: [u64; 3]| {
+            let mut forest = Forest::new(100);
+            for (number, duration) in (0..).zip(durations) {
+                let outcome = Outcome::Returned(0);
+                let memory = Memory::default();
+                let call = Call::of(Invocation {
+                    abi: Abi::X86_64,
+                    number,
+                    args: [0; 6],
+                    outcome,
+                    memory,
+                });
+                let call = Call { exited: Time(duration), ..call };
+                forest.add_span(&Span::of(&Event::Call(&call), None).unwrap(), |_, _| ());
+            }
+            let mut svg = Vec::new();
+            write(&forest, &[], &mut svg).unwrap();
+            String::from_utf8(svg).unwrap()
+        };
+        assert!(graph([1_000_000, 1, 1]).contains(">2 narrow frames are not drawn"));
+        assert!(!graph([1000, 1, 1]).contains("not drawn"));
+    }
 }

@@ -175,6 +175,7 @@ impl Document {
         report: Option<&Report>,
         scope: &[String],
         no_findings: &str,
+        no_stack: &str,
     ) -> Self {
         let mut pool = Pool::default();
         pool.text("[left out]");
@@ -207,6 +208,7 @@ impl Document {
             "notes": notes(digest, report, &pool),
             "findings": findings,
             "noFindings": no_findings,
+            "noStack": no_stack,
             "idle": Vec::from_iter(idle.map(|w| (w.reason.reason(), w.count, w.total_ns))),
             "kinds": Vec::from_iter(digest.kinds.iter().map(|kind| kind.name())),
             "threads": Vec::from_iter(threads),

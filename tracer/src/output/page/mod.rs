@@ -44,6 +44,7 @@ pub struct Page {
     scope: Vec<String>,
     explain: Option<Explain>,
     is_narrowed: bool,
+    no_stack: &'static str,
     digest: Digest,
     report: Option<Rc<Report>>,
 }
@@ -53,7 +54,15 @@ impl Page {
         let digest = Digest::new(config.decoding.clone(), config.shows_idle);
         let (explain, is_narrowed) =
             (config.explain.map(|(explain, _)| explain), config.is_narrowed);
-        Box::new(Self { file, scope: scope(config), explain, is_narrowed, digest, report: None })
+        Box::new(Self {
+            file,
+            scope: scope(config),
+            explain,
+            is_narrowed,
+            no_stack: config.advice.for_stack(),
+            digest,
+            report: None,
+        })
     }
 }
 
@@ -71,7 +80,13 @@ impl View for Page {
     fn finish(mut self: Box<Self>) -> Result<()> {
         let report = self.report.as_deref();
         let no_findings = no_findings(self.explain.zip(report), self.is_narrowed);
-        let page = assemble(&Document::new(&self.digest, report, &self.scope, &no_findings))?;
+        let page = assemble(&Document::new(
+            &self.digest,
+            report,
+            &self.scope,
+            &no_findings,
+            self.no_stack,
+        ))?;
         let written = self.file.write_all(page.as_bytes());
         written.context("cannot write the page: give --html a place with room")
     }

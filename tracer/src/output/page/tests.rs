@@ -44,7 +44,7 @@ fn a_run_that_fills_every_table_stays_under_ten_megabytes_and_keeps_its_sums() {
         total += duration;
     }
 
-    let document = Document::new(&digest, None, &[], "");
+    let document = Document::new(&digest, None, &[], "", "");
     let page = assemble(&document).unwrap();
     assert!(page.len() < 10_000_000, "{} bytes", page.len());
     assert_eq!(page.matches("</script>").count(), 2);

@@ -84,7 +84,7 @@ fn show(attr: Attr, filter: Option<BranchKind>, fields: &[u64]) -> Views {
         encode::mmap2(encode::SYNTHETIC_ID, Time(2), &mapping),
         sample.record(abi::PERF_RECORD_SAMPLE, abi::PERF_RECORD_MISC_USER as u16),
     ];
-    let hot = HotBranches::new(BranchKind::Cond);
+    let hot = HotBranches::new(BranchKind::Cond, false);
     let mut views = Views { warnings: Vec::new(), text: Vec::new(), json: Vec::new(), hot };
     let mut trace = Trace::new(&streams, Options::default());
     for record in streams.records(records.concat().into()) {

@@ -5,6 +5,7 @@ use ratatui::text::Line;
 use super::detail;
 use super::listing::Listing;
 use super::screen::Key;
+use crate::output::Advice;
 
 const MAX_FILTER: usize = 200;
 
@@ -59,6 +60,7 @@ pub enum Order {
 
 #[derive(Default)]
 pub struct Controls {
+    pub advice: Advice,
     pub group: Group,
     pub sort: Sort,
     pub is_inverted: bool,
@@ -182,10 +184,14 @@ impl Controls {
 
     fn open(&mut self, listing: &Listing) {
         let lines = match self.pane {
-            Pane::Table => {
-                listing.rows.get(self.cursor).map(|(name, stats)| detail::row(name, stats, listing))
-            }
-            pane => listing.spans(pane).get(self.cursor).map(|span| detail::span(span, listing)),
+            Pane::Table => listing
+                .rows
+                .get(self.cursor)
+                .map(|(name, stats)| detail::row(name, stats, listing, &self.advice)),
+            pane => listing
+                .spans(pane)
+                .get(self.cursor)
+                .map(|span| detail::span(span, listing, &self.advice)),
         };
         (self.page, self.scroll) = (lines.map(Page::Detail), 0);
     }

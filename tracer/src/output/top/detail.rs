@@ -11,6 +11,7 @@ use super::listing::Listing;
 use super::model::Period;
 use super::stats::Stats;
 use crate::base::human::Nanos;
+use crate::output::Advice;
 use crate::output::why_text;
 use crate::stack::{Frame, Stack};
 use crate::syscall::decode;
@@ -58,7 +59,7 @@ pub fn help(warnings: &[String]) -> Lines {
     lines
 }
 
-pub fn row(name: &str, stats: &Stats, listing: &Listing) -> Lines {
+pub fn row(name: &str, stats: &Stats, listing: &Listing, advice: &Advice) -> Lines {
     let (total, window) = (Nanos(stats.total_ns), Nanos(listing.window_ns));
     let mut lines = vec![
         Line::from(name.to_owned()).bold(),
@@ -71,7 +72,7 @@ pub fn row(name: &str, stats: &Stats, listing: &Listing) -> Lines {
     histogram(stats, &mut lines);
     if let Some(slowest) = &stats.slowest {
         heading("The slowest call".into(), &mut lines);
-        lines.extend(span(slowest, listing));
+        lines.extend(span(slowest, listing, advice));
     }
     let mut stacks: Vec<_> = stats.stacks.iter().collect();
     stacks.sort_by_key(|(_, _, total_ns)| Reverse(*total_ns));
@@ -104,7 +105,7 @@ fn histogram(stats: &Stats, lines: &mut Lines) {
     }
 }
 
-pub fn span(span: &Period, listing: &Listing) -> Lines {
+pub fn span(span: &Period, listing: &Listing, advice: &Advice) -> Lines {
     let (length, began) = (Nanos(listing.length(span)), Nanos(span.began));
     let took = if span.is_unfinished { "has taken" } else { "took" };
     let least = if span.is_longer { " at least" } else { "" };
@@ -123,13 +124,11 @@ pub fn span(span: &Period, listing: &Listing) -> Lines {
         None if span.stack_lost => {
             lines.push(Line::from("Its stack was lost: the ring was full.").red())
         }
-        None if span.is_unfinished => {
-            lines.push(Line::from("--stuck takes the stacks of calls in progress.").dim())
-        }
-        None => lines.push(Line::from("It has no stack: -k takes one on every call.").dim()),
+        None if span.is_unfinished => lines.push(Line::from(advice.for_stack_in_progress()).dim()),
+        None => lines.push(Line::from(format!("It has no stack. {}", advice.for_stack())).dim()),
     }
     let Some((why, _)) = &span.why else {
-        lines.push(Line::from("--why tells where a slow call's time went, and who woke it.").dim());
+        lines.extend(advice.for_explanation().map(|text| Line::from(text).dim()));
         return lines;
     };
     if let Some(waker) = why.busy_waker() {

@@ -29,8 +29,8 @@ use model::Model;
 use rustix::process::{Signal, getpid, kill_process};
 pub use screen::Screen;
 
-use super::ReaderGone;
 use super::view::View;
+use super::{Advice, ReaderGone};
 use crate::syscall::decode;
 use crate::syscall::selection::Selection;
 use crate::trace::Event;
@@ -67,7 +67,12 @@ pub struct Top {
 }
 
 impl Top {
-    pub fn new(options: Options, mut decoding: decode::Options, screen: Screen) -> Self {
+    pub fn new(
+        options: Options,
+        advice: Advice,
+        mut decoding: decode::Options,
+        screen: Screen,
+    ) -> Self {
         if decoding.descriptors == decode::Descriptors::Numbers {
             decoding.descriptors = decode::Descriptors::Paths;
         }
@@ -76,7 +81,7 @@ impl Top {
             model: Model::new(&options, decoding),
             options,
             paused: None,
-            controls: Controls { window, ..Controls::default() },
+            controls: Controls { window, advice, ..Controls::default() },
             listing: Listing::default(),
             screen: Some(screen),
             began: Instant::now(),

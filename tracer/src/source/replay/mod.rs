@@ -26,7 +26,7 @@ use translator::Translator;
 use crate::base::ids::Time;
 use crate::format::payload::{self, Note};
 use crate::format::perf::file::{Problem, ReadError, Reader};
-use crate::format::perf::{Body, Record, Streams};
+use crate::format::perf::{Body, Record, SampleType, Streams};
 use crate::source::{Input, Source};
 use crate::syscall::Run;
 
@@ -117,6 +117,15 @@ impl Recording {
         let identity = |status: &Metadata| (status.dev(), status.ino());
         path.metadata()
             .is_ok_and(|there| self.status.as_ref().map(identity) == Some(identity(&there)))
+    }
+
+    /// Whether the samples of some event have stacks. Those of the tracer's own calls do not count.
+    pub fn has_sampled_stacks(&self) -> bool {
+        let streams = self.reader.streams();
+        let mut sampled =
+            streams.iter().map(|it| streams.attr(it)).filter(|it| !it.is_bpf_output());
+        sampled
+            .any(|attr| attr.sample_type.intersects(SampleType::CALLCHAIN | SampleType::STACK_USER))
     }
 
     /// By path, for the mappings of another tool's file, which may have none of their own.

@@ -24,6 +24,7 @@
  * @property {string[]} notes
  * @property {Finding[]} findings
  * @property {string} noFindings What is said if there are none.
+ * @property {string} noStack Why a call has no stack.
  * @property {[reason: string, count: number, total: number][]} idle
  * @property {string[]} kinds The calls' names.
  * @property {[name: string, pid: number, tid: number][]} threads

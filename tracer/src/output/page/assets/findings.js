@@ -57,7 +57,7 @@ function slowRow(slow, longest) {
   );
   const row = make("details", "slow", summary);
   if (explanation !== null) row.append(make("p", "explanation", data.texts[explanation]));
-  const lack = make("p", "explanation hint", "This page has no stack of it: -k takes stacks.");
+  const lack = make("p", "explanation hint", `This page has no stack of it. ${data.noStack}`);
   row.append(evidence.length > 0 ? stackPanels(evidence) : lack);
   return row;
 }

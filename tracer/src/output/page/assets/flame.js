@@ -105,7 +105,8 @@ function flameHint() {
     return `From ${duration(from)} to ${duration(to)}: stacks are kept in wider columns`;
   }
   const hasStacks = data.hasStacks || data.samples > 0;
-  return hasStacks ? "Click a frame to zoom, or use the arrow keys" : "Trace with -k for stacks";
+  if (hasStacks) return "Click a frame to zoom, or use the arrow keys";
+  return `No call has a stack. ${data.noStack}`;
 }
 
 export function drawFlame() {

@@ -1,15 +1,15 @@
 //! Starts the command to trace, as the user who asked for it.
 
 use std::env;
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use crate::base::children::find_program;
 use crate::base::sys::inheritance::Inheritance;
 use crate::base::sys::process::set_environment;
 use crate::base::user::User;
@@ -25,7 +25,7 @@ pub struct Launch {
 
 impl Launch {
     pub fn prepare(&self, inheritance: Inheritance) -> Result<Command> {
-        let path = find(&self.program)?;
+        let path = find_program(&self.program)?;
         let mut command = Command::new(&path);
         command.arg0(&self.program).args(&self.args);
         set_environment(&mut command, self.variables(&path)?);
@@ -58,25 +58,4 @@ impl Launch {
         };
         variables.into_iter().map(joined).collect()
     }
-}
-
-/// Searches `PATH` beforehand, so that the trace starts with one `execve` and not a row of misses.
-fn find(program: &OsStr) -> Result<PathBuf> {
-    if program.as_bytes().contains(&b'/') {
-        std::fs::metadata(program)
-            .with_context(|| format!("cannot run {program:?}: check the path"))?;
-        return Ok(program.into());
-    }
-    let is_executable = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    let search = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    env::split_paths(&search)
-        .map(|directory| Path::new(".").join(directory).join(program))
-        .find(is_executable)
-        .with_context(|| {
-            format!(
-                "there is no command {program:?} in PATH (sudo has its own): give its full path"
-            )
-        })
 }
