@@ -278,8 +278,9 @@ fn a_return_address_below_the_frame_record_marks_a_gap() {
     let outermost = last.address + map.address.0 - map.offset;
     unwinder.map(PID, JIT);
     unwinder.add_jit_names(PID, b"1100 40 other\n");
-    for (local, cut) in [(7, None), (0x1100, None), (libc().2, None), (0x1120, Some(Cut::Gap))] {
-        let stack = unwind_words(&mut unwinder, 0x1010, SP + 16, &[0, local, 0, outermost]);
+    let cases = [(7, None), (0x1100, None), (libc().2, None), (0x1120, Some(Cut::Gap))];
+    for (ip, (local, cut)) in (0x1010..).zip(cases) {
+        let stack = unwind_words(&mut unwinder, ip, SP + 16, &[0, local, 0, outermost]);
         assert_eq!((stack.frames.len(), stack.cut), (2, cut), "{local:#x}");
     }
     // The kernel's walk from a function without a frame pointer has passed over its caller.

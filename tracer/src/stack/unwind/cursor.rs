@@ -124,7 +124,11 @@ impl<'a> Cursor<'a> {
         let lr = self.evaluate(recipe.lr, Ok(cfa), machine);
         let fp = restore(recipe.fp, self.fp);
         let bx = restore(recipe.bx, self.bx);
-        *self = Self { sp: cfa, sp_is_exact: true, fp, lr, bx, ..*self };
+        self.sp = cfa;
+        self.sp_is_exact = true;
+        self.fp = fp;
+        self.lr = lr;
+        self.bx = bx;
         Ok(Pc { address, is_return: !recipe.signal })
     }
 

@@ -4,14 +4,22 @@
 //! the record that is pointed to, or on arm64 in the link register. The code says which, if it can be
 //! read. Else the stack is searched, where an address that an earlier call left looks just the same.
 
+use rustc_hash::FxHashSet;
+
 use super::calls::Call;
 use super::cursor::Cursor;
 use super::hotspot;
 use super::rule::Guess;
 use super::rules::Rules;
 use crate::base::ids::Pid;
-use crate::stack::code::{Machine, Pc};
+use crate::stack::code::{Machine, Pc, Place};
 use crate::stack::space::{Code, Space};
+
+const MAX_CLEARED: usize = 50_000;
+
+/// Frames that were searched in vain, with their sizes. They have a record whenever they are so again.
+#[derive(Default)]
+pub struct Cleared(FxHashSet<(Pid, Place, u64)>);
 
 /// A frame without a rule.
 pub struct Suspect<'a> {
@@ -34,7 +42,7 @@ impl Suspect<'_> {
             && self.guess.return_slot.is_none_or(|slot| self.call_at(slot.into()).is_none())
     }
 
-    pub fn may_pass_over_callers(&mut self) -> bool {
+    pub fn may_pass_over_callers(&mut self, cleared: &mut Cleared) -> bool {
         let Some(record) = self.cursor.record_slot(self.machine) else { return false };
         let word = u64::from(self.machine.word_size());
         match self.guess.return_slot.map(u64::from) {
@@ -48,6 +56,22 @@ impl Suspect<'_> {
         if self.machine == Machine::Arm64 && self.is_linked_elsewhere(record + word) {
             return true;
         }
+        let frame = (self.pid, self.code.place(self.pc), record);
+        if record == 0 || cleared.0.contains(&frame) {
+            return false;
+        }
+        if self.has_return_address_below(record) {
+            return true;
+        }
+        if cleared.0.len() >= MAX_CLEARED {
+            cleared.0.clear();
+        }
+        cleared.0.insert(frame);
+        false
+    }
+
+    fn has_return_address_below(&mut self, record: u64) -> bool {
+        let word = u64::from(self.machine.word_size());
         let is_generated = matches!(self.code, Code::Generated(_));
         if is_generated && self.space.is_hotspot {
             let Self { cursor, space, pc, machine, .. } = *self;

@@ -3,7 +3,7 @@
 use perf_event_open_sys::bindings::{PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
 
 use super::cursor::{Caller, Cursor};
-use super::gaps::Suspect;
+use super::gaps::{Cleared, Suspect};
 use super::registers::Snapshot;
 use super::rule::{Base, Guess, Recipe, Rule, Value};
 use super::rules::Rules;
@@ -19,6 +19,7 @@ const MAX_DEPTH: usize = 1024;
 pub struct Walker {
     pub spaces: Spaces,
     rules: Rules,
+    cleared: Cleared,
     /// The latest, kept for its allocations.
     chain: CallChain,
 }
@@ -26,7 +27,12 @@ pub struct Walker {
 impl Walker {
     pub fn new(files: Files) -> Self {
         let spaces = Spaces::new(files.clone());
-        Self { spaces, rules: Rules::new(files), chain: CallChain::default() }
+        Self {
+            spaces,
+            rules: Rules::new(files),
+            cleared: Cleared::default(),
+            chain: CallChain::default(),
+        }
     }
 
     pub fn preload(&mut self, module: &Module, pid: Pid) {
@@ -83,7 +89,7 @@ impl Walker {
                     rule = Rule::Linked;
                 } else if suspect.is_entry_code() {
                     return whole;
-                } else if whole.is_ok() && suspect.may_pass_over_callers() {
+                } else if whole.is_ok() && suspect.may_pass_over_callers(&mut self.cleared) {
                     whole = Err(Cut::Gap);
                 }
             }

@@ -25,6 +25,8 @@ const TMP: &str = "/tmp";
 const MAX_UNREAD: u64 = 32 << 20;
 /// With the line that dates it, a longer one would not fit a record.
 const MAX_LINE: usize = MAX_TAIL - 128;
+/// How the first names of Python and of V8 begin.
+const APPENDERS_MARKS: [&str; 5] = [" py::", " Builtin:", " JS:", " Eval:", " Script:"];
 const MAX_LOOKS: usize = 64;
 /// So much of a file's end shows whether it has since been appended to, or written anew.
 const COMPARED_BYTES: u64 = 64 << 10;
@@ -44,6 +46,7 @@ enum Directory {
 }
 
 pub struct MapFile {
+    process: Pid,
     directory: Directory,
     name: String,
     /// Besides root.
@@ -111,6 +114,7 @@ impl MapFile {
     /// `pid` is the one that the process knows itself by.
     fn new(directory: Directory, pid: Pid, owner: u32, started: SystemTime) -> Self {
         Self {
+            process: pid,
             directory,
             name: format!("perf-{pid}.map"),
             owner,
@@ -145,7 +149,8 @@ impl MapFile {
         let age = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?.saturating_sub(born);
         let directory = Directory::of_process(pid, Pid(last_of("PPid:")?));
         let own_pid = last_of("NSpid:").map_or(pid, Pid);
-        Some(Self::new(directory, own_pid, last_of("Uid:")?, SystemTime::now() - age))
+        let file = Self::new(directory, own_pid, last_of("Uid:")?, SystemTime::now() - age);
+        Some(Self { process: pid, ..file })
     }
 
     pub fn is_in_container(&self) -> bool {
@@ -182,12 +187,26 @@ impl MapFile {
                 self.is_mid_line = false;
             }
             Some(_) => {}
-            None => written.after = status.created().map_or(Time(0), |time| bounds_of(time).0),
+            None if self.is_only_appended_to(&file) => {
+                written.after = status.created().map_or(Time(0), |time| bounds_of(time).0);
+            }
+            // Its latest write may have replaced all that it held.
+            None => written.after = earliest,
         }
         self.content = Some(content);
         self.looked = now;
         self.add(Stretch { end: content.size, written, last_after: earliest }, horizon);
         Some(file)
+    }
+
+    /// V8 and Python only append, and so does whoever keeps the file open.
+    fn is_only_appended_to(&self, file: &File) -> bool {
+        let mut start = [0; 4096];
+        let len = file.read_at(&mut start, 0).unwrap_or(0);
+        let has = |mark: &&str| memchr::memmem::find(&start[..len], mark.as_bytes()).is_some();
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", self.process)).into_iter();
+        let mut links = descriptors.flatten().flatten().flat_map(|entry| entry.path().read_link());
+        APPENDERS_MARKS.iter().any(has) || links.any(|target| target.ends_with(&self.name))
     }
 
     fn add(&mut self, stretch: Stretch, horizon: Time) {
@@ -317,6 +336,7 @@ fn bounds_of(stamp: SystemTime) -> (Time, Time) {
 mod tests {
     use std::fs;
     use std::io::Write;
+    use std::process::{Command, Stdio};
 
     use super::*;
     use crate::stack::{Identity, Mapping, Unwinder};
@@ -401,6 +421,28 @@ mod tests {
         fs::write(&path, "1 1 b\n2 1 other\n3 1 more\n").unwrap();
         let pieces = map.read_on(Time(0)).unwrap();
         assert_eq!(names_at(&pieces, [first, clock::now()]), ["0x1", "b"]);
+    }
+
+    #[test]
+    fn names_from_after_a_stack_count_only_in_a_file_that_cannot_have_been_written_anew() {
+        for (lines, is_kept_open, name) in [
+            ("1 1 a\n2 1 b", true, "a"),
+            ("1 1 py::a\n2 1 b", false, "py::a"),
+            ("1 1 a\n2 1 b", false, "0x1"),
+        ] {
+            let directory = tempfile::tempdir().unwrap();
+            let mut file = File::create(directory.path().join("perf-1.map")).unwrap();
+            let time = clock::now();
+            writeln!(file, "{lines}").unwrap();
+            std::thread::sleep(Duration::from_nanos(TICKS_NS));
+            file.set_modified(SystemTime::now()).unwrap();
+            let output = if is_kept_open { file.into() } else { Stdio::null() };
+            let mut cat = Command::new("cat").stdin(Stdio::piped()).stdout(output).spawn().unwrap();
+            let mut map = MapFile { process: Pid(cat.id()), ..watching(directory.path(), 1) };
+            let pieces = map.read_on(time).unwrap();
+            cat.wait().unwrap();
+            assert_eq!(names_at(&pieces, [time]), [name]);
+        }
     }
 
     #[test]
