@@ -1,5 +1,6 @@
 //! One process's executable memory.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::ranges::Ranges;
@@ -38,6 +39,13 @@ pub enum Region {
     CompatVdso {
         base: u64,
     },
+}
+
+/// Saves a search, since a caller is most often in the same file as its callee.
+#[derive(Default)]
+pub struct LastRegion<'a> {
+    addresses: Range<u64>,
+    region: Option<&'a Region>,
 }
 
 /// What is at an address.
@@ -85,10 +93,21 @@ impl Space {
     }
 
     pub fn code(&self, pc: Pc) -> Code<'_> {
+        self.code_near(pc, &mut LastRegion::default())
+    }
+
+    pub fn code_near<'a>(&'a self, pc: Pc, last: &mut LastRegion<'a>) -> Code<'a> {
+        let address = pc.within();
+        if address < last.addresses.start || address >= last.addresses.end {
+            let Some((addresses, region)) = self.regions.ranges.around(address) else {
+                return Code::Unmapped;
+            };
+            *last = LastRegion { addresses, region: Some(region) };
+        }
         let from = |base: &u64| Pc { address: pc.address.wrapping_sub(*base), ..pc };
-        match self.regions.ranges.get(pc.within()) {
+        match last.region {
             Some(Region::File { module, base }) => Code::File { module, offset: from(base) },
-            Some(Region::Generated) => Code::Generated(self.routines.get(pc.within())),
+            Some(Region::Generated) => Code::Generated(self.routines.get(address)),
             Some(Region::CompatVdso { base }) => Code::CompatVdso { offset: from(base) },
             None => Code::Unmapped,
         }

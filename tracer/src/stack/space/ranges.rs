@@ -1,6 +1,7 @@
 //! Values by address range. Ranges never overlap: a new one replaces what it covers.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 #[derive(Clone)]
 pub struct Ranges<T> {
@@ -40,8 +41,12 @@ impl<T: Clone> Ranges<T> {
     }
 
     pub fn get(&self, address: u64) -> Option<&T> {
-        let (_, (end, value)) = self.entries.range(..=address).next_back()?;
-        (address < *end).then_some(value)
+        self.around(address).map(|(_, value)| value)
+    }
+
+    pub fn around(&self, address: u64) -> Option<(Range<u64>, &T)> {
+        let (&start, (end, value)) = self.entries.range(..=address).next_back()?;
+        (address < *end).then_some((start..*end, value))
     }
 
     /// The end of the last range.

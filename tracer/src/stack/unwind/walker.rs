@@ -12,7 +12,7 @@ use crate::stack::chain::CallChain;
 use crate::stack::code::{Machine, Pc};
 use crate::stack::files::{Files, Module};
 use crate::stack::frame::Cut;
-use crate::stack::space::{Code, Routine, Spaces};
+use crate::stack::space::{Code, LastRegion, Routine, Spaces};
 
 const MAX_DEPTH: usize = 1024;
 
@@ -73,7 +73,8 @@ impl Walker {
         let mut cursor = Cursor::new(snapshot, space.address_mask());
         let mut machine = snapshot.registers.machine;
         let mut pc = Pc { address: snapshot.registers.ip, is_return: false };
-        let mut code = space.code(pc);
+        let mut region = LastRegion::default();
+        let mut code = space.code_near(pc, &mut region);
         let mut whole = Ok(());
         for _ in 0..MAX_DEPTH {
             let mut rule = enter(&mut self.chain, &mut self.rules, code, pc, &mut machine)?;
@@ -97,7 +98,7 @@ impl Walker {
                 return whole;
             };
             pc = caller;
-            code = space.code(caller);
+            code = space.code_near(caller, &mut region);
             if matches!(code, Code::Unmapped) {
                 return Err(doubt);
             }
