@@ -7,6 +7,7 @@ pub mod kernel_file;
 #[cfg(test)]
 pub mod own_registers;
 pub mod perf_event;
+pub mod priority;
 pub mod process;
 pub mod readiness;
 pub mod ring;

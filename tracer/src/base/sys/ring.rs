@@ -51,14 +51,15 @@ impl AuxRing {
     pub fn drain(&mut self, ring: &Ring) -> (u64, Vec<u8>) {
         let tail = ring.position(AUX_TAIL).load(Ordering::Relaxed);
         let head = ring.position(AUX_HEAD).load(Ordering::Acquire);
-        let bytes = copy(&self.0, self.0.len(), tail, head);
+        let bytes = copy(&self.0, self.0.len(), tail, head, Vec::new());
         ring.position(AUX_TAIL).store(head, Ordering::SeqCst);
         (head.wrapping_sub(bytes.len() as u64), bytes)
     }
 }
 
 /// What lies between `tail` and `head` in the circle that is the last `size` bytes of `memory`.
-fn copy(memory: &MmapRaw, size: usize, tail: u64, head: u64) -> Vec<u8> {
+/// It goes into `bytes`, if that has the room.
+fn copy(memory: &MmapRaw, size: usize, tail: u64, head: u64, mut bytes: Vec<u8>) -> Vec<u8> {
     let len = head.wrapping_sub(tail).min(size as u64) as usize;
     let start = (head.wrapping_sub(len as u64) % size as u64) as usize;
     let before_wrap = len.min(size - start);
@@ -72,13 +73,27 @@ fn copy(memory: &MmapRaw, size: usize, tail: u64, head: u64) -> Vec<u8> {
             slice::from_raw_parts(data, len - before_wrap),
         ]
     };
-    let mut bytes = with_resident_capacity(len);
+    if bytes.capacity() < len {
+        bytes = with_resident_capacity(len);
+    }
     parts.iter().for_each(|part| bytes.extend_from_slice(part));
     bytes
 }
 
+/// The length of those records that `bytes` hold whole.
+fn whole_records(bytes: &[u8]) -> usize {
+    let mut len = 0;
+    while let Some(&[.., low, high]) = bytes[len..].first_chunk::<8>()
+        && let size @ 1.. = usize::from(u16::from_ne_bytes([low, high]))
+        && len + size <= bytes.len()
+    {
+        len += size;
+    }
+    len
+}
+
 /// A fault for each new page would make the copy slower than a thread that fills the ring with stacks.
-fn with_resident_capacity(len: usize) -> Vec<u8> {
+pub fn with_resident_capacity(len: usize) -> Vec<u8> {
     let mut bytes = Vec::<u8>::with_capacity(len);
     if len >= LARGE_COPY {
         let before = bytes.as_ptr().addr() % page_size();
@@ -111,15 +126,34 @@ impl Ring {
         Some(((word >> 32) as u32, (word >> 16) as u16)).filter(|(multiplier, _)| *multiplier != 0)
     }
 
+    pub fn pending(&self) -> usize {
+        let tail = self.position(TAIL).load(Ordering::Relaxed);
+        self.position(HEAD).load(Ordering::Acquire).wrapping_sub(tail) as usize
+    }
+
     /// Copies out all that is there, and gives the room back to the kernel.
     pub fn drain(&mut self) -> Drained {
+        self.take(usize::MAX, Vec::new())
+    }
+
+    /// Likewise for as many records as fit `buffer`, which is empty and has room for the longest.
+    pub fn drain_into(&mut self, buffer: Vec<u8>) -> Drained {
+        self.take(buffer.capacity(), buffer)
+    }
+
+    fn take(&mut self, most: usize, buffer: Vec<u8>) -> Drained {
         let tail = self.position(TAIL).load(Ordering::Relaxed);
         let head = self.position(HEAD).load(Ordering::Acquire);
         if head == tail {
             return Drained::default();
         }
-        let bytes = copy(&self.memory, self.size, tail, head);
-        self.position(TAIL).store(head, Ordering::SeqCst);
+        let mut end = tail.wrapping_add(head.wrapping_sub(tail).min(most as u64));
+        let mut bytes = copy(&self.memory, self.size, tail, end, buffer);
+        if end != head {
+            bytes.truncate(whole_records(&bytes));
+            end = tail.wrapping_add(bytes.len() as u64);
+        }
+        self.position(TAIL).store(end, Ordering::SeqCst);
         // The ring went on filling during the copy, so it was fullest just now.
         let fullest = self.position(HEAD).load(Ordering::SeqCst).wrapping_sub(tail);
         Drained { bytes, nearly_full: (self.size as u64).saturating_sub(fullest) < SIDE_BAND_ROOM }
@@ -190,6 +224,17 @@ mod tests {
             assert_eq!(ring.drain().bytes, b"the head, then the tail.");
             assert_eq!(ring.drain().bytes, b"");
         }
+    }
+
+    #[test]
+    fn a_buffer_takes_whole_records_and_leaves_the_rest() {
+        let (kernel, mut ring) = fabricate(SIZE as u64 - 2000);
+        let record = |fill| [&[fill; 6][..], &1600_u16.to_ne_bytes(), &[fill; 1592]].concat();
+        (1..=3).for_each(|fill| assert!(kernel.write(&record(fill))));
+        let mut part = || ring.drain_into(Vec::with_capacity(4096)).bytes;
+        assert!(part() == [record(1), record(2)].concat());
+        assert!(part() == record(3));
+        assert_eq!(ring.pending(), 0);
     }
 
     #[test]

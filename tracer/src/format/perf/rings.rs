@@ -67,6 +67,8 @@ pub struct Rings {
 }
 
 impl Rings {
+    pub const PART_BYTES: usize = 512 << 10;
+
     /// `attrs` must not be empty. `bytes_per_cpu` is rounded up to a power of two of pages.
     pub fn open(cpus: &[u32], bytes_per_cpu: usize, attrs: &[Attr]) -> Result<Self, OpenError> {
         let size = bytes_per_cpu.max(rustix::param::page_size()).checked_next_power_of_two();
@@ -177,18 +179,25 @@ impl Rings {
         self.get_mut(cpu).into_iter().for_each(|cpu| cpu.closed.push(id));
     }
 
-    pub fn drain(&mut self, cpu: u32) -> Drained {
+    /// Empties a ring, in parts. While it holds much, those go into the buffers of [`Self::PART_BYTES`]
+    /// that `buffer` gives, and each frees its room at once.
+    pub fn drain(&mut self, cpu: u32, mut buffer: impl FnMut() -> Vec<u8>) -> Vec<Drained> {
         #[cfg(test)]
         super::tests::count_work(1);
-        let Some(Cpu { ring, aliases, closed, .. }) = self.get_mut(cpu) else {
-            return Drained::default();
-        };
-        let mut drained = ring.drain();
-        if !aliases.is_empty() {
-            rename(&mut drained.bytes, aliases);
+        let Some(Cpu { ring, aliases, closed, .. }) = self.get_mut(cpu) else { return Vec::new() };
+        let mut parts = Vec::new();
+        let mut left = ring.pending();
+        while left != 0 {
+            let is_much = ring.pending() >= Self::PART_BYTES / 2;
+            let mut part = if is_much { ring.drain_into(buffer()) } else { ring.drain() };
+            if !aliases.is_empty() {
+                rename(&mut part.bytes, aliases);
+            }
+            left = left.saturating_sub(part.bytes.len());
+            parts.push(part);
         }
         closed.drain(..).for_each(|id| _ = aliases.remove(&id));
-        drained
+        parts
     }
 
     fn get(&self, cpu: u32) -> Option<&Cpu> {
@@ -266,7 +275,7 @@ mod tests {
         rings.remove_alias(0, 77);
         for comes_out_as in [5, 77] {
             assert!(kernel.write(&records(77)));
-            assert_eq!(rings.drain(0).bytes, records(comes_out_as));
+            assert_eq!(rings.drain(0, Vec::new)[0].bytes, records(comes_out_as));
         }
     }
 }

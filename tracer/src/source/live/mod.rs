@@ -28,8 +28,7 @@ pub use drain::fabricated;
 use drain::rounds::Rounds;
 use drain::{catch_up, event_loop};
 use enrich::merge::Merge;
-use rustix::process::setpriority_process;
-use rustix::thread::{CapabilitySet, gettid};
+use rustix::thread::CapabilitySet;
 pub use targets::command::Launch;
 pub use targets::descendants::Descendants;
 use targets::descendants::Search;
@@ -41,6 +40,7 @@ use targets::{confinement, events};
 use crate::base::children::Child;
 use crate::base::ids::{Tid, Time};
 use crate::base::sys::inheritance::Inheritance;
+use crate::base::sys::priority;
 use crate::base::sys::process::die_of;
 use crate::base::{privilege, procfs};
 use crate::format::payload::Note;
@@ -48,9 +48,6 @@ use crate::format::perf::{Attr, encode};
 use crate::source::probe::{Probe, Tasks};
 use crate::source::sampling::Events;
 use crate::syscall::Run;
-
-/// A ring can fill with stacks in 15 ms, so the threads that empty it should not wait for a CPU.
-const DRAINING_NICENESS: i32 = -10;
 
 /// A tracer whose programs are attached, and that has no target yet.
 pub struct Session {
@@ -124,14 +121,15 @@ impl Session {
         let result = thread::scope(|scope| {
             let named = |name: &str| thread::Builder::new().name(name.into());
             let consumer = named("tracer-show").spawn_scoped(scope, move || consume(feed))?;
-            // Only now, so that neither the command nor the consumer inherits it. It takes a right
-            // that the tracer can do without.
-            let _ = setpriority_process(Some(gettid()), DRAINING_NICENESS);
+            // Only now, so that neither the command nor the consumer inherits it.
+            priority::raise();
             let merger = named("tracer-merge").spawn_scoped(scope, move || {
                 // It opens the targets' files, and of capabilities needs only the kernel's names.
                 privilege::keep_only(CapabilitySet::SYSLOG)?;
                 merge.run(writer)
             })?;
+            // A ring can fill with stacks in a few milliseconds.
+            priority::make_real_time();
             let traced =
                 event_loop::until_over(&mut rounds, &signals, child.as_ref(), config.limit);
             let finished = rounds.finish();

@@ -3,15 +3,19 @@
 //! Its bound is in bytes, and a chunk counts until the last record in it is dropped. The sender never
 //! waits: while the queue is full it leaves the rings alone, and the kernel side counts exactly what
 //! they then refuse.
+//!
+//! The buffers of a flood are used again. New memory takes longer to get than a ring takes to fill.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use bytes::Bytes;
 use tracer_ebpf::item::kind;
 
 use crate::base::ids::{Pid, Tid, Time};
+use crate::base::sys::ring::with_resident_capacity;
 use crate::format::payload::{self, Note};
+use crate::format::perf::Rings;
 
 /// What a chunk takes besides its bytes: its message, its owner and the allocator's headers.
 const OVERHEAD: usize = 160;
@@ -25,24 +29,38 @@ pub enum Message {
 
 pub struct Sender {
     channel: mpsc::Sender<Message>,
-    held: Arc<AtomicUsize>,
+    memory: Arc<Memory>,
     capacity: usize,
     unfinished: Arc<()>,
 }
 
+#[derive(Default)]
+struct Memory {
+    held: AtomicUsize,
+    spare: Mutex<Vec<Vec<u8>>>,
+    /// A buffer has been asked for in this round.
+    is_needed: AtomicBool,
+}
+
+impl Memory {
+    fn spare(&self) -> MutexGuard<'_, Vec<Vec<u8>>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 struct Counted {
     bytes: Vec<u8>,
-    held: Arc<AtomicUsize>,
+    memory: Arc<Memory>,
 }
 
 pub fn channel(capacity: usize) -> (Sender, mpsc::Receiver<Message>) {
     let (channel, receiver) = mpsc::channel();
-    (Sender { channel, held: Arc::default(), capacity, unfinished: Arc::default() }, receiver)
+    (Sender { channel, memory: Arc::default(), capacity, unfinished: Arc::default() }, receiver)
 }
 
 impl Sender {
     pub fn is_full(&self) -> bool {
-        self.held.load(Ordering::Relaxed) >= self.capacity
+        self.memory.held.load(Ordering::Relaxed) >= self.capacity
     }
 
     /// A queue that is full of records which wait for the next mark empties only by another round.
@@ -50,10 +68,17 @@ impl Sender {
         !self.is_full() || Arc::strong_count(&self.unfinished) == 1
     }
 
+    /// An empty one, for a part of a ring.
+    pub fn buffer(&self) -> Vec<u8> {
+        self.memory.is_needed.store(true, Ordering::Relaxed);
+        let spare = self.memory.spare().pop();
+        spare.unwrap_or_else(|| with_resident_capacity(Rings::PART_BYTES))
+    }
+
     pub fn send(&self, bytes: Vec<u8>) {
         if !bytes.is_empty() {
-            self.held.fetch_add(bytes.capacity() + OVERHEAD, Ordering::Relaxed);
-            let chunk = Bytes::from_owner(Counted { bytes, held: self.held.clone() });
+            self.memory.held.fetch_add(bytes.capacity() + OVERHEAD, Ordering::Relaxed);
+            let chunk = Bytes::from_owner(Counted { bytes, memory: self.memory.clone() });
             // A receiver that has gone is noticed at the end of the round.
             let _ = self.channel.send(Message::Chunk(chunk));
         }
@@ -71,6 +96,9 @@ impl Sender {
     /// Ends a round: the items are complete up to `mark`, in samples that are complete up to
     /// `flushed`. Returns whether anyone is still receiving.
     pub fn mark(&self, mark: Time, flushed: Time) -> bool {
+        if !self.memory.is_needed.swap(false, Ordering::Relaxed) {
+            self.memory.spare().pop();
+        }
         let header = payload::header(kind::MARK, Pid(0), Tid(0), mark);
         self.send_payload(flushed, &payload::single(&header, &[]));
         let round = Message::Round { time: flushed, unfinished: self.unfinished.clone() };
@@ -86,7 +114,11 @@ impl AsRef<[u8]> for Counted {
 
 impl Drop for Counted {
     fn drop(&mut self) {
-        self.held.fetch_sub(self.bytes.capacity() + OVERHEAD, Ordering::Relaxed);
+        self.memory.held.fetch_sub(self.bytes.capacity() + OVERHEAD, Ordering::Relaxed);
+        if self.bytes.capacity() == Rings::PART_BYTES {
+            self.bytes.clear();
+            self.memory.spare().push(std::mem::take(&mut self.bytes));
+        }
     }
 }
 

@@ -1,11 +1,16 @@
 //! What the kernel side has for each CPU: streams, a clock, and batches that wait to be sent.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use tracer_ebpf::state::flushed;
 
 use super::programs::Programs;
 use super::{Config, Probe, tables};
 use crate::format::perf::{Attr, Rings, Streams};
+
+/// A flush that has interrupted a writer is tried again at once, so many times.
+const QUICK_ATTEMPTS: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flushed {
@@ -29,9 +34,13 @@ impl Probe {
 
     /// Has the CPU `sender` write to its own ring what `cpu` holds.
     pub fn flush(&self, cpu: u32, sender: u32) -> Result<Flushed> {
+        let mut attempts = 0;
         loop {
+            attempts += 1;
             match self.programs.run("flush", &[cpu.into()], Some(sender)) {
-                Ok(flushed::BUSY) => std::thread::yield_now(),
+                Ok(flushed::BUSY) if attempts < QUICK_ATTEMPTS => {}
+                // The writer may be waiting for this very CPU.
+                Ok(flushed::BUSY) => std::thread::sleep(Duration::from_micros(50)),
                 Ok(flushed::DONE) => return Ok(Flushed::Done),
                 Ok(_) => return Ok(Flushed::Refused),
                 Err(error) if is_offline(&error) => return Ok(Flushed::Offline),

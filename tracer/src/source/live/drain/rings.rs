@@ -20,10 +20,11 @@ impl RingReader {
     }
 
     pub fn drain(&mut self, cpu: u32, queue: &Sender) {
-        let drained = self.rings.drain(cpu);
-        self.needs_census |= drained.nearly_full;
-        self.bytes += drained.bytes.len();
-        queue.send(drained.bytes);
+        for drained in self.rings.drain(cpu, || queue.buffer()) {
+            self.needs_census |= drained.nearly_full;
+            self.bytes += drained.bytes.len();
+            queue.send(drained.bytes);
+        }
     }
 
     pub fn drain_all(&mut self, queue: &Sender) {
