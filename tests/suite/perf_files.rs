@@ -119,16 +119,16 @@ fn a_file_of_samples_alone_is_not_said_to_be_a_selection_of_calls() {
 
 /// The figures of `expected.json`, taken from the lines of `--dump`.
 fn figures(lines: &[Value]) -> Value {
-    let mut tallies = BTreeMap::<&str, BTreeMap<String, u64>>::new();
+    let mut counts = BTreeMap::<&str, BTreeMap<String, u64>>::new();
     let mut per_event = BTreeMap::<(u64, usize), u64>::new();
     let (mut branch_entries, mut branch_sum) = (0, 0u64);
     for line in lines {
-        for (tally, key) in
+        for (figure, key) in
             [("records", "record"), ("aux_flags", "aux_flags"), ("regs_abi", "regs_abi")]
         {
             if let Some(value) = line.get(key) {
                 let value = value.to_string().replace('"', "");
-                *tallies.entry(tally).or_default().entry(value).or_default() += 1;
+                *counts.entry(figure).or_default().entry(value).or_default() += 1;
             }
         }
         if line["record"] == "SAMPLE" {
@@ -146,7 +146,7 @@ fn figures(lines: &[Value]) -> Value {
     }
     let mut per_event = Vec::from_iter(per_event.into_values());
     per_event.sort_unstable();
-    let mut figures = json!(tallies);
+    let mut figures = json!(counts);
     figures["samples_per_event"] = json!(per_event);
     figures["branch_entries"] = json!(branch_entries);
     figures["branch_from_plus_to_mod_2_64"] = json!(format!("{branch_sum:#x}"));
@@ -174,7 +174,8 @@ fn the_corpus_holds_what_is_expected() {
                 assert_eq!(&found[key], value, "{name}: {key}");
             }
         }
-        let samples = found["records"]["SAMPLE"].as_u64().unwrap_or(0);
+        let per_event = found["samples_per_event"].as_array().unwrap();
+        let samples: u64 = per_event.iter().filter_map(Value::as_u64).sum();
         assert!(samples > 0 || expected.get("records").is_some(), "{name} has no samples");
         assert_eq!(replay("--json").run().end()["samples"], samples, "{name}");
     }

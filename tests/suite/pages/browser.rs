@@ -20,7 +20,7 @@ pub struct Browser {
     session: Option<Value>,
     url: String,
     /// Requests, console messages, exceptions and dialogs.
-    troubles: Vec<Value>,
+    errors: Vec<Value>,
     _profile: TempDir,
 }
 
@@ -33,7 +33,7 @@ impl Browser {
         let replies = BufReader::new(process.stdout.take().unwrap());
         let url = format!("file://{}", file.display());
         let mut browser =
-            Self { process, replies, session: None, url, troubles: Vec::new(), _profile: profile };
+            Self { process, replies, session: None, url, errors: Vec::new(), _profile: profile };
         let tab = browser.send("Target.createTarget", json!({"url": "about:blank"}));
         let tab = json!({"targetId": tab["targetId"], "flatten": true});
         browser.session = Some(browser.send("Target.attachToTarget", tab)["sessionId"].take());
@@ -51,7 +51,7 @@ impl Browser {
     pub fn eval(&mut self, script: &str) -> Value {
         let mut reply =
             self.send("Runtime.evaluate", json!({"expression": script, "returnByValue": true}));
-        assert!(self.troubles.is_empty(), "{:#}", json!(self.troubles));
+        assert!(self.errors.is_empty(), "{:#}", json!(self.errors));
         assert!(reply.get("exceptionDetails").is_none(), "{script}: {reply}");
         reply["result"]["value"].take()
     }
@@ -132,7 +132,7 @@ impl Browser {
                     | "Log.entryAdded"
                     | "Runtime.consoleAPICalled"
                     | "Runtime.exceptionThrown",
-                ) => self.troubles.push(message),
+                ) => self.errors.push(message),
                 Some(_) => {}
             }
         }

@@ -33,7 +33,7 @@ pub(super) const VARIABLES: &[(&str, &str)] = &[
         "SUDO_UID, SUDO_GID",
         "The user who runs the command and owns the output, if root is tracing.",
     ),
-    ("TMPDIR", "Where --top keeps a command's output, and --replay a copy of a piped file."),
+    ("TMPDIR", "Where the spool is, --top keeps a command's output, and --replay a piped file."),
     ("TZ", "The time zone of -t."),
 ];
 

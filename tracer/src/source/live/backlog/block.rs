@@ -234,7 +234,7 @@ mod tests {
         let registers = Attr::bpf_output(Some(ROOM as u32)).sample_regs_user.count_ones();
         let mut bytes = encode::raw_sample(ID, Pid(1), Tid(tid), Time(1), &[]).to_vec();
         // After the time come a CPU and an empty call chain.
-        bytes.splice(32..32, [0; 16]);
+        bytes.splice(40..40, [0; 16]);
         bytes.extend(2_u64.to_ne_bytes());
         bytes.extend(stack_pointer.to_ne_bytes().repeat(registers as usize));
         bytes.extend(ROOM.to_ne_bytes());
