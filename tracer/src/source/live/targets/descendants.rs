@@ -153,7 +153,7 @@ fn list(processes: &[Pid]) -> Option<String> {
     let names = Vec::from_iter(living.iter().take(MOST_NAMED).map(name)).join(", ");
     match living.len() {
         0 => None,
-        ..=MOST_NAMED => Some(names),
+        1..=MOST_NAMED => Some(names),
         count => Some(format!("{names} and {} more", count - MOST_NAMED)),
     }
 }
