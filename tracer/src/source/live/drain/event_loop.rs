@@ -10,7 +10,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustc_hash::FxHashMap;
 use tokio::io::unix::AsyncFd;
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::rounds::Rounds;
 use crate::base::children::{Child, reap_strays};
@@ -24,6 +24,8 @@ use crate::source::probe::Probe;
 const GRACE: Duration = Duration::from_millis(500);
 /// A signal that reaches the tracer and the command this close together was sent to both.
 const SAME_SIGNAL: Duration = Duration::from_millis(200);
+/// How often a full queue is looked at, while the rings fill. tokio has no shorter timer.
+const LOOK_FOR_ROOM: Duration = Duration::from_millis(1);
 
 /// The signals that the loop takes. They are blocked, not handled, so that the command inherits
 /// their dispositions as they were.
@@ -108,6 +110,7 @@ pub fn until_over(
             for cpu in rounds.hotplug.reopened.drain(..) {
                 rings.watch(cpu, watch(rounds.reader.rings.ring_fd(cpu))?);
             }
+            let is_full = rounds.queue.is_full();
             let wants_round = tokio::select! {
                 () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => break,
                 () = readable(&signal) => {
@@ -121,7 +124,8 @@ pub fn until_over(
                     false
                 }
                 () = sleep_until(next_round) => true,
-                cpu = rings.next(), if !rounds.queue.is_full() => {
+                () = sleep(LOOK_FOR_ROOM), if is_full => false,
+                cpu = rings.next(), if !is_full => {
                     rounds.reader.drain(cpu, &rounds.queue);
                     rounds.is_due()
                 }
