@@ -37,9 +37,7 @@ pub fn offsets(btf: &[u8]) -> Result<Offsets> {
     }
     let mut offsets = [ABSENT; PLACES.len()];
     for (offset, &Place { structure, path, optional }) in offsets.iter_mut().zip(PLACES) {
-        let candidates = &structures[structure.as_bytes()];
-        let find = |path| candidates.iter().find_map(|&start| types.offset(start, path));
-        match path.split('|').find_map(find) {
+        match types.first_offset(&structures[structure.as_bytes()], path) {
             Some(found) => *offset = found,
             None if optional => {}
             None => {
@@ -102,6 +100,12 @@ impl<'a> Types<'a> {
         }
     }
 
+    /// Of the first of the paths, which `|` separates, that one of the structures has.
+    fn first_offset(&self, structures: &[usize], paths: &str) -> Option<u32> {
+        let find = |path| structures.iter().find_map(|&start| self.offset(start, path));
+        paths.split('|').find_map(find)
+    }
+
     fn offset(&self, structure: usize, path: &str) -> Option<u32> {
         if path.is_empty() {
             return Some(self.word(structure + 2));
@@ -147,6 +151,24 @@ mod tests {
         // Both lie in a nameless structure within a nameless union.
         assert_eq!(offsets[Field::SockLocal4 as usize], 4);
         assert_eq!(offsets[Field::SockLocalPort as usize], 14);
+    }
+
+    /// RHEL 9.3 has both, and leaves the one in `thread_info` at 0.
+    #[test]
+    fn a_tasks_own_cpu_field_comes_before_that_of_its_thread_info() {
+        let strings = b"\0task_struct\0thread_info\0cpu\0";
+        let (task_struct, thread_info, cpu) = (1, 13, 25);
+        let cpu_offset = |members: &[[u32; 3]]| {
+            let int = [0, 1 << 24, 4, 32];
+            let inner = [thread_info, STRUCT << 24 | 1, 24, cpu, 1, 20 * 8];
+            let outer = [task_struct, STRUCT << 24 | members.len() as u32, 128];
+            let words = [&int[..], &inner, &outer, members.as_flattened()].concat();
+            let words = Vec::from_iter(words.into_iter().map(u32::to_ne_bytes));
+            let types = Types { words: &words, strings, starts: vec![0, 4, 10] };
+            types.first_offset(&[10], PLACES[Field::TaskCpu as usize].path)
+        };
+        assert_eq!(cpu_offset(&[[thread_info, 2, 0], [cpu, 1, 100 * 8]]), Some(100));
+        assert_eq!(cpu_offset(&[[thread_info, 2, 0]]), Some(20));
     }
 
     #[test]
