@@ -33,7 +33,7 @@ pub struct Translator<'a> {
     busy: Vec<Tid>,
     batch: Batch,
     /// What a batch travels with. No item in one looks at it.
-    carrier: Record,
+    blank_record: Record,
     round_bytes: usize,
     now: Time,
     /// How many times records have been lost.
@@ -103,7 +103,7 @@ impl<'a> Translator<'a> {
             compat: FxHashSet::default(),
             busy: Vec::new(),
             batch: Batch(run.to_note().to_payload(start)),
-            carrier: Record::blank(),
+            blank_record: Record::blank(),
             round_bytes: 0,
             now: start,
             losses: 0,
@@ -292,7 +292,7 @@ impl<'a> Translator<'a> {
     fn send(&mut self) {
         if self.batch.0.len() > PAYLOAD_PREFIX.len() {
             let items = Bytes::copy_from_slice(&self.batch.0);
-            self.made.push(Input::Items(self.carrier.clone(), items));
+            self.made.push(Input::Items(self.blank_record.clone(), items));
             self.batch.0.truncate(PAYLOAD_PREFIX.len());
         }
     }
