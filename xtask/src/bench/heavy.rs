@@ -15,13 +15,17 @@ use super::{
 };
 
 const SECONDS: Figure = Figure::Measured("s");
+const MEGABYTES: Figure = Figure::Measured("MB");
 const SOURCES: u64 = 40;
 const MAKE: &str = "make -s -j8";
+const EVERY_STACK: &str = "-f -k -o output";
+const FAILED_STACKS: &str = "-f --stack-on failed -o output";
+const RECORD: &str = "-k --record output";
+const FLAME_GRAPH: &str = "-f --flamegraph output.svg";
 const BLOCKS: u64 = 1 << 18;
 const THROUGH_DD: &str = "dd if=input of=/dev/null bs=4k status=none";
 const THROUGH_PIPE: &str =
     "sh -c 'dd if=input bs=4k status=none | dd of=/dev/null bs=4k status=none'";
-const WHOLE_BUFFERS: &str = "-f -s 4096 -o /dev/null";
 const PLAIN: &str = "--no-compression";
 
 pub const SCENARIOS: &[Scenario] = &[
@@ -30,13 +34,11 @@ pub const SCENARIOS: &[Scenario] = &[
         description: "The whole run of `make -j8` on 40 C files.",
         figure: SECONDS,
         contenders: &[
-            (UNTRACED, |trial| time(sources(trial)?, MAKE)),
-            ("-f -k", |trial| traced(sources(trial)?, "-f -k -o output", MAKE)),
-            ("--stack-on failed", |trial| {
-                traced(sources(trial)?, "-f --stack-on failed -o output", MAKE)
-            }),
-            ("-k --record", |trial| traced(sources(trial)?, "-k --record output", MAKE)),
-            ("--flamegraph", |trial| traced(sources(trial)?, "-f --flamegraph output.svg", MAKE)),
+            (UNTRACED, |trial| run(sources(trial)?, MAKE).map(Run::time)),
+            ("-f -k", |trial| build(trial, EVERY_STACK).map(Run::time)),
+            ("--stack-on failed", |trial| build(trial, FAILED_STACKS).map(Run::time)),
+            ("-k --record", |trial| build(trial, RECORD).map(Run::time)),
+            ("--flamegraph", |trial| build(trial, FLAME_GRAPH).map(Run::time)),
         ],
         goals: &[],
     },
@@ -45,8 +47,8 @@ pub const SCENARIOS: &[Scenario] = &[
         description: "The whole run of `-s 4096` on a gigabyte of random bytes.",
         figure: SECONDS,
         contenders: &[
-            ("dd", |trial| traced(random_input(trial)?, WHOLE_BUFFERS, THROUGH_DD)),
-            ("a pipe", |trial| traced(random_input(trial)?, WHOLE_BUFFERS, THROUGH_PIPE)),
+            ("dd", |trial| whole_buffers(trial, THROUGH_DD).map(Run::time)),
+            ("a pipe", |trial| whole_buffers(trial, THROUGH_PIPE).map(Run::time)),
         ],
         goals: &[],
     },
@@ -54,10 +56,7 @@ pub const SCENARIOS: &[Scenario] = &[
         name: "heavy-pause",
         description: "The whole run of 3,000,000 calls into a reader that pauses for 5 s.",
         figure: SECONDS,
-        contenders: &[(TRACER, |trial| {
-            let load = format!("./xtask load {}", trial.size(3_000_000));
-            traced(trial, "-o '|sleep 5; cat >/dev/null'", &load)
-        })],
+        contenders: &[(TRACER, |trial| paused_reader(trial).map(Run::time))],
         goals: &[],
     },
     Scenario {
@@ -65,27 +64,32 @@ pub const SCENARIOS: &[Scenario] = &[
         description: "The whole run of `-k` on 1,000,000 calls of threads that do nothing else.",
         figure: SECONDS,
         contenders: &[
-            ("1 thread", |trial| busy_threads(trial, 1)),
-            ("2 threads", |trial| busy_threads(trial, 2)),
-            ("8 threads", |trial| busy_threads(trial, 8)),
+            ("1 thread", |trial| busy_threads(trial, 1).map(Run::time)),
+            ("2 threads", |trial| busy_threads(trial, 2).map(Run::time)),
+            ("8 threads", |trial| busy_threads(trial, 8).map(Run::time)),
         ],
         goals: &[],
     },
     Scenario {
         name: "heavy-memory",
-        description: "Peak memory, rings and maps included, of `-s 4096` on that gigabyte.",
-        figure: Figure::Measured("MB"),
-        contenders: &[(TRACER, |trial| {
-            let line = format!("./tracer {WHOLE_BUFFERS} -- {THROUGH_DD}");
-            let (megabytes, lost) = run(random_input(trial)?, &line)?;
-            Ok(Outcome::unless_lost(megabytes, lost))
-        })],
-        goals: &[Goal::Under(250.0)],
+        description: "Peak memory, rings and maps included, in those jobs.",
+        figure: MEGABYTES,
+        contenders: &[
+            ("build, -f -k", |trial| build(trial, EVERY_STACK).map(Run::memory)),
+            ("build, --stack-on failed", |trial| build(trial, FAILED_STACKS).map(Run::memory)),
+            ("build, -k --record", |trial| build(trial, RECORD).map(Run::memory)),
+            ("build, --flamegraph", |trial| build(trial, FLAME_GRAPH).map(Run::memory)),
+            ("buffers, dd", |trial| whole_buffers(trial, THROUGH_DD).map(Run::memory)),
+            ("buffers, a pipe", |trial| whole_buffers(trial, THROUGH_PIPE).map(Run::memory)),
+            ("pause", |trial| paused_reader(trial).map(Run::memory)),
+            ("stacks, 8 threads", |trial| busy_threads(trial, 8).map(Run::memory)),
+        ],
+        goals: &[Goal::AllUnder(250.0)],
     },
     Scenario {
         name: "heavy-recording",
         description: "The size of `-k --record` of that build.",
-        figure: Figure::Measured("MB"),
+        figure: MEGABYTES,
         contenders: &[
             (TRACER, |trial| recording(trial, "")),
             (PLAIN, |trial| recording(trial, PLAIN)),
@@ -93,6 +97,46 @@ pub const SCENARIOS: &[Scenario] = &[
         goals: &[Goal::AtMost(0.1, PLAIN)],
     },
 ];
+
+struct Run {
+    seconds: f64,
+    peak_megabytes: f64,
+    /// All that the tracer said it lost.
+    lost: u64,
+}
+
+impl Run {
+    fn time(self) -> Outcome {
+        Outcome::unless_lost(self.seconds, self.lost)
+    }
+
+    fn memory(self) -> Outcome {
+        Outcome::unless_lost(self.peak_megabytes, self.lost)
+    }
+}
+
+fn build(trial: &Trial, flags: &str) -> Result<Run> {
+    traced(sources(trial)?, flags, MAKE)
+}
+
+fn whole_buffers(trial: &Trial, command: &str) -> Result<Run> {
+    traced(random_input(trial)?, "-f -s 4096 -o /dev/null", command)
+}
+
+fn paused_reader(trial: &Trial) -> Result<Run> {
+    let load = format!("./xtask load {}", trial.size(3_000_000));
+    traced(trial, "-o '|sleep 5; cat >/dev/null'", &load)
+}
+
+fn busy_threads(trial: &Trial, threads: u64) -> Result<Run> {
+    let load = format!("./xtask load {} --threads {threads}", trial.size(1_000_000) / threads);
+    traced(trial, "-f -k -o /dev/null", &load)
+}
+
+fn recording(trial: &Trial, flags: &str) -> Result<Outcome> {
+    let Run { lost, .. } = build(trial, &format!("{RECORD} {flags}"))?;
+    Ok(Outcome::unless_lost(fs::metadata(trial.path("output"))?.len() as f64 / 1e6, lost))
+}
 
 fn sources(trial: &Trial) -> Result<&Trial> {
     let headers =
@@ -115,33 +159,18 @@ fn random_input(trial: &Trial) -> Result<&Trial> {
     Ok(trial)
 }
 
-fn busy_threads(trial: &Trial, threads: u64) -> Result<Outcome> {
-    let load = format!("./xtask load {} --threads {threads}", trial.size(1_000_000) / threads);
-    traced(trial, "-f -k -o /dev/null", &load)
+fn traced(trial: &Trial, flags: &str, command: &str) -> Result<Run> {
+    run(trial, &format!("./tracer {flags} -- {command}"))
 }
 
-fn recording(trial: &Trial, flags: &str) -> Result<Outcome> {
-    let (_, lost) = run(sources(trial)?, &format!("./tracer -k {flags} --record output {MAKE}"))?;
-    Ok(Outcome::unless_lost(fs::metadata(trial.path("output"))?.len() as f64 / 1e6, lost))
-}
-
-fn traced(trial: &Trial, flags: &str, command: &str) -> Result<Outcome> {
-    time(trial, &format!("./tracer {flags} -- {command}"))
-}
-
-fn time(trial: &Trial, line: &str) -> Result<Outcome> {
+fn run(trial: &Trial, line: &str) -> Result<Run> {
     let start = Instant::now();
-    let (_, lost) = run(trial, line)?;
-    Ok(Outcome::unless_lost(start.elapsed().as_secs_f64(), lost))
-}
-
-/// Gives the peak of memory in MB, and all that the tracer said it lost.
-fn run(trial: &Trial, line: &str) -> Result<(f64, u64)> {
     let process = trial.start(&["sh", "-c", &format!("exec {line}")])?;
     let id = process.id();
     let mut peak = Peak::default();
     let printed = process.finish_watching(|| _ = peak.look(id))?;
+    let seconds = start.elapsed().as_secs_f64();
     let warning = printed.lines().find_map(|line| line.strip_prefix("tracer: lost "));
     let counts = warning.unwrap_or_default().split(' ').filter_map(|word| word.parse::<u64>().ok());
-    Ok((peak.megabytes(), counts.sum()))
+    Ok(Run { seconds, peak_megabytes: peak.megabytes(), lost: counts.sum() })
 }

@@ -93,7 +93,8 @@ fn median(rows: &[Row], name: &str) -> Option<f64> {
 }
 
 fn verdict(goal: &Goal, rows: &[Row], unit: &str) -> String {
-    let ours = median(rows, TRACER);
+    let judged = rows.iter().filter(|row| row.name == TRACER || matches!(goal, Goal::AllUnder(_)));
+    let ours = judged.clone().filter_map(Row::median).reduce(f64::max);
     let ratio = |peer| Some(ours? / median(rows, peer).filter(|median| *median > 0.0)?);
     let (wanted, result) = match *goal {
         Goal::AtMost(bound, peer) => (
@@ -104,12 +105,12 @@ fn verdict(goal: &Goal, rows: &[Row], unit: &str) -> String {
             format!("at least {bound}× {peer}"),
             ratio(peer).map(|ratio| (format!("{ratio:.2}×"), ratio >= bound)),
         ),
-        Goal::Under(bound) => (
+        Goal::Under(bound) | Goal::AllUnder(bound) => (
             format!("under {bound} {unit}"),
             ours.map(|ours| (format!("{} {unit}", number(ours)), ours < bound)),
         ),
     };
-    let whole = rows.iter().any(|row| row.name == TRACER && row.figures.len() == row.trials);
+    let whole = judged.clone().all(|row| row.figures.len() == row.trials);
     match result {
         None => format!("- Goal: {wanted}. No result.\n"),
         Some((figure, _)) if !whole => {
@@ -159,6 +160,13 @@ mod tests {
     fn goal_is_missed_if_tracer_lost_events_in_any_trial() {
         let text = report(&[200.0], &[Outcome::Figure(300.0), Lost(7)], &figures(&[1200.0]));
         assert!(text.contains("| 1 of 2 | 7 |") && text.contains("Missed"), "{text}");
+    }
+
+    #[test]
+    fn goal_for_all_goes_by_the_highest_median() {
+        let rows = [Row::new("one", &figures(&[10.0])), Row::new("other", &figures(&[30.0]))];
+        assert!(verdict(&Goal::AllUnder(20.0), &rows, "MB").contains("Missed: **30.0 MB**"));
+        assert!(verdict(&Goal::AllUnder(40.0), &rows, "MB").contains("Met: **30.0 MB**"));
     }
 
     #[test]

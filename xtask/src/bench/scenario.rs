@@ -34,6 +34,8 @@ pub enum Goal {
     AtLeast(f64, &'static str),
     /// In the scenario's unit.
     Under(f64),
+    /// The same for every contender, each of which is a job of tracer's.
+    AllUnder(f64),
 }
 
 #[derive(Clone, Copy)]
