@@ -1,6 +1,7 @@
 //! Every selected call is shown or counted as lost, and no other call takes room in a ring.
 
 use serde_json::Value;
+use tracer_tests::environment::tracer_path;
 use tracer_tests::text::marker;
 use tracer_tests::{Process, Trace, Tracing, tracer};
 
@@ -138,4 +139,19 @@ fn a_burst_of_a_million_calls_is_printed_whole() {
     let shown = trace.text.lines().filter(|line| line.starts_with("getppid() ")).count();
     assert_eq!(shown, 1_000_000, "{trace}");
     assert_eq!(trace.stderr, "");
+}
+
+/// Each change holds up the thread that drains the rings, for as long as the changer lacks a CPU.
+#[test]
+fn a_flood_of_stacks_seldom_changes_the_tracers_address_space() {
+    let changes = |calls: u32| -> u64 {
+        let trace = tracer("-f -c --json -e trace=brk,mmap,mprotect,mremap,munmap")
+            .command([tracer_path()])
+            .command(["-f", "-k", "-o", "/dev/null"])
+            .workload(&format!("in-threads 8 getppid {calls}"))
+            .run();
+        trace.of_type("summary").iter().map(|row| number(&row["calls"])).sum()
+    };
+    let (quiet, flooded) = (changes(1), changes(2000));
+    assert!(quiet > 0 && flooded < quiet + 100, "{flooded} changes against {quiet}");
 }

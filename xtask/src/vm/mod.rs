@@ -23,6 +23,7 @@ const TOO_HEAVY: &[&str] = &[
     "backlog::on_disk::",
     "differential::",
     "incidents::",
+    "loss::a_flood_of_stacks",
     "manual::",
     "pages::",
     "replay::jit",

@@ -11,6 +11,7 @@ use crate::base::memory::{self, Cgroups};
 const PARTS: usize = 24;
 const QUEUE_BYTES: usize = 64 << 20;
 const BACKLOG_BYTES: usize = 48 << 20;
+const HEAP_BYTES: usize = 64 << 20;
 /// It holds a few of the largest stacks.
 const MIN_RING_BYTES: usize = 256 << 10;
 /// What it takes to load the programs and to show a quiet trace.
@@ -49,5 +50,10 @@ impl Budget {
 
     pub fn backlog(&self) -> usize {
         BACKLOG_BYTES.min(self.share)
+    }
+
+    /// How much a heap may keep of what has been freed.
+    pub fn heap(&self) -> usize {
+        HEAP_BYTES.min(self.share)
     }
 }

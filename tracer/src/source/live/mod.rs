@@ -40,8 +40,8 @@ use targets::{confinement, events};
 use crate::base::children::Child;
 use crate::base::ids::{Tid, Time};
 use crate::base::sys::inheritance::Inheritance;
-use crate::base::sys::priority;
 use crate::base::sys::process::die_of;
+use crate::base::sys::{heap, priority};
 use crate::base::{privilege, procfs};
 use crate::format::payload::Note;
 use crate::format::perf::{Attr, encode};
@@ -106,6 +106,7 @@ impl Session {
         consume: impl FnOnce(Feed) -> Result<()> + Send,
     ) -> Result<(Result<()>, Option<Child>)> {
         let Self { config, mut rounds, budget, mut merge, command, attach } = self;
+        heap::reserve(budget.heap());
         let signals = Signals::block()?;
         let (run, start) = (Run::starting_now(config.scope()), now());
         rounds.queue.note(start, &run.to_note());

@@ -1,0 +1,27 @@
+//! Keeps the allocator from changing the address space while the rings fill.
+//!
+//! glibc grows a thread's heap by single pages, and maps each large block by itself. Every such step
+//! takes the process's `mmap_lock` for writing. On busy CPUs the thread that is next to have the lock
+//! can wait tens of milliseconds to run, and whatever their priority, all that need memory wait with it.
+
+#![expect(unsafe_code, reason = "no library at hand tunes glibc's allocator")]
+
+use rustix::process::{Resource, getrlimit};
+
+/// The highest that glibc takes, and that it comes to by itself once it has freed such a block.
+const MAX_BLOCK_IN_HEAP: usize = 32 << 20;
+
+/// Heaps are then begun with room for `bytes`, which takes memory only as it is used, and they keep
+/// that much when it is freed. It does not help the threads that have a heap already.
+pub fn reserve(bytes: usize) {
+    // Room that is never used would count against these.
+    if [Resource::Data, Resource::As].into_iter().any(|it| getrlimit(it).current.is_some()) {
+        return;
+    }
+    let settings =
+        [(libc::M_TOP_PAD, bytes), (libc::M_MMAP_THRESHOLD, bytes.min(MAX_BLOCK_IN_HEAP))];
+    for (parameter, value) in settings {
+        // SAFETY: the call takes only numbers, and refuses one that is out of range.
+        unsafe { libc::mallopt(parameter, value.try_into().unwrap_or(libc::c_int::MAX)) };
+    }
+}
