@@ -128,8 +128,11 @@ impl Config {
     /// Whether lines may be running over the terminal.
     pub fn is_on_screen(&self) -> bool {
         let has_lines = self.has_lines || !matches!(self.format, Format::Text(_));
-        let is_shown =
-            matches!(self.destination, Destination::StandardError | Destination::Command(_));
+        let is_shown = match &self.destination {
+            Destination::StandardError => true,
+            Destination::Command(script) => !reader::ends_in_a_file(script),
+            Destination::File(_) | Destination::FilePerThread(_) => false,
+        };
         self.top.is_some() || (has_lines && is_shown)
     }
 
