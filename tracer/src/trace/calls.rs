@@ -166,6 +166,7 @@ impl Tracker {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn note_io_uring(&mut self, number: u32, to: &mut impl Observer) -> Result<()> {
         if IO_URING_SETUP_AND_ENTER.contains(&number)
             && !std::mem::replace(&mut self.has_noted_io_uring, true)

@@ -113,6 +113,7 @@ impl<'a> Translator<'a> {
     }
 
     /// Returns the inputs that are ready by now, which for most records is none.
+    #[inline]
     pub fn translate(&mut self, record: Record) -> Result<impl Iterator<Item = Input<'static>>> {
         self.now =
             self.now.max(record.time().filter(|&time| time != Time::MAX).unwrap_or_default());
