@@ -192,6 +192,10 @@ fn an_interrupt_after_the_target_has_ended_counts_the_rest_as_lost() {
     let Output { trace, calls, .. } = stalled.finish(10_000 + BY_THE_SHELL);
     assert_eq!(trace.status, Status::Killed(libc::SIGINT), "{trace}");
     assert!(calls < 10_000 && trace.stderr.contains("interrupted"), "{trace}");
+    assert!(
+        trace.stderr.contains("tracer: lost ") && !trace.stderr.contains("--buffer"),
+        "{trace}"
+    );
 }
 
 #[test]

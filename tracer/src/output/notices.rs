@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Advice;
 use crate::base::ids::{Pid, Tid};
+use crate::format::payload::INTERRUPTED;
 use crate::trace::{Event, Origin, Totals};
 
 /// Which threads' coming and going is worth a notice.
@@ -29,20 +30,35 @@ pub struct Notices {
     /// The first thread and the number of threads of each process that was attached to.
     attached: BTreeMap<Pid, (Tid, usize)>,
     has_noted_cut: bool,
+    /// A signal is the cause of the loss, so no flag is its remedy.
+    is_interrupted: bool,
 }
 
 impl Notices {
     pub fn new(chatter: Chatter, advice: Advice) -> Self {
-        Self { chatter, advice, attached: BTreeMap::new(), has_noted_cut: false }
+        Self {
+            chatter,
+            advice,
+            attached: BTreeMap::new(),
+            has_noted_cut: false,
+            is_interrupted: false,
+        }
     }
 
     #[inline]
     pub fn about(&mut self, event: &Event<'_>) -> Vec<Notice> {
+        match event {
+            Event::Call(call) if !call.cut => Vec::new(),
+            _ => self.about_rare(event),
+        }
+    }
+
+    fn about_rare(&mut self, event: &Event<'_>) -> Vec<Notice> {
         let chat = |level, text: String| {
             Vec::from_iter((self.chatter >= level).then_some(Notice::Chatter(text)))
         };
         match *event {
-            Event::Call(call) if call.cut && !std::mem::replace(&mut self.has_noted_cut, true) => {
+            Event::Call(_) if !std::mem::replace(&mut self.has_noted_cut, true) => {
                 let limit = tracer_ebpf::plan::BYTE_BUDGET >> 10;
                 let text = format!("a call was cut: at most {limit} KiB of its memory are copied");
                 vec![Notice::Warning(text)]
@@ -68,7 +84,13 @@ impl Notices {
                 let level = if is_first { Chatter::Processes } else { Chatter::Threads };
                 chat(level, format!("Process {} detached", thread.tid))
             }
-            Event::Warning(text) => vec![Notice::Warning(text.to_owned())],
+            Event::Warning(text) => {
+                self.is_interrupted |= text == INTERRUPTED;
+                vec![Notice::Warning(text.to_owned())]
+            }
+            Event::End(totals) if self.is_interrupted => {
+                Vec::from_iter(losses(totals).map(Notice::Warning))
+            }
             Event::End(totals) => {
                 let Some(lost) = losses(totals) else { return Vec::new() };
                 let remedy = self.advice.against_loss(totals.lost_samples != 0);

@@ -4,7 +4,7 @@
 mod note;
 
 use bytes::Bytes;
-pub use note::{Note, Other, Sampling};
+pub use note::{INTERRUPTED, Note, Other, Sampling};
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

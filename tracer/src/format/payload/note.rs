@@ -8,6 +8,9 @@ use super::{Item, header, kind, single};
 use crate::base::ids::{Pid, Tid, Time};
 use crate::format::perf::BranchKind;
 
+/// The warning that comes before the count of what a signal kept from being decoded.
+pub const INTERRUPTED: &str = "interrupted before all was decoded: the rest is lost";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Note {

@@ -72,8 +72,7 @@ fn in_place_of_the_rest(Counts { calls, others }: Counts, time: Time) -> Bytes {
     }
     let header = |kind| payload::header(kind, Pid(0), Tid(0), time);
     let payloads = [
-        Note::Warning("interrupted before all was decoded: the rest is lost".into())
-            .to_payload(time),
+        Note::Warning(payload::INTERRUPTED.into()).to_payload(time),
         payload::single(&Lost { header: header(kind::LOST), calls, others }, &[]),
         Note::Recount { since: Time::MAX.0 }.to_payload(time),
         payload::single(&header(kind::MARK), &[]),
