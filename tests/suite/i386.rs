@@ -119,11 +119,13 @@ fn a_socketcall_that_began_before_the_attach_is_known_while_it_blocks() {
 fn why_knows_the_request_that_a_32_bit_client_sent() {
     let program = Program::of_calls();
     let (listener, command) = program.server();
-    let tracing = tracer("--why --stuck 20ms").command(command).start();
+    let tracing = tracer("--why --json --stuck 20ms").command(command).start();
     let mut client = take_request(&listener);
-    tracing.wait_for_line("recv(");
+    tracing.wait_for_line(r#""name":"recv""#);
     client.write_all(b"reply").unwrap();
-    tracing.finish().assert_match(r#"It\s+had\s+just\s+sent\s+"cde""#);
+    let trace = tracing.finish();
+    assert_eq!(trace.of_type("requests")[0]["count"], 1, "{trace}");
+    assert!(trace.of_type("finding").iter().any(|finding| finding["request"] == "cde"), "{trace}");
 }
 
 #[test]

@@ -76,21 +76,6 @@ fn the_totals_of_processes_that_have_ended_leave_the_kernels_table() {
 }
 
 #[test]
-fn descriptors_that_the_kernels_table_forgets_are_counted() {
-    let forgotten = |state: &str| {
-        let workload = format!("storm 40 descriptors 500 {state}");
-        let trace = tracer("--why --slow 100s").workload(&workload).outcome();
-        assert_eq!(trace.status, Status::Exited(0), "{trace}");
-        let warning = trace.stderr.lines().find(|line| line.contains("were forgotten"));
-        warning.map(|line| line.split(' ').nth(1).unwrap().parse::<u64>().unwrap())
-    };
-    assert_eq!(forgotten("closed"), None);
-    // The kernel frees entries by the batch, and each CPU keeps some in reserve.
-    let (count, least) = (forgotten("open").unwrap(), 40 * 500 - 16_384);
-    assert!((least..least + 8192).contains(&count), "{count}");
-}
-
-#[test]
 fn two_tracers_on_one_target_both_see_everything() {
     let mut target = Process::ready("on-cue in-threads 4 getppid 50 then storm 10 exec getppid 5");
     let tracers = [(); 2].map(|()| tracer("-f -k --json -e trace=getppid").attach(&target));

@@ -91,9 +91,14 @@ fn a_command_that_is_killed_as_it_computes_has_its_gap() {
 
 #[test]
 fn idle_waits_are_folded_into_a_line_unless_they_are_asked_for() {
-    let run = |flags| tracer("--why --slow 900ms").flags(flags).workload("sleep 1000").run();
+    let run = |flags| {
+        let mut target = Process::ready("on-cue sleep 1000");
+        let tracing = tracer("--why --slow 900ms").flags(flags).attach(&target);
+        target.release();
+        tracing.finish()
+    };
     let folded = run("");
-    folded.assert_match(r"^Idle: .* sleeping as asked \(1x\)");
+    folded.assert_match(r"sleeping as asked \(1x\)");
     assert!(folded.lines_starting("nanosleep").is_empty(), "{folded}");
     run("--idle").assert_match(r"nanosleep\(.*\n +idle, sleeping as asked; .*woken by a timer");
 }

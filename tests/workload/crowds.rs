@@ -14,7 +14,6 @@ use crate::{Workload, argument, run, syscall};
 pub const WORKLOADS: &[Workload] = &[
     ("at-each-cue", at_each_cue),
     ("crowd", crowd),
-    ("descriptors", descriptors),
     ("steady", steady),
     ("storm", storm),
     ("unknown-calls", unknown_calls),
@@ -56,16 +55,6 @@ fn crowd(arguments: &[String]) {
         cue::wait();
         barrier.wait();
     });
-}
-
-/// `descriptors COUNT closed|open`: writes to so many descriptors, and leaves them so.
-fn descriptors(arguments: &[String]) {
-    let open = |_| File::create("/dev/null").expect("open");
-    let files = Vec::from_iter((0..argument::<u32>(arguments, 0)).map(open));
-    files.iter().for_each(|file| assert_eq!(rustix::io::write(file, b"x"), Ok(1)));
-    if arguments[1] == "open" {
-        std::mem::forget(files);
-    }
 }
 
 /// `steady FILE`: until the file exists, makes calls that would show a disturbance, and checks them.

@@ -44,6 +44,16 @@ pub mod kind {
     pub const BLOCKED: u8 = 35;
     /// A [`Totals`](crate::why::Totals).
     pub const TOTALS: u8 = 36;
+    /// A [`Turn`](crate::exchange::Turn).
+    pub const TURN: u8 = 40;
+    /// A [`ShortWait`](crate::why::ShortWait).
+    pub const SHORT_WAIT: u8 = 41;
+    /// A [`Running`](crate::why::Running).
+    pub const RUNNING: u8 = 42;
+    /// A bare header, then a [piece](crate::piece) with the start of its process's arguments.
+    pub const ARGUMENTS: u8 = 43;
+    /// A [`Server`](crate::exchange::Server).
+    pub const SERVER: u8 = 44;
     /// Kinds from here on are made by user space alone, which defines them.
     pub const FIRST_USER: u8 = 128;
 }
@@ -144,6 +154,17 @@ impl Start {
     pub const COMMAND: u32 = 1 << 0;
     /// The thread was traced before; its first announcement may have been lost.
     pub const AGAIN: u32 = 1 << 1;
+    /// Nobody asked for the thread: some work of the targets waited for its process.
+    pub const PEER: u32 = 1 << 2;
+}
+
+/// What may follow a [`Start`].
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct InnerIds {
+    /// The thread's id in its own pid namespace.
+    pub tid: u32,
+    pub reserved: u32,
 }
 
 /// A thread has replaced its process's image, and has the process's id from now on.

@@ -1,11 +1,12 @@
 //! What the eBPF programs and user space share: the items that the kernel side sends, the capture
 //! plans that it runs, and the settings and state in its maps.
 //!
-//! This crate is a part of `tracer` and has no stable API. The layouts in [`item`], [`piece`]
-//! and [`why`] are stable, because recordings hold them.
+//! This crate is a part of `tracer` and has no stable API. The layouts in [`item`], [`piece`],
+//! [`exchange`] and [`why`] are stable, because recordings hold them.
 
 #![no_std]
 
+pub mod exchange;
 pub mod item;
 pub mod layout;
 pub mod multiplexed;

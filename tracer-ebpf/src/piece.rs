@@ -21,6 +21,11 @@ pub mod kind {
     pub const CIRCUMSTANCES: u8 = 16;
     /// The [`Conversation`](crate::why::Conversation) on the descriptor `key`.
     pub const CONVERSATION: u8 = 17;
+    /// Of a [`Turn`](crate::exchange::Turn): the start of the message, the `sockaddr` that a datagram
+    /// came from or goes to, and the `sun_path` of a unix socket's server.
+    pub const MESSAGE: u8 = 24;
+    pub const ADDRESS: u8 = 25;
+    pub const PEER_PATH: u8 = 26;
 }
 
 /// The keys of [`kind::IMAGE`] pieces. They stand in for the inputs of an exec that were not

@@ -30,6 +30,14 @@ pub struct Settings {
     pub stack_streams: u32,
     /// How many of a thread's earlier calls are kept, to be sent before one that is shown.
     pub context_calls: u64,
+    /// The length of the kernel's tick, in which TCP keeps time.
+    pub tick_ns: u64,
+    /// A thread in short spans is sampled once in this long that a CPU is busy.
+    pub sample_ns: u64,
+    /// How much of a request is copied.
+    pub head_bytes: u32,
+    /// So many of the profiler's ticks make `sample_ns`.
+    pub ticks_per_sample: u32,
     /// The ids of the tracer's user.
     pub user: u32,
     pub group: u32,
@@ -50,6 +58,8 @@ impl Settings {
     pub const ONLY_TARGETS: u32 = 1 << 25;
     /// Spans of at least `slow_ns` are explained, and shorter ones are added up.
     pub const WHY: u32 = 1 << 8;
+    /// The sockets' turns, the short waits and the commands' arguments are sent too.
+    pub const WORK: u32 = 1 << 11;
     /// Calls that are selected are added up, and not sent.
     pub const COUNT: u32 = 1 << 9;
     /// They are added up by their duration too.
@@ -103,7 +113,7 @@ impl Rule {
     pub const RECEIVES: u16 = 1 << 4;
     pub const SENDS: u16 = 1 << 5;
     pub const CLOSES: u16 = 1 << 6;
-    /// What it sends is in the iovecs of its second argument, or of the message there.
+    /// What it moves is in the iovecs of its second argument, or of the message there.
     pub const IOVECS: u16 = 1 << 7;
     pub const MESSAGE: u16 = 1 << 8;
     /// The first argument is an epoll set, which the call waits on.
@@ -115,6 +125,9 @@ impl Rule {
     pub const POLLS: u16 = 1 << 13;
     /// A failure may mean "not now".
     pub const RETRIED: u16 = 1 << 12;
+    pub const CONNECTS: u16 = 1 << 14;
+    /// It receives several messages, and its result is their number.
+    pub const MESSAGES: u16 = 1 << 15;
 }
 
 /// For a call whose outputs can land on its inputs.

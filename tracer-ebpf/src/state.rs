@@ -14,9 +14,9 @@ pub const STASH_BYTES: usize = 416;
 /// A second batch serves a program that has preempted the writer of the first.
 pub const BATCHES_PER_CPU: u32 = 2;
 
-/// The entries of the tables of totals, of conversations and of calls kept as context.
+/// The entries of the tables of totals, of sockets and of calls kept as context.
 pub const MAX_TOTALS: u32 = 1 << 16;
-pub const MAX_CONVERSATIONS: u32 = 1 << 14;
+pub const MAX_SOCKETS: u32 = 1 << 15;
 pub const MAX_KEPT_CALLS: u32 = 1 << 16;
 /// The descriptors whose last closing is remembered.
 pub const MAX_CLOSINGS: u32 = 1 << 13;
@@ -57,6 +57,9 @@ impl Thread {
     pub const INTERPRETED: u32 = 1 << 2;
     /// It came into a wide trace with an image whose mappings were not seen being made.
     pub const JOINED: u32 = 1 << 8;
+    /// It is traced only because some work of the targets waited for its process, or for an ancestor.
+    pub const PEER: u32 = 1 << 9;
+    pub const HAS_POLLED: u32 = 1 << 10;
 }
 
 /// The call that a thread is in, or made last.
@@ -113,8 +116,11 @@ pub struct Watch {
     pub unsampled_sleep: u64,
     /// One more than the descriptor that ended this span's wait on an epoll set, or 0.
     pub ready: u32,
-    /// One more than the accepted socket that the thread last read from, or 0.
+    /// The inode of the accepted socket that the thread last read from, or 0.
     pub request: u32,
+    /// The thread that ended this span's last sleep of some length, or 0.
+    pub waker: u32,
+    pub reserved: u32,
     pub retry: Retry,
     /// When the last sleep of the retry loop ended, and when an attempt was last sent.
     pub retry_woke: u64,
@@ -166,9 +172,6 @@ pub struct Shared {
     pub context_missed: u64,
     /// Stacks of running threads that a full ring refused.
     pub hot_missed: u64,
-    /// Conversations begun and not closed. Their table does not say when it evicts one, so those
-    /// that it has forgotten are these less its entries.
-    pub conversations: u64,
 }
 
 /// Where the `describe` program leaves its pieces.

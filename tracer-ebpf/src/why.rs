@@ -7,6 +7,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::item::Header;
 
+/// How much of a process's arguments is kept.
+pub const ARGUMENT_BYTES: u32 = 256;
+
 /// A kernel stack, innermost first. A shorter one ends in a 0.
 pub type KernelFrames = [u64; 32];
 
@@ -55,7 +58,17 @@ pub struct Circumstances {
     pub retry: Retry,
     /// The descriptor that ended a wait on an epoll set, or -1.
     pub ready: i32,
-    pub reserved: u32,
+    pub flags: u32,
+}
+
+impl Circumstances {
+    /// The call's first argument is an address in the thread's innermost frames.
+    pub const ON_STACK: u32 = 1 << 0;
+
+    #[inline(always)]
+    pub fn flags_of(first_argument: u64, stack_pointer: u64) -> u32 {
+        if first_argument.wrapping_sub(stack_pointer) < 1024 { Self::ON_STACK } else { 0 }
+    }
 }
 
 /// A call that failed for now, and is made again after each sleep.
@@ -77,11 +90,11 @@ pub mod role {
     pub const ACCEPTED: u32 = 2;
 }
 
-/// Who spoke last on a descriptor, before the call that carries this.
+/// Who spoke last on a socket, before the call that carries this.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Conversation {
-    /// 0 for never, within the trace.
+    /// 0 if it is not known ever to have happened.
     pub sent_at: u64,
     pub received_at: u64,
     pub role: u32,
@@ -133,6 +146,46 @@ pub struct Hot {
     pub header: Header,
     pub since: u64,
     pub frames: KernelFrames,
+}
+
+/// A tick found the thread running in a span that is not long yet. It is in a stack stream.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Running {
+    pub hot: Hot,
+    /// The time on a CPU that one such sample stands for.
+    pub period_ns: u64,
+    /// The call's, or [`TotalKey::GAPS`].
+    pub number: u32,
+    pub abi: u32,
+}
+
+/// A span under the threshold, with at least [`shortest_wait`] off the CPU. The header's time is its end.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct ShortWait {
+    pub header: Header,
+    pub since: u64,
+    pub off_cpu: [u64; off_cpu::COUNT],
+    pub first_argument: u64,
+    /// The call's, or [`TotalKey::GAPS`].
+    pub number: u32,
+    /// The thread that woke it, or 0.
+    pub waker: u32,
+    /// An error, 0, or 1 for any other result.
+    pub result: i16,
+    pub abi: u16,
+    pub reserved: u32,
+}
+
+impl ShortWait {
+    pub const THROTTLED: u32 = 1 << 0;
+}
+
+/// Shorter waits than this are not reported one by one, and pass for running.
+#[inline(always)]
+pub fn shortest_wait(threshold_ns: u64) -> u64 {
+    (threshold_ns / 100).clamp(20_000, 200_000)
 }
 
 /// Where a blocked thread is. As an item, the bytes of its stack follow.

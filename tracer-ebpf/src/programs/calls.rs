@@ -23,7 +23,7 @@ use crate::output::{Context, Single, count_loss, header};
 use crate::pieces::Pieces;
 use crate::signals::was_killed;
 use crate::stacks::send_with_stack;
-use crate::{context, conversations, membership, overlaps, retries, reuse, spans, totals};
+use crate::{context, membership, overlaps, retries, reuse, short_waits, spans, totals, turns};
 
 /// A traced thread at one of the two tracepoints.
 ///
@@ -145,6 +145,9 @@ impl<const FULL: bool> Stop<'_, FULL> {
         }
         if let Some((rule, time)) = self.consider() {
             self.start_call(rule, time);
+            if Self::explains() {
+                turns::at_entry(self.context, self.thread, rule, time);
+            }
             if self.selects(rule) {
                 if rule.flags & Rule::NEVER_RETURNS != 0 {
                     self.thread.call.flags = Call::NO_RETURN;
@@ -178,6 +181,15 @@ impl<const FULL: bool> Stop<'_, FULL> {
             reuse::note_arguments(self.thread, self.task, rule);
         }
         if Self::explains() {
+            let is_long = time.saturating_sub(self.thread.watch.since) >= setting!(slow_ns);
+            if Self::keeps_context()
+                && is_long
+                && switched_on(Settings::WORK)
+                && let Some(batch) = Batch::acquire()
+            {
+                context::send(batch, self.context, self.thread);
+                batch.release(self.context);
+            }
             spans::end_gap(self.context, self.thread, self.task, time);
         }
     }
@@ -205,7 +217,10 @@ impl<const FULL: bool> Stop<'_, FULL> {
             self.judge(rule, result, (time, is_attempt));
         }
         if Self::explains() {
-            conversations::follow(self.thread, rule, result, time);
+            if time.wrapping_sub(self.thread.call.entered) < setting!(slow_ns) {
+                short_waits::report(self.context, self.thread, Some(result), time);
+            }
+            turns::at_exit(self.context, self.thread, rule, result, time);
             spans::begin(&mut self.thread.watch, self.task, time);
         }
     }
@@ -274,7 +289,11 @@ impl<const FULL: bool> Stop<'_, FULL> {
             writer.append_instruction(thread.call.instruction);
         }
         if Self::explains() && !is_only_kept {
-            spans::append_circumstances(Pieces(batch), thread);
+            spans::append_circumstances(
+                Pieces(batch),
+                thread,
+                self.task.own_registers().stack_pointer(),
+            );
         }
         if replaced_image {
             if thread.flags & Thread::ENTRY_FAULTED != 0 && !is_only_kept {

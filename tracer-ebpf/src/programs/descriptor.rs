@@ -126,8 +126,9 @@ extern "C" fn describe_open_file(index: u32, descriptor: i32, open_file: u64) ->
     // SAFETY: the body has room.
     unsafe { pieces.body::<File>(0).write(file) };
     pieces.commit(kind::DESCRIPTOR, i64::from(descriptor) as u64, len as u32);
-    if switched_on(Settings::WHY) {
-        conversations::append(pieces, descriptor);
+    if switched_on(Settings::WHY) && file.magic == SOCKFS_MAGIC {
+        let sock = open_file.follow(Field::FilePrivate).follow(Field::SocketSock);
+        conversations::append(pieces, descriptor, file.inode as u32, sock);
     }
     0
 }
@@ -247,7 +248,7 @@ extern "C" fn describe_socket(index: u32, sock: u64) -> i32 {
 }
 
 #[inline(always)]
-fn write_unix_name(pieces: Pieces, at: u32, address: Kernel) -> u32 {
+pub fn write_unix_name(pieces: Pieces, at: u32, address: Kernel) -> u32 {
     const FAMILY_BYTES: u32 = 2;
     let len = address.get::<u32>(Field::UnixAddressLen).saturating_sub(FAMILY_BYTES);
     let (to, name) =

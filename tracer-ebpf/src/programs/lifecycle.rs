@@ -9,19 +9,22 @@ use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::debug;
-use tracer_ebpf::item::{Call, Exec, Exit, kind};
+use tracer_ebpf::item::{Call, Exec, Exit, Header, kind};
 use tracer_ebpf::layout::Field;
+use tracer_ebpf::piece;
 use tracer_ebpf::settings::Settings;
 use tracer_ebpf::state::{Thread, phase};
-use tracer_ebpf::why::off_cpu;
+use tracer_ebpf::why::{ARGUMENT_BYTES, off_cpu};
 
 use crate::arch::{FIRST_PHASE, Registers, is_in_call, publish};
+use crate::batch::Batch;
 use crate::kernel::{
     Kernel, PF_EXITING, PF_KTHREAD, SIGNAL_GROUP_EXIT, Task, atomic_add, now, present,
 };
 use crate::maps::{BLANK, add_thread, remove_thread, rule_of, shared, switched_on, thread_of};
 use crate::membership::{announce, is_excluded, leave};
-use crate::output::{Context, Single, header};
+use crate::output::{Context, Single, count_loss, header};
+use crate::pieces::Pieces;
 use crate::rights::is_forbidden;
 use crate::tasks::{TaskIteration, is_wanted, pid_of, tid_of, upid, waiting_for};
 use crate::{reuse, spans};
@@ -65,6 +68,7 @@ fn sched_process_fork(context: RawTracePointContext) -> u32 {
     let Some(shared) = shared() else { return 0 };
     let is_command = parent.0 == shared.launcher;
     let creator = thread_of(parent).map(|parent| (parent.pid, parent.tid));
+    let inherited = thread_of(parent).map_or(0, |parent| parent.flags & Thread::PEER);
     if !is_command && (creator.is_none() || !switched_on(Settings::FOLLOW)) {
         return 0;
     }
@@ -77,6 +81,7 @@ fn sched_process_fork(context: RawTracePointContext) -> u32 {
     (thread.pid, thread.tid) = (pid_of(child, shared), tid_of(child, shared));
     let time = now();
     thread.phase = FIRST_PHASE;
+    thread.flags = inherited;
     spans::begin_off_cpu(&mut thread.watch, off_cpu::RUNQUEUE, time);
     if is_command {
         (shared.launcher, shared.command, thread.flags) = (0, thread.pid.into(), Thread::LAUNCHING);
@@ -94,7 +99,7 @@ fn sched_process_exec(context: RawTracePointContext) -> u32 {
     if image.follow(Field::BinprmInterpreter) != image.follow(Field::BinprmFilename) {
         thread.flags |= Thread::INTERPRETED;
     }
-    thread.flags &= !(Thread::LAUNCHING | Thread::JOINED);
+    thread.flags &= !(Thread::LAUNCHING | Thread::JOINED | Thread::HAS_POLLED);
     let (old_tid, time) = (thread.tid, now());
     if old_tid != thread.pid {
         thread.tid = thread.pid;
@@ -104,8 +109,27 @@ fn sched_process_exec(context: RawTracePointContext) -> u32 {
     Single::new(Exec { header, old_tid, reserved: 0 }).send(Context(context.as_ptr()), time);
     if is_forbidden(Kernel(context.arg(0))) {
         leave(Context(context.as_ptr()), Task::current(), thread, Exit::FORBIDDEN);
+    } else if switched_on(Settings::WORK) {
+        send_arguments(Context(context.as_ptr()), thread, time);
     }
     0
+}
+
+#[inline(always)]
+fn send_arguments(context: Context, thread: &Thread, time: u64) {
+    let Some(batch) = Batch::acquire() else { return count_loss(0, 1, time) };
+    let (start, memory) = (batch.len.get(), Kernel::current_task().follow(Field::TaskMemory));
+    let first: u64 = memory.get(Field::MemoryArgStart);
+    let len = memory.get::<u64>(Field::MemoryArgEnd).wrapping_sub(first).min(ARGUMENT_BYTES.into());
+    batch.len.set(start + size_of::<Header>() as u32);
+    let pieces = Pieces(batch);
+    pieces.commit(piece::kind::IMAGE, piece::image::ARGUMENTS, pieces.read(first, len));
+    let size = (batch.len.get() - start) as u16;
+    let header = Header { size, ..header::<Header>(kind::ARGUMENTS, 0, thread, time) };
+    // SAFETY: there is room for a piece of any length.
+    unsafe { batch.at::<Header>(start).write(header) };
+    batch.count(false, time);
+    batch.release(context);
 }
 
 #[raw_tracepoint]
@@ -137,6 +161,18 @@ fn sched_process_exit(context: RawTracePointContext) -> u32 {
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
+    enrol_as(iteration, 0)
+}
+
+/// Likewise for the threads of a process that some work has waited for. It runs once the attach is over.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn enrol_peer(iteration: *mut TaskIteration) -> i32 {
+    enrol_as(iteration, Thread::PEER)
+}
+
+#[inline(always)]
+fn enrol_as(iteration: *mut TaskIteration, flags: u32) -> i32 {
     // SAFETY: the kernel passes this context to a task iterator.
     let task = Task(unsafe { (*iteration).task });
     if task.0.is_null() {
@@ -151,10 +187,11 @@ extern "C" fn enrol(iteration: *mut TaskIteration) -> i32 {
         return 0;
     }
     (thread.pid, thread.tid) = (pid_of(address, shared), tid_of(address, shared));
-    if !is_wanted(thread.tid) {
+    thread.flags = flags;
+    if flags == 0 && !is_wanted(thread.tid) {
         return 0;
     }
-    if switched_on(Settings::WIDE)
+    if (flags != 0 || switched_on(Settings::WIDE))
         && (task.get::<u32>(Field::TaskFlags) & PF_KTHREAD != 0 || is_excluded(thread.pid))
     {
         return 0;

@@ -12,6 +12,7 @@
 #![expect(unsafe_code, reason = "every helper of the kernel is an unsafe function")]
 
 mod arch;
+mod arrivals;
 mod batch;
 mod calls;
 mod context;
@@ -32,12 +33,14 @@ mod reuse;
 mod rights;
 mod samples;
 mod scheduler;
+mod short_waits;
 mod signals;
 mod spans;
 mod stacks;
 mod tasks;
 mod thread_stacks;
 mod totals;
+mod turns;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

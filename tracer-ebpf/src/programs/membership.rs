@@ -6,7 +6,7 @@
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{CgroupArray, HashMap};
-use tracer_ebpf::item::{Exit, Start, kind};
+use tracer_ebpf::item::{Exit, InnerIds, Start, kind};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::Settings;
 use tracer_ebpf::state::{MAX_EXCLUDED, Thread};
@@ -15,7 +15,7 @@ use crate::kernel::{Kernel, Task, atomic_add, now};
 use crate::maps::{BLANK, add_thread, remove_thread, shared, switched_on, thread_of};
 use crate::output::{Context, Single, header};
 use crate::spans;
-use crate::tasks::{pid_of, tid_of};
+use crate::tasks::{pid_of, tid_of, upid};
 
 #[map]
 static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);
@@ -32,11 +32,18 @@ pub fn is_excluded(pid: u32) -> bool {
 
 #[inline(always)]
 pub fn announce(context: Context, task: Kernel, thread: &Thread, parent: (u32, u32), time: u64) {
-    let flags = if thread.flags & Thread::LAUNCHING != 0 { Start::COMMAND } else { 0 };
+    #[repr(C)]
+    struct Item(Start, InnerIds);
+
+    let mut flags = if thread.flags & Thread::LAUNCHING != 0 { Start::COMMAND } else { 0 };
+    flags |= if thread.flags & Thread::PEER != 0 { Start::PEER } else { 0 };
     let (header, (parent_pid, parent_tid)) =
-        (header::<Start>(kind::START, flags, thread, time), parent);
-    let mut start = Single::new(Start { header, parent_pid, parent_tid, comm: [0; 16] });
-    task.at(Field::TaskComm).read_into(&mut start.item.comm);
+        (header::<Item>(kind::START, flags, thread, time), parent);
+    let level: u32 = task.follow(Field::TaskPid).get(Field::PidLevel);
+    let inner = InnerIds { tid: upid(task, level.into()).get(Field::UpidNumber), reserved: 0 };
+    let mut start =
+        Single::new(Item(Start { header, parent_pid, parent_tid, comm: [0; 16] }, inner));
+    task.at(Field::TaskComm).read_into(&mut start.item.0.comm);
     start.send(context, time);
 }
 
@@ -46,6 +53,7 @@ pub fn review(context: Context, task: Task) {
     let is_inside =
         !switched_on(Settings::CGROUP) || CGROUP.current_task_under_cgroup(0) == Ok(true);
     match thread_of(task.key()) {
+        Some(thread) if thread.flags & Thread::PEER != 0 => {}
         Some(thread) if !is_inside || is_excluded(thread.pid) => leave(context, task, thread, 0),
         None if is_inside => join(context, task),
         _ => {}

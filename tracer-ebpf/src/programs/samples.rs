@@ -14,6 +14,7 @@ use crate::rights::is_hidden;
 #[unsafe(link_section = "perf_event")]
 extern "C" fn keep_targets(_context: *mut c_void) -> i32 {
     let task = Kernel::current_task();
-    let is_target = thread_of(task).is_some_and(|thread| thread.flags & Thread::LAUNCHING == 0);
+    let is_target = thread_of(task)
+        .is_some_and(|thread| thread.flags & (Thread::LAUNCHING | Thread::PEER) == 0);
     (is_target && !is_hidden(task)).into()
 }

@@ -10,19 +10,19 @@ use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::BtfTracePointContext;
 use tracer_ebpf::item::kind;
 use tracer_ebpf::layout::Field;
-use tracer_ebpf::settings::Rule;
+use tracer_ebpf::settings::{Rule, Settings};
 use tracer_ebpf::state::{Thread, Watch, phase};
-use tracer_ebpf::why::{Party, Wake, off_cpu};
+use tracer_ebpf::why::{Party, Wake, off_cpu, shortest_wait};
 
 use crate::arch::{entered_by_call, stack_pointer};
 use crate::files::file_of;
 use crate::kernel::{PF_EXITING, PF_KTHREAD, Task, now, offset, present, task_frames};
-use crate::maps::{rule_of, setting, traced};
+use crate::maps::{rule_of, setting, shared, switched_on, traced};
 use crate::output::{Context, Single, header};
 use crate::preemptors::{LONG_SLICE_NS, Preemptors};
 use crate::rights::is_hidden;
 use crate::stacks::send_with_stack;
-use crate::tasks::{identify, waiting_for};
+use crate::tasks::{identify, pid_of, tid_of, waiting_for};
 use crate::totals::THRESHOLDS_PER_SAMPLE;
 
 struct Cpu {
@@ -128,6 +128,9 @@ fn sched_waking(context: BtfTracePointContext) -> i32 {
     watch.woken = time;
     let slept = time.saturating_sub(watch.off_since);
     if time.saturating_sub(watch.since) < threshold {
+        if switched_on(Settings::WORK) && slept >= shortest_wait(threshold) / 2 {
+            watch.waker = waker(Context(context.as_ptr()));
+        }
         watch.unsampled_sleep += slept;
         if watch.unsampled_sleep < THRESHOLDS_PER_SAMPLE * threshold {
             return 0;
@@ -143,6 +146,22 @@ fn sched_waking(context: BtfTracePointContext) -> i32 {
     note_ready_descriptor(sleeper, thread);
     report_wake(Context(context.as_ptr()), sleeper, thread, time);
     0
+}
+
+/// The id of the running thread, unless it was only interrupted by the wake-up.
+#[inline(always)]
+fn waker(context: Context) -> u32 {
+    let current = Task::current();
+    match shared() {
+        Some(shared) if !is_in_interrupt(context, current) && !is_hidden(current.address()) => {
+            // The last thread of a process has lost its own id by the time that it wakes the parent.
+            match tid_of(current.address(), shared) {
+                0 => pid_of(current.address(), shared),
+                tid => tid,
+            }
+        }
+        _ => 0,
+    }
 }
 
 /// The event that ends a wait on an epoll set is on the set's list before the waiter is woken. The

@@ -12,7 +12,7 @@ use crate::kernel::{Kernel, Task, at_most, present};
 use crate::maps::setting;
 use crate::output::{Context, Single, header};
 use crate::pieces::Pieces;
-use crate::totals;
+use crate::{short_waits, totals};
 
 #[inline(always)]
 fn switches(task: Task) -> u64 {
@@ -59,6 +59,7 @@ pub fn begin(watch: &mut Watch, task: Task, time: u64) {
     open_accounts(watch, task);
     if watch.flags != 0 {
         watch.split = Split::default();
+        watch.waker = 0;
         (watch.flags, watch.ready, watch.longest_wait, watch.longest_sleep) = (0, 0, 0, 0);
     }
 }
@@ -80,6 +81,9 @@ pub fn end_gap(context: Context, thread: &mut Thread, task: Task, time: u64) {
         && thread.flags & Thread::LAUNCHING == 0
     {
         report_gap(context, thread, time, duration);
+        if duration < setting!(slow_ns) {
+            short_waits::report(context, thread, None, time);
+        }
     }
     begin(&mut thread.watch, task, time);
 }
@@ -96,11 +100,11 @@ fn report_gap(context: Context, thread: &Thread, time: u64, duration: u64) {
 
 /// Appends the pieces that explain the current thread's call.
 #[inline(always)]
-pub fn append_circumstances(pieces: Pieces, thread: &Thread) {
+pub fn append_circumstances(pieces: Pieces, thread: &Thread, stack_pointer: u64) {
+    let flags = Circumstances::flags_of(thread.call.args[0], stack_pointer);
     let (request_at, watch) = (unanswered_request(thread), &thread.watch);
     let ready = watch.ready as i32 - 1;
-    let body =
-        Circumstances { split: watch.split, request_at, retry: watch.retry, ready, reserved: 0 };
+    let body = Circumstances { split: watch.split, request_at, retry: watch.retry, ready, flags };
     pieces.0.phase.set(piece::phase::EXIT.into());
     pieces.append(piece::kind::CIRCUMSTANCES, 0, body);
     if ready >= 0 {

@@ -9,12 +9,13 @@ use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::PerfEventContext;
 use tracer_ebpf::item::kind;
 use tracer_ebpf::layout::Field;
-use tracer_ebpf::state::Thread;
-use tracer_ebpf::why::{Blocked, Hot, Inspection, off_cpu};
+use tracer_ebpf::settings::Settings;
+use tracer_ebpf::state::{Thread, phase};
+use tracer_ebpf::why::{Blocked, Hot, Inspection, Running, TotalKey, off_cpu};
 
 use crate::arch::{frame_pointer, instruction, link_register, stack_pointer};
 use crate::kernel::{Kernel, Task, atomic_add, now, task_frames};
-use crate::maps::{setting, shared, thread_of};
+use crate::maps::{setting, shared, switched_on, thread_of};
 use crate::output::{Context, Single, header};
 use crate::rights::is_hidden;
 use crate::scheduler::{note_tick, preemptor_of};
@@ -23,6 +24,14 @@ use crate::tasks::{TaskIteration, is_wanted, waiting_for};
 
 #[map]
 static HOT: PerCpuArray<Single<Hot>> = PerCpuArray::with_max_entries(1, 0);
+
+struct Sampler {
+    ticks: u64,
+    payload: Single<Running>,
+}
+
+#[map]
+static SAMPLERS: PerCpuArray<Sampler> = PerCpuArray::with_max_entries(1, 0);
 
 #[map]
 static BLOCKED: PerCpuArray<Inspection> = PerCpuArray::with_max_entries(1, 0);
@@ -34,13 +43,17 @@ fn profile(context: PerfEventContext) -> u32 {
     note_tick(time);
     let Some(thread) = thread_of(Kernel::current_task()) else { return 0 };
     let (context, since) = (Context(context.as_ptr()), thread.watch.since);
-    // From half the threshold on, so that a span which only just reaches it has a stack.
-    if time.saturating_sub(since) < setting!(slow_ns) / 2 || thread.flags & Thread::LAUNCHING != 0 {
+    if thread.flags & Thread::LAUNCHING != 0 || is_hidden(Kernel::current_task()) {
         return 0;
     }
-    let Some(payload) = HOT.get_ptr_mut(0).filter(|_| !is_hidden(Kernel::current_task())) else {
+    // From half the threshold on, so that a span which only just reaches it has a stack.
+    if time.saturating_sub(since) < setting!(slow_ns) / 2 {
+        if switched_on(Settings::WORK) {
+            sample_short_span(context, thread, time);
+        }
         return 0;
-    };
+    }
+    let Some(payload) = HOT.get_ptr_mut(0) else { return 0 };
     // SAFETY: the program does not interrupt itself.
     let payload = unsafe { &mut *payload };
     let hot = payload.reuse();
@@ -50,6 +63,29 @@ fn profile(context: PerfEventContext) -> u32 {
         shared().map(|shared| atomic_add(&raw mut shared.hot_missed, 1));
     }
     0
+}
+
+#[inline(always)]
+fn sample_short_span(context: Context, thread: &Thread, time: u64) {
+    let Some(sampler) = SAMPLERS.get_ptr_mut(0) else { return };
+    // SAFETY: the program does not interrupt itself.
+    let Sampler { ticks, payload } = unsafe { &mut *sampler };
+    *ticks += 1;
+    if *ticks < setting!(ticks_per_sample).into() {
+        return;
+    }
+    *ticks = 0;
+    let running = payload.reuse();
+    running.hot.header = header::<Running>(kind::RUNNING, 0, thread, time);
+    running.hot.since = thread.watch.since;
+    running.period_ns = setting!(sample_ns);
+    running.number =
+        if thread.phase == phase::IN_CALL { thread.call.number } else { TotalKey::GAPS };
+    running.abi = thread.call.abi;
+    context.frames(&mut running.hot.frames);
+    if !send_with_stack(context, stack_pointer(Task::current().registers()), payload) {
+        shared().map(|shared| atomic_add(&raw mut shared.hot_missed, 1));
+    }
 }
 
 /// Runs for a thread that user space asks about, without waking it, and writes an [`Inspection`].

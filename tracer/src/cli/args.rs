@@ -165,13 +165,16 @@ pub struct Selection {
     /// Only calls that took at least this long, such as 10ms; implies -f
     #[arg(long, value_name = "DURATION", value_parser = qualifiers::duration)]
     pub slow: Option<Duration>,
-    /// Explain slow calls, stuck calls and long gaps between calls, and end with ranked findings.
+    /// Follow slow requests, or the command, to their causes, and end with a verdict and findings.
     /// The threshold is --slow [default: 10ms]; with -k, every span has its whole stack
     #[arg(long)]
     pub why: bool,
     /// Show the waits that --why judges idle
     #[arg(long, requires = "why")]
     pub idle: bool,
+    /// Do not follow a wait into processes that were not asked for
+    #[arg(long, requires = "why")]
+    pub no_peers: bool,
     /// Report calls that are still in progress after this long, with stacks [with --why: 1s]
     #[arg(long, value_name = "DURATION", value_parser = qualifiers::duration)]
     pub stuck: Option<Duration>,

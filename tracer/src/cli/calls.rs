@@ -45,6 +45,8 @@ pub fn qualify(args: &Args) -> Qualified {
         },
         slow: if explain.is_some() { slow.map(|slow| slow.max(LEAST_THRESHOLD)) } else { slow },
         explain,
+        follows_work: false,
+        follows_peers: false,
         stuck: chosen.stuck.or(chosen.why.then_some(WHY_STUCK)),
         context: chosen.context.unwrap_or(0),
         paths: chosen.trace_path.iter().flat_map(spellings).collect(),
@@ -77,6 +79,9 @@ pub fn qualify(args: &Args) -> Qualified {
             Qualifier::Quiet(messages) => quiet = messages,
         }
     }
+    // A path runs through calls of every kind.
+    selection.follows_work = chosen.why && !selection.is_narrowed();
+    selection.follows_peers = selection.follows_work && !chosen.no_peers;
     Qualified { selection, decoding, quiet }
 }
 

@@ -59,6 +59,9 @@ pub fn inherit(
         if chosen.slow.is_none() {
             selection.slow = recorded.slow.max(chosen.stuck.filter(|_| !chosen.why));
         }
+        // Under a higher threshold, the spans between the two would be missing from every timeline.
+        selection.follows_work &= recorded.follows_work && selection.slow == recorded.slow;
+        selection.follows_peers &= recorded.follows_peers && selection.follows_work;
     }
     let draws_stacks = args.views.flamegraph.is_some() || args.views.folded.is_some();
     if !selection.stacks.any() && (draws_stacks || args.views.html.is_some()) {

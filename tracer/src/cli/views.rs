@@ -8,7 +8,6 @@ use super::{Intent, Usage};
 use crate::output::{self, Advice, Chatter, Destination, Format, Origin, TopOptions};
 use crate::source::probe::Reach;
 use crate::source::replay::Maker;
-use crate::syscall::Set;
 use crate::syscall::selection::Announce;
 
 pub fn config(intent: &Intent<'_>, top: Option<TopOptions>) -> Result<output::Config> {
@@ -18,9 +17,7 @@ pub fn config(intent: &Intent<'_>, top: Option<TopOptions>) -> Result<output::Co
         are_distinct(views, destination),
         Usage("two outputs would overwrite each other: give each a file of its own")
     );
-    let is_narrowed = selection.calls != Set::all()
-        || !selection.statuses.is_all()
-        || !selection.paths.is_empty();
+    let is_narrowed = selection.is_narrowed();
     Ok(output::Config {
         destination: destination.clone(),
         opener: output::Opener { user: intent.invoker.clone(), append: views.output_append_mode },

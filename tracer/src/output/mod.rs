@@ -27,6 +27,7 @@ mod text;
 mod top;
 mod view;
 mod why_json;
+mod why_report;
 mod why_text;
 
 use std::fs::File;

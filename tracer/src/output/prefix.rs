@@ -121,6 +121,16 @@ impl Prefix {
         }
     }
 
+    /// A time as the lines have it, if they have the time of day.
+    pub fn clock_time(&self, time: Time) -> Option<String> {
+        let (clock, precision) = self.style.absolute?;
+        let mut fresh = Self::new(self.style.clone(), self.zone.clone());
+        fresh.wall_offset = self.wall_offset;
+        let mut text = Vec::new();
+        fresh.write_absolute(time, clock, precision, &mut text);
+        Some(String::from_utf8_lossy(&text).trim_end().into())
+    }
+
     fn write_absolute(
         &mut self,
         time: Time,

@@ -9,12 +9,14 @@ use anyhow::{Error, Result};
 use super::{Config, ReaderGone};
 use crate::format::perf::{Record, Streams};
 use crate::trace::Event;
-use crate::why::{Report, Verdict};
+use crate::why::{Report, SlowRequest, Verdict};
 
 /// Turns a trace into one format. All of its methods are called on one thread, in this order:
 ///
 /// 1. [`record`](Self::record) for each record, and [`observe`](Self::observe) for each event, in the
-///    order that [`Observer`](crate::trace::Observer) gives. A record comes before its events.
+///    order that [`Observer`](crate::trace::Observer) gives. A record comes before its events. With
+///    `--why`, [`request`](Self::request) comes among them for each slow request, up to a second after
+///    its end, and before a tick or [`Event::Closing`].
 /// 2. [`conclude`](Self::conclude), once, between [`Event::Closing`] and [`Event::End`], if there is
 ///    an analysis.
 /// 3. [`finish`](Self::finish).
@@ -31,6 +33,10 @@ pub trait View {
     /// With an analysis, a call, a stuck call or a gap comes with its verdict. What is buffered is to
     /// be written at [`Event::Tick`], unless the format is written only at the end.
     fn observe(&mut self, event: &Event<'_>, verdict: Option<&Verdict>) -> Result<()>;
+
+    fn request(&mut self, _: &SlowRequest) -> Result<()> {
+        Ok(())
+    }
 
     fn conclude(&mut self, _: &Rc<Report>) -> Result<()> {
         Ok(())
@@ -68,6 +74,10 @@ impl Views {
     #[inline]
     pub fn observe(&mut self, event: &Event<'_>, verdict: Option<&Verdict>) -> Result<()> {
         self.each(|view| view.observe(event, verdict))
+    }
+
+    pub fn request(&mut self, slow: &SlowRequest) -> Result<()> {
+        self.each(|view| view.request(slow))
     }
 
     pub fn conclude(&mut self, report: &Rc<Report>) -> Result<()> {

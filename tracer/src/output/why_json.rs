@@ -1,13 +1,18 @@
-//! What `--why` adds to the JSON: the `why` of a span, and the findings at the end.
+//! What `--why` adds to the JSON: the `why` of a span, the slow requests, and the report at the end.
 
 use serde_json::{Map, Value, json};
 
 use super::json::Line;
+use super::percentile::percentile;
+use crate::base::ids::Time;
 use crate::stack::Stack;
 use crate::syscall;
 use crate::syscall::decode::json::Text;
-use crate::trace::{Activity, Hot, Thread, Waker, WakingTask, Why};
-use crate::why::{Example, Finding, Peer, Report, Verdict};
+use crate::trace::{Hot, Thread, Waker, Why};
+use crate::why::{Activity, Culprit, Example, Finding, Hop, Peer, Report, SlowRequest, Verdict};
+
+/// Of each name. In an overload every request is slow, and stacks are nine tenths of a line.
+const REQUESTS_WITH_STACKS: u64 = 100;
 
 /// An object without the keys that have no value.
 fn object(entries: impl IntoIterator<Item = (&'static str, Option<Value>)>) -> Map<String, Value> {
@@ -38,7 +43,7 @@ fn thread(thread: Thread) -> Map<String, Value> {
     ])
 }
 
-fn task(task: &WakingTask) -> Value {
+fn task(task: &Culprit) -> Value {
     let (doing, hot) = match &task.meanwhile {
         Some(Activity::Computing(hot)) => (Some("computing".to_owned()), hot.as_ref()),
         Some(Activity::HeldUp) => (Some("held_up".to_owned()), None),
@@ -57,9 +62,13 @@ fn task(task: &WakingTask) -> Value {
     all.into()
 }
 
-fn waker(waker: &Waker) -> Value {
+fn waker(waker: &Waker, verdict: Option<&Verdict>) -> Value {
     match waker {
-        Waker::Task(waking) => task(waking),
+        Waker::Task(waking) => task(&Culprit {
+            thread: waking.thread,
+            stack: waking.stack.clone(),
+            meanwhile: verdict.and_then(|verdict| verdict.waker.as_ref()?.meanwhile.clone()),
+        }),
         Waker::Timer => json!({"kind": "timer"}),
         Waker::Irq => json!({"kind": "irq"}),
         Waker::Softirq => json!({"kind": "softirq"}),
@@ -83,8 +92,8 @@ pub fn why(why: &Why, verdict: Option<&Verdict>) -> Value {
         ("throttled_ns", (times.throttled != 0).then(|| times.throttled.into())),
         ("kernel_stack", frames(why.kernel_stack().map(|stack| &**stack))),
         ("hot_stack", why.hot.as_ref().map(hot_frames)),
-        ("waker", why.waker.as_ref().map(waker)),
-        ("first_waker", why.first_waker.as_ref().map(task)),
+        ("waker", why.waker.as_ref().map(|it| waker(it, verdict))),
+        ("first_waker", verdict.and_then(|verdict| verdict.first_waker.as_ref()).map(task)),
         ("ran_instead", why.ran_instead.map(|preemptor| thread(preemptor).into())),
         ("peer", verdict.and_then(|verdict| verdict.peer.as_ref()).map(peer)),
         (
@@ -101,7 +110,7 @@ fn example(example: &Example) -> Map<String, Value> {
         ("call", example.call.map(|(abi, number)| syscall::name(abi, number).to_string().into())),
         ("file", example.file.as_deref().map(|file| json!(Text(file)))),
         ("peer", example.peer.as_ref().map(peer)),
-        ("request", example.request.as_ref().map(|request| json!(Text(&request.bytes)))),
+        ("request", example.request.as_ref().map(|request| json!(Text(request)))),
         ("futex", example.futex.map(|address| format!("{address:#x}").into())),
         ("lock_holder", example.lock_holder.map(|holder| thread(holder).into())),
         ("stack", frames(example.stack.as_deref())),
@@ -110,29 +119,133 @@ fn example(example: &Example) -> Map<String, Value> {
     all
 }
 
-fn write_finding(finding: &Finding, out: &mut Vec<u8>) {
-    let mut line = Line::new("finding", out);
-    line.word("kind", finding.cause.name()).bytes("text", finding.text().as_bytes());
-    line.number("total_ns", finding.total_ns).number("count", finding.count);
-    let mut rest = example(&finding.example);
-    rest.extend(object([
-        ("longest_ns", finding.longest_ns.map(Value::from)),
-        ("tids", Some(json!(finding.threads))),
-        ("culprit", finding.culprit().as_ref().map(task)),
-        ("cycle", (!finding.cycle.is_empty()).then(|| finding.cycle.iter().map(example).collect())),
-    ]));
-    for (key, value) in &rest {
+fn chain(hops: &[Hop], has_stacks: bool) -> Value {
+    let hop = |hop: &Hop| {
+        let span = Example { request: None, ..hop.to_example() };
+        let mut all = match has_stacks {
+            true => example(&span),
+            false => example(&Example { stack: None, why: Why::default(), ..span }),
+        };
+        all.extend(object([
+            ("kind", Some(hop.cause().name().into())),
+            ("command", hop.command.as_ref().map(|command| json!(Text(command.text.as_bytes())))),
+            ("request", hop.request.as_ref().map(|request| json!(Text(request.name.as_bytes())))),
+            ("serving", hop.serving.as_ref().map(|name| json!(Text(name.as_bytes())))),
+            ("after", hop.example.as_ref().and_then(|it| it.after.as_deref()).and_then(text)),
+            ("queued", hop.is_queue.then_some(true.into())),
+            ("inferred", hop.is_inferred.then_some(true.into())),
+            ("total_ns", Some(hop.total_ns.into())),
+        ]));
+        Value::from(all)
+    };
+    hops.iter().map(hop).collect()
+}
+
+fn write(kind: &'static str, keys: &Map<String, Value>, out: &mut Vec<u8>) {
+    let mut line = Line::new(kind, out);
+    for (key, value) in keys {
         line.value(key, value);
     }
-    line.flag("other_files", finding.has_other_files)
-        .flag("other_peers", finding.has_other_peers)
-        .end();
+    line.end();
+}
+
+fn text(text: &str) -> Option<Value> {
+    Some(json!(Text(text.as_bytes())))
+}
+
+fn number(number: u64) -> Option<Value> {
+    Some(number.into())
+}
+
+fn flag(is_set: bool) -> Option<Value> {
+    is_set.then_some(true.into())
+}
+
+pub fn write_request(
+    SlowRequest { request, chain: hops, earlier }: &SlowRequest,
+    start: Time,
+    out: &mut Vec<u8>,
+) {
+    let mut keys = object([("time_ns", number(request.span.start.since(start)))]);
+    keys.extend(thread(request.opened_by));
+    keys.extend(object([
+        ("direction", text(request.direction.name())),
+        ("name", text(&request.name)),
+        ("peer", request.peer().as_deref().and_then(text)),
+        ("duration_ns", number(request.duration())),
+        ("unanswered", flag(request.answered_by.is_none())),
+        ("chain", Some(chain(hops, *earlier < REQUESTS_WITH_STACKS))),
+    ]));
+    write("request", &keys, out);
+}
+
+fn write_finding(finding: &Finding, start: Time, out: &mut Vec<u8>) {
+    let mut keys = object([
+        ("kind", text(finding.cause.name())),
+        ("text", text(&finding.text())),
+        ("total_ns", number(finding.total_ns)),
+        ("count", number(finding.count)),
+    ]);
+    keys.extend(example(&finding.example));
+    let held_up = finding.held_up.iter().map(
+        |held| json!({"name": Text(held.name.as_bytes()), "count": held.count, "total_ns": held.total_ns}),
+    );
+    keys.extend(object([
+        ("longest_ns", finding.longest_ns().map(Value::from)),
+        ("time_ns", finding.longest.map(|(time, _)| time.since(start).into())),
+        ("tids", Some(json!(finding.threads))),
+        ("culprit", finding.culprit.as_ref().map(task)),
+        ("cycle", (!finding.cycle.is_empty()).then(|| finding.cycle.iter().map(example).collect())),
+        ("round_trips", finding.round_trips().map(Value::from)),
+        ("held_up", Some(held_up.collect())),
+        ("chain", Some(chain(&[&finding.lead_in[..], &finding.chain].concat(), true))),
+        ("other_files", flag(finding.has_other_files)),
+        ("other_peers", flag(finding.has_other_peers)),
+    ]));
+    write("finding", &keys, out);
 }
 
 pub fn write_report(report: &Report, out: &mut Vec<u8>) {
-    report.findings.iter().for_each(|finding| write_finding(finding, out));
+    if let Some(verdict) = &report.conclusion {
+        let followed = report.peers.iter().map(|peer| Value::from(thread(*peer)));
+        let keys = object([
+            ("text", text(&verdict.text)),
+            ("requests", number(verdict.requests)),
+            ("slow_requests", number(verdict.slow_requests)),
+            ("explained_ns", number(verdict.explained_ns)),
+            ("unexplained_ns", number(verdict.unexplained_ns)),
+            ("followed", (!report.peers.is_empty()).then(|| followed.collect())),
+        ]);
+        write("verdict", &keys, out);
+    }
+    report.findings.iter().for_each(|finding| write_finding(finding, report.start, out));
     if report.ungrouped_ns != 0 {
         Line::new("ungrouped", out).number("total_ns", report.ungrouped_ns).end();
+    }
+    for row in &report.requests {
+        let rank = |thousandths| percentile(&row.buckets, thousandths, row.max_ns).map(Value::from);
+        let keys = object([
+            ("direction", text(row.direction.name())),
+            ("name", text(&row.name)),
+            ("peer", row.peer.as_deref().and_then(text)),
+            ("count", number(row.count)),
+            ("slow", number(row.slow)),
+            ("unanswered", number(row.unanswered).filter(|_| row.unanswered != 0)),
+            ("total_ns", number(row.total_ns)),
+            ("p50_ns", rank(500)),
+            ("p99_ns", rank(990)),
+            ("max_ns", number(row.max_ns)),
+        ]);
+        write("requests", &keys, out);
+    }
+    for row in &report.budget {
+        let keys = object([
+            ("what", text(&row.what)),
+            ("command", row.command.as_deref().and_then(text)),
+            ("count", number(row.count)),
+            ("total_ns", number(row.total_ns)),
+        ]);
+        write("budget", &keys, out);
     }
     for waits in &report.idle {
         let mut line = Line::new("idle", out);
@@ -146,7 +259,6 @@ pub fn write_report(report: &Report, out: &mut Vec<u8>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::why::Cause;
 
     /// The report's only line, if it has one.
     fn line(report: Report) -> Option<Value> {
@@ -161,27 +273,5 @@ mod tests {
             [0, 2000].map(|ungrouped_ns| line(Report { ungrouped_ns, ..Report::default() })),
             [None, Some(json!({"type": "ungrouped", "total_ns": 2000}))]
         );
-    }
-
-    #[test]
-    fn a_finding_says_whether_its_example_has_the_only_file_and_the_only_peer() {
-        let flags = |has_other_files, has_other_peers| {
-            let finding = Finding {
-                cause: Cause::Blocked,
-                total_ns: 2,
-                count: 2,
-                longest_ns: None,
-                threads: Vec::new(),
-                example: Example::default(),
-                share: 1.0,
-                has_other_files,
-                has_other_peers,
-                cycle: Vec::new(),
-            };
-            let line = line(Report { findings: vec![finding], ..Report::default() }).unwrap();
-            ["other_files", "other_peers"].map(|key| line.get(key).cloned())
-        };
-        assert_eq!(flags(true, false), [Some(json!(true)), None]);
-        assert_eq!(flags(false, true), [None, Some(json!(true))]);
     }
 }

@@ -26,7 +26,9 @@ use crate::output::{self, Diversion, Format, Opened, Reader, ReaderGone};
 use crate::source::live::Session;
 use crate::source::replay::Recording;
 use crate::source::sampling::Misspelt;
+use crate::syscall::selection::Selection;
 use crate::trace;
+use crate::why;
 
 /// Runs the tracer on this process's command line.
 pub fn main() -> ExitCode {
@@ -116,7 +118,11 @@ pub(crate) fn stages(
     output: output::Config,
     opened: Opened,
 ) -> Result<Stages> {
-    let analysis = output.explain.map(|(explain, threshold)| Judge::new(explain, threshold));
+    let analysis = output.explain.map(|(explain, threshold)| {
+        let Selection { follows_work, follows_peers, .. } = output.selection;
+        let is_narrowed = output.is_narrowed;
+        Judge::new(explain, why::Options { threshold, follows_work, follows_peers, is_narrowed })
+    });
     let (views, recorder) = output.start(opened)?;
     Ok(Stages { recorder, trace, analysis, views })
 }

@@ -3,7 +3,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallKind {
     /// From here to `Locks`, the first argument is the descriptor.
-    Receives,
+    Receives(Data),
     Sends(Data),
     Accepts,
     Connects,
@@ -30,10 +30,12 @@ pub enum CallKind {
     Other,
 }
 
-/// Where the second argument of a call that sends leads.
+/// Where the second argument of a call that sends or receives leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Data {
     Buffer,
     Iovecs,
     Message,
+    /// An array of messages, each with the length that was received.
+    Messages,
 }

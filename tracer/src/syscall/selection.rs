@@ -27,6 +27,10 @@ pub struct Selection {
     pub stacks: StackConditions,
     /// Spans of at least `slow` are explained.
     pub explain: Option<Explain>,
+    /// What `--why` needs beyond long spans is sent: the sockets' turns, and the short waits.
+    pub follows_work: bool,
+    /// Processes that the work waits for are traced too, for `--why` alone.
+    pub follows_peers: bool,
     /// Calls are reported once they have been in progress for this long.
     pub stuck: Option<Duration>,
     /// How many of its thread's earlier calls come before each call that is shown.
@@ -86,6 +90,11 @@ impl From<Statuses> for u32 {
 }
 
 impl Selection {
+    /// Whether calls are selected by more than their duration.
+    pub fn is_narrowed(&self) -> bool {
+        self.calls != Set::all() || !self.statuses.is_all() || !self.paths.is_empty()
+    }
+
     /// Whether a call is known to be shown as soon as it begins.
     pub fn is_decided_at_entry(&self) -> bool {
         self.statuses.is_all() && self.slow.is_none()

@@ -136,7 +136,7 @@ impl Tracker {
             }
             Touch::No | Touch::Unknown => return Ok(()),
         }
-        if let Some(unfinished) = self.unfinished.as_mut().filter(|_| is_at_end) {
+        if let Some(unfinished) = self.unfinished.as_mut().filter(|_| is_at_end && !self.is_peer) {
             unfinished.add(&call);
             if unfinished.omission == Omission::ByStatus {
                 return Ok(());
@@ -156,7 +156,28 @@ impl Tracker {
         }
     }
 
+    /// Gives the calls that the item's thread has sent as context, for a gap or for a socket's request.
+    pub(super) fn give_context(
+        &mut self,
+        item: &Item<'_>,
+        socket: Option<u32>,
+        to: &mut impl Observer,
+    ) -> Result<()> {
+        let state = self.threads.get(item.pid(), item.tid());
+        let (thread, items) = (state.thread, std::mem::take(&mut state.context));
+        let calls = items.iter().filter_map(|bytes| bare_call(&Item::first(bytes)?, thread));
+        let calls = Vec::from_iter(calls);
+        if calls.is_empty() {
+            Ok(())
+        } else {
+            to.observe(&Event::Context { calls: &calls, socket })
+        }
+    }
+
     fn deliver(&mut self, call: &Call<'_>, to: &mut impl Observer) -> Result<()> {
+        if self.is_peer {
+            return to.observe(&Event::Call(call));
+        }
         self.totals.calls += 1;
         self.totals.lost_stacks += u64::from(call.stack_lost);
         to.observe(&Event::Call(call))?;

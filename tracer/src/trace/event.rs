@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tracer_ebpf::why::Party;
 
-use super::{Gap, LostSamples, Sample, Total, Why};
+use super::{Gap, LostSamples, Observation, Sample, Total, Why};
 use crate::base::human::printable;
 use crate::base::ids::{Pid, Tid, Time};
 use crate::stack::Stack;
@@ -31,6 +31,12 @@ pub enum Event<'a> {
         is_first: bool,
         is_last: bool,
     },
+    /// A thread's calls before the gap that comes next, or before its part in the answer to a slow
+    /// request on that socket. There is at least one.
+    Context {
+        calls: &'a [Call<'a>],
+        socket: Option<u32>,
+    },
     Gap(&'a Gap),
     /// A call under the threshold, which is a sample of many or an attempt in a loop of retries.
     ShortCall(&'a Call<'a>),
@@ -46,6 +52,9 @@ pub enum Event<'a> {
         old: Tid,
         thread: Thread,
     },
+    Observed(&'a Observation<'a>),
+    /// An event of a process that nobody asked for, and that is traced for `--why` alone.
+    Peer(&'a Event<'a>),
     Signal(&'a Signal),
     Sample(&'a Sample<'a>),
     LostSamples(LostSamples<'a>),
@@ -155,6 +164,11 @@ pub struct Totals {
 }
 
 impl Thread {
+    /// Stands for its process.
+    pub fn leader(self) -> Self {
+        Self { tid: self.pid.leader(), ..self }
+    }
+
     /// Its name as it is, and its id.
     pub fn label(&self) -> Vec<u8> {
         let id = match *self {
@@ -165,7 +179,8 @@ impl Thread {
             Self { pid, tid, .. } if tid == pid.leader() => format!(" (pid {pid})"),
             Self { tid, .. } => format!(" (thread {tid})"),
         };
-        [self.comm.as_bytes(), id.as_bytes()].concat()
+        let name = Some(self.comm.as_bytes()).filter(|name| !name.is_empty());
+        [name.unwrap_or(b"a process"), id.as_bytes()].concat()
     }
 }
 

@@ -83,6 +83,9 @@ impl Filter {
             }
             (kind::CALL, Some(_)) if item.has(item::Call::UNSELECTED) => self.keeps_short_spans,
             (kind::GAP, Some(_)) if item.has(why::Gap::SAMPLED) => self.keeps_short_spans,
+            (kind::TURN | kind::SHORT_WAIT | kind::RUNNING | kind::ARGUMENTS, Some(selection)) => {
+                selection.follows_work
+            }
             (kind::TOTALS, Some(_)) => self.keeps_short_spans,
             (kind::WAKE | kind::HOT | kind::GAP, Some(Selection { explain: None, .. })) => false,
             (kind::GAP, Some(selection)) => item.parse::<why::Gap>().is_some_and(|(gap, _)| {

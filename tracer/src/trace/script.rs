@@ -3,6 +3,8 @@
 //! Times are in milliseconds. Thread `n` belongs to process `n / 100 * 100`.
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
+use tracer_ebpf::exchange::Turn;
 use tracer_ebpf::item::{self, Header, kind};
 use tracer_ebpf::piece::{self, File};
 use tracer_ebpf::why::{self, Blocked, Circumstances, Conversation, Party, Split, Wake, off_cpu};
@@ -27,6 +29,26 @@ const TCP_LISTEN: u16 = 10;
 pub struct Script {
     pub records: Vec<u8>,
     functions: u64,
+    /// By socket, its turns so far.
+    turns: FxHashMap<u32, u32>,
+}
+
+/// One end of a TCP connection on 10.0.0.1.
+#[derive(Clone, Copy)]
+pub struct End {
+    pub is_client: bool,
+    pub client_port: u32,
+    pub server_port: u32,
+}
+
+impl End {
+    fn inode(self) -> u32 {
+        2 * self.client_port + u32::from(self.is_client)
+    }
+
+    pub fn across(self) -> Self {
+        Self { is_client: !self.is_client, ..self }
+    }
 }
 
 /// A call that is being written. It sleeps throughout, unless its split says otherwise.
@@ -141,6 +163,14 @@ impl Step {
 
     /// A TCP socket to 10.0.0.1:80 whose last request was `??`, or with `role::OTHER` a listener.
     pub fn on_socket(self, role: u32, sent_at: u64, received_at: u64) -> Self {
+        self.on_inode(0, role, sent_at, received_at)
+    }
+
+    pub fn on_accepted(self, end: End) -> Self {
+        self.on_inode(end.inode().into(), why::role::ACCEPTED, 0, 0)
+    }
+
+    fn on_inode(self, inode: u64, role: u32, sent_at: u64, received_at: u64) -> Self {
         let mut socket = piece::Socket {
             family: libc::AF_INET as u16,
             state: if role == why::role::OTHER { TCP_LISTEN } else { TCP_ESTABLISHED },
@@ -153,7 +183,8 @@ impl Step {
         let (sent_at, received_at) = (sent_at * MS, received_at * MS);
         let conversation =
             Conversation { sent_at, received_at, role, request_len: 2, request: [b'?'; 64] };
-        let file = File { mode: libc::S_IFSOCK as u16, flags: File::SOCKET, ..File::default() };
+        let file =
+            File { inode, mode: libc::S_IFSOCK as u16, flags: File::SOCKET, ..File::default() };
         self.describe(file, socket.as_bytes(), conversation)
     }
 }
@@ -267,6 +298,97 @@ impl Script {
             &Blocked { header, since: time * MS, instruction: start + 8, ..Blocked::new_zeroed() },
             &[],
         )
+    }
+
+    pub fn write(&mut self, tid: u32, time: u64, end: End, bytes: &[u8]) -> &mut Self {
+        self.turn(header(kind::TURN, tid, time), end, (Turn::SENT, 0), bytes)
+    }
+
+    /// The bytes have been there since the first of the two times.
+    pub fn read(
+        &mut self,
+        tid: u32,
+        (since, time): (u64, u64),
+        end: End,
+        bytes: &[u8],
+    ) -> &mut Self {
+        self.turn(header(kind::TURN, tid, time), end, (0, since * MS), bytes)
+    }
+
+    pub fn close(&mut self, tid: u32, time: u64, end: End) -> &mut Self {
+        self.turn(header(kind::TURN, tid, time), end, (Turn::CLOSED, 0), b"")
+    }
+
+    fn turn(
+        &mut self,
+        mut header: Header,
+        end: End,
+        (flags, since): (u32, u64),
+        bytes: &[u8],
+    ) -> &mut Self {
+        let (socket, mut pieces) = (end.inode(), Vec::new());
+        let serial = *self.turns.entry(socket).and_modify(|serial| *serial += 1).or_insert(1);
+        header.flags = flags | if end.is_client { why::role::CLIENT } else { why::role::ACCEPTED };
+        push_piece(&mut pieces, piece::kind::MESSAGE, Phase::Exit, 0, bytes);
+        let mut ports = [end.server_port, end.client_port];
+        ports.rotate_left(end.is_client.into());
+        let mut address = [0; 16];
+        address[..4].copy_from_slice(&[10, 0, 0, 1]);
+        let description = piece::Socket {
+            family: libc::AF_INET as u16,
+            kind: libc::SOCK_STREAM as u16,
+            protocol: libc::IPPROTO_TCP as u16,
+            state: TCP_ESTABLISHED,
+            local_address: address,
+            remote_address: address,
+            local_port: ports[0],
+            remote_port: ports[1],
+            peer_inode: 0,
+        };
+        let file = File { mode: libc::S_IFSOCK as u16, flags: File::SOCKET, ..File::default() };
+        let file = [file.as_bytes(), description.as_bytes()].concat();
+        push_piece(&mut pieces, piece::kind::DESCRIPTOR, Phase::Exit, 3, &file);
+        let len = bytes.len() as u32;
+        self.item(&Turn { header, since, socket, descriptor: 3, len, serial }, &pieces)
+    }
+
+    /// A sleep under the threshold, in a call that succeeds.
+    pub fn short_wait(
+        &mut self,
+        tid: u32,
+        (from, to): (u64, u64),
+        name: &str,
+        waker: u32,
+    ) -> &mut Self {
+        let wait = why::ShortWait {
+            header: header(kind::SHORT_WAIT, tid, to),
+            since: from * MS,
+            off_cpu: split(off_cpu::SLEEPING, to - from).off_cpu,
+            number: number(name),
+            waker,
+            result: 1,
+            ..why::ShortWait::new_zeroed()
+        };
+        self.item(&wait, &[])
+    }
+
+    /// `flags` are those of a [`item::Start`]. Thread 0 is no creator.
+    pub fn start(&mut self, tid: u32, time: u64, creator: u32, flags: u32) -> &mut Self {
+        let header = Header { flags, ..header(kind::START, tid, time) };
+        let (parent_pid, comm) = (process(creator).0, party(tid).comm);
+        self.item(&item::Start { header, parent_pid, parent_tid: creator, comm }, &[])
+    }
+
+    pub fn execute(&mut self, tid: u32, time: u64, command: &str) -> &mut Self {
+        let (arguments, mut pieces) = (command.replace(' ', "\0"), Vec::new());
+        let key = piece::image::ARGUMENTS;
+        push_piece(&mut pieces, piece::kind::IMAGE, Phase::Exit, key, arguments.as_bytes());
+        self.item(&header(kind::ARGUMENTS, tid, time), &pieces)
+    }
+
+    pub fn exit(&mut self, tid: u32, time: u64) -> &mut Self {
+        let header = header(kind::EXIT, tid, time);
+        self.item(&item::Exit { header, status: 0, superseded_by: 0 }, &[])
     }
 
     fn new_function(&mut self) -> u64 {

@@ -3,20 +3,22 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use tracer_ebpf::exchange;
 use tracer_ebpf::item::kind;
 use tracer_ebpf::why as wire;
 
 use super::event::{Call, Comm, Event, Thread};
-use super::evidence::Evidence;
+use super::evidence::{Evidence, kernel_stack};
+use super::observation::{Observation, Running, call_of};
 use super::tracker::Tracker;
-use super::{Gap, Observer, Retry, Total, Why};
+use super::{Gap, Hot, Observer, Retry, Total, Why};
 use crate::base::ids::{Pid, Time};
 use crate::format::payload::{Item, LAST_TOTAL, Note, Other};
 use crate::stack::{Machine, Registers, Snapshot, Stack};
 
 pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Option<Why> {
-    let (invocation, interval) = (&call.invocation, (call.entered, call.exited));
-    let wire::Circumstances { split, request_at, retry, .. } = invocation.memory.circumstances()?;
+    let wire::Circumstances { split, request_at, retry, flags, .. } =
+        call.invocation.memory.circumstances()?;
     let wire::Retry { since, number, errno, sleeps } = retry;
     Some(Why {
         request_at: (request_at != 0).then_some(Time(request_at)),
@@ -27,7 +29,8 @@ pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Op
             sleeps,
             is_attempt,
         }),
-        ..evidence.explain(call.thread.tid, interval, &split, Some(invocation))
+        waits_on_own_stack: flags & wire::Circumstances::ON_STACK != 0,
+        ..evidence.explain(call.thread.tid, call.entered, call.exited, &split)
     })
 }
 
@@ -44,6 +47,41 @@ impl Tracker {
             }
             _ => {}
         }
+    }
+
+    /// `stack` is the user stack of the item's sample.
+    pub(super) fn take_observation(
+        &mut self,
+        item: &Item<'_>,
+        stack: Option<Arc<Stack>>,
+        to: &mut impl Observer,
+    ) -> Result<()> {
+        let thread = self.threads.find(item.tid());
+        let thread =
+            thread.unwrap_or(Thread { pid: item.pid(), tid: item.tid(), comm: Comm::default() });
+        if item.header.kind == kind::TURN
+            && item.has(exchange::Turn::HAS_CONTEXT)
+            && let Some((turn, _)) = item.parse::<exchange::Turn>()
+        {
+            self.give_context(item, Some(turn.socket), to)?;
+        }
+        let observation = match item.header.kind {
+            kind::TURN => Observation::of_turn(item, thread),
+            kind::SHORT_WAIT => Observation::of_short_wait(item, thread),
+            kind::SERVER => Observation::of_server(item),
+            kind::ARGUMENTS => Observation::of_arguments(item),
+            _ => item.parse::<wire::Running>().map(|(running, _)| {
+                let kernel = kernel_stack(&mut self.unwinder, &running.hot.frames);
+                Observation::Running(Running {
+                    thread,
+                    time: item.time(),
+                    period_ns: running.period_ns,
+                    call: call_of(running.abi, running.number),
+                    hot: Hot { kernel, user: stack },
+                })
+            }),
+        };
+        observation.map_or(Ok(()), |observation| to.observe(&Event::Observed(&observation)))
     }
 
     pub(super) fn take_span(&mut self, item: &Item<'_>, to: &mut impl Observer) -> Result<()> {
@@ -67,7 +105,10 @@ impl Tracker {
             kind::GAP if let Some((wire::Gap { since, split, .. }, _)) = item.parse() => {
                 let (since, until, thread) =
                     (Time(since), item.time(), self.threads.get(pid, tid).thread);
-                let why = self.evidence.explain(tid, (since, until), &split, None);
+                if !item.has(wire::Gap::SAMPLED) {
+                    self.give_context(item, None, to)?;
+                }
+                let why = self.evidence.explain(tid, since, until, &split);
                 let gap =
                     Gap { thread, since, until, unfinished: item.has(wire::Gap::UNFINISHED), why };
                 to.observe(&if item.has(wire::Gap::SAMPLED) {

@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_ebpf::item::{self, kind};
 
 use super::event::{Comm, Event, Exit, Lost, Origin, Signal, Thread, Totals};
@@ -14,14 +14,35 @@ use super::samples::{Samples, Surroundings};
 use super::threads::Threads;
 use super::timeline::Moment;
 use super::unfinished::Unfinished;
-use super::{Filter, Observer, Options, spaces};
+use super::{Birth, Filter, Observation, Observer, Options, spaces};
 use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload::{self, Item, Note};
 use crate::format::perf::{Body, FileId, Record, Streams};
 use crate::stack::{Debuginfod, JIT_HINT, Stack, Unwinder};
 use crate::syscall::Run;
+use zerocopy::FromBytes;
+
+/// Keeps a peer's events from all but the analysis.
+struct AsPeer<'a>(&'a mut dyn Observer);
+
+impl Observer for AsPeer<'_> {
+    fn observe(&mut self, event: &Event<'_>) -> Result<()> {
+        match event {
+            Event::Warning(_) | Event::Peer(_) => self.0.observe(event),
+            _ => self.0.observe(&Event::Peer(event)),
+        }
+    }
+}
+
+/// The items that are right only while all the programs are attached.
+const ABOUT_SPANS: [u8; 5] = [kind::CALL, kind::GAP, kind::TURN, kind::SHORT_WAIT, kind::RUNNING];
 
 pub struct Tracker {
+    peers: FxHashSet<Pid>,
+    /// The moment that is being taken is of one of those.
+    pub(super) is_peer: bool,
+    /// When the programs began to be detached.
+    detaching: Option<Time>,
     pub(super) paths: Vec<Vec<u8>>,
     pub(super) threads: Threads,
     pub(super) unwinder: Unwinder,
@@ -43,6 +64,9 @@ impl Tracker {
         let mut unwinder = Unwinder::new(options.stacks);
         unwinder.use_debuginfod(Debuginfod::from_environment());
         Self {
+            peers: FxHashSet::default(),
+            is_peer: false,
+            detaching: None,
             paths: options.paths,
             filter: options.filter,
             unfinished: options.omits_unfinished.map(Unfinished::new),
@@ -65,10 +89,40 @@ impl Tracker {
         streams: &Streams,
         to: &mut impl Observer,
     ) -> Result<()> {
+        let pid = match &moment {
+            Moment::Item(item, _) if item.header.kind == kind::START => {
+                if item.has(item::Start::PEER) {
+                    self.peers.insert(item.pid());
+                } else if !item.has(item::Start::AGAIN) {
+                    self.peers.remove(&item.pid());
+                }
+                item.pid()
+            }
+            Moment::Entry(item) | Moment::Item(item, _) => item.pid(),
+            Moment::SideBand(record) => record.pid().unwrap_or_default(),
+        };
+        self.is_peer = !self.peers.is_empty() && self.peers.contains(&pid);
+        match self.is_peer {
+            true => self.dispatch(moment, streams, &mut AsPeer(to)),
+            false => self.dispatch(moment, streams, to),
+        }
+    }
+
+    fn dispatch(
+        &mut self,
+        moment: Moment<'_>,
+        streams: &Streams,
+        to: &mut impl Observer,
+    ) -> Result<()> {
         let is_admitted = self.filter.admits(&moment);
         match moment {
             Moment::SideBand(record) if !is_admitted => self.samples.pass_over(record, streams),
             _ if !is_admitted => Ok(()),
+            Moment::Entry(item) | Moment::Item(item, _)
+                if self.detaching.is_some() && ABOUT_SPANS.contains(&item.header.kind) =>
+            {
+                Ok(())
+            }
             Moment::Entry(item) => self.call(&item, true, to),
             Moment::Item(item, _) if item.header.kind == kind::CALL => self.call(&item, false, to),
             Moment::Item(item, record) => self.item(&item, record, streams, to),
@@ -104,13 +158,15 @@ impl Tracker {
 
     pub fn finish(self, time: Time, to: &mut impl Observer) -> Result<()> {
         for thread in self.threads.announced_before(Time::MAX) {
-            to.observe(&Event::Detached(thread))?;
+            if !self.peers.contains(&thread.pid) {
+                to.observe(&Event::Detached(thread))?;
+            }
         }
         if let Some(text) = self.unfinished.as_ref().and_then(Unfinished::warning) {
             to.observe(&Event::Warning(&text))?;
         }
         self.samples.finish(to)?;
-        to.observe(&Event::Closing(time))?;
+        to.observe(&Event::Closing(self.detaching.unwrap_or(time)))?;
         to.observe(&Event::End(self.totals))
     }
 
@@ -137,8 +193,17 @@ impl Tracker {
                 let stack = self.unwind(item.owner_of_stack(), record, streams, to)?;
                 self.take_evidence(item, stack);
             }
+            kind::TURN | kind::SHORT_WAIT | kind::ARGUMENTS | kind::SERVER => {
+                self.take_observation(item, None, to)?
+            }
+            kind::RUNNING => {
+                let stack = self.unwind(pid, record, streams, to)?;
+                self.take_observation(item, stack, to)?;
+            }
             kind::BLOCKED | kind::GAP | kind::TOTALS => self.take_span(item, to)?,
-            kind::START if let Some((start, _)) = item.parse() => self.start(item, &start, to)?,
+            kind::START if let Some((start, rest)) = item.parse() => {
+                self.start(item, &start, rest, to)?
+            }
             kind::EXEC if let Some((exec, _)) = item.parse::<item::Exec>() => {
                 let old = Tid(exec.old_tid);
                 // Its new mappings go when it does, also if nothing else is seen of it.
@@ -252,6 +317,10 @@ impl Tracker {
                 to.observe(&Event::Warning(&crate::base::human::printable(text.as_bytes())))
             }
             Note::Warning(text) => to.observe(&Event::Warning(text)),
+            Note::Detaching => {
+                self.detaching = Some(time);
+                Ok(())
+            }
             Note::Census => to.observe(&Event::Attached),
             Note::Recount { since } => self.lose_threads(Time(*since), to),
             Note::Gone { tid } => {
@@ -268,14 +337,17 @@ impl Tracker {
     }
 
     fn lose(&mut self, thread: Thread, to: &mut impl Observer) -> Result<()> {
+        let is_peer = self.peers.contains(&thread.pid);
         self.forget(thread.pid, thread.tid);
-        to.observe(&Event::Vanished(thread))
+        let event = Event::Vanished(thread);
+        if is_peer { to.observe(&Event::Peer(&event)) } else { to.observe(&event) }
     }
 
     fn start(
         &mut self,
         item: &Item<'_>,
         start: &item::Start,
+        rest: &[u8],
         to: &mut impl Observer,
     ) -> Result<()> {
         let (pid, tid, parent) = (item.pid(), item.tid(), Pid(start.parent_pid));
@@ -298,7 +370,18 @@ impl Tracker {
         if start.comm[0] != 0 || !item.has(item::Start::AGAIN) {
             state.thread.comm = Comm::new(&start.comm);
         }
-        if is_new { to.observe(&Event::Started(state.thread, origin)) } else { Ok(()) }
+        let thread = state.thread;
+        if self.explains && is_new {
+            let creator = (origin == Origin::Created).then_some(Tid(start.parent_tid));
+            let birth = Birth { thread, time: item.time(), creator };
+            to.observe(&Event::Observed(&Observation::Birth(birth)))?;
+        }
+        if let Ok((ids, _)) = item::InnerIds::read_from_prefix(rest)
+            && self.explains
+        {
+            to.observe(&Event::Observed(&Observation::InnerId { tid, inner_tid: ids.tid }))?;
+        }
+        if is_new { to.observe(&Event::Started(thread, origin)) } else { Ok(()) }
     }
 
     fn forget(&mut self, pid: Pid, tid: Tid) {
@@ -306,6 +389,7 @@ impl Tracker {
         self.evidence.forget(tid);
         if !self.threads.has_process(pid) {
             self.unwinder.exit(pid);
+            self.peers.remove(&pid);
         }
     }
 }

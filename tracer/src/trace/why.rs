@@ -8,7 +8,6 @@ use tracer_ebpf::why::{Party, Split, off_cpu};
 use super::event::{Comm, Thread};
 use crate::base::ids::{Pid, Tid, Time};
 use crate::stack::Stack;
-use crate::syscall::capture::Abi;
 
 /// In nanoseconds. The first five add up to the span's duration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,11 +29,9 @@ pub struct Why {
     /// Where it was found running most often.
     pub hot: Option<Hot>,
     pub waker: Option<Waker>,
-    /// If the waker had been waiting too, the task at the start of the chain.
-    pub first_waker: Option<WakingTask>,
-    /// The same, following only waits for the same lock: a holder may wait for something else.
-    pub releaser: Option<WakingTask>,
-    /// The waker sent a signal, and so is not what the thread was waiting for.
+    /// When the sleep that it ended was over.
+    pub woken: Option<Time>,
+    /// The waker sent a signal.
     pub is_signalled: bool,
     pub ran_instead: Option<Thread>,
     /// The process at the other end of the pipe or local socket.
@@ -44,6 +41,8 @@ pub struct Why {
     /// The thread had read a request at this time, and it had not been answered.
     pub request_at: Option<Time>,
     pub retry: Option<Retry>,
+    /// The call's first argument is an address in the thread's innermost frames.
+    pub waits_on_own_stack: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -64,16 +63,6 @@ pub enum Waker {
 pub struct WakingTask {
     pub thread: Thread,
     pub stack: Option<Arc<Stack>>,
-    /// What it was doing for most of the wait, if it is traced.
-    pub meanwhile: Option<Activity>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Activity {
-    Computing(Option<Hot>),
-    /// It was mostly without a CPU, or stopped.
-    HeldUp,
-    Calling(Abi, u32),
 }
 
 /// A loop in which a call fails for now and the thread sleeps.
@@ -145,16 +134,6 @@ impl Why {
         self.hot.as_ref()?.user.as_ref()
     }
 
-    /// The task that the thread was really waiting for.
-    pub fn busy_waker(&self) -> Option<&WakingTask> {
-        self.first_waker.as_ref().or(self.waking_task())
-    }
-
-    /// The task that held the lock which the thread was waiting for.
-    pub fn lock_releaser(&self) -> Option<&WakingTask> {
-        self.releaser.as_ref().or(self.waking_task())
-    }
-
     pub fn waking_task(&self) -> Option<&WakingTask> {
         if let Some(Waker::Task(task)) = &self.waker { Some(task) } else { None }
     }
@@ -178,7 +157,8 @@ pub(super) fn party(party: &Party) -> Option<Thread> {
     let comm = Comm::new(&party.comm);
     (!comm.as_bytes().is_empty()).then_some(Thread {
         pid: Pid(party.pid),
-        tid: Tid(party.tid),
+        // The last thread of a process has lost its own id by the time that it wakes the parent.
+        tid: Tid(if party.tid == 0 { party.pid } else { party.tid }),
         comm,
     })
 }

@@ -1,6 +1,4 @@
-//! The reasons that a span can be long for, and which of them its parts go to.
-
-use crate::trace::Times;
+//! The reasons that a span can be long for, and for which a wait may be idle.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
@@ -26,12 +24,22 @@ pub enum Cause {
     Throttled,
     Stopped,
     ManyCalls,
+    /// A timer, on the path of some work.
+    Sleep,
+    /// A request that its event loop or scheduler had put by, for a reason that no call shows.
+    SetAside,
+    /// Like round trips, one after another.
+    ManyRequests,
+    /// Processes that each live for a moment.
+    ManyCommands,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Idle {
     Listener,
     NextRequest,
+    /// The client has yet to send all of the request that is being served.
+    Upload,
     Input,
     Events,
     Condition,
@@ -42,25 +50,46 @@ pub enum Idle {
     Sleep,
 }
 
-/// What a call's sleep was.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Judgement {
+/// What a call's sleep looks like. An idle one still matters if some work is waiting on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Label {
     Idle(Idle),
     Stall(Cause),
     /// It is a part of a retry loop, which is counted as a whole.
     Backoff,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Part {
-    pub judgement: Judgement,
-    pub nanoseconds: u64,
+impl Label {
+    pub fn is_stall(self) -> bool {
+        matches!(self, Self::Stall(_))
+    }
+
+    pub fn is_lock(self) -> bool {
+        matches!(self, Self::Stall(Cause::Lock | Cause::FileLock))
+    }
 }
 
 impl Cause {
-    /// Where a thread waits for a CPU, or between retries, says nothing of the kernel.
+    /// It is a kind of wait for some other thread or process.
+    pub fn waits_for_another(self) -> bool {
+        use Cause::*;
+        matches!(self, Lock | FileLock | RetryLoop | Reply | Connect | SocketFull | PipeFull)
+    }
+
+    /// Whether the kernel's stack says more than the kind does.
     pub fn lies_in_kernel(self) -> bool {
-        !matches!(self, Self::CpuWait | Self::Throttled | Self::Lock | Self::RetryLoop)
+        use Cause::*;
+        matches!(
+            self,
+            Disk | InKernel
+                | Computing
+                | Fault
+                | Blocked
+                | ManyCalls
+                | SocketFull
+                | PipeFull
+                | Connect
+        )
     }
 
     /// As `kind` in JSON.
@@ -85,6 +114,10 @@ impl Cause {
             Self::Throttled => "throttled",
             Self::Stopped => "stopped",
             Self::ManyCalls => "many_calls",
+            Self::Sleep => "sleep",
+            Self::SetAside => "set_aside",
+            Self::ManyRequests => "many_requests",
+            Self::ManyCommands => "many_commands",
         }
     }
 }
@@ -94,6 +127,7 @@ impl Idle {
         match self {
             Self::Listener => "waiting for a connection",
             Self::NextRequest => "waiting for the next request",
+            Self::Upload => "waiting for the rest of a request",
             Self::Input => "waiting for input",
             Self::Events => "waiting for events",
             Self::Condition => "waiting on a condition variable",
@@ -104,21 +138,4 @@ impl Idle {
             Self::Sleep => "sleeping as asked",
         }
     }
-}
-
-/// The parts of a span that are long by themselves, or else its largest.
-pub fn parts(times: &Times, threshold: u64, running: Cause, sleeping: Judgement) -> Vec<Part> {
-    let stall = |cause, nanoseconds| Part { judgement: Judgement::Stall(cause), nanoseconds };
-    let all = [
-        stall(running, times.running),
-        stall(Cause::Disk, times.disk),
-        stall(Cause::CpuWait, times.runqueue - times.throttled),
-        stall(Cause::Throttled, times.throttled),
-        stall(Cause::Stopped, times.stopped),
-        Part { judgement: sleeping, nanoseconds: times.sleeping },
-    ];
-    let largest = all.iter().map(|part| part.nanoseconds).max().unwrap_or(0);
-    let mut parts = Vec::from(all);
-    parts.retain(|part| part.nanoseconds >= threshold.min(largest).max(1));
-    parts
 }

@@ -3,7 +3,8 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::rules;
+use super::labels;
+use crate::base::human::printable;
 use crate::stack::Stack;
 use crate::syscall::capture::{Abi, Endpoints, Invocation, Outcome};
 use crate::syscall::decode::{self, Awaited};
@@ -18,16 +19,25 @@ pub struct Example {
     /// The file or socket that the call was about.
     pub file: Option<Vec<u8>>,
     pub peer: Option<Peer>,
+    /// The inode, if it waited on a socket.
+    pub socket: Option<u32>,
+    /// The name of the client's last request, for a wait for it; or of one sent just before a sleep.
+    pub after: Option<Arc<str>>,
     /// The start of what was sent, for a wait for its reply.
-    pub request: Option<Request>,
+    pub request: Option<Vec<u8>>,
     /// The address of the lock's word.
     pub futex: Option<u64>,
+    /// The id of a set of System V semaphores.
+    pub semaphores: Option<u64>,
     pub lock_holder: Option<Thread>,
     pub stack: Option<Arc<Stack>>,
     pub why: Why,
     pub before_attach: bool,
     /// It was still going on when it was seen.
     pub unfinished: bool,
+    /// It did not get what it waited for: it was unfinished, or a signal ended it.
+    pub is_unserved: bool,
+    pub is_pipe: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -36,13 +46,29 @@ pub struct Peer {
     pub process: Option<Thread>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Request {
-    pub bytes: Vec<u8>,
-    pub is_cut: bool,
+impl Peer {
+    /// Its address, or else the name of its process.
+    pub fn place(&self) -> Option<String> {
+        let name = || self.process.map(|process| printable(process.comm.as_bytes()));
+        let plain = |it: SocketAddr| SocketAddr::new(it.ip().to_canonical(), it.port());
+        self.address.map(|address| plain(address).to_string()).or_else(name)
+    }
+}
+
+/// What tells one lock from another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lock {
+    Word(u64),
+    Semaphores(u64),
+    File(Vec<u8>),
 }
 
 impl Example {
+    pub fn lock(&self) -> Option<Lock> {
+        let in_memory = self.futex.map(Lock::Word).or(self.semaphores.map(Lock::Semaphores));
+        in_memory.or_else(|| self.file.clone().map(Lock::File))
+    }
+
     pub fn of_gap(gap: &Gap) -> Self {
         let stack = gap.why.hot_user_stack().cloned();
         Self {
@@ -54,17 +80,29 @@ impl Example {
         }
     }
 
-    pub fn of_call(call: &Call<'_>, why: &Why, mutex_owner: Option<Thread>) -> Self {
+    pub fn of_call(call: &Call<'_>, why: &Why) -> Self {
         let (invocation, mut why) = (&call.invocation, why.clone());
-        if why.is_signalled || is_interrupted(invocation) {
-            (why.waker, why.first_waker, why.releaser) = (None, None, None);
-        }
         let (awaited, call_kind) =
             (decode::awaited(invocation), call_kind(invocation.abi, invocation.number));
+        let is_interrupted = is_interrupted(invocation);
+        // A signal is what a sleep or an event loop may be waiting for. To any other call its sender is
+        // a stranger, as is whoever kills a thread.
+        let awaits_signals = matches!(
+            call_kind,
+            CallKind::Polls
+                | CallKind::Selects
+                | CallKind::Epolls
+                | CallKind::AwaitsSignal
+                | CallKind::AwaitsChild
+        );
+        let is_killed = invocation.outcome == Outcome::Never;
+        if is_killed || ((why.is_signalled || is_interrupted) && !awaits_signals) {
+            why.waker = None;
+        }
         let waking_thread = why.waking_task().map(|task| task.thread);
         // Whoever woke the thread was at the other end at the time, which beats a later search.
         let process = waking_thread
-            .filter(|_| awaited.is_some_and(|awaited| has_other_end(&awaited)))
+            .filter(|_| !why.is_signalled && awaited.is_some_and(|it| has_other_end(&it)))
             .or(why.peer);
         let address = awaited.and_then(|awaited| match awaited.file.socket()?.endpoints {
             Endpoints::Internet { remote, .. } => remote,
@@ -76,10 +114,18 @@ impl Example {
             call: Some((invocation.abi, invocation.number)),
             file: decode::main_file(invocation),
             peer: (process.is_some() || address.is_some()).then_some(Peer { address, process }),
+            socket: awaited
+                .filter(|it| it.file.socket().is_some())
+                .map(|it| it.file.inode() as u32),
+            after: None,
             request: awaited.and_then(|awaited| request(&awaited)),
-            futex: (call_kind == CallKind::Futex).then(|| rules::lock_word(invocation)).flatten(),
-            lock_holder: mutex_owner.or(waking_thread.filter(|_| has_locked)).or(why.lock_holder),
+            futex: (call_kind == CallKind::Futex).then(|| labels::lock_word(invocation)).flatten(),
+            semaphores: (call_kind == CallKind::Semaphore).then_some(invocation.args[0]),
+            lock_holder: waking_thread.filter(|_| has_locked).or(why.lock_holder),
             stack: call.stack.clone(),
+            is_unserved: (is_interrupted && why.waker.is_none())
+                || invocation.outcome == Outcome::Pending,
+            is_pipe: awaited.is_some_and(|awaited| awaited.file.file_type() == libc::S_IFIFO),
             why,
             before_attach: call.timing == Timing::BeforeAttach,
             unfinished: matches!(invocation.outcome, Outcome::Pending),
@@ -88,7 +134,7 @@ impl Example {
 }
 
 /// Whether a signal ended the call: with `EINTR`, with one of the kernel's codes for a restart, or for good.
-pub fn is_interrupted(call: &Invocation<'_>) -> bool {
+fn is_interrupted(call: &Invocation<'_>) -> bool {
     call.outcome == Outcome::Never || matches!(call.outcome.errno(), Some(4 | 512..=516))
 }
 
@@ -99,10 +145,9 @@ fn has_other_end(awaited: &Awaited<'_>) -> bool {
     awaited.file.file_type() == libc::S_IFIFO || awaited.file.socket().is_some_and(is_unix)
 }
 
-fn request(awaited: &Awaited<'_>) -> Option<Request> {
+fn request(awaited: &Awaited<'_>) -> Option<Vec<u8>> {
     let conversation =
         awaited.conversation.filter(|c| c.request_len != 0 && awaited.expects_reply())?;
     let len = conversation.request_len as usize;
-    let bytes = conversation.request[..len.min(conversation.request.len())].to_vec();
-    Some(Request { is_cut: bytes.len() < len, bytes })
+    Some(conversation.request[..len.min(conversation.request.len())].to_vec())
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::cause::Judgement;
-use super::groups::Groups;
-use super::{Cause, Example, rules};
-use crate::base::ids::{Tid, Time};
+use super::cause::Label;
+use super::example::Example;
+use super::interval::Interval;
+use super::labels;
+use crate::base::ids::Tid;
 use crate::trace::Call;
 
 #[derive(Default)]
@@ -13,55 +14,48 @@ pub struct Episodes {
     open: BTreeMap<Tid, Episode>,
 }
 
-struct Episode {
-    since: Time,
-    until: Time,
+#[derive(Clone)]
+pub struct Episode {
+    pub span: Interval,
     /// An attempt that failed, with the state of the loop at its last.
-    example: Example,
+    pub example: Example,
 }
 
 impl Episodes {
+    /// Returns the episode that the call shows to be over, and the one that it is a part of.
     pub fn follow(
         &mut self,
         call: &Call<'_>,
         example: &Example,
-        threshold: u64,
-        groups: &mut Groups,
-    ) {
-        let Some(retry) = example.why.retry else { return };
-        let open =
-            self.open.get_mut(&call.thread.tid).filter(|episode| episode.since == retry.since);
+        label: Label,
+    ) -> (Option<Episode>, Option<Episode>) {
+        let (Some(retry), tid) = (example.why.retry, call.thread.tid) else { return (None, None) };
+        let is_same = |episode: &Episode| episode.span.start == retry.since;
         if !retry.is_attempt {
-            let is_backoff = rules::judge(call, &example.why) == Judgement::Backoff;
-            open.into_iter().filter(|_| is_backoff).for_each(|episode| episode.until = call.exited);
-            return;
+            let open = self.open.get_mut(&tid).filter(|it| is_same(it) && label == Label::Backoff);
+            open.into_iter().for_each(|episode| episode.span.end = call.exited);
+            return (None, None);
         }
-        if !rules::is_contended(call.invocation.abi, &retry) {
-            return;
+        if !labels::is_contended(call.invocation.abi, &retry) {
+            return (None, None);
         }
-        let tid = call.thread.tid;
-        if self.open.get(&tid).is_some_and(|episode| episode.since != retry.since) {
-            self.end(tid, threshold, groups);
-        }
-        let new = || Episode { since: retry.since, until: retry.since, example: example.clone() };
-        let episode = self.open.entry(tid).or_insert_with(new);
-        episode.until = call.exited;
+        let is_another = self.open.get(&tid).is_some_and(|episode| !is_same(episode));
+        let ended = if is_another { self.end(tid) } else { None };
+        let span = Interval::new(retry.since, call.exited);
+        let episode =
+            self.open.entry(tid).or_insert_with(|| Episode { span, example: example.clone() });
+        episode.span = span;
         episode.example.why.retry = Some(retry);
         episode.example.lock_holder = episode.example.lock_holder.or(example.lock_holder);
         episode.example.unfinished = call.invocation.outcome.errno().is_some();
+        (ended, Some(episode.clone()))
     }
 
-    pub fn end(&mut self, tid: Tid, threshold: u64, groups: &mut Groups) {
-        if let Some(Episode { since, until, example }) = self.open.remove(&tid)
-            && until.since(since) >= threshold
-        {
-            groups.add(Cause::RetryLoop, until.since(since), 1, &example);
-        }
+    pub fn end(&mut self, tid: Tid) -> Option<Episode> {
+        self.open.remove(&tid)
     }
 
-    pub fn end_all(&mut self, threshold: u64, groups: &mut Groups) {
-        while let Some(&tid) = self.open.keys().next() {
-            self.end(tid, threshold, groups);
-        }
+    pub fn end_all(&mut self) -> Vec<Episode> {
+        std::mem::take(&mut self.open).into_values().collect()
     }
 }

@@ -4,16 +4,17 @@
 //! a sleep was idle) comes from the spans that it sends as samples, in proportion to their time.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tracer_ebpf::why::TotalKey;
 
-use super::cause::Judgement;
-use super::groups::Groups;
-use super::{Cause, Example};
+use super::cause::{Cause, Label};
+use super::findings::{Causes, Class, Key, Share};
+use super::walk::Hop;
 use crate::base::ids::Pid;
 use crate::base::top_k::TopK;
 use crate::syscall::capture::Abi;
-use crate::trace::{Call, Times, Total};
+use crate::trace::{Times, Total};
 
 /// A total is a finding from this many thresholds on, and from this part of the trace's duration.
 const THRESHOLDS: u64 = 5;
@@ -26,7 +27,7 @@ const MAX_KINDS: usize = 4096;
 pub struct ShortSpans {
     /// By process, and by call or else for its gaps.
     kinds: BTreeMap<(Pid, Option<(Abi, u32)>), Kind>,
-    waits_for_cpu: BTreeMap<Pid, TopK<Option<u32>, Example>>,
+    waits_for_cpu: BTreeMap<Pid, TopK<Option<u32>, Hop>>,
     /// A sample has found no room.
     has_refused: bool,
 }
@@ -39,7 +40,7 @@ struct Kind {
     slept: u64,
     stalled: u64,
     /// By file.
-    examples: TopK<Option<Vec<u8>>, Example>,
+    examples: TopK<Option<Vec<u8>>, Hop>,
 }
 
 impl Kind {
@@ -54,35 +55,41 @@ fn matters(total: u64, threshold: u64, share_of_trace: u64) -> bool {
     total >= threshold.saturating_mul(THRESHOLDS).max(share_of_trace)
 }
 
+fn add(causes: &mut Causes, hop: Hop, count: u64) {
+    let key = Key::of(std::slice::from_ref(&hop));
+    causes.add(Class::Short, &key, &Share::of_total(hop, count.max(2)), None);
+}
+
 impl ShortSpans {
-    pub fn sample_call(&mut self, call: &Call<'_>, judgement: Judgement, example: Example) {
-        if !call.is_sampled {
+    pub fn sample_call(&mut self, hop: Hop) {
+        self.sample_wait_for_cpu(hop.clone());
+        let (Some(example), Some(kind)) =
+            (hop.example.clone(), self.kind(hop.thread.pid, hop.call))
+        else {
             return;
-        }
-        self.sample_wait_for_cpu(example.clone());
-        let Some(kind) = self.kind(example.thread.pid, example.call) else { return };
-        let (has_slept, is_stall) =
-            (example.why.times.sleeping != 0, matches!(judgement, Judgement::Stall(_)));
+        };
+        let has_slept = example.why.times.sleeping != 0;
         kind.slept += u64::from(has_slept);
-        kind.stalled += u64::from(has_slept && is_stall);
-        if is_stall || !has_slept {
+        kind.stalled += u64::from(has_slept && hop.label.is_stall());
+        if hop.label.is_stall() || !has_slept {
             // One that names its waker is the better example.
             kind.examples.add(
                 example.file.clone(),
                 2 + u64::from(example.why.waker.is_some()),
-                example,
+                hop,
             );
         }
     }
 
-    pub fn sample_wait_for_cpu(&mut self, example: Example) {
-        let (pid, waited) = (example.thread.pid, example.why.times.runqueue);
+    pub fn sample_wait_for_cpu(&mut self, hop: Hop) {
+        let Some(example) = hop.example.clone() else { return };
+        let (pid, waited) = (hop.thread.pid, example.why.times.runqueue);
         let has_room =
             self.waits_for_cpu.len() < MAX_KINDS || self.waits_for_cpu.contains_key(&pid);
         self.has_refused |= !has_room;
         if waited != 0 && has_room {
             let preemptor = example.why.ran_instead.map(|preemptor| preemptor.tid.0);
-            self.waits_for_cpu.entry(pid).or_default().add(preemptor, waited, example);
+            self.waits_for_cpu.entry(pid).or_default().add(preemptor, waited, hop);
         }
     }
 
@@ -122,7 +129,7 @@ impl ShortSpans {
         has_room.then(|| self.kinds.entry((pid, call)).or_default())
     }
 
-    pub fn add_findings(self, threshold: u64, duration: u64, groups: &mut Groups) {
+    pub fn add_to(self, causes: &mut Causes, threshold: u64, duration: u64) {
         let matters = |total: u64, part: u64| matters(total, threshold, duration / part);
         let mut runqueues: BTreeMap<Pid, (u64, u64)> = BTreeMap::new();
         for ((pid, call), kind) in self.kinds {
@@ -133,29 +140,43 @@ impl ShortSpans {
             if !matters(times.duration(), CALLS_PART) {
                 continue;
             }
-            if let Some((example, share)) = kind.examples.heaviest() {
-                let mut example = example.clone();
+            if let Some((hop, share)) = kind.examples.heaviest() {
+                let mut example = hop.to_example();
                 example.why.times = times;
                 example.file = example.file.filter(|_| share > 0.5);
                 example.peer = example.peer.filter(|_| share > 0.5);
-                groups.add(Cause::ManyCalls, times.duration(), kind.count.max(2), &example);
+                let label = match times.running.max(times.disk).max(times.sleeping) {
+                    most if most == times.disk => Label::Stall(Cause::Disk),
+                    most if most == times.sleeping => hop.label,
+                    _ => Label::Stall(Cause::InKernel),
+                };
+                let example = Some(Arc::new(example));
+                add(
+                    causes,
+                    Hop { label, example, total_ns: times.duration(), ..hop.clone() },
+                    kind.count,
+                );
             } else if self.has_refused && call.is_some() {
-                groups.add_ungrouped(times.duration());
+                causes.add_ungrouped(times.duration());
             }
         }
         for (pid, (waited, count)) in
             runqueues.into_iter().filter(|(_, (waited, _))| matters(*waited, RUNQUEUE_PART))
         {
-            if let Some((example, _)) = self.waits_for_cpu.get(&pid).and_then(TopK::heaviest) {
-                let is_throttled = example.why.times.throttled > example.why.times.runqueue / 2;
-                groups.add(
-                    if is_throttled { Cause::Throttled } else { Cause::CpuWait },
-                    waited,
-                    count.max(2),
-                    example,
+            if let Some((hop, _)) = self.waits_for_cpu.get(&pid).and_then(TopK::heaviest) {
+                let times = hop.to_example().why.times;
+                let cause = if times.throttled > times.runqueue / 2 {
+                    Cause::Throttled
+                } else {
+                    Cause::CpuWait
+                };
+                add(
+                    causes,
+                    Hop { label: Label::Stall(cause), total_ns: waited, ..hop.clone() },
+                    count,
                 );
             } else if self.has_refused {
-                groups.add_ungrouped(waited);
+                causes.add_ungrouped(waited);
             }
         }
     }

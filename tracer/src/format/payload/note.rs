@@ -23,6 +23,9 @@ pub enum Note {
     Recount {
         since: u64,
     },
+    /// The programs are about to be detached. They go one by one, so a span that ends later is not
+    /// what it seems.
+    Detaching,
     /// A thread has ended, and its status is not known.
     Gone {
         tid: u32,

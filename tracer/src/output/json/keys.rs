@@ -55,10 +55,6 @@ impl<'a> Line<'a> {
         self
     }
 
-    pub fn flag(&mut self, key: &str, is_set: bool) -> &mut Self {
-        if is_set { self.value(key, &true) } else { self }
-    }
-
     /// The keys of a struct. It may have none.
     #[inline]
     pub fn fields(&mut self, fields: &impl Serialize) -> &mut Self {

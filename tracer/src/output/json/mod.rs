@@ -20,7 +20,7 @@ use super::{Config, View, samples, why_json};
 use crate::base::ids::{Tid, Time};
 use crate::syscall::decode::{self, json::Text, text::signal_name};
 use crate::trace::{Call, Event, Exit, Gap, Signal, Totals};
-use crate::why::{Report, Verdict};
+use crate::why::{Report, SlowRequest, Verdict};
 
 const SCHEMA: u64 = 1;
 
@@ -53,6 +53,14 @@ impl View for JsonView {
             self.write(event, verdict)?;
         }
         self.lines.pass_on(event)
+    }
+
+    fn request(&mut self, slow: &SlowRequest) -> Result<()> {
+        if self.with_calls {
+            self.lines.sink.select(Some(slow.request.opened_by.tid))?;
+            why_json::write_request(slow, self.start, &mut self.lines.sink.buffer);
+        }
+        Ok(())
     }
 
     fn conclude(&mut self, report: &Rc<Report>) -> Result<()> {
@@ -112,6 +120,11 @@ impl JsonView {
             Event::Entered(call) | Event::Stuck { call, is_first: true, .. } => {
                 self.calls.write(Role::Stuck, call, verdict, start, out);
             }
+            Event::Context { calls, .. } => {
+                calls
+                    .iter()
+                    .for_each(|call| self.calls.write(Role::Context, call, None, start, out));
+            }
             Event::Gap(gap) => write_gap(gap, verdict, start, out),
             Event::Signal(signal) => write_signal(signal, &self.decoding, start, out)?,
             Event::Exit(exit) => write_exit(&exit, start, out),
@@ -155,6 +168,7 @@ fn thread_of(event: &Event<'_>) -> Option<Tid> {
         | Event::Stuck { call: Call { thread, .. }, .. }
         | Event::Gap(Gap { thread, .. })
         | Event::Signal(Signal { thread, .. }) => Some(thread.tid),
+        Event::Context { calls, .. } => calls.first().map(|call| call.thread.tid),
         Event::Exit(exit) => Some(exit.thread.tid),
         Event::Sample(sample) => Some(sample.thread.unwrap_or_default().tid),
         _ => None,

@@ -15,8 +15,8 @@ use crate::base::human::{Nanos, printable, shortened};
 use crate::output::flames::{NO_ROOM, Role};
 use crate::output::{notices, why_text};
 use crate::stack::{Stack, StackId};
-use crate::trace::{Activity, Hot, WakingTask, Why};
-use crate::why::{Finding, Report};
+use crate::trace::{Hot, Why};
+use crate::why::{Activity, Culprit, Finding, Report};
 
 const TEXT_BYTES: usize = 2_500_000;
 const STACK_FRAMES: usize = 60_000;
@@ -108,7 +108,7 @@ impl Pool {
         &mut self,
         own: Option<&Arc<Stack>>,
         why: Option<&Why>,
-        other: Option<&WakingTask>,
+        other: Option<&Culprit>,
     ) -> Value {
         let mut all = vec![
             ("Stack".to_owned(), own),
@@ -135,7 +135,7 @@ impl Pool {
         let example = &finding.example;
         let evidence = if finding.cycle.is_empty() {
             let why = finding.cause.lies_in_kernel().then_some(&example.why);
-            self.evidence(example.stack.as_ref(), why, finding.culprit().as_ref())
+            self.evidence(example.stack.as_ref(), why, finding.culprit.as_ref())
         } else {
             let waits = finding.cycle.iter().take(KEPT);
             self.headed(
@@ -163,7 +163,11 @@ impl Pool {
             slow.is_whole,
             slow.has_failed,
             explanation,
-            self.evidence(slow.stack.as_ref(), why, why.and_then(Why::busy_waker)),
+            self.evidence(
+                slow.stack.as_ref(),
+                why,
+                slow.why.as_ref().and_then(|(_, verdict)| verdict.busy_waker())
+            ),
         ])
     }
 }

@@ -20,7 +20,7 @@ use document::{Document, embed};
 use regex_lite::Regex;
 
 use super::span::scope;
-use super::{Config, View, why_text};
+use super::{Config, View};
 use crate::syscall::selection::Explain;
 use crate::trace::Event;
 use crate::why::{Report, Verdict};
@@ -43,7 +43,6 @@ pub struct Page {
     file: File,
     scope: Vec<String>,
     explain: Option<Explain>,
-    is_narrowed: bool,
     no_stack: &'static str,
     digest: Digest,
     report: Option<Rc<Report>>,
@@ -52,13 +51,11 @@ pub struct Page {
 impl Page {
     pub fn start(file: File, config: &Config) -> Box<dyn View> {
         let digest = Digest::new(config.decoding.clone(), config.shows_idle);
-        let (explain, is_narrowed) =
-            (config.explain.map(|(explain, _)| explain), config.is_narrowed);
+        let explain = config.explain.map(|(explain, _)| explain);
         Box::new(Self {
             file,
             scope: scope(config),
             explain,
-            is_narrowed,
             no_stack: config.advice.for_stack(),
             digest,
             report: None,
@@ -79,7 +76,7 @@ impl View for Page {
 
     fn finish(mut self: Box<Self>) -> Result<()> {
         let report = self.report.as_deref();
-        let no_findings = no_findings(self.explain.zip(report), self.is_narrowed);
+        let no_findings = no_findings(self.explain.zip(report));
         let page = assemble(&Document::new(
             &self.digest,
             report,
@@ -93,12 +90,12 @@ impl View for Page {
 }
 
 /// What stands in place of the findings if there are none.
-fn no_findings(analysis: Option<(Explain, &Report)>, is_narrowed: bool) -> String {
+fn no_findings(analysis: Option<(Explain, &Report)>) -> String {
     const HINT: &str = "Trace with --why to learn what was slow, and why.";
     match analysis {
         None => HINT.into(),
         Some((Explain::Stuck, _)) => format!("No deadlock was found. {HINT}"),
-        Some((Explain::Why, report)) => why_text::all_clear(report, is_narrowed),
+        Some((Explain::Why, report)) => report.conclusion.clone().unwrap_or_default().text,
     }
 }
 

@@ -61,13 +61,9 @@ fn a_run_that_fills_every_table_stays_under_ten_megabytes_and_keeps_its_sums() {
 }
 
 #[test]
-fn nothing_was_slow_only_if_all_was_seen_and_judged() {
-    let start = |explain, has_lost, is_narrowed| {
-        let report = Report { has_lost, ..Report::default() };
-        no_findings(Some((explain, &report)), is_narrowed)
-    };
-    assert!(start(Explain::Why, false, false).starts_with("Nothing was slow"));
-    assert!(start(Explain::Why, true, false).starts_with("Events were lost"));
-    assert!(start(Explain::Why, false, true).starts_with("Nothing that was selected"));
-    assert!(start(Explain::Stuck, false, false).starts_with("No deadlock"));
+fn the_verdict_stands_in_place_of_findings_but_not_under_stuck() {
+    let mut report = Report { conclusion: Some(Default::default()), ..Report::default() };
+    report.conclusion.iter_mut().for_each(|it| it.text = "No work was seen.".into());
+    assert_eq!(no_findings(Some((Explain::Why, &report))), "No work was seen.");
+    assert!(no_findings(Some((Explain::Stuck, &report))).starts_with("No deadlock"));
 }

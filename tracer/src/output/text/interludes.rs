@@ -1,4 +1,4 @@
-//! The lines that are not calls: `--- … ---` for signals and gaps, and `+++ … +++` for exits and losses.
+//! The lines that are not calls: `--- … ---` for signals, gaps and requests, and `+++ … +++` for exits and losses.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -8,11 +8,13 @@ use anyhow::Result;
 
 use super::Text;
 use crate::base::human::Nanos;
-use crate::output::colour;
+use crate::base::ids::Time;
 use crate::output::prefix::Subject;
 use crate::output::sink::Sink;
+use crate::output::{colour, why_text};
 use crate::syscall::decode;
 use crate::trace::{Exit, Gap, Signal};
+use crate::why::SlowRequest;
 
 impl Text {
     pub(super) fn release_signals(
@@ -75,6 +77,28 @@ impl Text {
         let so_far = if gap.unfinished { " so far" } else { "" };
         writeln!(sink.buffer, "--- gap of {length} between calls{so_far} ---")?;
         self.paint(colour::SLOW, start, &mut sink.buffer);
+        Ok(())
+    }
+
+    pub fn clock_time(&self, time: Time) -> Option<String> {
+        self.prefix.clock_time(time)
+    }
+
+    pub fn request(&mut self, slow: &SlowRequest, sink: &mut Sink) -> Result<()> {
+        let request = &slow.request;
+        let tid = request.opened_by.tid;
+        if let Some(lines) = self.request_contexts.remove(&request.route.socket) {
+            sink.select(Some(tid))?;
+            self.interrupt(sink);
+            sink.buffer.extend(lines);
+        }
+        self.start_line(Subject::new(tid, request.span.start), sink)?;
+        let start = sink.buffer.len();
+        writeln!(sink.buffer, "--- {} ---", why_text::request_line(slow))?;
+        self.paint(colour::SLOW, start, &mut sink.buffer);
+        if slow.earlier == 0 || !self.style.is_brief {
+            sink.buffer.extend(why_text::chain(&slow.chain).as_bytes());
+        }
         Ok(())
     }
 

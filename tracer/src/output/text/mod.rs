@@ -66,6 +66,8 @@ pub struct Text {
     /// strace sees a signal when the call is over, and so these are shown then.
     waiting_signals: Vec<Signal>,
     cache: LineCache<Wording>,
+    /// By socket, the lines of `--context` for a request.
+    request_contexts: FxHashMap<u32, Vec<u8>>,
     /// The lines of each thread's last calls that were not shown.
     folded: FxHashMap<Tid, VecDeque<Vec<u8>>>,
 }
@@ -83,6 +85,7 @@ impl Text {
             open: None,
             waiting_signals,
             cache: LineCache::new(),
+            request_contexts: FxHashMap::default(),
             folded,
         }
     }
@@ -107,6 +110,7 @@ impl Text {
                 self.stuck(call, sink)?;
                 self.explain(call.why.as_ref().zip(verdict), call.stack.as_deref(), true, sink);
             }
+            Event::Context { calls, socket } => self.context_of_other(calls, socket, sink)?,
             Event::Gap(gap) => {
                 self.gap(gap, sink)?;
                 let stack = gap.why.hot_user_stack().map(|stack| &**stack);

@@ -8,9 +8,9 @@ use super::{Style, Text};
 use crate::output::lines::Lines;
 use crate::output::notices::Notice;
 use crate::output::tables::Tables;
-use crate::output::{Config, Destination, View, why_text};
+use crate::output::{Config, Destination, View, why_report};
 use crate::trace::Event;
-use crate::why::{Report, Verdict};
+use crate::why::{Report, SlowRequest, Verdict};
 
 pub struct TextView {
     /// None if there are only summaries.
@@ -18,7 +18,6 @@ pub struct TextView {
     tables: Tables,
     pub lines: Lines,
     shows_idle: bool,
-    is_narrowed: bool,
 }
 
 impl TextView {
@@ -30,13 +29,13 @@ impl TextView {
             tables: Tables::new(config),
             lines,
             shows_idle: config.shows_idle,
-            is_narrowed: config.is_narrowed,
         }
     }
 
     /// The findings in words, if there is anything to say.
     pub fn findings(&self, report: &Report) -> Option<String> {
-        let text = || why_text::report(report, self.shows_idle, self.is_narrowed);
+        let clock = |time| self.text.as_ref()?.clock_time(time);
+        let text = || why_report::text(report, self.shows_idle, &clock);
         self.lines.shows(report).then(text)
     }
 
@@ -69,6 +68,10 @@ impl View for TextView {
             self.tell(&notice);
         }
         self.lines.pass_on(event)
+    }
+
+    fn request(&mut self, slow: &SlowRequest) -> Result<()> {
+        self.text.as_mut().map_or(Ok(()), |text| text.request(slow, &mut self.lines.sink))
     }
 
     /// Findings always print: to standard error too, if the lines go elsewhere.

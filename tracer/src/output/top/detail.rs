@@ -15,7 +15,7 @@ use crate::output::Advice;
 use crate::output::why_text;
 use crate::stack::{Frame, Stack};
 use crate::syscall::decode;
-use crate::trace::Activity;
+use crate::why::Activity;
 
 const STACKS: usize = 5;
 const BAR: u64 = 40;
@@ -127,11 +127,11 @@ pub fn span(span: &Period, listing: &Listing, advice: &Advice) -> Lines {
         None if span.is_unfinished => lines.push(Line::from(advice.for_stack_in_progress()).dim()),
         None => lines.push(Line::from(format!("It has no stack. {}", advice.for_stack())).dim()),
     }
-    let Some((why, _)) = &span.why else {
+    let Some((why, verdict)) = &span.why else {
         lines.extend(advice.for_explanation().map(|text| Line::from(text).dim()));
         return lines;
     };
-    if let Some(waker) = why.busy_waker() {
+    if let Some(waker) = verdict.busy_waker() {
         if let Some(Activity::Computing(Some(hot))) = &waker.meanwhile
             && let Some(frames) = &hot.user
         {

@@ -222,10 +222,11 @@ fn spans(
                 text
             },
         ];
-        let holder = span.why.as_ref().and_then(|(why, verdict)| {
-            verdict
-                .lock_holder
-                .or(why.busy_waker().filter(|task| task.stack.is_some()).map(|task| task.thread))
+        let holder = span.why.as_ref().and_then(|(_, verdict)| {
+            verdict.lock_holder.or(verdict
+                .busy_waker()
+                .filter(|task| task.stack.is_some())
+                .map(|task| task.thread))
         });
         let holder =
             holder.map(|thread| format!(" ← {}", printable(thread.comm.as_bytes())).cyan());

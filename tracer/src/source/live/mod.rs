@@ -27,6 +27,7 @@ use drain::event_loop::Signals;
 pub use drain::fabricated;
 use drain::rounds::Rounds;
 use drain::{catch_up, event_loop};
+use enrich::lookups::Lookups;
 use enrich::merge::Merge;
 use rustix::thread::CapabilitySet;
 pub use targets::command::Launch;
@@ -38,7 +39,7 @@ use targets::wide::Wide;
 use targets::{confinement, events};
 
 use crate::base::children::Child;
-use crate::base::ids::{Tid, Time};
+use crate::base::ids::{Tid, Time, nanoseconds};
 use crate::base::sys::inheritance::Inheritance;
 use crate::base::sys::process::die_of;
 use crate::base::sys::{heap, priority};
@@ -83,12 +84,15 @@ impl Session {
         let (queue, messages) = queue::channel(budget.queue(all_rings));
         let (ring_bytes, filter) = (config.probe.ring_bytes, probe.sample_filter()?);
         let events = Events::open(&config.events, &rings, ring_bytes, filter)?;
+        let selection = &config.probe.selection;
+        let threshold = selection.slow.filter(|_| selection.follows_work).map(nanoseconds);
+        let lookups = explains.then(|| Lookups::new(threshold, probe.peer_enroller()));
         let rounds = Rounds::new(probe, rings, events, queue, wide, &config);
         Ok(Self {
             config,
             rounds,
             budget,
-            merge: Merge { messages, streams, follow, explains },
+            merge: Merge { messages, streams, follow, lookups },
             command,
             attach,
         })

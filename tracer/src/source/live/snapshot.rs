@@ -45,10 +45,10 @@ pub fn memory(tid: Tid, address: u64, buffer: &mut [u8]) -> nix::Result<usize> {
 }
 
 /// Announces a thread that is already traced.
-pub fn thread(queue: &Sender, pid: Pid, tid: Tid, time: Time) {
+pub fn thread(queue: &Sender, pid: Pid, tid: Tid, is_peer: bool, time: Time) {
     let name = comm(pid, tid);
     let mut header = payload::header(item::kind::START, pid, tid, time);
-    header.flags = Start::AGAIN;
+    header.flags = Start::AGAIN | if is_peer { Start::PEER } else { 0 };
     let mut start = Start { header, ..Start::default() };
     start.comm.iter_mut().zip(&name).for_each(|(to, from)| *to = *from);
     queue.send_payload(time, &payload::single(&start, &[]));

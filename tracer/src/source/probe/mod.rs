@@ -10,7 +10,7 @@ mod tables;
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Array, CgroupArray, HashMap, MapData};
@@ -18,7 +18,7 @@ use clocks::Clocks;
 pub use cpus::Flushed;
 use programs::Programs;
 use tracer_ebpf::state::{Description, MAX_EXCLUDED, Shared, Thread};
-use tracer_ebpf::why::{Conversation, Inspection, Total, TotalKey};
+use tracer_ebpf::why::{Inspection, Total, TotalKey};
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::base::ids::{Pid, Tid};
@@ -60,6 +60,19 @@ pub enum Counting {
     Histograms,
 }
 
+/// Starts to trace processes as peers, from any one thread.
+pub struct PeerEnroller(OwnedFd);
+
+impl PeerEnroller {
+    /// Twice over, since a thread that is not traced yet may create another behind the iterator's back.
+    pub fn enrol(&self, pid: Pid) -> std::io::Result<()> {
+        (0..2).try_for_each(|_| {
+            let mut iterator = bpf::iterate_tasks(self.0.as_fd(), Tasks::Process(pid))?;
+            iterator.read_to_end(&mut Vec::new()).map(drop)
+        })
+    }
+}
+
 /// The address of a thread's `task_struct`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TaskKey(u64);
@@ -75,7 +88,6 @@ pub struct Probe {
     cgroup: CgroupArray<MapData>,
     description: Array<MapData, Description>,
     totals: HashMap<MapData, Plain<TotalKey>, Plain<Total>>,
-    conversations: HashMap<MapData, Plain<[u32; 2]>, Plain<Conversation>>,
     wanted_thread: RefCell<Array<MapData, u32>>,
     /// How far the monotonic clock of the tracer's time namespace is ahead of the kernel's.
     pub clock_offset_ns: i64,
@@ -120,6 +132,8 @@ impl Probe {
             ("describe", describes),
             ("keep_targets", true),
             ("enrol", attaches),
+            ("enrol_peer", config.selection.follows_peers),
+            ("sk_data_ready", config.selection.follows_work),
             ("inspect", config.selection.stuck.is_some()),
             ("profile", threshold.is_some()),
         ]);
@@ -135,6 +149,9 @@ impl Probe {
             0,
         )?;
         hooks.into_iter().try_for_each(|name| programs.attach(name))?;
+        if config.selection.follows_work {
+            programs.attach_if_present("sk_data_ready")?;
+        }
         let possible = aya::util::nr_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         programs.run("introduce", &[0], None)?;
         let mut probe = Self {
@@ -144,7 +161,6 @@ impl Probe {
             cgroup: programs.take_map("CGROUP")?,
             description: programs.take_map("DESCRIPTION")?,
             totals: programs.take_map("TOTALS")?,
-            conversations: programs.take_map("CONVERSATIONS")?,
             wanted_thread: RefCell::new(programs.take_map("WANTED_THREAD")?),
             clock_offset_ns: 0,
             clocks: threshold.map(Clocks::new),
@@ -222,9 +238,18 @@ impl Probe {
         self.threads.get(&Plain(task.0), 0).ok().map(|thread| thread.0)
     }
 
+    /// Peers do not count.
     pub fn has_threads(&self) -> bool {
+        let is_target = |task: Plain<u64>| {
+            self.threads.get(&task, 0).map_or(true, |thread| thread.0.flags & Thread::PEER == 0)
+        };
         // A search can pass a child's place before the fork, and its parent's after the exit.
-        (0..3).any(|_| self.threads.keys().next().is_some())
+        (0..3).any(|_| self.threads.keys().any(|task| task.map_or(true, is_target)))
+    }
+
+    /// None if peers are not to be followed.
+    pub fn peer_enroller(&self) -> Option<PeerEnroller> {
+        Some(PeerEnroller(self.programs.fd("enrol_peer").ok()?.try_clone_to_owned().ok()?))
     }
 
     pub fn for_each_total(&self, visit: impl FnMut(&TotalKey, &Total)) -> Result<()> {
@@ -233,13 +258,6 @@ impl Probe {
 
     pub fn remove_total(&mut self, key: TotalKey) -> Result<()> {
         Ok(self.totals.remove(&Plain(key))?)
-    }
-
-    /// Exact only after [`Self::detach`].
-    pub fn forgotten_conversations(&self) -> Result<u64> {
-        let mut kept = 0;
-        bpf::for_each_entry(&self.conversations, |_, _| kept += 1)?;
-        Ok(self.shared()?.conversations.saturating_sub(kept))
     }
 
     /// Makes [`Self::inspect`] work in a trace that did not need it from its start. Its program takes

@@ -83,6 +83,19 @@ impl Programs {
         Ok(())
     }
 
+    /// Likewise, for a raw tracepoint that only some kernels have.
+    pub fn attach_if_present(&mut self, name: &'static str) -> Result<()> {
+        let program: &mut RawTracePoint =
+            self.object.program_mut(name).with_context(|| missing(name))?.try_into()?;
+        match program.attach(name) {
+            Ok(_) => self.attached.push(name),
+            Err(ProgramError::SyscallError(error))
+                if error.io_error.kind() == std::io::ErrorKind::NotFound => {}
+            Err(error) => return Err(refusal(name, error.into())),
+        }
+        Ok(())
+    }
+
     /// Detaches all programs, and returns those that the kernel ever skipped, with the count.
     pub fn detach(&mut self) -> Result<Vec<(&'static str, u64)>> {
         let mut skipped = Vec::new();

@@ -1,11 +1,12 @@
 //! Puts a selection and its capture plans into the form that the eBPF programs read.
 
 use anyhow::{Context, Result};
+use rustix::time::{ClockId, clock_getres};
 use tracer_ebpf::settings::{Overlap, Rule, STACK_SIZES, Settings, Tables, closes};
-use tracer_ebpf::state::{MAX_CLOSINGS, MAX_CONVERSATIONS, MAX_KEPT_CALLS, MAX_TOTALS};
+use tracer_ebpf::state::{MAX_CLOSINGS, MAX_KEPT_CALLS, MAX_SOCKETS, MAX_TOTALS};
 use zerocopy::FromZeros;
 
-use super::{Config, Counting, Reach};
+use super::{Config, Counting, Reach, clocks};
 use crate::base::ids::nanoseconds;
 use crate::base::privilege;
 use crate::syscall::capture::Abi;
@@ -17,6 +18,10 @@ pub const ABIS: [Abi; 2] = [Abi::NATIVE, Abi::COMPAT];
 
 /// More calls to a sample save next to nothing, and the batch would leave the first-level cache.
 const MAX_BATCH_BYTES: usize = 8 << 10;
+
+/// How much of a request is copied to name it. A query has its `WHERE` after the list of its columns.
+const HEAD_BYTES: usize = 1 << 10;
+const MAX_HEAD_BYTES: usize = 16 << 10;
 
 fn bits<T: Default + std::ops::BitOr<Output = T>>(bits: impl IntoIterator<Item = (bool, T)>) -> T {
     bits.into_iter().filter(|(is_set, _)| *is_set).fold(T::default(), |all, (_, bit)| all | bit)
@@ -31,7 +36,13 @@ pub fn stack_sizes(config: &Config) -> &'static [u32] {
 
 pub fn settings(config: &Config) -> Settings {
     let (selection, stacks) = (&config.selection, &config.selection.stacks);
+    let (ticks_per_sample, sample_period) = clocks::sampling(selection.slow.unwrap_or_default());
+    let tick = clock_getres(ClockId::MonotonicCoarse);
     Settings {
+        tick_ns: tick.tv_nsec as u64,
+        sample_ns: nanoseconds(sample_period),
+        ticks_per_sample,
+        head_bytes: config.capture.string_limit.clamp(HEAD_BYTES, MAX_HEAD_BYTES) as u32,
         slow_ns: selection.slow.map_or(0, nanoseconds),
         stack_slow_ns: stacks.slow.map_or(0, |slow| nanoseconds(slow).max(1)),
         stack_every: stacks.every.map_or(0, u64::from),
@@ -47,6 +58,7 @@ pub fn settings(config: &Config) -> Settings {
             (config.instructions, Settings::INSTRUCTIONS),
             (config.capture.descriptors != DescriptorCapture::None, Settings::DESCRIPTORS),
             (selection.explain.is_some(), Settings::WHY),
+            (selection.follows_work, Settings::WORK),
             (config.counting != Counting::No, Settings::COUNT),
             (config.counting == Counting::Histograms, Settings::HISTOGRAM),
         ]),
@@ -63,7 +75,7 @@ pub fn map_sizes(config: &Config) -> impl Iterator<Item = (&'static str, u32)> {
     let explains = config.selection.explain.is_some();
     let sizes = [
         (explains || config.counting != Counting::No, ("TOTALS", MAX_TOTALS)),
-        (explains, ("CONVERSATIONS", MAX_CONVERSATIONS)),
+        (explains, ("SOCKETS", MAX_SOCKETS)),
         (config.capture.descriptors != DescriptorCapture::None, ("CLOSINGS", MAX_CLOSINGS)),
         (config.selection.context != 0, ("KEPT_CALLS", MAX_KEPT_CALLS)),
     ];
@@ -72,21 +84,27 @@ pub fn map_sizes(config: &Config) -> impl Iterator<Item = (&'static str, u32)> {
 
 fn kind_flags(call_kind: CallKind) -> u16 {
     match call_kind {
-        CallKind::Receives => Rule::RECEIVES,
-        CallKind::Sends(Data::Buffer) => Rule::SENDS | Rule::RETRIED,
-        CallKind::Sends(Data::Iovecs) => Rule::SENDS | Rule::RETRIED | Rule::IOVECS,
-        CallKind::Sends(Data::Message) => Rule::SENDS | Rule::RETRIED | Rule::MESSAGE,
+        CallKind::Receives(data) => Rule::RECEIVES | data_flags(data),
+        CallKind::Sends(data) => Rule::SENDS | Rule::RETRIED | data_flags(data),
+        CallKind::Connects => Rule::CONNECTS | Rule::RETRIED,
         CallKind::Closes => Rule::CLOSES,
         CallKind::Epolls => Rule::EPOLLS,
         CallKind::Sleeps => Rule::SLEEPS,
         CallKind::Polls => Rule::POLLS,
         CallKind::Selects => Rule::SELECTS,
-        CallKind::Locks
-        | CallKind::Connects
-        | CallKind::Creates
-        | CallKind::Semaphore
-        | CallKind::Other => Rule::RETRIED,
+        CallKind::Locks | CallKind::Creates | CallKind::Semaphore | CallKind::Other => {
+            Rule::RETRIED
+        }
         _ => 0,
+    }
+}
+
+fn data_flags(data: Data) -> u16 {
+    match data {
+        Data::Buffer => 0,
+        Data::Iovecs => Rule::IOVECS,
+        Data::Message => Rule::MESSAGE,
+        Data::Messages => Rule::MESSAGE | Rule::MESSAGES,
     }
 }
 

@@ -99,8 +99,13 @@ impl<'a> Memory<'a> {
     }
 
     pub fn circumstances(&self) -> Option<Circumstances> {
-        let bytes = self.find(piece::kind::CIRCUMSTANCES, |_, bytes| Some(bytes))?;
+        let bytes = self.piece(piece::kind::CIRCUMSTANCES)?;
         Some(Circumstances::read_from_prefix(bytes).ok()?.0)
+    }
+
+    /// The body of the first piece of a kind.
+    pub fn piece(&self, kind: u8) -> Option<&'a [u8]> {
+        self.find(kind, |_, bytes| Some(bytes))
     }
 
     /// Strings from the stack of the image that an exec has loaded.

@@ -55,7 +55,7 @@ pub fn awaited<'a>(call: &Invocation<'a>) -> Option<Awaited<'a>> {
                 direction(events.map_or(0, |bytes| i16::from_le_bytes(*bytes))),
             ));
         }
-        CallKind::Receives | CallKind::Accepts => {
+        CallKind::Receives(_) | CallKind::Accepts => {
             return describe((call.args[0] as i32, Direction::In));
         }
         CallKind::Sends(_) | CallKind::Connects => {

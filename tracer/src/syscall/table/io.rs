@@ -45,11 +45,11 @@ const CACHE_STATE: Type = structure! {
 };
 
 pub const ROWS: &[Syscall] = syscalls! {
-    [DESC; Receives] read(fd: FD, buf: output(&data(RESULT)), count: ULONG);
+    [DESC; Receives(Buffer)] read(fd: FD, buf: output(&data(RESULT)), count: ULONG);
     [DESC; Sends(Buffer)] write(fd: FD, buf: input(&data(of("count"))), count: ULONG);
     [DESC] pread64(fd: FD, buf: output(&data(RESULT)), count: ULONG, offset: I64);
     [DESC] pwrite64(fd: FD, buf: input(&data(of("count"))), count: ULONG, offset: I64);
-    [DESC; Receives] readv(fd: FD, iov: SCATTER, iovcnt: ULONG);
+    [DESC; Receives(Iovecs)] readv(fd: FD, iov: SCATTER, iovcnt: ULONG);
     [DESC; Sends(Iovecs)] writev(fd: FD, iov: GATHER, iovcnt: ULONG);
     [DESC] preadv(fd: FD, iov: SCATTER, iovcnt: ULONG, offset: I64);
     [DESC] pwritev(fd: FD, iov: GATHER, iovcnt: ULONG, offset: I64);

@@ -120,24 +120,24 @@ pub const ROWS: &[Syscall] = syscalls! {
         sockfd: FD, buf: input(&message(of("len"))), len: ULONG, flags: MESSAGE_FLAGS, addr: ADDRESS_IN,
         addrlen: INT,
     );
-    [NETWORK; Receives] recvfrom(
+    [NETWORK; Receives(Buffer)] recvfrom(
         sockfd: FD, buf: output(&message(RESULT.min(&of("len")))), len: ULONG, flags: MESSAGE_FLAGS,
         source: ADDRESS_OUT,
     );
     [NETWORK; Sends(Message)] sendmsg(sockfd: FD, msg: input(&MSGHDR_IN), flags: MESSAGE_FLAGS);
-    [NETWORK; Receives] recvmsg(sockfd: FD, msg: in_out(&MSGHDR_OUT).sharing(&RESULT), flags: MESSAGE_FLAGS);
+    [NETWORK; Receives(Message)] recvmsg(sockfd: FD, msg: in_out(&MSGHDR_OUT).sharing(&RESULT), flags: MESSAGE_FLAGS);
     [NETWORK; Sends(Message)] sendmmsg(
         sockfd: FD, msgvec: input(&custom(&array(&SENT, of("vlen")), sent_messages)).late(), vlen: UINT,
         flags: MESSAGE_FLAGS,
     );
-    [NETWORK; Receives] recvmmsg(
+    [NETWORK; Receives(Messages)] recvmmsg(
         sockfd: FD, msgvec: in_out(&array(&RECEIVED, of("vlen").min(&RESULT))), vlen: UINT,
         flags: MESSAGE_FLAGS, timeout: overwritten(&TIMESPEC), _timeout: ADDRESS.overlaid(),
     ) -> received_count!(TIMESPEC);
 
     [NETWORK I386; Sends(Buffer)] send(sockfd: FD, buf: input(&message(of("len"))), len: ULONG, flags: MESSAGE_FLAGS);
-    [NETWORK I386; Receives] recv(sockfd: FD, buf: output(&message(RESULT.min(&of("len")))), len: ULONG, flags: MESSAGE_FLAGS);
-    [NETWORK I386; Receives] recvmmsg_time64(
+    [NETWORK I386; Receives(Buffer)] recv(sockfd: FD, buf: output(&message(RESULT.min(&of("len")))), len: ULONG, flags: MESSAGE_FLAGS);
+    [NETWORK I386; Receives(Messages)] recvmmsg_time64(
         sockfd: FD, msgvec: in_out(&array(&RECEIVED, of("vlen").min(&RESULT))), vlen: UINT,
         flags: MESSAGE_FLAGS, timeout: overwritten(&TIMESPEC64), _timeout: ADDRESS.overlaid(),
     ) -> received_count!(TIMESPEC64);

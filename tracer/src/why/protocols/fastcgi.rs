@@ -1,8 +1,9 @@
 //! FastCGI: the HTTP request that its parameters describe.
 
 use super::http;
-use super::reading::Reading;
+use super::reading::{Kind, Reading};
 
+const HEADER_BYTES: usize = 8;
 const BEGIN_REQUEST: u8 = 1;
 const END_REQUEST: u8 = 3;
 const PARAMS: u8 = 4;
@@ -12,7 +13,11 @@ const STDERR: u8 = 7;
 pub fn read(head: &[u8]) -> Option<Reading> {
     match *head {
         [1, BEGIN_REQUEST, _, _, 0, 8, 0, 0, 0, 1..=3, 0 | 1, 0, 0, 0, 0, 0, ref rest @ ..] => {
-            Some(Reading::request(name(rest).unwrap_or_else(|| "FastCGI".into())))
+            // PHP reads each record's header by itself.
+            Some(match rest.len() {
+                ..=HEADER_BYTES => Reading::unnamed(Kind::Request),
+                _ => Reading::request(name(rest).unwrap_or_else(|| "FastCGI".into())),
+            })
         }
         [1, END_REQUEST, 0, 1, 0, 8, 0, 0, ..] => Some(Reading::REPLY),
         [1, STDOUT | STDERR, 0, 1, _, _, 0..8, 0, first, ..] if first.is_ascii_alphabetic() => {

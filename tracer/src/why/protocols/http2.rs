@@ -6,19 +6,24 @@ use super::reading::{Kind, Message, Reading};
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 const HEADER_LEN: usize = 9;
 
+const DATA: u8 = 0;
+const HEADERS: u8 = 1;
+
+/// Acknowledgements, pings and window updates are no requests.
 pub fn read(message: Message<'_>) -> Option<Reading> {
-    let is_http2 = message.head.starts_with(PREFACE) || is_frames(message);
-    is_http2.then_some(Reading::unnamed(Kind::Request))
+    let asks = message.head.starts_with(PREFACE) || has_request(message)?;
+    Some(Reading::unnamed(if asks { Kind::Request } else { Kind::OneWay }))
 }
 
-/// Whether every header in sight is sound, and the frames end where the message does.
-fn is_frames(message: Message<'_>) -> bool {
-    let mut end = 0;
+/// None unless every header in sight is sound, and the frames end where the message does.
+fn has_request(message: Message<'_>) -> Option<bool> {
+    let (mut end, mut asks) = (0, message.is_cut());
     while let Some(header) = message.head.get(end..).and_then(<[u8]>::first_chunk) {
-        let Some(len) = payload_len(header) else { return false };
-        end += HEADER_LEN + len;
+        end += HEADER_LEN + payload_len(header)?;
+        asks |= matches!(header[3], DATA | HEADERS);
     }
-    end > 0 && (end as u64 == message.len || message.is_cut() && (end as u64) < message.len)
+    let is_whole = end as u64 == message.len || message.is_cut() && (end as u64) < message.len;
+    (end > 0 && is_whole).then_some(asks)
 }
 
 fn payload_len(header: &[u8; HEADER_LEN]) -> Option<usize> {

@@ -10,6 +10,8 @@ mod fastcgi;
 mod http;
 mod http2;
 mod memcached;
+mod messaging;
+mod mongodb;
 mod mysql;
 mod postgres;
 mod reading;
@@ -33,25 +35,51 @@ pub enum Protocol {
     Mysql,
     Redis,
     Memcached,
+    MongoDb,
     FastCgi,
     Dns,
     Tls,
     Http2,
+    /// A broker's, or WebSocket.
+    Messaging,
     #[default]
     Unknown,
 }
 
+impl Protocol {
+    /// Nothing of its messages can be read.
+    pub fn is_opaque(self) -> bool {
+        matches!(self, Self::Tls | Self::Http2)
+    }
+
+    /// Whether a server that has been silent for long after a part of its reply goes on with that, by
+    /// the size of that part and the start of what comes now.
+    pub fn may_resume(self, last_len: u64, head: &[u8]) -> bool {
+        /// A server that flushes this much may have had its buffer full.
+        const BUFFER_BYTES: u64 = 4096;
+        const POSTGRES_NOTIFICATION: u8 = b'A';
+        match self {
+            Self::Postgres => head.first() != Some(&POSTGRES_NOTIFICATION),
+            // A resolver asks for both kinds of address in one call.
+            Self::Http | Self::FastCgi | Self::Mysql | Self::Dns => true,
+            _ => last_len >= BUFFER_BYTES,
+        }
+    }
+}
+
 /// Those with the most to check come first: a MySQL packet can begin like a TLS record.
-const ON_STREAMS: [Protocol; 9] = [
+const ON_STREAMS: [Protocol; 11] = [
     Protocol::Http,
     Protocol::Redis,
     Protocol::Postgres,
+    Protocol::MongoDb,
     Protocol::Mysql,
     Protocol::Dns,
     Protocol::FastCgi,
     Protocol::Memcached,
     Protocol::Tls,
     Protocol::Http2,
+    Protocol::Messaging,
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +99,15 @@ pub struct Connection {
 }
 
 impl Connection {
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    /// Whether the last message was only a part of a request, however whole it looked.
+    pub fn expects_more(&self) -> bool {
+        self.protocol == Protocol::Postgres && self.postgres.is_mid_batch
+    }
+
     /// Takes the turns of both directions, or of one, in their order.
     pub fn name(&mut self, message: Message<'_>) -> Named {
         let reading = if message.is_datagram {
@@ -119,6 +156,8 @@ impl Connection {
             Protocol::Dns => dns::read_stream(message),
             Protocol::Tls => tls::read(message.head),
             Protocol::Http2 => http2::read(message),
+            Protocol::MongoDb => mongodb::read(message),
+            Protocol::Messaging => messaging::read(message),
             Protocol::Unknown => None,
         }
     }

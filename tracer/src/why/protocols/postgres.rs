@@ -17,6 +17,8 @@ pub struct Session {
     statements: Statements,
     /// Each query may replace the statement without a name, so it is trusted for one turn only.
     unnamed: Option<Reading>,
+    /// The last message had no `Sync` or `Flush` at its end, so the server waits for more.
+    pub is_mid_batch: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -33,6 +35,7 @@ impl Session {
     }
 
     pub fn read(&mut self, message: Message<'_>, is_known: bool) -> Option<Reading> {
+        self.is_mid_batch = false;
         if let Some(reading) = read_startup(message) {
             return Some(reading);
         }
@@ -52,6 +55,7 @@ impl Session {
         let mut unnamed = self.unnamed.take();
         let mut best: Option<(Rank, Reading)> = None;
         for packet in packets {
+            self.is_mid_batch = b"PBDEC".contains(&packet.letter) && !message.is_cut();
             let Some((rank, reading)) = self.read_packet(packet, &mut unnamed) else { break };
             if best.as_ref().is_none_or(|(best, _)| rank > *best) {
                 best = Some((rank, reading));

@@ -44,7 +44,7 @@ pub fn push_key(name: &mut String, key: &[u8]) {
     let separator = b":/|".iter().copied().find(|separator| key.contains(separator));
     let Some(separator) = separator else { return push_plain_key(name, key) };
     let segments = || key.split(move |&byte| byte == separator);
-    let shows_value = segments().skip_while(|part| !is_phrase(part)).any(|part| !is_phrase(part));
+    let shows_value = segments().map(is_phrase).skip_while(|is_it| !is_it).any(|is_it| !is_it);
     let mut previous: &[u8] = b"";
     let mut has_word = false;
     for (index, segment) in segments().enumerate() {
@@ -84,7 +84,11 @@ fn is_value(segment: &[u8], previous: &[u8]) -> bool {
 
 /// A few words with `-`, `_` or `.` between them. More are an article's title.
 fn is_phrase(segment: &[u8]) -> bool {
-    let words = segment.split(|byte| b"-_.".contains(byte)).filter(|word| !word.is_empty());
+    if segment.len() <= 5 && segment.iter().all(u8::is_ascii_lowercase) {
+        return true;
+    }
+    let words =
+        segment.split(|byte| matches!(byte, b'-' | b'_' | b'.')).filter(|word| !word.is_empty());
     is_version(segment)
         || segment.len() <= 48 && words.enumerate().all(|(index, word)| index < 4 && is_name(word))
 }

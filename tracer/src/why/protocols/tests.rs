@@ -448,3 +448,35 @@ proptest! {
         }
     }
 }
+
+fn mongodb(command: &str, collection: &str, rest: &[u8]) -> Vec<u8> {
+    let header = [99, 7, 0, 2013, 0].map(u32::to_le_bytes).concat();
+    let text = format!("\0....\x02{command}\0....{collection}\0");
+    [&header, text.as_bytes(), rest].concat()
+}
+
+#[test]
+fn mongodb_is_named_by_command_and_collection_and_its_monitor_asks_to_wait() {
+    assert_eq!(text(first(mongodb("find", "users", b"\x03filter\0hunter"))), "MongoDB find users");
+    assert_eq!(text(first(mongodb("createUser", "hunter", b""))), "MongoDB createUser");
+    assert_eq!(first(mongodb("hello", "", b"\x12maxAwaitTimeMS\0")).kind, Kind::Waits);
+}
+
+#[test]
+fn the_client_of_a_broker_goes_on_listening() {
+    let messages: [&[u8]; 5] = [
+        b"\x01\0\x01\0\0\0\x0d\0\x3c\0\x50\0\0\0\0\0\0\0\x01\0\xce",
+        b"\xc0\0",
+        b"\x81\x82maskhi",
+        b"\0\0\0\x08\0\x01\0\x0b\0\0\0\x01",
+        b"PONG\r\n",
+    ];
+    assert_eq!(messages.map(|message| first(message).kind), [Kind::Waits; 5]);
+}
+
+#[test]
+fn only_headers_and_data_of_http2_are_requests() {
+    let frames: [&[u8]; 2] =
+        [b"\0\0\x02\x01\x05\0\0\0\x03\x82\x86", b"\0\0\x04\x08\0\0\0\0\0\0\0\x10\0"];
+    assert_eq!(frames.map(|frame| first(frame).kind), [Kind::Request, Kind::OneWay]);
+}

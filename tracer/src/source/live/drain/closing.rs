@@ -2,9 +2,7 @@
 
 use anyhow::Result;
 use tracer_ebpf::item::kind;
-use tracer_ebpf::state::{
-    MAX_CONVERSATIONS, MAX_KEPT_CALLS, MAX_THREADS, MAX_TOTALS, Thread, phase,
-};
+use tracer_ebpf::state::{MAX_KEPT_CALLS, MAX_THREADS, MAX_TOTALS, Thread, phase};
 use tracer_ebpf::why::Gap;
 
 use super::stuck::split_until;
@@ -52,13 +50,6 @@ pub fn warnings(probe: &Probe, skipped: &[(&str, u64)], bare_calls: u64) -> Resu
         (
             shared.context_missed,
             format!("calls were not kept as context: {}", full(MAX_KEPT_CALLS)),
-        ),
-        (
-            probe.forgotten_conversations()?,
-            format!(
-                "descriptors, the least recently used, were forgotten with who spoke last on them: {}",
-                full(MAX_CONVERSATIONS)
-            ),
         ),
         (
             shared.hot_missed,

@@ -61,6 +61,6 @@ pub fn feed(cpus: u64) -> Feed {
     let mut streams = Streams::default();
     streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
     let (writer, feed, _) = backlog::open(&streams, Lag::Drop, usize::MAX, Cgroups::default());
-    Merge { messages, streams, follow: true, explains: false }.run(writer).unwrap();
+    Merge { messages, streams, follow: true, lookups: None }.run(writer).unwrap();
     feed
 }

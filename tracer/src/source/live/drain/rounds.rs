@@ -33,6 +33,8 @@ use crate::syscall::selection::{Announce, Selection};
 const SETTLING: Duration = Duration::from_millis(1);
 /// The totals of the processes that have ended are collected once in this many rounds.
 const ROUNDS_PER_COLLECTION: u64 = 8;
+/// Calls that are stuck only after a second or more are looked for once in this many.
+const ROUNDS_PER_LATE_SWEEP: u64 = 4;
 
 pub struct Rounds {
     pub probe: Probe,
@@ -138,7 +140,11 @@ impl Rounds {
             self.sweep(Occasion::Entry, mark, began)?;
             self.pace.threads = self.sweep.threads;
         }
-        if let Some(stuck) = self.selection.stuck {
+        // A sweep reads the whole table of threads, which is most of a quiet round.
+        let period =
+            |stuck: &Duration| if stuck.as_secs() == 0 { 1 } else { ROUNDS_PER_LATE_SWEEP };
+        if let Some(stuck) = self.selection.stuck.filter(|it| self.count.is_multiple_of(period(it)))
+        {
             self.sweep(Occasion::Stuck, began.before(stuck), began)?;
             self.pace.threads = self.sweep.threads;
         }
@@ -163,6 +169,9 @@ impl Rounds {
         self.cpus().review();
         self.report_unfinished()?;
         self.events.finish(now(), events::forward(&self.queue, now()))?;
+        if self.selection.explain.is_some() {
+            self.queue.note(now(), &Note::Detaching);
+        }
         let skipped = self.probe.detach()?;
         self.drain();
         while !self.cpus().flush()? {
@@ -241,10 +250,12 @@ impl Rounds {
     fn census(&mut self, time: Time) -> Result<Time> {
         let (mut threads, mut processes) = (Vec::new(), FxHashSet::default());
         self.reader.needs_census = false;
-        self.probe.for_each_thread(|_, thread| threads.push((Pid(thread.pid), Tid(thread.tid))))?;
+        self.probe.for_each_thread(|_, thread| {
+            threads.push((Pid(thread.pid), Tid(thread.tid), thread.flags & Thread::PEER != 0));
+        })?;
         let listed = now();
-        for (step, &(pid, tid)) in threads.iter().enumerate() {
-            snapshot::thread(&self.queue, pid, tid, time);
+        for (step, &(pid, tid, is_peer)) in threads.iter().enumerate() {
+            snapshot::thread(&self.queue, pid, tid, is_peer, time);
             if self.with_mappings && processes.insert(pid) {
                 self.queue.send(snapshot::mappings(pid, tid, time));
             }

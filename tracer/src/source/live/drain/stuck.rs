@@ -48,7 +48,10 @@ pub fn add_pieces(
     pieces: &mut Vec<u8>,
 ) {
     let (split, retry) = (split_until(&thread.watch, blocked, now), thread.watch.retry);
-    let circumstances = Circumstances { split, retry, ready: -1, ..Circumstances::default() };
+    let flags =
+        blocked.map_or(0, |it| Circumstances::flags_of(thread.call.args[0], it.stack_pointer));
+    let circumstances =
+        Circumstances { split, retry, flags, ready: -1, ..Circumstances::default() };
     push_piece(pieces, kind::CIRCUMSTANCES, Phase::Exit, 0, circumstances.as_bytes());
     let mut mutex = [0; MUTEX_BYTES];
     if let Some(address) = futex_word(abi, thread.call.number, &thread.call.args)

@@ -27,16 +27,18 @@ pub struct Merge {
     pub messages: Receiver<Message>,
     pub streams: Streams,
     pub follow: bool,
-    pub explains: bool,
+    /// For `--why` and `--stuck`.
+    pub lookups: Option<Lookups>,
 }
 
 impl Merge {
     /// Until the trace is over, or no one wants the records.
-    pub fn run(self, mut backlog: Writer) -> Result<()> {
+    pub fn run(mut self, mut backlog: Writer) -> Result<()> {
+        let lookups = self.lookups.take();
         let streams = &self.streams;
         let is_confined = privilege::is_lent();
         let mut sorter = Sorter::default();
-        let mut annotator = Annotator::new(&self);
+        let mut annotator = Annotator::new(&self, lookups);
         let mut latest = Time(0);
         for message in &self.messages {
             match message {
@@ -58,6 +60,7 @@ impl Merge {
                     for (time, record) in sorter.release(time) {
                         annotator.pass(record, time, &mut keep)?;
                     }
+                    annotator.end_round(time, &mut keep)?;
                     if !backlog.flush(streams)? {
                         return Ok(());
                     }
@@ -98,13 +101,13 @@ struct Annotator<'a> {
 }
 
 impl<'a> Annotator<'a> {
-    fn new(merge: &'a Merge) -> Self {
+    fn new(merge: &'a Merge, lookups: Option<Lookups>) -> Self {
         Self {
             streams: &merge.streams,
             traced: Traced::new(merge.follow),
             jit_names: JitNames::new(),
-            kernel_names: KernelNames::new(merge.explains),
-            lookups: merge.explains.then(Lookups::default),
+            kernel_names: KernelNames::new(lookups.is_some()),
+            lookups,
             build_ids: BuildIds::default(),
             rounds: 0,
         }
@@ -117,6 +120,16 @@ impl<'a> Annotator<'a> {
             self.jit_names.retain(|pid| self.traced.has(pid) || is_waker(pid));
         }
         self.jit_names.next_round();
+    }
+
+    fn end_round(
+        &mut self,
+        time: Time,
+        consume: &mut impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        let Some(lookups) = &mut self.lookups else { return Ok(()) };
+        let answers = lookups.after_round(time, |pid| self.traced.has(pid));
+        self.streams.records(answers.into()).try_for_each(|answer| consume(answer?))
     }
 
     fn pass(

@@ -1,18 +1,32 @@
 //! Looks at each sample on its way to the trace, and puts in front of it what only this machine
-//! knows: a waker's mappings, a lock's holder and a socket's peer.
+//! knows: a waker's mappings, a lock's holder, a socket's peer and a process's arguments. It also has
+//! the processes traced that some work turns out to wait for.
 //!
-//! This runs a round or so after the event, on the thread that shows the trace. What has gone by then
+//! This runs a round or so after the event. What has gone by then
 //! stays unknown.
 
 mod budget;
+mod following;
+mod idle_holders;
 mod locks;
 mod peers;
+mod requests;
+mod sockets;
 
+use crate::base::procfs;
+use crate::source::probe::PeerEnroller;
+use crate::syscall::capture::{Phase, push_piece};
+use crate::syscall::decode::Direction;
 use budget::Budget;
-use peers::Peers;
+use following::Following;
+use idle_holders::IdleHolders;
+use peers::{End, Found, Peers};
+use requests::{SentRequests, Slow};
 use rustc_hash::FxHashMap;
+use tracer_ebpf::exchange::Server;
 use tracer_ebpf::item::{self, kind};
-use tracer_ebpf::why::Wake;
+use tracer_ebpf::piece::{self, image};
+use tracer_ebpf::why::{ARGUMENT_BYTES, Party, Wake, role};
 
 use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload::{self, Item, Note, Other};
@@ -26,8 +40,20 @@ use crate::syscall::{CallKind, call_kind};
 /// One more displaces the one that did so longest ago, which may have ended unseen.
 const MAX_WAKERS: usize = 1024;
 
+/// The sleepers whose last waker is remembered, until their calls come.
+const MAX_WOKEN: usize = 1 << 12;
+
 #[derive(Default)]
 pub struct Lookups {
+    /// From this long on, a request is slow. None unless the sockets' turns are sent.
+    threshold: Option<u64>,
+    following: Option<Following>,
+    requests: SentRequests,
+    /// By sleeper, the start of its span and the thread that woke it.
+    woken: FxHashMap<Tid, (u64, Pid, Tid)>,
+    idle_holders: IdleHolders,
+    /// Each process that another has waited for, since they were last followed.
+    awaited: Vec<(Pid, Pid)>,
     /// With the time of their last wake-up.
     wakers: FxHashMap<Pid, Time>,
     peers: Peers,
@@ -38,6 +64,46 @@ pub struct Lookups {
 }
 
 impl Lookups {
+    pub fn new(threshold: Option<u64>, enroller: Option<PeerEnroller>) -> Self {
+        Self { threshold, following: enroller.map(Following::new), ..Self::default() }
+    }
+
+    /// The records to put after those of a round that ends at `time`.
+    pub fn after_round(&mut self, time: Time, is_traced: impl Fn(Pid) -> bool) -> Vec<u8> {
+        self.time = time;
+        let threshold = self.threshold.filter(|_| procfs::is_own()).unwrap_or(u64::MAX);
+        for slow in self.requests.take_slow(time, threshold) {
+            let found = self.name_other_end(slow, &is_traced);
+            let servers = found.holder.into_iter().chain(found.listeners);
+            self.awaited.extend(servers.map(|server| (slow.pid, server)));
+        }
+        for socket in self.idle_holders.take_due() {
+            self.name_other_end(socket, &is_traced);
+        }
+        for (waiter, other) in self.awaited.drain(..).filter(|&(_, other)| !is_traced(other)) {
+            if let Some(following) = &mut self.following {
+                following.follow(waiter, other);
+            }
+        }
+        std::mem::take(&mut self.answers)
+    }
+
+    fn name_other_end(
+        &mut self,
+        Slow { pid, socket, end }: Slow,
+        is_traced: impl Fn(Pid) -> bool,
+    ) -> Found {
+        let found = self.peers.find(pid, end, is_traced, &mut self.budget);
+        if let Some(pid) = found.holder {
+            let header = payload::header(kind::SERVER, Pid(0), Tid(0), self.time);
+            let mut process = Party { pid: pid.0, tid: pid.0, ..Party::default() };
+            let name = snapshot::comm(pid, pid.leader());
+            process.comm.iter_mut().zip(name).for_each(|(to, from)| *to = from);
+            self.send(&payload::single(&Server { header, process, socket, reserved: 0 }, &[]));
+        }
+        found
+    }
+
     /// Whether this is a side-band record of a waker.
     pub fn follows(&self, body: &Body<'_>) -> bool {
         match body {
@@ -54,13 +120,20 @@ impl Lookups {
 
     /// For the end of the trace.
     pub fn warning(&self) -> Option<String> {
-        let skipped = self.budget.skipped;
-        (skipped != 0).then(|| {
-            format!(
-                "{skipped} waits have no peer or lock holder: looking for those may take only a \
-                 tenth of the time"
-            )
-        })
+        let refused = self.following.as_ref().map_or(0, |following| following.refused);
+        let parts = [
+            (
+                self.budget.skipped,
+                "waits have no peer or lock holder: looking for those may take only a tenth of the time",
+            ),
+            (
+                refused,
+                "waits were not followed into their peers: there were too many, or too far away",
+            ),
+        ];
+        let parts = parts.into_iter().filter(|(count, _)| *count != 0);
+        let parts = Vec::from_iter(parts.map(|(count, what)| format!("{count} {what}")));
+        (!parts.is_empty()).then(|| parts.join("; "))
     }
 
     /// The records to put in front of this one.
@@ -91,6 +164,12 @@ impl Lookups {
         match item.header.kind {
             kind::WAKE if let Some((wake, _)) = item.parse::<Wake>() => {
                 let pid = Pid(wake.waker.pid);
+                if has_stack {
+                    if self.woken.len() == MAX_WOKEN {
+                        self.woken.clear();
+                    }
+                    self.woken.insert(item.tid(), (wake.since, pid, Tid(wake.waker.tid)));
+                }
                 if has_stack && !is_traced(pid) && self.wakers.insert(pid, self.time).is_none() {
                     self.forget_oldest_waker();
                     self.answers.extend(snapshot::mappings(
@@ -100,13 +179,42 @@ impl Lookups {
                     ));
                 }
             }
+            kind::TURN if let Some(threshold) = self.threshold => {
+                self.following.iter_mut().for_each(|following| following.note_turn(item.pid()));
+                self.requests.take(item, threshold)
+            }
+            kind::START if let Some((start, _)) = item.parse::<item::Start>() => {
+                let is_attached =
+                    start.parent_pid == 0 && !item.has(item::Start::COMMAND | item::Start::AGAIN);
+                if is_attached && item.tid() == item.pid().leader() && self.threshold.is_some() {
+                    self.introduce(item);
+                }
+            }
+            kind::EXIT if item.has(item::Exit::LAST_THREAD) => {
+                self.following.iter_mut().for_each(|following| following.note_exit(item.pid()));
+            }
             kind::CALL | kind::CALL_PENDING
-                if !item.has(item::Call::CONTEXT) && crate::base::procfs::is_own() =>
+                if !item.has(item::Call::CONTEXT) && procfs::is_own() =>
             {
-                self.find_other_end(item);
+                self.find_other_end(item, is_traced);
             }
             _ => {}
         }
+    }
+
+    /// Sends what a process was before it was traced. A target's mappings have been sent already.
+    fn introduce(&mut self, start: &Item<'_>) {
+        let (pid, tid, time) = (start.pid(), start.tid(), Time(start.time().0 + 1));
+        if start.has(item::Start::PEER) {
+            self.wakers.remove(&pid);
+            self.answers.extend(snapshot::mappings(pid, tid, time));
+        }
+        let mut arguments =
+            if procfs::is_own() { procfs::read(pid, "cmdline") } else { Vec::new() };
+        arguments.truncate(ARGUMENT_BYTES as usize);
+        let mut pieces = Vec::new();
+        push_piece(&mut pieces, piece::kind::IMAGE, Phase::Exit, image::ARGUMENTS, &arguments);
+        self.send(&payload::single(&payload::header(kind::ARGUMENTS, pid, tid, time), &pieces));
     }
 
     fn forget_oldest_waker(&mut self) {
@@ -119,39 +227,69 @@ impl Lookups {
     }
 
     fn note(&mut self, pid: Pid, tid: Tid, time: Time, note: &Note) {
-        let payload = note.about(pid, tid, time);
+        self.send(&note.about(pid, tid, time));
+    }
+
+    fn send(&mut self, payload: &[u8]) {
         self.answers.extend(encode::raw_sample(
             encode::SYNTHETIC_ID,
             Pid(0),
             Tid(0),
             self.time,
-            &payload,
+            payload,
         ));
     }
 
-    fn find_other_end(&mut self, item: &Item<'_>) -> Option<()> {
+    fn find_other_end(&mut self, item: &Item<'_>, is_traced: impl Fn(Pid) -> bool) -> Option<()> {
         let (raw, args, pieces) = item.call()?;
         let is_pending = item.header.kind == kind::CALL_PENDING;
         let outcome = if is_pending { Outcome::Pending } else { Outcome::Returned(raw.result) };
         let (abi, number) = (Abi::from_wire(raw.abi)?, raw.number);
         let call = Invocation { abi, number, args, outcome, memory: Memory::new(pieces) };
-        let awaited = decode::awaited(&call)?;
-        let other = |pid: Pid| Other {
-            since: raw.entered,
-            pid: pid.0,
-            comm: snapshot::comm(pid, pid.leader()),
-        };
-        let note = if call_kind(abi, number) == CallKind::Locks {
+        let (awaited, kind) = (decode::awaited(&call), call_kind(abi, number));
+        let is_long = !item.has(item::Call::UNSELECTED) || item.has(item::Call::RETRY);
+        let is_socket = awaited.is_some_and(|it| it.file.socket().is_some());
+        let is_stall = matches!(kind, CallKind::Locks | CallKind::Semaphore)
+            || awaited.is_some_and(|it| it.direction == Direction::Out && !is_socket);
+        let is_in_request = call.memory.circumstances().is_some_and(|it| it.request_at != 0)
+            || self.following.as_ref().is_some_and(|following| following.is_midway(item.pid()));
+        let span = (Time(raw.entered), item.time());
+        // Whoever wakes a server by a socket is a client of it, or a server that its turns tell of.
+        if let Some((since, waker, waking_thread)) = self.woken.remove(&item.tid())
+            && since == raw.entered
+            && is_long
+            && (is_stall || (is_in_request && !is_socket))
+        {
+            self.awaited.push((item.pid(), waker));
+            self.idle_holders.note_waker(waking_thread, span);
+        }
+        let awaited = awaited?;
+        if is_long
+            && (awaited.role(), awaited.direction) == (role::ACCEPTED, Direction::In)
+            && let Some(end) = End::across(&awaited.file)
+        {
+            let (thread, socket) = ((item.pid(), item.tid()), awaited.file.inode() as u32);
+            self.idle_holders.note_idle(thread, socket, end, span);
+        }
+        let pid = if kind == CallKind::Locks {
             // A lock that the call got has changed hands.
             if !is_pending && raw.result >= 0 {
                 return None;
             }
             let kind = locks::Kind::wanted_by(&call)?;
-            let search = || locks::holder(item.pid(), kind, &awaited.file);
-            Note::LockHolder(other(self.budget.spend(search).flatten()?))
+            self.budget.spend(|| locks::holder(item.pid(), kind, &awaited.file)).flatten()?
         } else {
-            Note::Peer(other(self.peers.find(item.pid(), &awaited, &mut self.budget)?))
+            self.peers
+                .find(item.pid(), End::awaited(&awaited)?, is_traced, &mut self.budget)
+                .holder?
         };
+        if is_stall && is_long {
+            self.awaited.push((item.pid(), pid));
+        }
+        let other =
+            Other { since: raw.entered, pid: pid.0, comm: snapshot::comm(pid, pid.leader()) };
+        let note =
+            if kind == CallKind::Locks { Note::LockHolder(other) } else { Note::Peer(other) };
         self.note(item.pid(), item.tid(), just_before(item), &note);
         Some(())
     }

@@ -2,152 +2,202 @@
 
 use std::collections::hash_map::Entry;
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_ebpf::why::role;
 
 use super::budget::Budget;
+use super::sockets::{ServerEnd, server_end};
 use crate::base::ids::Pid;
 use crate::source::live::snapshot::numbered;
-use crate::syscall::capture::Endpoints;
+use crate::syscall::capture::{Descriptor, Endpoints};
 use crate::syscall::decode::{Awaited, Direction};
 
 /// An answer is trusted for this long.
 const LIFETIME: Duration = Duration::from_secs(5);
-const TCP_LISTEN: &str = "0A";
+/// A server that has been the same process for this many connections in a row needs no more searches.
+const STREAK: u32 = 8;
+const MAX_NAMESPACES: usize = 64;
+const MAX_REMOTE_HOSTS: usize = 1 << 12;
 
+/// The other end of what a thread waits on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum End {
-    Pipe { inode: u64, is_reader: bool },
-    Socket { inode: u64 },
-    Listener(SocketAddr),
+pub enum End {
+    Pipe {
+        inode: u64,
+        is_reader: bool,
+    },
+    Socket {
+        inode: u64,
+    },
+    /// A unix socket that had not been accepted when its client first wrote.
+    PeerOf {
+        inode: u64,
+    },
+    Connection {
+        is_tcp: bool,
+        client: SocketAddr,
+        server: SocketAddr,
+    },
+}
+
+#[derive(Clone, Default)]
+pub struct Found {
+    /// The process that has that very end.
+    pub holder: Option<Pid>,
+    /// Failing that, those that have the listener: the next connection goes to one, or to its child.
+    pub listeners: Vec<Pid>,
 }
 
 pub struct Peers {
-    known: FxHashMap<(Pid, End), Option<Pid>>,
+    known: FxHashMap<(Pid, End), Found>,
+    streaks: FxHashMap<SocketAddr, (Option<Pid>, u32)>,
     known_since: Instant,
+    /// The addresses that no namespace of this machine has.
+    remote_hosts: FxHashSet<IpAddr>,
 }
 
 impl Default for Peers {
     fn default() -> Self {
-        Self { known: FxHashMap::default(), known_since: Instant::now() }
+        let (known, streaks, remote_hosts) = Default::default();
+        Self { known, streaks, known_since: Instant::now(), remote_hosts }
+    }
+}
+
+impl End {
+    /// Of a socket.
+    pub fn across(file: &Descriptor<'_>) -> Option<Self> {
+        let socket = file.socket()?;
+        match socket.endpoints {
+            Endpoints::Unix { peer_inode: Some(inode), .. } => Some(Self::Socket { inode }),
+            Endpoints::Unix { .. } => Some(Self::PeerOf { inode: file.inode() }),
+            Endpoints::Internet { local: Some(client), remote: Some(server) } => {
+                Some(Self::Connection {
+                    is_tcp: socket.protocol == libc::IPPROTO_TCP as u16,
+                    client,
+                    server,
+                })
+            }
+            _ => None,
+        }
+    }
+
+    pub fn awaited(awaited: &Awaited<'_>) -> Option<Self> {
+        if awaited.file.is_unnamed_pipe() && awaited.direction != Direction::Neither {
+            let is_reader = awaited.direction == Direction::Out;
+            return Some(Self::Pipe { inode: awaited.file.inode(), is_reader });
+        }
+        // A server's wait for its next request is not worth a search.
+        let is_idle = awaited.role() == role::ACCEPTED && awaited.direction == Direction::In;
+        Self::across(&awaited.file)
+            .filter(|_| !is_idle && !awaited.file.socket().is_some_and(|it| it.listening))
     }
 }
 
 impl Peers {
-    pub fn find(&mut self, own: Pid, awaited: &Awaited<'_>, budget: &mut Budget) -> Option<Pid> {
-        let end = other_end(awaited)?;
+    /// A connection to a server that is traced already is not worth a search: its own turns will tell.
+    pub fn find(
+        &mut self,
+        own: Pid,
+        end: End,
+        is_traced: impl Fn(Pid) -> bool,
+        budget: &mut Budget,
+    ) -> Found {
         if self.known_since.elapsed() > LIFETIME {
-            (self.known, self.known_since) = (FxHashMap::default(), Instant::now());
+            self.known.clear();
+            self.streaks.clear();
+            self.known_since = Instant::now();
+        }
+        if let End::Connection { server, .. } = end
+            && let Some(&(usual, STREAK..)) = self.streaks.get(&server)
+            && usual.is_some_and(is_traced)
+        {
+            return Found::default();
         }
         match self.known.entry((own, end)) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(budget.spend(|| search(own, end))?),
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => match budget.spend(|| search(own, end, &mut self.remote_hosts)) {
+                Some(found) => {
+                    if let End::Connection { server, .. } = end {
+                        let (last, count) = self.streaks.entry(server).or_default();
+                        *count = if *last == found.holder { *count + 1 } else { 1 };
+                        *last = found.holder;
+                    }
+                    new.insert(found).clone()
+                }
+                None => Found::default(),
+            },
         }
     }
 }
 
-fn other_end(awaited: &Awaited<'_>) -> Option<End> {
-    let Some(socket) = awaited.file.socket() else {
-        let is_pipe = awaited.file.is_unnamed_pipe() && awaited.direction != Direction::Neither;
-        return is_pipe.then(|| End::Pipe {
-            inode: awaited.file.inode(),
-            is_reader: awaited.direction == Direction::Out,
-        });
-    };
-    // A server's wait for its next request is not worth a search.
-    if awaited.role() == role::ACCEPTED && awaited.direction == Direction::In {
-        return None;
-    }
-    match socket.endpoints {
-        Endpoints::Unix { peer_inode, .. } => peer_inode.map(|inode| End::Socket { inode }),
-        Endpoints::Internet { local: Some(local), remote: Some(remote) }
-            if awaited.role() == role::CLIENT && socket.protocol == libc::IPPROTO_TCP as u16 =>
-        {
-            let is_local = remote.ip().to_canonical().is_loopback() || remote.ip() == local.ip();
-            is_local.then_some(End::Listener(remote))
-        }
-        _ => None,
-    }
-}
-
-/// Of several processes, the youngest: a shell or a master keeps what it has handed to a child.
-fn search(own: Pid, end: End) -> Option<Pid> {
-    let (target, rights) = match end {
+fn search(own: Pid, end: End, remote_hosts: &mut FxHashSet<IpAddr>) -> Found {
+    let socket = |inode: u64| PathBuf::from(format!("socket:[{inode}]"));
+    let (link, rights) = match end {
         End::Pipe { inode, is_reader } => {
-            (format!("pipe:[{inode}]"), if is_reader { 0o400 } else { 0o200 })
+            (format!("pipe:[{inode}]").into(), if is_reader { 0o400 } else { 0o200 })
         }
-        End::Socket { inode } => (format!("socket:[{inode}]"), 0o600),
-        End::Listener(address) => (format!("socket:[{}]", listener(own, address)?), 0o600),
+        End::Socket { inode } => (socket(inode), 0o600),
+        End::PeerOf { inode } => match crate::base::sys::unix_peer::find(inode) {
+            Some(inode) => (socket(inode), 0o600),
+            None => return Found::default(),
+        },
+        End::Connection { is_tcp, client, server } => {
+            match far_end(own, (is_tcp, client, server), remote_hosts) {
+                ServerEnd { connected: Some(inode), .. } => (socket(inode), 0o600),
+                ServerEnd { listeners, .. } if listeners.is_empty() => return Found::default(),
+                ServerEnd { listeners, .. } => {
+                    let links = Vec::from_iter(listeners.into_iter().map(socket));
+                    let listeners = Vec::from_iter(holders(own, &links, 0o600));
+                    // A socket of UDP is its server's one end for all clients.
+                    let holder =
+                        listeners.first().copied().filter(|_| !is_tcp && listeners.len() == 1);
+                    return Found { holder, listeners };
+                }
+            }
+        }
     };
-    let holds = |pid: &Pid| {
+    Found { holder: holders(own, &[link], rights).next(), listeners: Vec::new() }
+}
+
+/// A server in a container has its sockets in a namespace of its own.
+fn far_end(
+    own: Pid,
+    (is_tcp, client, server): (bool, SocketAddr, SocketAddr),
+    remote_hosts: &mut FxHashSet<IpAddr>,
+) -> ServerEnd {
+    if server.ip().to_canonical().is_loopback() || server.ip() == client.ip() {
+        return server_end(own, is_tcp, client, server);
+    }
+    if !is_tcp || remote_hosts.contains(&server.ip()) || remote_hosts.len() == MAX_REMOTE_HOSTS {
+        return ServerEnd::default();
+    }
+    let mut seen = FxHashSet::default();
+    let is_new =
+        |pid: &Pid| fs::read_link(format!("/proc/{pid}/ns/net")).is_ok_and(|it| seen.insert(it));
+    let mut inhabitants = numbered("/proc").map(Pid).filter(is_new).take(MAX_NAMESPACES);
+    // A listener on the same port of another namespace proves nothing.
+    let connected = inhabitants.find_map(|pid| server_end(pid, is_tcp, client, server).connected);
+    if connected.is_none() {
+        remote_hosts.insert(server.ip());
+    }
+    ServerEnd { connected, listeners: Vec::new() }
+}
+
+/// The youngest first: a shell or a master keeps what it has handed to a child.
+fn holders(own: Pid, files: &[PathBuf], rights: u32) -> impl Iterator<Item = Pid> {
+    let holds = move |pid: &Pid| {
         let mut links = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         links.any(|link| {
-            fs::read_link(link.path()).is_ok_and(|file| file == Path::new(&target))
+            fs::read_link(link.path()).is_ok_and(|file| files.contains(&file))
                 && link.metadata().is_ok_and(|link| link.permissions().mode() & rights != 0)
         })
     };
     let mut pids = Vec::from_iter(numbered("/proc").map(Pid));
     pids.sort_by_key(|&pid| (pid == own, std::cmp::Reverse(pid)));
-    pids.into_iter().find(holds)
-}
-
-/// The inode of the socket that listens at an address, in a process's network namespace.
-fn listener(own: Pid, address: SocketAddr) -> Option<u64> {
-    ["tcp", "tcp6"].into_iter().find_map(|table| {
-        let lines =
-            BufReader::new(fs::File::open(format!("/proc/{own}/net/{table}")).ok()?).lines();
-        // Listeners come first, and the connections after them can be very many.
-        let mut listeners = lines.skip(1).map_while(|line| parse_listener(&line.ok()?));
-        listeners.find(|&(bound, _)| serves(bound, address)).map(|(_, inode)| inode)
-    })
-}
-
-/// IPv6's wildcard can take both families, and IPv4's only its own.
-fn serves(bound: SocketAddr, address: SocketAddr) -> bool {
-    let (ours, wanted) = (bound.ip().to_canonical(), address.ip().to_canonical());
-    let is_wildcard = ours.is_unspecified() && (ours.is_ipv6() || wanted.is_ipv4());
-    bound.port() == address.port() && (ours == wanted || is_wildcard)
-}
-
-fn parse_listener(line: &str) -> Option<(SocketAddr, u64)> {
-    let words: Vec<_> = line.split_whitespace().collect();
-    let (ip, port) = words.get(1).filter(|_| words.get(3) == Some(&TCP_LISTEN))?.split_once(':')?;
-    let word = |index: usize| {
-        Some(u32::from_str_radix(ip.get(8 * index..8 * index + 8)?, 16).ok()?.to_ne_bytes())
-    };
-    let bytes = (0..4).map_while(word).collect::<Vec<_>>().concat();
-    let ip = <[u8; 4]>::try_from(&*bytes)
-        .map(IpAddr::from)
-        .or(<[u8; 16]>::try_from(&*bytes).map(IpAddr::from));
-    Some((
-        SocketAddr::new(ip.ok()?, u16::from_str_radix(port, 16).ok()?),
-        words.get(9)?.parse().ok()?,
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wildcard_of_ipv4_serves_no_address_of_ipv6() {
-        let serves = |bound: &str, to: &str| serves(bound.parse().unwrap(), to.parse().unwrap());
-        assert!(!serves("0.0.0.0:80", "[::1]:80") && !serves("0.0.0.0:80", "127.0.0.1:81"));
-        assert!(serves("0.0.0.0:80", "[::ffff:127.0.0.1]:80"));
-        assert!(serves("[::]:80", "[::1]:80") && serves("[::]:80", "127.0.0.1:80"));
-    }
-
-    #[test]
-    fn a_listener_on_loopback_is_found_by_its_address() {
-        let own = Pid(std::process::id());
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let inode = rustix::fs::fstat(&listener).unwrap().st_ino;
-        assert_eq!(super::listener(own, listener.local_addr().unwrap()), Some(inode));
-    }
+    pids.into_iter().filter(holds)
 }

@@ -1,16 +1,15 @@
-//! Each rule, from records.
+//! Long spans alone, which are all that a narrow selection or a recording of release 0.1 has.
 
-use std::time::Duration;
-
-use tracer_ebpf::item::{Call, kind};
+use tracer_ebpf::item::{Call, Start, kind};
 use tracer_ebpf::why::{self, Retry, Split, off_cpu, role};
 use zerocopy::IntoBytes;
 
-use super::{Analysis, Cause, Idle, Report};
-use crate::base::ids::Time;
+use super::{OPTIONS, analyse};
 use crate::format::payload::{Note, Other, call_flag};
 use crate::trace::script::{MS, Script, Step, header, number, party, split};
 use crate::trace::{Event, Options, Waker};
+use crate::why::cause::Idle;
+use crate::why::{Cause, Report};
 
 const LONG: (u64, u64) = (1000, 1200);
 const THREADS: [u32; 6] = [100, 101, 102, 103, 200, 300];
@@ -18,10 +17,8 @@ const MUTEX: [u64; 3] = [0x5000, 128, 2];
 const CONDITION: [u64; 3] = [0x6000, 137, 0];
 
 fn report(write: impl FnOnce(&mut Script) -> &mut Script) -> Report {
-    let mut analysis = Analysis::new(Duration::from_millis(10));
-    let options = Options { explains: true, ..Options::default() };
-    write(&mut Script::with_threads(&THREADS)).play(options, |event| _ = analysis.judge(event));
-    analysis.report(Time(2000 * MS))
+    let options = crate::why::Options { follows_work: false, ..OPTIONS };
+    analyse(options, write(&mut Script::with_threads(&THREADS)).mark(2000))
 }
 
 fn first_text(write: impl FnOnce(&mut Script) -> &mut Script) -> String {
@@ -60,7 +57,7 @@ fn a_client_that_spoke_last_waits_for_a_reply_and_a_subscriber_is_idle() {
     let read = |sent, received| long("read", &[3], 9).on_socket(role::CLIENT, sent, received);
     assert_eq!(
         first_text(|script| script.call(read(999, 0))),
-        "t101 (thread 101) waited 200ms for 10.0.0.1:80 to reply. It had just sent \"??\"."
+        "t101 (thread 101) waited 200ms for 10.0.0.1:80 to reply."
     );
     assert_eq!(judged(read(990, 999)), Err(Cause::Reply));
     assert_eq!(judged(read(1, 999)), Ok(Idle::Input));
@@ -135,27 +132,39 @@ fn a_poll_is_a_sleep_only_if_it_is_known_to_have_no_descriptors() {
 }
 
 #[test]
-fn a_semaphore_is_a_lock_only_if_its_waker_was_computing() {
-    let wait = |script: &mut Script| {
-        script
-            .stack(101, LONG.0, "sem_wait")
-            .wake(101, LONG, Some(102), "futex_wake")
-            .call(long("futex", &CONDITION, 0));
+fn a_function_is_known_by_whole_words_of_its_name() {
+    let from = |function| {
+        only(|script| script.stack(101, LONG.0, function).call(long("futex", &MUTEX, 0)))
     };
-    let mut causes = [false, true].map(|is_busy| {
-        report(|script| {
-            wait(if is_busy { script.gap(102, (1000, 1199), Split::default()) } else { script });
-            script
-        })
-        .findings
-        .into_iter()
-        .map(|finding| finding.cause)
-    });
-    assert_eq!((causes[0].next(), causes[1].next()), (None, Some(Cause::Lock)));
+    assert_eq!(
+        [from("spark::execute"), from("Thread::park")],
+        [Err(Cause::Lock), Ok(Idle::Condition)]
+    );
 }
 
 #[test]
-fn a_chain_of_waiters_leads_to_the_thread_that_was_busy_and_its_gap_ranks_below() {
+fn the_mutex_of_musl_is_known_by_its_word() {
+    assert_eq!(judged(long("futex", &[0x5000, 128, 0x8000_0010], 0)), Err(Cause::Lock));
+}
+
+#[test]
+fn the_owner_of_a_mutex_is_found_by_its_id_in_its_own_namespace() {
+    let text = first_text(|script| {
+        let start = Start {
+            header: header(kind::START, 102, 1),
+            comm: party(102).comm,
+            ..Start::default()
+        };
+        let wait = long("futex", &MUTEX, 0).memory(MUTEX[0], [2, 0, 7u32].as_bytes());
+        script
+            .item(&start, [7, 0u32].as_bytes())
+            .call(wait.pending().flags(Call::STUCK | call_flag::AT_END))
+    });
+    assert!(text.ends_with("t102 (thread 102) holds it."), "{text}");
+}
+
+#[test]
+fn a_chain_of_waiters_leads_to_the_thread_that_was_busy_and_is_one_finding() {
     let report = report(|script| {
         script.gap(100, (500, 1199), Split::default());
         for (waiter, waker, end) in [(101, 100, 1200), (102, 101, 1201), (103, 102, 1202)] {
@@ -164,13 +173,12 @@ fn a_chain_of_waiters_leads_to_the_thread_that_was_busy_and_its_gap_ranks_below(
         }
         script
     });
-    let [lock, gap] = &report.findings[..] else { panic!("{:?}", report.findings) };
+    let [lock] = &report.findings[..] else { panic!("{:?}", report.findings) };
     assert_eq!(
         lock.text(),
-        "t103 (thread 103) and 2 other threads waited 603ms for a lock (3 times, the longest 202ms). \
+        "t101 (thread 101) and 2 other threads waited 597ms (3 times, the longest 199ms) for a lock. \
          t100 (pid 100) held it, and was computing meanwhile."
     );
-    assert_eq!(gap.text(), "t100 (pid 100) computed for 699ms with no system call.");
 }
 
 #[test]
@@ -210,18 +218,8 @@ fn of_two_full_pipes_the_one_nearest_to_the_slow_reader_leads() {
 }
 
 #[test]
-fn an_empty_pipe_is_a_stall_only_while_another_process_feeds_it() {
-    let read = |writer, received_at| {
-        only(|script| {
-            script
-                .wake(101, LONG, Some(writer), "pipe_write")
-                .call(long("read", &[3], 1).on_pipe(1, received_at))
-        })
-    };
-    assert_eq!(
-        [read(200, 999), read(200, 0), read(102, 999)],
-        [Err(Cause::PipeEmpty), Ok(Idle::Input), Ok(Idle::Input)]
-    );
+fn an_empty_pipe_that_no_work_waits_on_is_idle() {
+    assert_eq!(judged(long("read", &[3], 1).on_pipe(1, 999)), Ok(Idle::Input));
 }
 
 #[test]
@@ -250,8 +248,8 @@ fn the_time_of_several_files_is_not_put_down_to_one() {
             script.call(Step::new(101, (1300, 1400), "fsync", &[3], 0).on_file(second))
         })
     };
-    assert!(text("log").contains("for 300ms in fsync on /log (2 times"));
-    assert!(text("table").contains("for 300ms in fsync on /log among others (2 times"));
+    assert!(text("log").contains("in fsync on /log."));
+    assert!(text("table").contains("in fsync on /log among others."));
 }
 
 #[test]
@@ -266,7 +264,7 @@ fn a_sleep_that_ends_late_for_want_of_a_cpu_is_not_idle() {
 }
 
 #[test]
-fn a_cycle_of_lock_owners_is_a_deadlock_and_a_wait_on_it_is_not_in_it() {
+fn a_cycle_of_lock_owners_is_a_deadlock_and_a_wait_on_it_is_held_up_but_not_in_it() {
     let stuck = |tid, mutex: u64, owner: u32| {
         let step = Step::new(tid, LONG, "futex", &[mutex, 128, 2], 0)
             .memory(mutex, [2, 0, owner].as_bytes());
@@ -276,8 +274,8 @@ fn a_cycle_of_lock_owners_is_a_deadlock_and_a_wait_on_it_is_not_in_it() {
         script.call(stuck(101, 64, 102)).call(stuck(102, 128, 103)).call(stuck(103, 64, 102))
     });
     let causes: Vec<_> =
-        cycle.findings.iter().map(|finding| (finding.cause, finding.count)).collect();
-    assert_eq!(causes, [(Cause::Deadlock, 2), (Cause::Lock, 1)]);
+        cycle.findings.iter().map(|it| (it.cause, it.count, it.cycle.len())).collect();
+    assert_eq!(causes, [(Cause::Deadlock, 3, 2)]);
     // A word that names another process's thread is not a mutex's.
     let foreign = first_text(|script| script.call(stuck(101, 64, 200)));
     assert_eq!(foreign, "t101 (thread 101) waited 200ms for a lock, until the trace ended.");
@@ -372,9 +370,9 @@ fn waits_that_were_given_up_at_different_times_are_no_deadlock() {
             }
             script
         });
-        Vec::from_iter(report.findings.iter().map(|finding| finding.cause))
+        report.findings[0].cause
     };
-    assert_eq!([causes(1100), causes(1500)], [[Cause::Deadlock], [Cause::FileLock]]);
+    assert_eq!([causes(1100), causes(1500)], [Cause::Deadlock, Cause::FileLock]);
 }
 
 #[test]
@@ -417,25 +415,26 @@ fn a_lock_is_held_by_its_holder_and_not_by_what_that_waits_for() {
     });
     assert!(
         text.ends_with(
-            "t102 (thread 102) held it, and was in read meanwhile, waiting for t300 (pid 300)."
+            "t102 (thread 102) held it, and waited to read from an empty pipe meanwhile. t300 (pid 300) \
+             writes to that pipe."
         ),
         "{text}"
     );
 }
 
-/// Who is said to have held 100's lock. 200 wakes it, just after 300 has ended its own wait.
+/// Who is said to have held 100's lock. 400 wakes it, just after 300 has ended its own wait.
 fn holder_in_chain(first: (&str, u64, &str), second: (&str, u64, &str)) -> u32 {
     let report = report(|script| {
+        script.start(400, 0, 0, Start::PEER);
         for (tid, waker, span, (name, argument, file)) in
-            [(200, 300, LONG, second), (100, 200, (1000, 1201), first)]
+            [(400, 300, LONG, second), (100, 400, (1000, 1201), first)]
         {
             script.stack(tid, span.0, "mutex_lock").wake(tid, span, Some(waker), "wake_up");
             script.call(Step::new(tid, span, name, &[argument], 0).on_file(file));
         }
         script
     });
-    let finding = report.findings.iter().find(|finding| finding.example.thread.tid.0 == 100);
-    finding.unwrap().culprit().unwrap().thread.tid.0
+    report.findings[0].culprit.as_ref().unwrap().thread.tid.0
 }
 
 #[test]
@@ -446,13 +445,13 @@ fn a_chain_of_holders_is_followed_only_through_waits_for_the_same_lock() {
         (("semop", 1, ""), ("semop", 2, "")),
     ];
     let holders = pairs.map(|(one, other)| [one, other].map(|next| holder_in_chain(one, next)));
-    assert_eq!(holders, [[300, 200]; 3]);
+    assert_eq!(holders, [[300, 400]; 3]);
 }
 
 #[test]
 fn the_array_of_futex_waitv_is_not_a_lock() {
     let wait = ("futex_waitv", 64, "");
-    assert_eq!(holder_in_chain(wait, wait), 200);
+    assert_eq!(holder_in_chain(wait, wait), 400);
     let like_a_mutex = long("futex_waitv", &[64, 1], 0).memory(64, [2, 0, 102u32].as_bytes());
     let stuck = like_a_mutex.pending().flags(Call::STUCK | call_flag::AT_END);
     assert_eq!(

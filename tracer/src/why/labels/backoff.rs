@@ -1,10 +1,10 @@
 //! A sleep between two attempts at a lock is not idle.
 
-use super::Wait;
+use super::Blocking;
 use crate::syscall::capture::Abi;
 use crate::syscall::{CallKind, call_kind};
 use crate::trace::Retry;
-use crate::why::cause::Judgement;
+use crate::why::cause::Label;
 
 /// Whether the loop's call fails because someone else has something, or is not up yet. A read that
 /// has nothing yet, or a directory that is there already, is how an idle program looks.
@@ -19,10 +19,9 @@ pub fn is_contended(abi: Abi, retry: &Retry) -> bool {
     }
 }
 
-pub fn judge(wait: &Wait<'_>) -> Option<Judgement> {
+pub fn label(wait: &Blocking<'_>) -> Option<Label> {
     let retry =
-        wait.why.retry.filter(|_| wait.call_kind == CallKind::Sleeps || wait.is_bare_timeout())?;
+        wait.why.retry.filter(|_| wait.kind == CallKind::Sleeps || wait.is_bare_timeout())?;
     // Until the second attempt, it is a sleep like any other.
-    (retry.sleeps > 1 && is_contended(wait.call.invocation.abi, &retry))
-        .then_some(Judgement::Backoff)
+    (retry.sleeps > 1 && is_contended(wait.call.invocation.abi, &retry)).then_some(Label::Backoff)
 }

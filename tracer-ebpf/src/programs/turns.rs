@@ -1,0 +1,298 @@
+//! Reports each turn that a traced thread takes on a socket.
+//!
+//! A write counts as it begins. By its end the other side may have answered, and another thread may have
+//! read that.
+
+use aya_ebpf::helpers::generated::bpf_probe_read_user;
+use tracer_ebpf::exchange::{SHORT_HEAD, SocketState, Turn};
+use tracer_ebpf::item::kind;
+use tracer_ebpf::layout::Field;
+use tracer_ebpf::piece;
+use tracer_ebpf::settings::{Rule, Settings};
+use tracer_ebpf::state::{CallState, Thread};
+use tracer_ebpf::why::{Conversation, off_cpu, role, shortest_wait};
+
+use crate::arch::ABI_32;
+use crate::arrivals::{age, arrival};
+use crate::batch::Batch;
+use crate::context;
+use crate::conversations::{find, forget, meet_socket, socket_number};
+use crate::descriptor::{describe_file, write_unix_name};
+use crate::kernel::{Kernel, at_most, load_user};
+use crate::maps::{rule_of, setting, switched_on, thread_of};
+use crate::output::{Context, count_loss, header};
+use crate::pieces::Pieces;
+
+const EINPROGRESS: i64 = -115;
+/// Of `struct sockaddr_in6`.
+const ADDRESS_BYTES: u64 = 28;
+/// A message that follows one in the same direction is reported after this many shortest waits.
+const PAUSE: u64 = 10;
+
+/// What [`take_turn`] is told of.
+const WRITE: u32 = 0;
+const READ: u32 = 1;
+/// A write that had to wait for room is over.
+const WRITTEN: u32 = 2;
+const CLOSE: u32 = 3;
+const CONNECT: u32 = 4;
+
+#[inline(always)]
+pub fn at_entry(context: Context, thread: &mut Thread, rule: Rule, time: u64) {
+    if rule.flags & (Rule::SENDS | Rule::CLOSES) != 0 {
+        let what = if rule.flags & Rule::SENDS != 0 { WRITE } else { CLOSE };
+        note(context, thread, what, 0, time);
+    }
+}
+
+#[inline(always)]
+pub fn at_exit(context: Context, thread: &mut Thread, rule: Rule, result: i64, time: u64) {
+    let has_slept = thread.watch.split.off_cpu[off_cpu::SLEEPING as usize] != 0;
+    let what = if rule.flags & Rule::RECEIVES != 0 && result > 0 {
+        READ
+    } else if rule.flags & Rule::SENDS != 0 && result > 0 && has_slept {
+        WRITTEN
+    } else if rule.flags & Rule::CONNECTS != 0 && (result == 0 || result == EINPROGRESS) {
+        CONNECT
+    } else {
+        if rule.flags & Rule::EPOLLS != 0 {
+            thread.flags |= Thread::HAS_POLLED;
+        }
+        return;
+    };
+    note(context, thread, what, result as u64, time);
+}
+
+#[inline(never)]
+fn note(context: Context, thread: &mut Thread, what: u32, result: u64, time: u64) {
+    let socket = socket_number(Kernel(thread.files[0].inode));
+    if socket == 0 || thread.flags & Thread::LAUNCHING != 0 {
+        return;
+    }
+    let Some(batch) = Batch::acquire() else { return count_loss(0, 1, time) };
+    let (index, start) = (batch.index.get(), batch.len.get());
+    let written = take_turn(index, socket, what, result, time);
+    // From here, since the frames of one chain of calls must fit in 512 bytes.
+    if written & FIRST != 0 {
+        describe_turn(index, thread.call.args[0] as i32, socket, start);
+    }
+    if written != 0 {
+        batch.count(false, time);
+    }
+    if context::is_wanted() && written & WITH_CONTEXT != 0 {
+        context::send(batch, context, thread);
+    }
+    batch.release(context);
+}
+
+/// Updates a socket's state, and returns whether it has written an item into the batch.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn take_turn(index: u32, socket: u32, what: u32, result: u64, time: u64) -> i32 {
+    let Some(thread) = thread_of(Kernel::current_task()) else { return 0 };
+    if what == CONNECT {
+        forget(socket);
+    }
+    let Some(state) = find(socket).or_else(|| {
+        if what != CLOSE {
+            meet_socket(socket, thread.files[0].file);
+        }
+        find(socket)
+    }) else {
+        return 0;
+    };
+    if what == CONNECT {
+        state.connect_began = thread.call.entered;
+        state.pid = thread.pid;
+        return 0;
+    }
+    if what == CLOSE {
+        // A child closes what it has inherited, which says nothing of the conversation.
+        if state.pid != thread.pid {
+            return 0;
+        }
+        let is_known = state.serial != 0;
+        let has_written = is_known && write_turn(index, socket, Turn::CLOSED, 0, time) != 0;
+        forget(socket);
+        return has_written.into();
+    }
+    if state.flags & SocketState::IGNORED != 0 {
+        return 0;
+    }
+    let (last, is_sent) = (&mut state.conversation, what != READ);
+    let is_new_turn =
+        if is_sent { last.sent_at <= last.received_at } else { last.received_at <= last.sent_at };
+    let is_asking = last.role == role::OTHER || (last.role == role::CLIENT) == is_sent;
+    let asked = last.sent_at.max(last.received_at);
+    let is_late = asked != 0 && time - asked >= setting!(slow_ns);
+    let ends_slow = is_new_turn && !is_asking && is_late;
+    if is_sent {
+        last.sent_at = time;
+    } else {
+        last.received_at = time;
+        if last.role == role::ACCEPTED {
+            thread.watch.request = socket;
+        }
+    }
+    if is_new_turn {
+        state.spoken = 0;
+    }
+    state.pid = thread.pid;
+    let has_paused =
+        time.wrapping_sub(state.reported_at) >= PAUSE * shortest_wait(setting!(slow_ns));
+    let is_due = is_new_turn
+        || has_paused
+        || (is_asking && state.spoken < SHORT_HEAD)
+        || state.flags & SocketState::UNCONNECTED != 0;
+    if !is_due {
+        return 0;
+    }
+    state.reported_at = time;
+    let mut flags = if is_sent { Turn::SENT } else { 0 };
+    flags |= if ends_slow && context::is_wanted() { Turn::HAS_CONTEXT } else { 0 };
+    let wants_head = match what {
+        WRITTEN => 0,
+        _ if is_asking => WANTS_HEAD,
+        _ if is_late && !is_new_turn => WANTS_FIRST_BYTE,
+        _ => 0,
+    };
+    write_turn(index, socket, flags | wants_head, result, time)
+}
+
+/// Beside 1, in the result of [`take_turn`].
+const WITH_CONTEXT: i32 = 2;
+const FIRST: i32 = 4;
+/// Beside the flags of a [`Turn`].
+const WANTS_HEAD: u32 = 1 << 31;
+/// It tells the rest of a reply from a message that nobody asked for.
+const WANTS_FIRST_BYTE: u32 = 1 << 30;
+
+/// Where the bytes and the address of a call's first message lie.
+struct Message {
+    bytes: u64,
+    len: u64,
+    address: u64,
+}
+
+#[inline(always)]
+fn message_of(call: &CallState, rule: Rule, result: u64) -> Message {
+    /// In words: of `msg_iov` in `struct msghdr`, of what follows that, and of `iov_len`.
+    const IOVECS_AT: u64 = 2;
+    const RECEIVED_AT: u64 = 7;
+    const LEN_AT: u64 = 1;
+    let word = if call.abi == ABI_32.into() { 4 } else { 8 };
+    let word_at = |start: u64, at: u64| load_user(start.wrapping_add(at * u64::from(word)), word);
+    let [_, mut bytes, mut len, _, mut address, _] = call.args;
+    let mut moved = if rule.flags & Rule::RECEIVES != 0 { result } else { u64::MAX };
+    if rule.flags & Rule::MESSAGES != 0 {
+        moved = word_at(bytes, RECEIVED_AT) & u64::from(u32::MAX);
+    }
+    if rule.flags & Rule::MESSAGE != 0 {
+        address = word_at(bytes, 0);
+        bytes = word_at(bytes, IOVECS_AT);
+    } else if rule.arg_count < 6 {
+        address = 0;
+    }
+    if rule.flags & (Rule::MESSAGE | Rule::IOVECS) != 0 {
+        len = word_at(bytes, LEN_AT);
+        bytes = word_at(bytes, 0);
+    }
+    // No call moves 4 GiB.
+    Message { bytes, len: len.min(moved) & u64::from(u32::MAX), address }
+}
+
+#[inline(always)]
+fn keep_request(conversation: &mut Conversation, message: &Message) {
+    let request = &mut conversation.request;
+    let kept = at_most(message.len as usize, request.len()) as u32;
+    // SAFETY: the request has room, and the helper checks the source.
+    let error =
+        unsafe { bpf_probe_read_user(request.as_mut_ptr().cast(), kept, message.bytes as _) };
+    conversation.request_len = if error == 0 { message.len as u32 } else { 0 };
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn write_turn(index: u32, socket: u32, flags: u32, result: u64, time: u64) -> i32 {
+    let task = Kernel::current_task();
+    let (Some(batch), Some(thread), Some(state)) =
+        (Batch::get(index), thread_of(task), find(socket))
+    else {
+        return 0;
+    };
+    let Some(rule) = rule_of(&thread.call) else { return 0 };
+    let (message, role) = (message_of(&thread.call, rule, result), state.conversation.role);
+    // Before any other test of the length: after one, Linux 6.1 follows a branch that cannot be taken.
+    let wanted = if flags & WANTS_HEAD != 0 { setting!(head_bytes) } else { 1 };
+    let head_len = core::hint::black_box(message.len.min(wanted.into()));
+    if role == role::CLIENT && flags & WANTS_HEAD != 0 && state.spoken == 0 {
+        keep_request(&mut state.conversation, &message);
+    }
+    state.spoken = (u64::from(state.spoken) + message.len.min(SHORT_HEAD.into()))
+        .min(SHORT_HEAD.into()) as u32;
+    if !switched_on(Settings::WORK) {
+        return 0;
+    }
+    state.serial += 1;
+    let mut own = flags & !(WANTS_HEAD | WANTS_FIRST_BYTE) | role;
+    own |= if state.flags & SocketState::DATAGRAM != 0 { Turn::DATAGRAM } else { 0 };
+    own |= if thread.flags & Thread::HAS_POLLED != 0 { Turn::HAS_POLLED } else { 0 };
+    let (start, descriptor) = (batch.len.get(), thread.call.args[0] as i32);
+    let turn = Turn {
+        header: header::<Turn>(kind::TURN, own, thread, time),
+        since: since(state, flags, time),
+        socket,
+        descriptor,
+        len: message.len as u32,
+        serial: state.serial,
+    };
+    // SAFETY: there is room for a piece of any length.
+    unsafe { batch.at::<Turn>(start).write(turn) };
+    batch.len.set(start + size_of::<Turn>() as u32);
+    batch.phase.set(piece::phase::EXIT.into());
+    let pieces = Pieces(batch);
+    if flags & (WANTS_HEAD | WANTS_FIRST_BYTE) != 0 {
+        pieces.commit(piece::kind::MESSAGE, 0, pieces.read(message.bytes, head_len));
+    }
+    if state.flags & SocketState::UNCONNECTED != 0 && flags & Turn::CLOSED == 0 {
+        pieces.commit(piece::kind::ADDRESS, 0, pieces.read(message.address, ADDRESS_BYTES));
+    }
+    set_size(batch, start);
+    let context = if flags & Turn::HAS_CONTEXT != 0 { WITH_CONTEXT } else { 0 };
+    1 | context | if state.serial == 1 { FIRST } else { 0 }
+}
+
+#[inline(always)]
+fn set_size(batch: &Batch, start: u32) {
+    // SAFETY: a turn was written there.
+    unsafe { (*batch.at::<Turn>(start)).header.size = (batch.len.get() - start) as u16 };
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn describe_turn(index: u32, descriptor: i32, socket: u32, start: u32) -> i32 {
+    let (Some(batch), Some(state)) = (Batch::get(index), find(socket)) else { return 0 };
+    batch.task.set(Kernel::current_task().0);
+    describe_file(index, descriptor);
+    if state.flags & SocketState::UNIX != 0 && state.conversation.role == role::CLIENT {
+        let address = Kernel(state.sock).follow(Field::UnixPeer).follow(Field::UnixAddress);
+        let pieces = Pieces(batch);
+        pieces.commit(piece::kind::PEER_PATH, 0, write_unix_name(pieces, 0, address));
+    }
+    set_size(batch, start);
+    0
+}
+
+#[inline(always)]
+fn since(state: &mut SocketState, flags: u32, time: u64) -> u64 {
+    let is_tcp = state.flags & SocketState::TCP != 0;
+    let began = core::mem::take(&mut state.connect_began);
+    if flags & (Turn::SENT | Turn::CLOSED) == 0 {
+        return arrival(state.sock, is_tcp, time);
+    }
+    // A pool connects long before it has anything to ask. TCP notes the handshake's end as an arrival.
+    let has_waited = began != 0
+        && is_tcp
+        && age(Kernel(state.sock), Field::TcpLastReceived) <= setting!(tick_ns);
+    if has_waited { began } else { 0 }
+}

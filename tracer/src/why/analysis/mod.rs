@@ -1,0 +1,242 @@
+//! Takes the events, keeps the graph and the exchanges up to date, and ends with the report.
+
+mod closing;
+mod requests;
+mod spans;
+
+use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::budget::ShortRuns;
+use super::cause::Label;
+use super::example::Example;
+use super::exchanges::{ConnectionId, Exchanges, RequestTotals};
+use super::graph::{Command, Graph, Sample, ThreadKey};
+use super::labels;
+use super::report::{SlowRequest, Verdict};
+use super::retries::Episodes;
+use super::short::ShortSpans;
+use super::work::Works;
+use crate::base::ids::{Pid, Time, nanoseconds};
+use crate::syscall::capture::Abi;
+use crate::trace::{Comm, Event, Exit, Observation, Origin, Thread};
+
+/// How far back the graph goes when no work needs more: a wait is reported only as it ends.
+const HISTORY_NS: u64 = 30_000_000_000;
+/// The sockets of this many ended processes are looked for at once, or fewer after this long.
+const ENDED_BATCH: usize = 256;
+const ENDED_DELAY_NS: u64 = 1_000_000_000;
+const MAX_PEERS: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub threshold: Duration,
+    /// The trace has the sockets' turns and the short waits. Without, only long spans are known.
+    pub follows_work: bool,
+    pub follows_peers: bool,
+    /// The selection leaves some slow calls out.
+    pub is_narrowed: bool,
+}
+
+/// The first span of each is explained on its line.
+type SpanKind = (Label, Option<(Abi, u32)>, Comm);
+
+pub struct Analysis {
+    options: Options,
+    threshold: u64,
+    start: Time,
+    now: Time,
+    graph: Graph,
+    exchanges: Exchanges,
+    requests: RequestTotals,
+    works: Works,
+    retries: Episodes,
+    short: ShortSpans,
+    short_runs: ShortRuns,
+    lock_words: labels::LockWords,
+    /// The command's first thread, unless there are other targets too.
+    command: Option<ThreadKey>,
+    has_attached: bool,
+    /// A request has been served to a client that is no target.
+    has_outside_clients: bool,
+    /// The connections that the targets have made.
+    own_connections: FxHashSet<ConnectionId>,
+    /// The connections that turned out to carry no requests.
+    subscriptions: FxHashSet<ConnectionId>,
+    peers: Vec<Thread>,
+    /// Processes whose sockets have yet to be closed.
+    ended: FxHashMap<Pid, Time>,
+    explained: FxHashSet<SpanKind>,
+    cpu_ns: u64,
+    has_lost: bool,
+    is_closed: bool,
+}
+
+impl Analysis {
+    pub fn new(options: Options) -> Self {
+        let threshold = nanoseconds(options.threshold).max(1);
+        Self {
+            options,
+            threshold,
+            start: Time(0),
+            now: Time(0),
+            graph: Graph::new(options.follows_work),
+            exchanges: Exchanges::new(threshold),
+            requests: RequestTotals::default(),
+            works: Works::new(threshold),
+            retries: Episodes::default(),
+            short: ShortSpans::default(),
+            short_runs: ShortRuns::default(),
+            lock_words: labels::LockWords::default(),
+            command: None,
+            has_attached: false,
+            has_outside_clients: false,
+            own_connections: FxHashSet::default(),
+            subscriptions: FxHashSet::default(),
+            peers: Vec::new(),
+            ended: FxHashMap::default(),
+            explained: FxHashSet::default(),
+            cpu_ns: 0,
+            has_lost: false,
+            is_closed: false,
+        }
+    }
+
+    /// Returns the verdict on a call, a stuck call or a gap.
+    pub fn judge(&mut self, event: &Event<'_>) -> Option<Verdict> {
+        self.works.earn_steps();
+        match *event {
+            Event::Peer(event) if self.options.follows_peers => self.take(event, true).and(None),
+            _ => self.take(event, false),
+        }
+    }
+
+    /// Walks the next slow request that is due. There are some after a tick and after [`Event::Closing`],
+    /// and then all must be taken.
+    pub fn next_slow_request(&mut self) -> Option<SlowRequest> {
+        self.works.walk_next(&self.graph, if self.is_closed { Time::MAX } else { self.now })
+    }
+
+    fn take(&mut self, event: &Event<'_>, is_peer: bool) -> Option<Verdict> {
+        match *event {
+            Event::Call(call) => return self.call(call, true, is_peer),
+            Event::Stuck { call, is_last, .. } => return self.call(call, is_last, is_peer),
+            Event::Gap(gap) => return Some(self.gap(gap, is_peer)),
+            Event::Observed(observation) => self.observe(observation, is_peer),
+            Event::ShortCall(call) => self.short_call(call, is_peer),
+            Event::Renamed(thread) => _ = self.graph.line(thread, self.now, is_peer),
+            Event::Exit(Exit { thread, time, superseded_by: None, .. }) => self.end(thread, time),
+            Event::Vanished(thread) => self.end(thread, self.now),
+            Event::Renumbered { old, thread } => self.end(Thread { tid: old, ..thread }, self.now),
+            _ if is_peer => {}
+            Event::ShortGap(gap) => {
+                let hop = self.hop_of(Example::of_gap(gap));
+                self.short.sample_wait_for_cpu(hop);
+            }
+            Event::ShortTotal(total) if !self.is_peer(Pid(total.key.pid)) => self.short.add(&total),
+            Event::Settled(pid) => {
+                self.short.settle(pid, self.threshold, self.now.since(self.start))
+            }
+            Event::Started(_, Origin::Attached) => self.has_attached = true,
+            Event::Started(thread, Origin::Command) => {
+                self.command = self.graph.find(thread.tid).map(|line| line.key);
+            }
+            Event::Begin(time, _) => {
+                self.start = time;
+                self.now = time;
+            }
+            Event::Lost(lost) => {
+                self.has_lost = true;
+                self.exchanges.note_loss(lost.time);
+            }
+            Event::Tick(time) => self.tick(time),
+            Event::Closing(time) => self.close(time),
+            _ => {}
+        }
+        None
+    }
+
+    fn observe(&mut self, observation: &Observation<'_>, is_peer: bool) {
+        match observation {
+            Observation::Birth(birth) => {
+                self.graph.begin(birth, is_peer);
+                let is_first = birth.thread.tid == birth.thread.pid.leader();
+                if is_peer && is_first && birth.creator.is_none() && self.peers.len() < MAX_PEERS {
+                    self.peers.push(birth.thread);
+                }
+            }
+            Observation::InnerId { tid, inner_tid } => {
+                self.graph.find_mut(*tid).into_iter().for_each(|line| line.inner_tid = *inner_tid);
+            }
+            _ if !self.options.follows_work => {}
+            Observation::Arguments { pid, time, bytes } => {
+                if let Some(command) = Command::new(bytes) {
+                    self.graph.execute(*pid, *time, command);
+                }
+            }
+            Observation::Turn(turn) => self.turn(turn, is_peer),
+            Observation::Closed { socket, time } => {
+                self.exchanges.close(*socket, *time);
+                self.take_changes();
+            }
+            Observation::Server { socket, process } => {
+                self.graph.calls.add_server(*socket, *process)
+            }
+            Observation::ShortWait(wait) => self.short_wait(wait, is_peer),
+            Observation::Running(running) => {
+                let sample =
+                    Sample { time: running.time, call: running.call, hot: running.hot.clone() };
+                self.graph.line(running.thread, running.time, is_peer).samples.push_back(sample);
+                self.graph.note_computing(running.thread.tid);
+                self.cpu_ns =
+                    self.cpu_ns.saturating_add(if is_peer { 0 } else { running.period_ns });
+            }
+        }
+    }
+
+    fn is_peer(&self, pid: Pid) -> bool {
+        !self.peers.is_empty()
+            && self.graph.process_with(pid).is_some_and(|process| process.is_peer)
+    }
+
+    /// The shortest wait that the kernel side reports.
+    fn floor(&self) -> u64 {
+        tracer_ebpf::why::shortest_wait(self.threshold)
+    }
+
+    fn end(&mut self, thread: Thread, time: Time) {
+        if let Some(episode) = self.retries.end(thread.tid) {
+            self.retry_loop(&episode, true);
+        }
+        if self.graph.end(thread.tid, time) {
+            self.ended.insert(thread.pid, time);
+            let process = self.graph.process_with(thread.pid);
+            let brief = process.filter(|it| !it.is_peer && it.is_brief(self.threshold));
+            if let Some(command) = brief.and_then(|process| process.command_at(time)) {
+                self.short_runs.add(&command.program);
+            }
+        }
+    }
+
+    fn tick(&mut self, now: Time) {
+        self.now = now;
+        if self.ended.len() >= ENDED_BATCH
+            || self.ended.values().any(|it| now.since(*it) > ENDED_DELAY_NS)
+        {
+            self.close_sockets(None);
+        }
+        self.exchanges.tick(now);
+        self.take_changes();
+        if self.graph.is_due_for_cleaning() {
+            let recent = Time(now.0.saturating_sub(HISTORY_NS));
+            let command = self.command.filter(|_| self.is_about_command()).map(|_| self.start);
+            let needed = [command, self.exchanges.oldest_open(), self.works.oldest()];
+            self.graph.clean(needed.into_iter().flatten().fold(recent, Time::min), now);
+        }
+    }
+
+    fn is_about_command(&self) -> bool {
+        self.options.follows_work && !self.has_attached && !self.has_outside_clients
+    }
+}

@@ -1,0 +1,321 @@
+//! Puts the threads' spans into the graph, and makes work of those that are never idle.
+
+use std::sync::Arc;
+
+use super::Analysis;
+use crate::base::ids::Time;
+use crate::syscall::{CallKind, call_kind};
+use crate::trace::{Call, Gap, ShortWait, Thread, Times, Timing, Waker, Why};
+use crate::why::cause::{Cause, Idle, Label};
+use crate::why::example::Example;
+use crate::why::findings::{Shares, culprit_at};
+use crate::why::graph::{EndedBy, ThreadKey, Timeline, Wait};
+use crate::why::interval::Interval;
+use crate::why::labels;
+use crate::why::report::{Culprit, Verdict};
+use crate::why::retries::Episode;
+use crate::why::walk::Hop;
+
+const MAX_NOVELTIES: usize = 4096;
+
+impl Analysis {
+    /// A stuck call counts only if it never ends: otherwise its end counts.
+    pub(super) fn call(&mut self, call: &Call<'_>, counts: bool, is_peer: bool) -> Option<Verdict> {
+        let why = call.why.as_ref()?;
+        let label = labels::label(call, why, &mut self.lock_words);
+        let mut example = Example::of_call(call, why);
+        // It may have ended before its name was read.
+        if let Some(process) = example.peer.as_mut().and_then(|peer| peer.process.as_mut())
+            && process.comm.as_bytes().is_empty()
+        {
+            *process = self.graph.find(process.tid).map_or(*process, |line| line.thread);
+        }
+        if example.is_unserved && label.is_lock() {
+            example.lock_holder = self.holder(call, label).or(example.lock_holder);
+        }
+        let label = self.with_client(label, call.entered, &mut example);
+        if label == Label::Idle(Idle::Sleep) {
+            let sent = self.graph.find(call.thread.tid).and_then(|line| line.last_sent.as_ref());
+            let sent = sent.filter(|it| call.entered.since(it.span.end) < self.threshold / 5);
+            example.after = sent.map(|request| request.name.clone());
+        }
+        self.follow_retries(call, &example, label, is_peer);
+        // The kernel side does not know that another thread has taken the connection over.
+        let serving = self.graph.find(call.thread.tid).and_then(|it| it.serving_at(call.entered));
+        let is_in_request = labels::is_in_request(call, why, label)
+            && (serving.is_some() || !self.options.follows_work);
+        // A call that is still stuck has had its time on a CPU, or waiting for one, before its sleep.
+        let woken = why.woken.or(example.unfinished.then_some(call.exited));
+        let mut wait = Wait {
+            ended_by: self.ended_by(&example, label),
+            call: example.call,
+            resource: call.invocation.args[0],
+            ..Wait::new(Interval::new(call.entered, call.exited), &why.times, woken, label)
+        };
+        let is_stall = match wait.label {
+            // With the sockets' turns, the requests themselves are the work. One from before the
+            // attach was not seen.
+            Label::Stall(Cause::Reply) if self.options.follows_work => {
+                call.timing == Timing::BeforeAttach
+            }
+            Label::Idle(_) if is_in_request && !self.options.follows_work => {
+                wait.label = Label::Stall(Cause::InRequest);
+                true
+            }
+            label => label.is_stall(),
+        };
+        wait.example = Some(Arc::new(example));
+        let idle = match wait.label {
+            Label::Idle(reason) if !is_in_request => Some(reason),
+            _ => None,
+        };
+        Some(self.long_span(call.thread, wait, Judged { idle, is_stall, counts, is_peer }))
+    }
+
+    pub(super) fn gap(&mut self, gap: &Gap, is_peer: bool) -> Verdict {
+        let (example, label) = (Example::of_gap(gap), labels::of_gap(gap.thread));
+        let wait = Wait {
+            ended_by: self.ended_by(&example, label),
+            example: Some(Arc::new(example)),
+            ..Wait::new(Interval::new(gap.since, gap.until), &gap.why.times, gap.why.woken, label)
+        };
+        self.graph.note_computing(gap.thread.tid);
+        let idle = if let Label::Idle(reason) = wait.label { Some(reason) } else { None };
+        let judged = Judged { idle, is_stall: idle.is_none(), counts: true, is_peer };
+        self.long_span(gap.thread, wait, judged)
+    }
+
+    fn long_span(&mut self, thread: Thread, mut wait: Wait, judged: Judged) -> Verdict {
+        let Judged { idle, is_stall, counts, is_peer } = judged;
+        let awake = wait.runqueue.max(wait.runnable().saturating_sub(wait.runqueue));
+        let idle = idle.filter(|_| awake < self.threshold.min(wait.asleep.nanoseconds()));
+        if let Some(reason) = idle.filter(|_| counts && !is_peer) {
+            wait.idle_ns.set(Some(wait.asleep.nanoseconds()));
+            self.works.add_idle(reason, wait.asleep.nanoseconds());
+        }
+        let mut entry = wait.clone();
+        let is_unfinished = wait.example.as_ref().is_some_and(|example| example.unfinished);
+        if is_unfinished && entry.asleep.end == entry.span.end {
+            // It lasts until its end is reported.
+            entry.span.end = Time::MAX;
+            entry.asleep.end = Time::MAX;
+        }
+        let line = self.graph.line(thread, wait.span.start, is_peer);
+        line.multiplexes |=
+            wait.call.is_some_and(|(abi, it)| call_kind(abi, it) == CallKind::Epolls);
+        line.add(entry);
+        let key = line.key;
+        self.graph.note_runqueue(thread, if counts { wait.runqueue } else { 0 });
+        self.inherit_request(key, &wait);
+        let (Some(example), Some(line), false) =
+            (wait.example.take(), self.graph.get(key), is_peer)
+        else {
+            return Verdict::default();
+        };
+        wait.example = Some(example.clone());
+        if counts {
+            // The first half of a threshold has samples of its own.
+            let ran = example.why.times.running.saturating_sub(self.threshold / 2);
+            self.cpu_ns = self.cpu_ns.saturating_add(ran);
+        }
+        let mut shares = Shares::default();
+        if counts && is_stall && example.is_unserved {
+            self.works.add_unserved(wait.span.end, key, wait.clone());
+        } else if counts && idle.is_none() {
+            shares = self.works.span(&self.graph, line, &wait, is_stall);
+        }
+        if !(counts && is_stall) && matches!(wait.ended_by, EndedBy::Thread(_)) {
+            shares = self.works.glance(&self.graph, line, &wait);
+        }
+        let kind = (wait.label, wait.call, thread.comm);
+        let is_novel = counts
+            && idle.is_none()
+            && (self.explained.len() == MAX_NOVELTIES || self.explained.insert(kind));
+        let (waker, first_waker) = wakers(&example.why, shares.main_chain());
+        Verdict {
+            idle,
+            is_novel,
+            peer: example.peer.clone(),
+            lock_holder: example.lock_holder,
+            waker,
+            first_waker,
+        }
+    }
+
+    /// Tells a wait for a client's next request from one for the rest of the last.
+    fn with_client(&self, label: Label, time: Time, example: &mut Example) -> Label {
+        let line = self.graph.find(example.thread.tid);
+        let Some(line) = line.filter(|it| Some(it.last_socket) == example.socket) else {
+            return label;
+        };
+        if label != Label::Idle(Idle::NextRequest) {
+            label
+        } else if line.serving_at(time).is_some() && self.exchanges.has_named_open(line.last_socket)
+        {
+            Label::Idle(Idle::Upload)
+        } else {
+            example.after = line.last_name.clone();
+            label
+        }
+    }
+
+    /// Who has the lock that a call did not get. Only a call that is still stuck can be looked into.
+    fn holder(&self, call: &Call<'_>, label: Label) -> Option<Thread> {
+        let owner = labels::mutex_owner(call).filter(|_| label == Label::Stall(Cause::Lock));
+        let owner = owner.and_then(|owner| self.graph.find_by_inner_tid(call.thread.pid, owner));
+        owner.map(|line| line.thread).or_else(|| {
+            let stuck = self.graph.find(call.thread.tid)?.unserved_wait()?;
+            stuck.example.as_ref().filter(|_| stuck.span.start == call.entered)?.lock_holder
+        })
+    }
+
+    fn ended_by(&self, example: &Example, label: Label) -> EndedBy {
+        let key = |thread: Thread| self.graph.find(thread.tid).map(|line| line.key);
+        match &example.why.waker {
+            Some(Waker::Task(task)) => key(task.thread).map_or(EndedBy::Other, EndedBy::Thread),
+            _ if example.is_unserved && label == Label::Idle(Idle::Child) => {
+                let parent = self.graph.process_with(example.thread.pid);
+                EndedBy::Nothing(parent.and_then(|parent| parent.children.last().copied()))
+            }
+            _ if example.is_unserved && label.is_lock() => {
+                EndedBy::Nothing(example.lock_holder.and_then(key))
+            }
+            _ if example.is_unserved => {
+                let other = example.peer.as_ref().and_then(|peer| peer.process);
+                EndedBy::Nothing(other.filter(|_| example.is_pipe).and_then(key))
+            }
+            Some(Waker::Timer) => EndedBy::Timer,
+            _ if matches!(label, Label::Idle(Idle::Sleep | Idle::Timeout)) => EndedBy::Timer,
+            _ => EndedBy::Other,
+        }
+    }
+
+    pub(super) fn short_wait(&mut self, short: &ShortWait, is_peer: bool) {
+        let label = labels::of_short_wait(short);
+        let is_epoll = short.call.is_some_and(|(abi, it)| call_kind(abi, it) == CallKind::Epolls);
+        // What another process sends to an event loop is a message, and the turns tell of those.
+        let is_shared = |line: &Timeline| !self.graph.has_one_client(line);
+        let is_loop = is_epoll && self.graph.find(short.thread.tid).is_none_or(is_shared);
+        let waker = short.waker.and_then(|tid| self.graph.find(tid)).filter(|waker| {
+            !is_loop || waker.thread.pid == short.thread.pid || waker.creator.is_some()
+        });
+        let ended_by = match waker {
+            Some(waker) => EndedBy::Thread(waker.key),
+            None if matches!(label, Label::Idle(Idle::Sleep | Idle::Timeout)) => EndedBy::Timer,
+            None => EndedBy::Other,
+        };
+        let span = Interval::new(short.since, short.until);
+        let wait = Wait {
+            ended_by,
+            call: short.call,
+            resource: short.first_argument,
+            ..Wait::new(span, &short.times, None, label)
+        };
+        let line = self.graph.line(short.thread, short.since, is_peer);
+        line.multiplexes |= is_epoll;
+        line.add(wait.clone());
+        let key = line.key;
+        self.graph.note_runqueue(short.thread, wait.runqueue);
+        self.inherit_request(key, &wait);
+    }
+
+    /// A worker that is woken by a thread with a request goes on to work for that request.
+    fn inherit_request(&mut self, worker: ThreadKey, wait: &Wait) {
+        let EndedBy::Thread(waker) = wait.ended_by else { return };
+        let (Some(waker), Some(line)) = (self.graph.get(waker), self.graph.get(worker)) else {
+            return;
+        };
+        // A worker that reports back has done that job. Its next one may be anybody's.
+        if line.serves && !waker.serves {
+            let tid = waker.thread.tid;
+            let done = self
+                .graph
+                .find_mut(tid)
+                .filter(|it| it.next_change_after(wait.asleep.end).is_none());
+            return done.into_iter().for_each(|waker| waker.serve(wait.asleep.end, None, 0));
+        }
+        let is_handed_work = matches!(wait.label, Label::Idle(Idle::Condition | Idle::Input));
+        // The same kind of wait is for the interpreter's lock, if the worker has only just been running.
+        if line.serves || !is_handed_work || wait.example.is_none() || !waker.serves {
+            return;
+        }
+        let name = waker.serving_at(wait.asleep.end).cloned();
+        let (tid, floor) = (line.thread.tid, self.floor());
+        if let Some(line) = self.graph.find_mut(tid) {
+            line.serve(wait.asleep.end, name, floor);
+        }
+    }
+
+    pub(super) fn short_call(&mut self, call: &Call<'_>, is_peer: bool) {
+        let Some(why) = &call.why else { return };
+        let (label, example) =
+            (labels::label(call, why, &mut self.lock_words), Example::of_call(call, why));
+        self.follow_retries(call, &example, label, is_peer);
+        if call.is_sampled && !is_peer {
+            let hop = Hop { label, ..self.hop_of(example) };
+            self.short.sample_call(hop);
+        }
+    }
+
+    /// A hop that stands for a span by itself.
+    pub(super) fn hop_of(&self, example: Example) -> Hop {
+        let line = self.graph.find(example.thread.tid);
+        let process = line.and_then(|line| self.graph.process(line));
+        Hop {
+            command: process.and_then(|process| process.command_at(Time::MAX)).cloned(),
+            serves: line.is_some_and(|line| line.serves),
+            call: example.call,
+            example: Some(Arc::new(example.clone())),
+            ..Hop::new(example.thread, Label::Stall(Cause::CpuWait))
+        }
+    }
+
+    fn follow_retries(&mut self, call: &Call<'_>, example: &Example, label: Label, is_peer: bool) {
+        self.graph.line(call.thread, call.entered, is_peer);
+        let (ended, open) = self.retries.follow(call, example, label);
+        for (episode, has_ended) in [(ended, true), (open, false)] {
+            episode.into_iter().for_each(|episode| self.retry_loop(&episode, has_ended));
+        }
+    }
+
+    /// The loop so far takes the place of its sleeps.
+    pub(super) fn retry_loop(&mut self, episode: &Episode, has_ended: bool) {
+        let times = Times { sleeping: episode.span.nanoseconds(), ..Default::default() };
+        let wait = Wait {
+            call: episode.example.call,
+            example: Some(Arc::new(episode.example.clone())),
+            ..Wait::new(episode.span, &times, None, Label::Stall(Cause::RetryLoop))
+        };
+        let thread = episode.example.thread;
+        if !has_ended {
+            self.graph.find_mut(thread.tid).into_iter().for_each(|line| line.add(wait.clone()));
+        } else if let Some(line) = self.graph.find(thread.tid)
+            && episode.span.nanoseconds() >= self.threshold
+            && !self.is_peer(thread.pid)
+        {
+            self.works.span(&self.graph, line, &wait, true);
+        }
+    }
+}
+
+struct Judged {
+    /// Why its line can be left out.
+    idle: Option<Idle>,
+    /// Its sleep is a piece of work by itself.
+    is_stall: bool,
+    counts: bool,
+    is_peer: bool,
+}
+
+/// The task that ended a span's sleep, and the one at the end of the chain if that is another.
+fn wakers(why: &Why, chain: &[Hop]) -> (Option<Culprit>, Option<Culprit>) {
+    let Some(task) = why.waking_task() else { return (None, None) };
+    let plain = Culprit { thread: task.thread, stack: task.stack.clone(), meanwhile: None };
+    if chain.get(1).is_none_or(|next| next.thread.tid != task.thread.tid) {
+        return (Some(plain), None);
+    }
+    let beyond = chain.last().filter(|last| last.label != Label::Stall(Cause::CpuWait));
+    let beyond = beyond.and_then(|_| culprit_at(chain, chain.len() - 1));
+    let first = beyond.or_else(|| culprit_at(chain, chain.len() - 2).filter(|_| chain.len() > 2));
+    (culprit_at(chain, 0), first)
+}

@@ -1,0 +1,149 @@
+//! Where a command's wall time went, along its critical path.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::cause::{Cause, Idle, Label};
+use super::findings::Shares;
+use super::graph::Wait;
+use super::walk::{Hop, Sink};
+use crate::base::ids::Pid;
+use crate::syscall;
+
+/// A command line has a row of its own from one part in this many of the wall time.
+const OWN_ROW: u64 = 20;
+/// A row under one part in this many joins the other small ones.
+const SMALL_ROW: u64 = 200;
+const MAX_PROGRAMS: usize = 4096;
+const SHORT_RUNS: &str = "short runs";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BudgetRow {
+    pub what: String,
+    /// None for the time that is unexplained, and for the small rows together.
+    pub command: Option<String>,
+    /// Of processes.
+    pub count: u64,
+    pub total_ns: u64,
+}
+
+/// How often each program has run for a moment. A child that ends before its parent comes to wait for
+/// it is on no path, and is still one of the many.
+#[derive(Default)]
+pub struct ShortRuns(BTreeMap<Arc<str>, u64>);
+
+impl ShortRuns {
+    pub fn add(&mut self, program: &Arc<str>) {
+        if self.0.len() < MAX_PROGRAMS || self.0.contains_key(program) {
+            *self.0.entry(program.clone()).or_default() += 1;
+        }
+    }
+
+    pub fn of(&self, program: &str) -> u64 {
+        self.0.get(program).copied().unwrap_or(0)
+    }
+}
+
+#[derive(Default)]
+pub struct Budget {
+    pub shares: Shares,
+    /// By program, command line and activity.
+    parts: BTreeMap<(Arc<str>, String, String), Part>,
+}
+
+#[derive(Default)]
+struct Part {
+    total_ns: u64,
+    processes: Vec<Pid>,
+}
+
+impl Sink for Budget {
+    fn take(&mut self, chain: &[Hop]) {
+        self.shares.take(chain);
+        let (Some(last), Some(hop)) = (chain.last(), chain.iter().rfind(|hop| !hop.is_peer)) else {
+            return;
+        };
+        let text = hop
+            .command
+            .as_ref()
+            .map_or_else(|| hop.program().to_string(), |it| it.without_directory().into());
+        let part = self.parts.entry((hop.program(), text, activity(hop))).or_default();
+        part.total_ns = part.total_ns.saturating_add(last.total_ns);
+        if part.processes.last() != Some(&hop.thread.pid) {
+            part.processes.push(hop.thread.pid);
+        }
+    }
+
+    fn revoke_idle(&mut self, wait: &Wait) {
+        self.shares.revoke_idle(wait);
+    }
+}
+
+fn activity(hop: &Hop) -> String {
+    let call =
+        || hop.call.map_or("a page fault".into(), |(abi, it)| syscall::name(abi, it).to_string());
+    match (hop.cause(), &hop.request) {
+        (Cause::CpuWait, _) => "waiting for a CPU".into(),
+        _ if hop.is_brief => SHORT_RUNS.into(),
+        (_, Some(request)) => format!("waiting for {}", request.name),
+        (Cause::Computing | Cause::InKernel, _) => "running".into(),
+        (Cause::Sleep, _) => "sleeping".into(),
+        (Cause::Disk, _) => "in disk wait".into(),
+        (Cause::Throttled, _) => "throttled".into(),
+        (Cause::Stopped, _) => "stopped".into(),
+        (Cause::Lock | Cause::FileLock | Cause::Deadlock, _) => "waiting for a lock".into(),
+        (Cause::RetryLoop, _) => format!("retrying {}", call()),
+        _ if hop.label == Label::Idle(Idle::Child) => "waiting for a child".into(),
+        _ => format!("waiting in {}", call()),
+    }
+}
+
+impl Budget {
+    pub fn new() -> Self {
+        Self { shares: Shares::of_work(), ..Self::default() }
+    }
+
+    pub fn into_rows(self, wall_ns: u64, short_runs: &ShortRuns) -> Vec<BudgetRow> {
+        let mut merged: BTreeMap<(String, String), (Option<String>, Part)> = BTreeMap::new();
+        for ((program, text, what), part) in self.parts {
+            let has_own_row = part.total_ns >= wall_ns / OWN_ROW && what != SHORT_RUNS;
+            let name = if has_own_row { text.clone() } else { program.to_string() };
+            let (command, sum) = merged.entry((name, what)).or_default();
+            *command = Some(if command.is_none() { text } else { format!("{program} ...") });
+            sum.total_ns = sum.total_ns.saturating_add(part.total_ns);
+            sum.processes.extend(part.processes);
+        }
+        let mut rows =
+            Vec::from_iter(merged.into_iter().map(|((name, what), (command, mut part))| {
+                part.processes.sort();
+                part.processes.dedup();
+                let all_runs = if what == SHORT_RUNS { short_runs.of(&name) } else { 0 };
+                BudgetRow {
+                    what,
+                    command,
+                    count: all_runs.max(part.processes.len() as u64),
+                    total_ns: part.total_ns,
+                }
+            }));
+        rows.sort_by_key(|row| Reverse(row.total_ns));
+        let sum =
+            |rows: &[BudgetRow]| rows.iter().map(|row| row.total_ns).fold(0, u64::saturating_add);
+        let unexplained = wall_ns.saturating_sub(sum(&rows));
+        let large = rows.partition_point(|row| row.total_ns >= wall_ns / SMALL_ROW);
+        let rest = |what: &str, count, total_ns| BudgetRow {
+            what: what.into(),
+            command: None,
+            count,
+            total_ns,
+        };
+        if rows.len() > large + 1 {
+            let small = rows.split_off(large);
+            rows.push(rest("smaller parts", small.iter().map(|row| row.count).sum(), sum(&small)));
+        }
+        if unexplained != 0 {
+            rows.push(rest("unexplained", 0, unexplained));
+        }
+        rows
+    }
+}

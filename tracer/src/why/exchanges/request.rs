@@ -1,0 +1,190 @@
+//! A request, as one end of its socket saw it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use crate::base::human::printable;
+use crate::base::ids::Time;
+use crate::syscall::capture::Endpoints;
+use crate::trace::{Thread, Turn};
+use crate::why::interval::Interval;
+use crate::why::protocols::Protocol;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Direction {
+    Served,
+    Sent,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub id: u64,
+    pub direction: Direction,
+    /// Safe to show: it has no literal, password or header.
+    pub name: Arc<str>,
+    /// The name says what was asked, and not only where.
+    pub is_named: bool,
+    pub protocol: Protocol,
+    pub route: Arc<Route>,
+    /// From the arrival or the sending of its first byte to the last byte of its reply so far.
+    pub span: Interval,
+    /// Who read or sent it, and when.
+    pub opened_by: Thread,
+    pub opened: Time,
+    /// Who wrote or read the reply. None if it never got one.
+    pub answered_by: Option<Thread>,
+    /// It had no reply yet when the trace ended.
+    pub is_cut: bool,
+    /// For one that was sent: when the last of its reply was there to be read.
+    pub arrived: Time,
+}
+
+/// A message of a client's connection on which replies cannot be paired with their requests.
+#[derive(Clone, Debug)]
+pub struct Passage {
+    pub thread: Thread,
+    pub time: Time,
+    pub is_sent: bool,
+    pub protocol: Protocol,
+    pub is_pipelined: bool,
+    pub route: Arc<Route>,
+}
+
+/// The two ends of a socket.
+#[derive(Debug, Default)]
+pub struct Route {
+    /// The inode of this end.
+    pub socket: u32,
+    pub remote: Option<SocketAddr>,
+    /// The address or path that the server listens on.
+    pub server: Option<String>,
+    pub connection: Option<ConnectionId>,
+}
+
+/// The same at both ends of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ConnectionId {
+    /// The client's port and the server's address. A client of UDP may be bound to no address.
+    Internet { client_port: u16, server_port: u16, client: Option<std::net::IpAddr> },
+    /// The inode of the client's end.
+    Unix(u64),
+}
+
+impl Direction {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Served => "served",
+            Self::Sent => "sent",
+        }
+    }
+}
+
+impl Route {
+    /// For a request whose own name is not known.
+    pub fn name(&self, direction: Direction, protocol: Protocol, is_pipelined: bool) -> String {
+        let what = match protocol {
+            _ if is_pipelined => "pipelined requests",
+            Protocol::Tls => "TLS",
+            Protocol::Http2 => "HTTP/2",
+            _ => "request",
+        };
+        match (direction, &self.server) {
+            (Direction::Sent, Some(server)) => format!("{what} to {server}"),
+            (Direction::Served, Some(server)) => format!("{what} on {server}"),
+            (_, None) => format!("{what} on a socket pair"),
+        }
+    }
+}
+
+impl Request {
+    /// The id of one that stands for two messages, which are not known to be a request and its reply.
+    pub const UNPAIRED: u64 = 0;
+
+    pub fn between(sent: &Passage, received: &Passage) -> Self {
+        Self {
+            id: Self::UNPAIRED,
+            direction: Direction::Sent,
+            name: sent.route.name(Direction::Sent, sent.protocol, received.is_pipelined).into(),
+            is_named: false,
+            protocol: sent.protocol,
+            route: sent.route.clone(),
+            span: Interval::new(sent.time, received.time),
+            opened_by: sent.thread,
+            opened: sent.time,
+            answered_by: Some(received.thread),
+            is_cut: false,
+            arrived: received.time,
+        }
+    }
+
+    pub fn duration(&self) -> u64 {
+        self.span.nanoseconds()
+    }
+
+    /// Where the other end is: for a request that was served, the client.
+    pub fn peer(&self) -> Option<String> {
+        match self.direction {
+            Direction::Sent => self.route.server.clone(),
+            Direction::Served => self.route.remote.map(|address| address.to_string()),
+        }
+    }
+
+    /// Whether the two ask the same of the same server.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.name == other.name && self.route.server == other.route.server
+    }
+}
+
+/// What a turn says of its socket, in a form that outlasts it.
+#[derive(Clone, Debug, Default)]
+pub struct Ends {
+    local: Option<SocketAddr>,
+    remote: Option<SocketAddr>,
+    is_datagram: bool,
+    path: Option<String>,
+    peer_inode: Option<u64>,
+}
+
+impl Ends {
+    pub fn update(&mut self, turn: &Turn<'_>) {
+        let plain =
+            |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
+        self.is_datagram = turn.is_datagram;
+        let mut path = turn.peer_path;
+        match turn.endpoints {
+            Some(Endpoints::Internet { local, remote }) => {
+                self.local = local.map(plain);
+                self.remote = remote.map(plain);
+            }
+            Some(Endpoints::Unix { name, peer_inode }) => {
+                self.peer_inode = peer_inode;
+                path = path.or(Some(name));
+            }
+            _ => {}
+        }
+        self.remote = turn.address.map(plain).or(self.remote);
+        self.path = match path {
+            None => self.path.take(),
+            Some([]) => None,
+            Some([0, name @ ..]) => Some(format!("@{}", printable(name))),
+            Some(name) => Some(printable(name)),
+        };
+    }
+
+    pub fn route(&self, socket: u32, direction: Direction) -> Route {
+        let (client, server, client_inode) = match direction {
+            Direction::Sent => (self.local, self.remote, Some(socket.into())),
+            Direction::Served => (self.remote, self.local, self.peer_inode),
+        };
+        let connection = match client.zip(server) {
+            Some((client, server)) => Some(ConnectionId::Internet {
+                client_port: client.port(),
+                server_port: server.port(),
+                client: (!self.is_datagram).then(|| client.ip()),
+            }),
+            None => client_inode.map(ConnectionId::Unix),
+        };
+        let server = server.map(|address| address.to_string()).or_else(|| self.path.clone());
+        Route { socket, remote: self.remote, server, connection }
+    }
+}

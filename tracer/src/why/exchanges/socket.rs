@@ -1,0 +1,415 @@
+//! Pairs the messages of one socket into requests and replies.
+//!
+//! A pairing is made only where the order of the messages shows it. What is in doubt is measured from
+//! the last message before the reply, which can only make it seem faster than it was.
+
+use std::sync::Arc;
+
+use super::request::{ConnectionId, Direction, Ends, Passage, Request, Route};
+use crate::base::ids::{Pid, Time};
+use crate::trace::{Thread, Turn};
+use crate::why::interval::Interval;
+use crate::why::protocols::{Connection, Kind, Message, Named, Protocol};
+
+/// A reader may take a header first. Up to this many bytes, the next read is the same message.
+const SHORT_HEAD: usize = tracer_ebpf::exchange::SHORT_HEAD as usize;
+/// No more than this is the size of HTTP/2's acknowledgements and window updates, also under TLS.
+const CONTROL_BYTES: u32 = 64;
+/// A TLS server sends its session tickets within this many replies, ahead of the first real one.
+const HANDSHAKE_REPLIES: u32 = 3;
+/// After this many messages that nobody asked for, or that nobody answered, a socket of no known
+/// protocol is a subscription.
+const UNPAIRED_LIMIT: u32 = 2;
+/// A reply that trickles in parts under this size, after this many pauses, is a stream of events.
+const EVENT_BYTES: u64 = 4096;
+const STREAM_PAUSES: u32 = 2;
+/// A pipeline has drained once requests and replies have taken turns this often.
+const PIPELINE_TURNS: u32 = 16;
+
+/// What a turn did to a request.
+pub enum Change {
+    /// A thread has read a request.
+    Began {
+        thread: Thread,
+        time: Time,
+        id: u64,
+        socket: u32,
+        name: Arc<str>,
+    },
+    /// A thread has sent the first request of a connection.
+    Connected(Pid, ConnectionId),
+    /// The reply has begun, or has gone on.
+    Answered(Arc<Request>),
+    /// A thread has answered a request that it read before it was traced.
+    Replied(ConnectionId, Thread, Time),
+    Spoke(Passage),
+    /// The connection has turned out to carry no requests, but for those that have a name.
+    Subscribed(ConnectionId),
+    /// The request is as it will stay.
+    Ended(Arc<Request>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Closed(Time),
+    /// By the end of the trace.
+    Cut(Time),
+}
+
+pub struct Socket {
+    pub pid: Pid,
+    pub last_used: Time,
+    pub serial: u32,
+    direction: Direction,
+    ends: Ends,
+    route: Arc<Route>,
+    connection: Connection,
+    state: State,
+    trickle: Option<Trickle>,
+    replies: u32,
+    /// Of the latest part of a reply.
+    last_len: u64,
+    /// Goes up for a message that has no partner, and down for a prompt reply.
+    unpaired: u32,
+    /// After a request has overtaken the reply to another: how many more may be out of step.
+    in_doubt: u32,
+    /// Its requests can be named, so bytes without a name are the rest of one, such as an unread body.
+    has_names: bool,
+}
+
+enum State {
+    Idle,
+    /// The client has asked to wait, so the time to the next message is nobody's fault.
+    Listening,
+    Open(Box<Open>),
+    Answered {
+        request: Arc<Request>,
+        may_go_on: bool,
+    },
+}
+
+/// An HTTP reply that has gone on with a small message after a long pause.
+struct Trickle {
+    /// As it was before the first pause.
+    request: Arc<Request>,
+    pauses: u32,
+}
+
+struct Open {
+    request: Request,
+    /// While it is too short to be all that a name needs.
+    head: Option<Vec<u8>>,
+    is_named: bool,
+    len: u32,
+}
+
+/// One read or write.
+#[derive(Clone, Copy)]
+pub struct Utterance<'a> {
+    pub thread: Thread,
+    pub time: Time,
+    /// When the bytes arrived, or the connection was begun.
+    pub since: Time,
+    pub is_sent: bool,
+    pub message: Message<'a>,
+}
+
+impl<'a> Utterance<'a> {
+    pub fn of(turn: &Turn<'a>) -> Self {
+        let message =
+            Message { head: turn.head, len: turn.len.into(), is_datagram: turn.is_datagram };
+        let Turn { thread, time, since, is_sent, .. } = *turn;
+        Self { thread, time, since, is_sent, message }
+    }
+}
+
+pub struct Context<'a> {
+    pub threshold: u64,
+    pub next_id: &'a mut u64,
+    pub changes: &'a mut Vec<Change>,
+}
+
+impl Socket {
+    pub fn new(socket: u32, direction: Direction, ends: Ends) -> Self {
+        Self {
+            pid: Pid(0),
+            last_used: Time(0),
+            serial: 0,
+            direction,
+            route: ends.route(socket, direction).into(),
+            ends,
+            connection: Connection::default(),
+            state: State::Idle,
+            trickle: None,
+            replies: 0,
+            last_len: 0,
+            unpaired: 0,
+            in_doubt: 0,
+            has_names: false,
+        }
+    }
+
+    pub fn describe(&mut self, turn: &Turn<'_>) {
+        self.ends.update(turn);
+        self.route = self.ends.route(turn.socket, self.direction).into();
+    }
+
+    pub fn take(&mut self, said: Utterance<'_>, context: &mut Context<'_>) {
+        self.pid = said.thread.pid;
+        let before = std::mem::replace(&mut self.last_used, said.time);
+        let has_paused = before != Time(0) && said.time.since(before) >= context.threshold;
+        if said.is_sent != (self.direction == Direction::Sent) {
+            self.answer(said, has_paused, context);
+        } else {
+            let is_plain = |open: &Open| open.request.protocol == Protocol::Unknown;
+            if has_paused && matches!(&self.state, State::Open(open) if is_plain(open)) {
+                self.note_unpaired(context);
+            }
+            self.ask(said, context);
+        }
+        self.note_shared(said, context);
+    }
+
+    /// Tells of each message of a client whose requests may be in flight together.
+    fn note_shared(&self, said: Utterance<'_>, context: &mut Context<'_>) {
+        let protocol = self.connection.protocol();
+        if self.direction == Direction::Sent && (self.is_pipelined() || protocol.is_opaque()) {
+            context.changes.push(Change::Spoke(Passage {
+                thread: said.thread,
+                time: said.time,
+                is_sent: said.is_sent,
+                protocol,
+                is_pipelined: self.is_pipelined(),
+                route: self.route.clone(),
+            }));
+        }
+    }
+
+    fn is_pipelined(&self) -> bool {
+        self.in_doubt != 0
+    }
+
+    pub fn direction(&self) -> Direction {
+        self.direction
+    }
+
+    /// When the request that has no reply yet began.
+    pub fn open_since(&self) -> Option<Time> {
+        match &self.state {
+            State::Open(open) => Some(open.request.span.start),
+            _ => None,
+        }
+    }
+
+    pub fn has_named_open(&self) -> bool {
+        matches!(&self.state, State::Open(open) if open.is_named)
+    }
+
+    /// The request whose reply may still go on.
+    pub fn answered(&self) -> Option<&Request> {
+        match &self.state {
+            State::Answered { request, .. } => Some(request),
+            _ => None,
+        }
+    }
+
+    /// Whether the next part of the reply may yet show it to be a stream.
+    pub fn is_trickling(&self) -> bool {
+        self.trickle.is_some()
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.trickle.as_ref().is_some_and(|trickle| trickle.pauses >= STREAM_PAUSES)
+    }
+
+    /// Messages have gone by unseen, so the next reply may be to another request.
+    pub fn miss_turns(&mut self, changes: &mut Vec<Change>) {
+        self.connection.note_missed_turns();
+        self.settle(changes);
+    }
+
+    /// Ends the request that has had a reply, and forgets one that has not.
+    pub fn settle(&mut self, changes: &mut Vec<Change>) {
+        let is_stream = self.is_stream();
+        let stream = self.trickle.take().filter(|_| is_stream);
+        if let State::Answered { request, .. } = std::mem::replace(&mut self.state, State::Idle) {
+            changes.push(Change::Ended(stream.map_or(request, |stream| stream.request)));
+        }
+    }
+
+    /// The socket ends, or else the trace does. `is_awaited` tells whether a thread is known to wait for a reply.
+    pub fn close(
+        mut self,
+        ending: Ending,
+        is_awaited: impl FnOnce(&Request) -> bool,
+        context: &mut Context<'_>,
+    ) {
+        let State::Open(open) = self.state else { return self.settle(context.changes) };
+        let Open { mut request, is_named, len, .. } = *open;
+        let (Ending::Closed(time) | Ending::Cut(time)) = ending;
+        request.span.end = time;
+        request.arrived = time;
+        request.is_cut = matches!(ending, Ending::Cut(_));
+        // A goodbye, an acknowledgement and a line for a log get no reply either.
+        let is_opaque = request.protocol == Protocol::Tls;
+        let expects_reply = is_named
+            || (request.protocol == Protocol::Http2 && self.replies != 0)
+            || (self.replies != 0
+                && self.unpaired == 0
+                && !self.has_names
+                && (len > CONTROL_BYTES || !is_opaque))
+            || (!self.has_names && is_awaited(&request));
+        if expects_reply && request.duration() >= context.threshold {
+            let request = Arc::new(request);
+            context.changes.push(Change::Answered(request.clone()));
+            context.changes.push(Change::Ended(request));
+        }
+    }
+
+    fn ask(&mut self, said: Utterance<'_>, context: &mut Context<'_>) {
+        if let State::Open(open) = &mut self.state
+            && let Some(mut head) = open.head.take()
+            && said.time.since(open.request.opened) < context.threshold
+            && !said.message.is_datagram
+        {
+            let len = head.len() as u64 + said.message.len;
+            head.extend(said.message.head);
+            let named = self.connection.name(Message { head: &head, len, is_datagram: false });
+            let since = open.request.span.start;
+            return self.open(Utterance { since, ..said }, named, &head, context);
+        }
+        if said.message.head.is_empty() {
+            return;
+        }
+        let is_sequel = self.connection.expects_more();
+        let named = self.connection.name(said.message);
+        if named.protocol == Protocol::Http2 && named.kind == Kind::OneWay {
+            return;
+        }
+        if let State::Open(open) = &mut self.state
+            && open.is_named
+        {
+            // The rest of a body, or a query that is sent again, is a part of the same request.
+            let is_another = named.name.is_some() && !said.message.is_datagram && !is_sequel;
+            if !is_another || matches!(named.kind, Kind::Reply | Kind::OneWay) {
+                return;
+            }
+            self.in_doubt = PIPELINE_TURNS;
+        } else {
+            self.in_doubt = self.in_doubt.saturating_sub(1);
+        }
+        // The client has had a whole reply, however slowly.
+        self.trickle = None;
+        self.settle(context.changes);
+        self.open(said, named, said.message.head, context);
+    }
+
+    fn open(&mut self, said: Utterance<'_>, named: Named, head: &[u8], context: &mut Context<'_>) {
+        match named.kind {
+            Kind::Request if self.unpaired < UNPAIRED_LIMIT || named.name.is_some() => {}
+            Kind::Waits => return self.state = State::Listening,
+            _ => return self.state = State::Idle,
+        }
+        let is_named = named.name.is_some();
+        self.has_names |= is_named;
+        let name: Arc<str> = match named.name {
+            Some(name) if !self.is_pipelined() => name.into(),
+            _ => self.route.name(self.direction, named.protocol, self.is_pipelined()).into(),
+        };
+        *context.next_id += 1;
+        let id = *context.next_id;
+        if self.direction == Direction::Served {
+            let Utterance { thread, time, .. } = said;
+            context.changes.push(Change::Began {
+                thread,
+                time,
+                id,
+                socket: self.route.socket,
+                name: name.clone(),
+            });
+        } else if let Some(connection) = self.route.connection.filter(|_| self.replies == 0) {
+            context.changes.push(Change::Connected(said.thread.pid, connection));
+        }
+        let request = Request {
+            id,
+            direction: self.direction,
+            name,
+            is_named: is_named && !self.is_pipelined(),
+            protocol: named.protocol,
+            route: self.route.clone(),
+            span: Interval::new(said.since, said.time),
+            opened_by: said.thread,
+            opened: said.time,
+            answered_by: None,
+            is_cut: false,
+            arrived: said.time,
+        };
+        let head = (head.len() < SHORT_HEAD && !is_named).then(|| head.to_vec());
+        let len = said.message.len as u32;
+        self.state = State::Open(Open { request, head, is_named, len }.into());
+    }
+
+    fn note_unpaired(&mut self, context: &mut Context<'_>) {
+        self.unpaired = (self.unpaired + 1).min(2 * UNPAIRED_LIMIT);
+        if let Some(connection) = self.route.connection.filter(|_| self.unpaired == UNPAIRED_LIMIT)
+        {
+            context.changes.push(Change::Subscribed(connection));
+        }
+    }
+
+    fn answer(&mut self, said: Utterance<'_>, has_paused: bool, context: &mut Context<'_>) {
+        let is_small = said.message.len <= CONTROL_BYTES.into();
+        let (mut request, may_go_on) = match std::mem::replace(&mut self.state, State::Idle) {
+            State::Open(open) => {
+                self.replies = self.replies.saturating_add(1);
+                self.unpaired = self.unpaired.saturating_sub((!has_paused).into());
+                let may_go_on = match open.request.protocol {
+                    Protocol::Tls => self.replies <= HANDSHAKE_REPLIES,
+                    Protocol::Http2 => is_small,
+                    _ => open.is_named && !self.is_pipelined(),
+                };
+                (open.request, may_go_on)
+            }
+            State::Answered { request, may_go_on }
+                if said.time.since(request.span.end) < context.threshold
+                    || (may_go_on
+                        && (!request.is_named
+                            || request.protocol.may_resume(self.last_len, said.message.head))) =>
+            {
+                let is_opaque = request.protocol.is_opaque();
+                if said.message.len >= EVENT_BYTES {
+                    // A download that is held up by its reader goes on with full buffers.
+                    self.trickle = None;
+                } else if request.protocol == Protocol::Http
+                    && said.time.since(request.span.end) >= context.threshold
+                {
+                    let before = || Trickle { request: request.clone(), pauses: 0 };
+                    self.trickle.get_or_insert_with(before).pauses += 1;
+                }
+                (Arc::unwrap_or_clone(request), may_go_on && !(is_opaque && has_paused))
+            }
+            State::Listening => return self.state = State::Listening,
+            earlier => {
+                if let Some(connection) = self.route.connection
+                    && self.direction == Direction::Served
+                    && self.replies == 0
+                {
+                    context.changes.push(Change::Replied(connection, said.thread, said.time));
+                }
+                self.state = earlier;
+                self.settle(context.changes);
+                if has_paused {
+                    self.note_unpaired(context);
+                }
+                return;
+            }
+        };
+        self.last_len = said.message.len;
+        request.span.end = said.time;
+        request.arrived = said.since.max(request.opened).min(said.time);
+        request.answered_by = Some(said.thread);
+        let request = Arc::new(request);
+        context.changes.push(Change::Answered(request.clone()));
+        self.state = State::Answered { request, may_go_on };
+    }
+}

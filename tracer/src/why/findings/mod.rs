@@ -1,0 +1,276 @@
+//! Gathers the causes of all the work, and says which of them matter, in which order.
+
+mod delay;
+mod key;
+mod precedents;
+mod presentation;
+mod sentence;
+mod shares;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use delay::Class;
+use delay::Delay;
+pub use key::Key;
+pub use precedents::Precedents;
+pub use presentation::{culprit_at, tell};
+pub use sentence::doing;
+pub use shares::{Share, Shares};
+
+use super::cause::Cause;
+use super::report::Finding;
+use super::walk::Hop;
+
+const MAX_CAUSES: usize = 4096;
+/// Under this, a delay is a finding only if it is common. A threshold that is higher takes its place.
+const NOTICEABLE_NS: u64 = 30_000_000;
+/// Beside a server's requests, a stall that held none of them up has to be this many times longer.
+const BESIDE_FACTOR: u64 = 3;
+
+/// A wait for a CPU leads only if it is this many times as long as any other cause.
+const CPU_WAIT_PART: u64 = 4;
+
+/// What the targets' work was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Focus {
+    /// Requests that others sent to them.
+    Requests,
+    /// The command, which took this long.
+    Command(u64),
+    /// Whatever their threads did.
+    Threads,
+}
+
+#[derive(Default)]
+pub struct Causes {
+    delays: BTreeMap<Key, BTreeMap<Class, Delay>>,
+    pub ungrouped_ns: u64,
+}
+
+/// What a cause is measured against.
+pub struct Scale<'a> {
+    pub focus: Focus,
+    pub threshold: u64,
+    pub duration: u64,
+    /// How many requests there were of a name.
+    pub count_of: &'a dyn Fn(&str) -> u64,
+    pub has_requests: bool,
+}
+
+impl Causes {
+    pub fn add(&mut self, class: Class, key: &Key, share: &Share, work: Option<(&Arc<str>, u64)>) {
+        if self.delays.len() == MAX_CAUSES && !self.delays.contains_key(key) {
+            return self.add_ungrouped(share.total_ns);
+        }
+        let delays = self.delays.entry(key.clone()).or_default();
+        delays.entry(class).or_default().add(class, share, work);
+    }
+
+    pub fn has(&self, key: &Key) -> bool {
+        self.delays.contains_key(key)
+    }
+
+    pub fn retain(&mut self, keeps: impl Fn(Class, &[Hop]) -> bool) {
+        for delays in self.delays.values_mut() {
+            delays.retain(|class, delay| keeps(*class, delay.chain()));
+        }
+    }
+
+    /// Which request a thread works for is not known if it began on that before the attach, or if the
+    /// walk came to it from the queue, and a worker takes its next job unseen. Where it was in the same code as for a known one, the two are one.
+    fn join_vaguer(&mut self) {
+        let place =
+            |delays: &BTreeMap<Class, Delay>| Some(key::place(delays.get(&Class::Served)?.chain()));
+        let served =
+            self.delays.iter().filter_map(|(key, delays)| Some((place(delays)?, key.clone())));
+        let mut by_place: BTreeMap<_, Vec<Key>> = BTreeMap::new();
+        served.for_each(|(place, key)| by_place.entry(place).or_default().push(key));
+        for (keys, vague) in
+            by_place.values().flat_map(|keys| keys.iter().map(move |key| (keys, key)))
+        {
+            let total = |key: &&Key| {
+                self.delays.get(key).and_then(|it| it.get(&Class::Served)).map(|it| it.total_ns)
+            };
+            let chain =
+                self.delays.get(vague).and_then(|it| it.get(&Class::Served)).map(Delay::chain);
+            let is_guess = chain.is_some_and(|chain| !chain[key::root(chain)].serves);
+            let is_better = |key: &&Key| {
+                vague.is_vaguer_than(key)
+                    || (is_guess && vague.is_like(key) && total(key) > total(&vague))
+            };
+            if let Some(known) = keys.iter().filter(is_better).max_by_key(total)
+                && let Some(delay) =
+                    self.delays.remove(vague).and_then(|mut it| it.remove(&Class::Served))
+                && let Some(into) =
+                    self.delays.get_mut(known).and_then(|it| it.get_mut(&Class::Served))
+            {
+                into.absorb(delay);
+            }
+        }
+    }
+
+    /// A wait for a reply whose request was sent before the trace goes with the others for that server.
+    fn join_unnamed(&mut self) {
+        let longest =
+            |delays: &BTreeMap<Class, Delay>| delays.values().map(|it| it.longest_ns).max();
+        let mut largest = BTreeMap::new();
+        for (key, delays) in &self.delays {
+            if let Some((server, true)) = key.upstream() {
+                let known = largest.entry(server).or_insert((longest(delays), key));
+                *known = (longest(delays), key).max(*known);
+            }
+        }
+        let into = |key: &Key, delays: &BTreeMap<Class, Delay>| {
+            let (server, is_named) = key.upstream()?;
+            let (known_ns, known) = largest.get(server).filter(|_| !is_named)?;
+            // Beside requests that were fast, it is a story of its own.
+            let has_its_work =
+                |class| !delays.contains_key(&class) || self.delays[*known].contains_key(&class);
+            (*known_ns >= longest(delays).map(|it| it / 2)
+                && [Class::Served, Class::Command].into_iter().all(has_its_work))
+            .then(|| (key.clone(), (*known).clone()))
+        };
+        for (unnamed, known) in Vec::from_iter(self.delays.iter().filter_map(|it| into(it.0, it.1)))
+        {
+            for (class, delay) in self.delays.remove(&unnamed).unwrap_or_default() {
+                if let Some(into) = self.delays.get_mut(&known).and_then(|it| it.get_mut(&class)) {
+                    into.absorb(delay);
+                }
+            }
+        }
+    }
+
+    /// Time that would be a finding, had a table had room for it.
+    pub fn add_ungrouped(&mut self, nanoseconds: u64) {
+        self.ungrouped_ns = self.ungrouped_ns.saturating_add(nanoseconds);
+    }
+
+    /// The findings, the most important first, and then the longest stall that is none.
+    pub fn conclude(mut self, scale: &Scale<'_>) -> (Vec<Finding>, Option<Finding>) {
+        self.join_vaguer();
+        self.join_unnamed();
+        let (mut ranked, mut beside) = (Vec::new(), None::<Finding>);
+        for (key, delays) in &self.delays {
+            let finding = |class| presentation::finding(key, class, delays, scale);
+            match scale.rank(key, delays) {
+                Some((rank, class)) => ranked.extend(finding(class).map(|it| (rank, it))),
+                None if scale.focus == Focus::Requests && !delays.contains_key(&Class::Served) => {
+                    let stalls = [Class::Waiter, Class::Own, Class::Sent];
+                    let longest = beside.as_ref().and_then(Finding::longest_ns).unwrap_or(0);
+                    let is_longer = |class: &Class| {
+                        let delay = delays.get(class);
+                        delay.is_some_and(|it| it.longest_ns > longest.max(scale.long_beside()))
+                    };
+                    beside = stalls.into_iter().find(is_longer).and_then(finding).or(beside);
+                }
+                None => {}
+            }
+        }
+        ranked.sort_by_key(|((tier, weight), _)| (*tier, Reverse(*weight)));
+        let findings = Vec::from_iter(ranked.into_iter().map(|(_, finding)| finding));
+        let is_new = |finding: &&Finding| !findings.iter().any(|it| finding.is_echo_of(it));
+        (findings.iter().filter(is_new).cloned().collect(), beside)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Tier {
+    Deadlock,
+    OnPath,
+    /// It held up none of the slow requests.
+    Beside,
+}
+
+impl Scale<'_> {
+    fn noticeable(&self) -> u64 {
+        self.threshold.saturating_mul(3).min(self.threshold.max(NOTICEABLE_NS))
+    }
+
+    fn long_beside(&self) -> u64 {
+        self.noticeable().saturating_mul(BESIDE_FACTOR)
+    }
+
+    /// Its place and its weight, and the class that tells it best. None if it does not matter.
+    fn rank(&self, key: &Key, delays: &BTreeMap<Class, Delay>) -> Option<((Tier, u64), Class)> {
+        let total = |class| delays.get(&class).map_or(0, |delay| delay.total_ns);
+        if key.cause == Cause::Deadlock {
+            let (class, delay) = delays.iter().next_back()?;
+            return Some(((Tier::Deadlock, delay.total_ns), *class));
+        }
+        let ranks = delays.iter().filter_map(|(&class, delay)| {
+            let tier = self.tier(key.cause, class, delay)?;
+            // Whatever computes for long on a busy machine waits for a CPU too.
+            let part = if key.cause == Cause::CpuWait { CPU_WAIT_PART } else { 1 };
+            let weight = delay.weight(self.threshold) / part;
+            Some(((tier, weight), class))
+        });
+        let ranks = Vec::from_iter(ranks);
+        let (rank, heaviest) = *ranks.iter().min_by_key(|((tier, it), _)| (*tier, Reverse(*it)))?;
+        // A request says most. Then a thread that waited names both the stall and its cause, and the
+        // kernel's totals are exact where the path has samples.
+        let class = match heaviest {
+            _ if ranks.iter().any(|(_, class)| *class == Class::Served)
+                && total(Class::Served) >= total(Class::Short) / 4 =>
+            {
+                Class::Served
+            }
+            class if key.cause == Cause::CpuWait => class,
+            Class::Command | Class::Own if total(Class::Waiter) > total(heaviest) / 4 => {
+                Class::Waiter
+            }
+            Class::Command if total(Class::Short) > total(heaviest) / 2 => Class::Short,
+            class => class,
+        };
+        Some((rank, class))
+    }
+
+    fn tier(&self, cause: Cause, class: Class, delay: &Delay) -> Option<Tier> {
+        let is_running = matches!(cause, Cause::Computing | Cause::InKernel | Cause::CpuWait);
+        let chain = delay.chain();
+        let serves = chain.first().is_some_and(|hop| hop.serves);
+        let on_path = |matters: bool| matters.then_some(Tier::OnPath);
+        match (self.focus, class) {
+            (Focus::Command(wall), Class::Command) => {
+                on_path(delay.total_ns >= self.threshold.max(wall / 20))
+            }
+            (Focus::Command(_), _) | (_, Class::Command) | (Focus::Threads, Class::Served) => None,
+            (Focus::Requests, Class::Served) | (Focus::Threads, Class::Sent) => {
+                on_path(self.is_stall(delay))
+            }
+            // Short calls on a CPU, and quick replies, are what a busy program is made of.
+            (Focus::Threads, Class::Short) => on_path(match cause {
+                Cause::InKernel => !self.has_requests,
+                Cause::Reply => delay.total_ns >= self.duration / 2,
+                _ => true,
+            }),
+            (Focus::Threads, _) => on_path(self.is_stall(delay)),
+            (Focus::Requests, Class::Short) => {
+                let is_waiting = matches!(cause, Cause::Disk | Cause::Throttled);
+                on_path(is_waiting && serves && delay.total_ns >= self.duration / 4)
+            }
+            (Focus::Requests, _) if delay.longest_ns < self.long_beside() => None,
+            (Focus::Requests, Class::Sent) => {
+                let is_blocking = chain.first().is_some_and(|hop| {
+                    hop.example.is_some() && hop.request.as_ref().is_some_and(|it| it.is_named)
+                });
+                is_blocking.then_some(Tier::Beside)
+            }
+            // The walk of that request has told of it.
+            (Focus::Requests, _) if chain.first().is_some_and(|hop| hop.serving.is_some()) => None,
+            (Focus::Requests, _) => (serves || !is_running).then_some(Tier::Beside),
+        }
+    }
+
+    /// A long delay is one. So are short ones that fill much of the trace, or that are usual for a name.
+    fn is_stall(&self, delay: &Delay) -> bool {
+        let is_usual = |(name, held): (&Arc<str>, &delay::Held)| {
+            held.count >= (self.count_of)(name) / 4 && held.total_ns >= held.whole_ns / 4
+        };
+        delay.longest_ns >= self.noticeable()
+            || (delay.elapsed_ns >= self.noticeable().saturating_mul(2)
+                && delay.total_ns / delay.count.max(1) >= self.threshold / 2
+                && (delay.elapsed_ns >= self.duration / 10 || delay.held_up.iter().any(is_usual)))
+    }
+}

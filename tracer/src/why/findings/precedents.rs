@@ -1,0 +1,78 @@
+//! Keeps what is seen only in part from making a second finding, and a vaguer one, of a cause that other
+//! work has shown whole.
+//!
+//! The chain of a wait that the trace's end cuts short stops at that wait, since nobody has ended it yet.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::key::Key;
+use super::shares::Share;
+use crate::why::cause::Cause;
+use crate::why::report::{Finding, HeldUp};
+use crate::why::walk::Hop;
+
+const MAX_PRECEDENTS: usize = 1 << 14;
+/// Beside a cause this many times its size, a delay is not worth a fix. It is often a stray link, too.
+const CRUMB_PART: u64 = 20;
+
+/// For each kind of hop, the longest that it has held up a piece of work that then ended.
+#[derive(Default)]
+pub struct Precedents(FxHashMap<u64, u64>);
+
+fn kind_of(hop: &Hop) -> u64 {
+    let stack = hop.example.as_ref().and_then(|it| it.stack.as_ref()).map(|stack| stack.id);
+    match (&hop.request, hop.call) {
+        (Some(request), _) => FxBuildHasher.hash_one((&request.name, &request.route.server)),
+        (_, Some(call)) => FxBuildHasher.hash_one((call, stack, hop.program())),
+        _ => FxBuildHasher.hash_one(Key::of(std::slice::from_ref(hop))),
+    }
+}
+
+impl Finding {
+    /// Whether it says only that a request was set aside, lost a crumb of its time, or waited behind
+    /// something that began before the trace, and `other` says what it really waited for.
+    pub(super) fn is_echo_of(&self, other: &Self) -> bool {
+        let is_held = |name| other.held_up.iter().any(|held| held.name == name);
+        let Some(last) = self.chain.last() else { return false };
+        if self.cause == Cause::SetAside {
+            return other.cause != Cause::SetAside
+                && self.total_ns / 4 <= other.total_ns
+                && last.serving.clone().is_some_and(is_held);
+        }
+        let is_crumb = |held: &HeldUp| {
+            let same = other.held_up.iter().find(|it| it.name == held.name);
+            same.is_some_and(|it| it.total_ns / CRUMB_PART >= held.total_ns)
+        };
+        if !self.held_up.is_empty()
+            && self.held_up.iter().all(is_crumb)
+            && self.cause != Cause::Deadlock
+        {
+            return true;
+        }
+        let is_same_wait = |hop: &Hop| (hop.call, hop.program()) == (last.call, last.program());
+        last.example.as_ref().is_some_and(|example| example.before_attach)
+            && self.total_ns < other.total_ns
+            && other.chain.iter().any(is_same_wait)
+            && self.held_up.first().is_some_and(|held| is_held(held.name.clone()))
+    }
+}
+
+impl Precedents {
+    pub fn add(&mut self, share: &Share) {
+        for kind in share.chain().iter().map(kind_of) {
+            if self.0.len() < MAX_PRECEDENTS || self.0.contains_key(&kind) {
+                let longest = self.0.entry(kind).or_default();
+                *longest = share.total_ns.max(*longest);
+            }
+        }
+    }
+
+    /// Whether work has been held up in the same place before, for about as long.
+    pub fn cover(&self, share: &Share) -> bool {
+        let last = share.chain().iter().rfind(|hop| !hop.is_peer);
+        let longest = last.and_then(|hop| self.0.get(&kind_of(hop)));
+        longest.is_some_and(|longest| share.total_ns / 2 <= *longest)
+    }
+}

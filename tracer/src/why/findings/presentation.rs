@@ -1,0 +1,165 @@
+//! Makes a finding of a cause: picks the chain that tells it, and the hop that gives it its kind.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::Scale;
+use super::delay::{Class, Delay};
+use super::key::{Key, cycle, root};
+use crate::why::cause::{Cause, Label};
+use crate::why::example::Example;
+use crate::why::protocols::Protocol;
+use crate::why::report::{Activity, Culprit, Finding, HeldUp, Subject};
+use crate::why::walk::Hop;
+
+/// This many like round trips for one request are a finding of their own kind.
+const MANY_TRIPS: u64 = 10;
+
+/// The hops that are worth telling. Of several threads in a row that waited for the same kind of
+/// thing, the last is next to the cause. A parent's wait for its child says nothing.
+pub fn tell(chain: &[Hop]) -> Vec<Hop> {
+    let passes_on = |(hop, next): (&Hop, &Hop)| {
+        let lock = |hop: &Hop| hop.example.as_ref().and_then(|example| example.lock());
+        let is_same = hop.label == next.label
+            && match hop.label {
+                Label::Stall(Cause::PipeFull) => true,
+                label if label.is_lock() => lock(hop).is_some() && lock(hop) == lock(next),
+                _ => false,
+            };
+        is_same || next.is_relay || (hop.is_delegating() && !hop.serves)
+    };
+    let hops = chain.iter().zip(chain.iter().skip(1)).filter(|&pair| !passes_on(pair));
+    hops.map(|(hop, _)| hop).chain(chain.last()).cloned().collect()
+}
+
+/// Whom the hop at this place waited for.
+pub fn culprit_at(chain: &[Hop], place: usize) -> Option<Culprit> {
+    let hop = chain.get(place)?;
+    let example = hop.example.as_deref();
+    let waker = example.and_then(|example| example.why.waking_task());
+    if let Some(next) = chain.get(place + 1) {
+        let stack =
+            waker.filter(|it| it.thread.tid == next.thread.tid).and_then(|it| it.stack.clone());
+        let meanwhile = match (next.cause(), next.call) {
+            (Cause::CpuWait | Cause::Throttled | Cause::Stopped | Cause::Fault, _) => {
+                Activity::HeldUp
+            }
+            (Cause::Computing, _) | (_, None) => Activity::Computing(next.hot().cloned()),
+            (_, Some((abi, number))) => Activity::Calling(abi, number),
+        };
+        return Some(Culprit { thread: next.thread, stack, meanwhile: Some(meanwhile) });
+    }
+    let named = |thread| Culprit { thread, stack: None, meanwhile: None };
+    let waker = waker.map(|it| Culprit { stack: it.stack.clone(), ..named(it.thread) });
+    let example = example?;
+    let other = example.lock_holder.or(example.peer.as_ref().and_then(|peer| peer.process));
+    match hop.cause() {
+        Cause::CpuWait => example.why.ran_instead.map(named),
+        Cause::Computing | Cause::InKernel | Cause::Throttled | Cause::Stopped | Cause::Sleep => {
+            None
+        }
+        // A disk's completion comes by way of a kernel thread, which is not to blame.
+        Cause::Disk => waker.filter(|task| task.stack.is_some()),
+        Cause::RetryLoop => other.map(named),
+        _ => waker.or(other.map(named)),
+    }
+}
+
+pub fn finding(
+    key: &Key,
+    class: Class,
+    delays: &BTreeMap<Class, Delay>,
+    scale: &Scale<'_>,
+) -> Option<Finding> {
+    let delay = delays.get(&class)?;
+    let ((name, whole_chain), share) = delay.instances.heaviest()?;
+    let is_deadlock = key.cause == Cause::Deadlock;
+    let is_telling = |hop: &Hop| hop.label.is_stall() && hop.cause().waits_for_another();
+    // A command is told from the process that met the cause. All before only waited for that to be done.
+    let own =
+        whole_chain.iter().position(|hop| is_telling(hop) || hop.is_peer).unwrap_or(usize::MAX);
+    let first =
+        if class == Class::Command && !is_deadlock { own.min(root(whole_chain)) } else { 0 };
+    let first = first - usize::from(first != 0 && whole_chain[first].is_peer);
+    let (lead_in, chain) = whole_chain.split_at(first);
+    let chain = if is_deadlock { chain.to_vec() } else { tell(chain) };
+    let last = chain.len() - 1;
+    let edge = match key.cause {
+        Cause::CpuWait | Cause::Throttled | Cause::Deadlock | Cause::ManyCommands => last,
+        _ => {
+            let own = chain.iter().take_while(|hop| !hop.is_peer).count().max(1);
+            chain[..own].iter().position(is_telling).unwrap_or(own - 1)
+        }
+    };
+    let held = name.as_ref().and_then(|name| delay.held_up.get(name)).cloned().unwrap_or_default();
+    let trips = held.median_parts();
+    let cause = match chain[edge].cause() {
+        _ if matches!(key.cause, Cause::Deadlock | Cause::ManyCommands) => key.cause,
+        cause @ (Cause::CpuWait | Cause::Throttled) => cause,
+        _ if class == Class::Short => Cause::ManyCalls,
+        Cause::Reply if trips >= MANY_TRIPS && key.cause == Cause::Reply => Cause::ManyRequests,
+        Cause::Sleep | Cause::Blocked if class == Class::Served => Cause::InRequest,
+        cause => cause,
+    };
+    let subject = match (class, name, scale.focus) {
+        (Class::Served, Some(name), _) => Subject::Request {
+            name: name.clone(),
+            count: held.count,
+            total_ns: held.total_ns,
+            whole_ns: held.whole_ns,
+            // Only one that takes no time at all has no trip.
+            trips: trips.max(1),
+        },
+        (Class::Command, _, super::Focus::Command(wall_ns)) => Subject::Command { wall_ns },
+        _ => Subject::Threads,
+    };
+    let works = [Class::Served, Class::Sent, Class::Command].into_iter();
+    let works = works.filter_map(|class| delays.get(&class)).take(1).flat_map(|it| &it.held_up);
+    let mut held_up = Vec::from_iter(works.map(|(name, held)| HeldUp {
+        name: name.clone(),
+        count: held.count,
+        total_ns: held.total_ns,
+    }));
+    held_up.sort_by_key(|held| Reverse(held.total_ns));
+
+    let mut example = chain[edge].to_example();
+    let mut culprit = culprit_at(&chain, edge);
+    if let Some(request) = &chain[edge].request {
+        let server = chain.get(edge + 1).map(|next| next.thread.leader());
+        let peer = example.peer.get_or_insert_default();
+        peer.process = server.or(peer.process);
+        example.request.take_if(|_| request.protocol == Protocol::Tls);
+    }
+    let waits = if is_deadlock { cycle(&chain) } else { &[] };
+    let cycle: Vec<Example> = waits.iter().map(Hop::to_example).collect();
+    if let Some(first) = cycle.first() {
+        example = first.clone();
+        let holder = &cycle[1 % cycle.len()];
+        culprit =
+            Some(Culprit { thread: holder.thread, stack: holder.stack.clone(), meanwhile: None });
+    }
+    let is_root = edge == last || chain[edge + 1].is_peer;
+    Some(Finding {
+        cause,
+        subject,
+        total_ns: delay.total_ns,
+        count: delay.count,
+        longest: (class != Class::Short).then_some((delay.longest_at, delay.longest_ns)),
+        threads: delay.threads.iter().copied().collect(),
+        share,
+        has_other_files: (is_root && delay.files.is_several())
+            || cycle.iter().any(|wait| wait.file != example.file),
+        has_other_peers: is_root
+            && chain[edge].request.is_none()
+            && (delay.addresses.is_several()
+                || (example.peer.as_ref().is_none_or(|peer| peer.address.is_none())
+                    && delay.peers.is_several())),
+        example,
+        culprit,
+        cycle,
+        held_up,
+        edge,
+        lead_in: lead_in.to_vec(),
+        chain,
+    })
+}

@@ -1,0 +1,406 @@
+//! A finding in plain words. Each clause stands for something that was observed.
+
+use crate::base::human::{Nanos, printable, shortened};
+use crate::syscall::{self, decode};
+use crate::why::cause::{Cause, Idle, Label};
+use crate::why::example::Example;
+use crate::why::report::{Finding, Subject};
+use crate::why::walk::Hop;
+
+/// Below this share of a finding's time, its example's evidence is said to hold "most often".
+const NEARLY_ALL: f64 = 0.9;
+const COMMAND_CHARS: usize = 60;
+/// How many other requests are named.
+const ALSO_NAMED: usize = 3;
+
+impl Finding {
+    pub fn text(&self) -> String {
+        let hops = (1..self.chain.len()).filter_map(|place| self.hop_text(place));
+        let sentences = [self.headline()].into_iter().chain(hops).chain(self.also_held_up());
+        Vec::from_iter(sentences).join(" ")
+    }
+
+    /// What was held up, for how long, and by what it waited for itself.
+    pub fn headline(&self) -> String {
+        if self.cause == Cause::Deadlock {
+            return self.deadlock();
+        }
+        let first = &self.chain[0];
+        let (who, total, times) = match &self.subject {
+            Subject::Request { name, count, total_ns, whole_ns, .. } => {
+                let part = percent(*total_ns, *whole_ns);
+                let times = match count {
+                    1 => format!(" (once, {part}% of its time)"),
+                    _ => format!(" each time ({count} times, {part}% of its time)"),
+                };
+                (name.to_string(), total_ns / count.max(&1), times)
+            }
+            Subject::Command { wall_ns } => {
+                let part = percent(self.total_ns, *wall_ns);
+                let runs = match self.count {
+                    2.. if self.cause != Cause::ManyCommands => format!("{} times, ", self.count),
+                    _ => String::new(),
+                };
+                (by_command(first), self.total_ns, format!(" ({runs}{part}% of the time)"))
+            }
+            Subject::Threads => (self.who(), self.total_ns, self.times()),
+        };
+        let total = Nanos(total);
+        let is_another = |name: &&std::sync::Arc<str>| ***name != *who;
+        let behind = first.serving.as_ref().filter(is_another);
+        let mut text = match &self.subject {
+            Subject::Request { .. } if first.is_queue || behind.is_some() => {
+                let other = behind.map_or(String::new(), |name| format!(", serving {name},"));
+                let verb = if first.is_queue { "was queued for" } else { "was held up for" };
+                format!(
+                    "{who} {verb} {total}{times}, while {}{other} {}",
+                    first.thread,
+                    doing(first, self.chain.get(1))
+                )
+            }
+            _ if self.cause == Cause::ManyCommands => {
+                let program = self.chain[self.edge].program();
+                let runs = match &self.subject {
+                    Subject::Request { trips, .. } => *trips,
+                    _ => self.count,
+                };
+                let who = if let Subject::Command { .. } = self.subject { "It" } else { &who };
+                format!("{who} spent {total}{times} in {runs} short runs of {program}")
+            }
+            _ => {
+                let what = self.predicate(first, total, &times);
+                let is_plural = self.threads.len() > 1 && matches!(self.subject, Subject::Threads);
+                match what.strip_prefix("was ") {
+                    Some(rest) if is_plural => format!("{who} were {rest}{}", self.still()),
+                    _ => format!("{who} {what}{}", self.still()),
+                }
+            }
+        };
+        text.push('.');
+        if self.chain.len() == 1 {
+            text.push_str(&self.blame(first));
+        }
+        text
+    }
+
+    fn predicate(&self, hop: &Hop, total: Nanos, times: &str) -> String {
+        let example = if self.edge == 0 { self.example.clone() } else { hop.to_example() };
+        let call = call_name(hop);
+        let has_others = self.has_other_files && self.edge == 0;
+        let file = example.file.as_deref().map(|file| among(printable(file), has_others));
+        let on_file = file.as_ref().map_or(String::new(), |file| format!(" on {file}"));
+        let peer = among(peer_name(hop, &example), self.has_other_peers && self.edge == 0);
+        let cause =
+            if self.edge == 0 && self.cause != Cause::InRequest { self.cause } else { hop.cause() };
+        match cause {
+            Cause::Blocked if hop.label == Label::Idle(Idle::Upload) => {
+                format!("waited {total}{times} for its client to send the rest, from {peer}")
+            }
+            Cause::Lock => format!("waited {total}{times} for a lock"),
+            Cause::FileLock => format!("waited {total}{times} for the lock{on_file}"),
+            Cause::RetryLoop => {
+                format!("spent {total}{times} retrying {call}{on_file}{}", attempts(&example))
+            }
+            Cause::ManyRequests => {
+                let trips = self.round_trips().unwrap_or(1);
+                let each = Nanos(total.0 / trips.max(1));
+                let unnamed = hop.request.as_ref().filter(|request| !request.is_named);
+                let what = unnamed.map_or_else(|| awaited(hop, &peer), |it| it.name.to_string());
+                format!(
+                    "spent {total}{times} on {trips} round trips in a row, {each} each, of {what}"
+                )
+            }
+            Cause::Reply if hop.is_inferred => {
+                format!("took {total}{times}, while its process waited for {}", awaited(hop, &peer))
+            }
+            Cause::Reply => format!("waited {total}{times} for {}", awaited(hop, &peer)),
+            Cause::Connect => format!("waited {total}{times} to connect to {peer}"),
+            Cause::SocketFull => {
+                format!("waited {total}{times} to send to {peer}, as the socket was full")
+            }
+            Cause::PipeFull => format!("waited {total}{times} to write to a pipe that was full"),
+            Cause::PipeEmpty => format!("waited {total}{times} to read from a pipe that was empty"),
+            Cause::Sleep if hop.label == Label::Idle(Idle::Sleep) => {
+                format!("slept for {total}{times} in {call}{}", after(&example))
+            }
+            Cause::Sleep => format!("waited {total}{times} for a timer, in {call}"),
+            Cause::SetAside => format!(
+                "was set aside for {total}{times} by its event loop or scheduler. It sent no request \
+                 meanwhile, so it waited inside the process, as for a timer, a lock or a queue"
+            ),
+            Cause::InRequest => format!(
+                "waited {total}{times} in {call}{on_file} between reading a request and answering it"
+            ),
+            Cause::Disk if hop.call.is_none() => {
+                format!("waited {total}{times} for the disk between calls")
+            }
+            Cause::Disk => format!("spent {total}{times} in disk wait in {call}{on_file}"),
+            Cause::InKernel => format!("spent {total}{times} on a CPU inside {call}{on_file}"),
+            Cause::Computing if is_faulting(&example) => {
+                format!("spent {total}{times} in page faults and computing")
+            }
+            Cause::Computing => format!("computed for {total}{times}"),
+            Cause::Fault => format!("was blocked for {total}{times} between calls"),
+            Cause::CpuWait => {
+                format!("was runnable but not running for {total}{times}, waiting for a CPU")
+            }
+            Cause::Throttled => {
+                format!("was throttled for {total}{times}, as its cgroup was out of CPU quota")
+            }
+            Cause::Stopped => format!("was stopped by a signal or a debugger for {total}{times}"),
+            Cause::ManyCalls => {
+                let (count, each) = (self.count, Nanos(self.total_ns / self.count.max(1)));
+                let file = file.map_or(String::new(), |file| format!(", mostly on {file}"));
+                let spent = spent(&example);
+                format!(
+                    "spent {total} in {count} short calls of {call} ({each} on average){file}{spent}"
+                )
+            }
+            Cause::Blocked | Cause::Deadlock | Cause::ManyCommands => match self.chain.get(1) {
+                Some(next) => format!("waited {total}{times} for {}", another(hop, next)),
+                None => format!("was blocked for {total}{times} in {call}{on_file}"),
+            },
+        }
+    }
+
+    /// What the thread at this place of the chain did, for the one before it.
+    pub fn hop_text(&self, place: usize) -> Option<String> {
+        if self.cause == Cause::Deadlock || self.cause == Cause::ManyCommands {
+            return None;
+        }
+        let (before, hop) = (self.chain.get(place.checked_sub(1)?)?, self.chain.get(place)?);
+        let who = if hop.thread.pid == before.thread.pid || hop.serves {
+            hop.thread.to_string()
+        } else {
+            by_command(hop)
+        };
+        let is_news = |name: &&std::sync::Arc<str>| {
+            before.request.as_ref().map(|it| &it.name).or(before.serving.as_ref()) != Some(name)
+        };
+        let serving = hop.serving.as_ref().filter(is_news);
+        let who = serving.map_or(who.clone(), |name| format!("{who}, serving {name},"));
+        let mostly = if place == 1 && self.share < NEARLY_ALL / 2.0 { "Most often, " } else { "" };
+        let blame = if place + 1 == self.chain.len() { self.blame(hop) } else { String::new() };
+        let did = doing(hop, self.chain.get(place + 1));
+        Some(match before.label.is_lock() {
+            true => format!("{mostly}{who} held it, and {did} meanwhile.{blame}"),
+            false => format!("{mostly}{who} {did} meanwhile.{blame}"),
+        })
+    }
+
+    pub fn also_held_up(&self) -> Option<String> {
+        let Subject::Request { name, .. } = &self.subject else {
+            let others =
+                self.lead_in.iter().filter(|hop| hop.thread.pid != self.chain[0].thread.pid);
+            let mut programs = Vec::from_iter(others.map(Hop::program));
+            programs.dedup();
+            return (programs.len() > 1)
+                .then(|| format!("It was waited for by {}.", programs.join(" > ")));
+        };
+        let others = Vec::from_iter(self.held_up.iter().filter(|held| held.name != *name));
+        let named = others.iter().take(ALSO_NAMED).map(|held| match held.count {
+            1 => format!("{} (once, {})", held.name, Nanos(held.total_ns)),
+            count => {
+                format!("{} ({count} times, {} each)", held.name, Nanos(held.total_ns / count))
+            }
+        });
+        let more = match others.len().saturating_sub(ALSO_NAMED) {
+            0 => String::new(),
+            count => format!(", and {count} more"),
+        };
+        let named = Vec::from_iter(named).join(", ");
+        (!others.is_empty()).then(|| format!("This also held up {named}{more}."))
+    }
+
+    fn who(&self) -> String {
+        let thread = self.chain[0].thread;
+        match self.threads.len() {
+            0 | 1 => thread.to_string(),
+            2 => format!("{thread} and 1 other thread"),
+            count => format!("{thread} and {} other threads", count - 1),
+        }
+    }
+
+    fn times(&self) -> String {
+        match (self.count, self.longest_ns()) {
+            (2.., Some(longest)) if matches!(self.cause, Cause::CpuWait | Cause::Throttled) => {
+                format!(" (up to {} at a time)", Nanos(longest))
+            }
+            // One thread can have many requests in flight, whose times add up to more than the trace's.
+            (count @ 2.., Some(longest)) if self.chain[0].request.is_some() => {
+                format!(" in all, over {count} requests (the longest {})", Nanos(longest))
+            }
+            (count @ 2.., Some(longest)) => {
+                format!(" ({count} times, the longest {})", Nanos(longest))
+            }
+            (2.., None) => " (in many short waits)".to_owned(),
+            _ => String::new(),
+        }
+    }
+
+    fn still(&self) -> &'static str {
+        let Some(example) = &self.chain[0].example else { return "" };
+        match (self.count, example.before_attach, example.unfinished) {
+            (1, true, true) => ", from before the trace to its end",
+            (1, true, false) => ", from before the trace began",
+            (1, false, true) if self.cause == Cause::RetryLoop => ", without success",
+            (1, false, true) => ", until the trace ended",
+            _ => "",
+        }
+    }
+
+    /// Whom the last hop waited for, of whom no more is known.
+    fn blame(&self, last: &Hop) -> String {
+        let is_edge = self.edge + 1 == self.chain.len();
+        let culprit = match is_edge {
+            true => self.culprit.clone(),
+            false => super::culprit_at(std::slice::from_ref(last), 0),
+        };
+        let Some(name) = culprit.map(|culprit| culprit.thread) else { return String::new() };
+        let mostly = if self.share < NEARLY_ALL { "Most often, " } else { "" };
+        match last.cause() {
+            Cause::CpuWait => format!(" {mostly}{name} ran instead."),
+            Cause::Lock | Cause::FileLock
+                if last.example.as_ref().is_some_and(|it| it.unfinished) =>
+            {
+                format!(" {name} holds it.")
+            }
+            Cause::Lock | Cause::FileLock => format!(" {mostly}{name} held it."),
+            Cause::RetryLoop => format!(" {name} held the lock."),
+            Cause::PipeFull => format!(" {name} reads that pipe."),
+            Cause::PipeEmpty => format!(" {name} writes to that pipe."),
+            Cause::Reply | Cause::Connect | Cause::SocketFull => format!(" {name} is at that end."),
+            _ if last.label == Label::Idle(Idle::NextRequest) => format!(" That is {name}."),
+            _ => format!(" {mostly}{name} ended the wait."),
+        }
+    }
+
+    fn deadlock(&self) -> String {
+        let wait = |(wait, holder): (&Example, &Example)| {
+            let lock = match (&wait.file, wait.futex) {
+                (Some(file), _) => format!("the lock on {}", printable(file)),
+                (_, Some(address)) => format!("the mutex at {address:#x}"),
+                _ => "a mutex".to_owned(),
+            };
+            format!("{} waits for {lock}, which {} holds", wait.thread, holder.thread)
+        };
+        let waits: Vec<_> =
+            self.cycle.iter().zip(self.cycle.iter().cycle().skip(1)).map(wait).collect();
+        let shortest = self.cycle.iter().map(|wait| wait.why.times.duration()).min().unwrap_or(0);
+        format!("Deadlock, for at least {}: {}.", Nanos(shortest), waits.join("; "))
+    }
+}
+
+/// What a hop's thread did, to follow its name.
+pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
+    let (call, example) = (call_name(hop), hop.to_example());
+    let file = example.file.as_deref().map(printable);
+    let on_file = file.map_or(String::new(), |file| format!(" on {file}"));
+    let peer = peer_name(hop, &example);
+    match (hop.cause(), hop.label) {
+        (Cause::Computing, _) => "was computing".into(),
+        (Cause::InKernel, _) => format!("was on a CPU inside {call}{on_file}"),
+        (Cause::Sleep, Label::Idle(Idle::Sleep)) => format!("slept in {call}{}", after(&example)),
+        (Cause::Sleep, _) => format!("waited for a timer in {call}"),
+        (Cause::Reply, _) => format!("waited for {}", awaited(hop, &peer)),
+        (Cause::Connect, _) => format!("waited to connect to {peer}"),
+        (Cause::SocketFull, _) => format!("waited to send to {peer}"),
+        (Cause::Lock | Cause::Deadlock, _) => "waited for a lock".into(),
+        (Cause::FileLock, _) => format!("waited for the lock{on_file}"),
+        (Cause::RetryLoop, _) => format!("kept retrying {call}{on_file}"),
+        (Cause::PipeFull, _) => "waited to write to a full pipe".into(),
+        (Cause::PipeEmpty, _) => "waited to read from an empty pipe".into(),
+        (Cause::Disk, _) if hop.call.is_none() => "waited for the disk".into(),
+        (Cause::Disk, _) => format!("was in disk wait in {call}{on_file}"),
+        (Cause::Fault, _) => "was blocked between calls".into(),
+        (Cause::CpuWait, _) => "waited for a CPU".into(),
+        (Cause::Throttled, _) => "was out of CPU quota".into(),
+        (Cause::Stopped, _) => "was stopped".into(),
+        (Cause::SetAside, _) => "had set it aside, and sent no request for it".into(),
+        (_, Label::Idle(Idle::NextRequest)) => {
+            let after = after(&example);
+            let address = example.peer.and_then(|peer| peer.address);
+            let at = address.map_or(String::new(), |address| format!(" at {address}"));
+            format!("sat idle{after}, waiting for its own client{at}")
+        }
+        (_, Label::Idle(Idle::Upload)) => {
+            format!("waited for its client at {peer} to send the rest")
+        }
+        (_, Label::Idle(Idle::Child)) => "waited for a child".into(),
+        _ => match next {
+            Some(next) => format!("waited for {}", another(hop, next)),
+            None => format!("waited in {call}{on_file}"),
+        },
+    }
+}
+
+fn after(example: &Example) -> String {
+    example.after.as_ref().map_or(String::new(), |name| format!(" after {name}"))
+}
+
+fn another(hop: &Hop, next: &Hop) -> &'static str {
+    if next.thread.pid == hop.thread.pid { "another thread" } else { "another process" }
+}
+
+fn by_command(hop: &Hop) -> String {
+    match &hop.command {
+        Some(command) => {
+            format!(
+                "`{}` (pid {})",
+                shortened(command.without_directory(), COMMAND_CHARS),
+                hop.thread.pid
+            )
+        }
+        None => hop.thread.to_string(),
+    }
+}
+
+fn awaited(hop: &Hop, peer: &str) -> String {
+    match &hop.request {
+        Some(request) if request.is_named => format!("{} at {peer}", request.name),
+        Some(request) => format!("a reply ({})", request.name),
+        None if hop.example.as_ref().is_some_and(|it| it.request.is_some()) => {
+            format!("{peer} to reply")
+        }
+        None => format!("data from {peer}"),
+    }
+}
+
+fn peer_name(hop: &Hop, example: &Example) -> String {
+    let server = hop.request.as_ref().and_then(|request| request.route.server.clone());
+    let place = server.or_else(|| example.peer.as_ref()?.place());
+    place.or_else(|| example.file.as_deref().map(printable)).unwrap_or_else(|| "its peer".into())
+}
+
+fn percent(part: u64, whole: u64) -> u64 {
+    (u128::from(part) * 100 / u128::from(whole.max(1))).min(100) as u64
+}
+
+fn call_name(hop: &Hop) -> String {
+    hop.call.map_or(String::new(), |(abi, number)| syscall::name(abi, number).to_string())
+}
+
+/// The example's file or peer does not stand for all of the time.
+fn among(name: String, has_others: bool) -> String {
+    if has_others { name + " among others" } else { name }
+}
+
+fn attempts(example: &Example) -> String {
+    let Some(retry) = example.why.retry else { return String::new() };
+    let errno = decode::errno_name(retry.errno).unwrap_or("an error");
+    format!(": it got {errno} and slept, {} times in a row", retry.sleeps)
+}
+
+fn spent(example: &Example) -> &'static str {
+    let times = &example.why.times;
+    match times.running.max(times.disk).max(times.sleeping) {
+        most if most == times.disk => ", largely waiting for the disk",
+        most if most == times.sleeping => ", largely blocked",
+        _ => ", largely on a CPU",
+    }
+}
+
+fn is_faulting(example: &Example) -> bool {
+    let frames = example.why.kernel_stack().into_iter().flat_map(|stack| &stack.frames);
+    frames.filter_map(|frame| frame.function.as_deref()).any(|name| name.ends_with(b"page_fault"))
+}

@@ -1,0 +1,230 @@
+//! The wait graph: for each thread what it waited for and who ended each wait, in bounded memory.
+//!
+//! It holds observations and their labels. What they mean for some piece of work is the walk's to say.
+
+mod calls;
+mod process;
+mod timeline;
+mod wait;
+
+use std::sync::Arc;
+
+pub use calls::Calls;
+pub use process::{Command, Process};
+use rustc_hash::FxHashMap;
+pub use timeline::{Sample, Timeline};
+pub use wait::{EndedBy, ThreadKey, Wait};
+
+use super::exchanges::Witness;
+use super::interval::Interval;
+use super::variety::Variety;
+use crate::base::ids::{Pid, Tid, Time};
+use crate::trace::{Birth, Thread};
+
+/// Waits, samples and requests. A thread counts as a few of them.
+const MAX_ENTRIES: usize = 400_000;
+const THREAD_WEIGHT: usize = 4;
+
+#[derive(Default)]
+pub struct Graph {
+    timelines: FxHashMap<ThreadKey, Timeline>,
+    processes: FxHashMap<ThreadKey, Process>,
+    /// The latest to have had each id.
+    by_tid: FxHashMap<Tid, ThreadKey>,
+    by_pid: FxHashMap<Pid, ThreadKey>,
+    next_key: u64,
+    pub calls: Calls,
+    /// What has been added since the entries were last counted, and that count.
+    added: usize,
+    counted: usize,
+    /// Before this time, short waits may be missing.
+    thinned_until: Time,
+    /// Without them, nothing is known of the time between two long spans.
+    pub has_short_waits: bool,
+}
+
+impl Graph {
+    pub fn new(has_short_waits: bool) -> Self {
+        Self { has_short_waits, ..Self::default() }
+    }
+
+    pub fn begin(&mut self, birth: &Birth, is_peer: bool) {
+        let Birth { thread, time, creator } = *birth;
+        let creator = creator.and_then(|tid| self.find(tid)).map(|it| (it.key, it.process));
+        self.by_tid.remove(&thread.tid);
+        let is_new_process = self.live_process(thread.pid).is_none();
+        let line = self.line(thread, time, is_peer);
+        line.creator = creator.map(|(key, _)| key);
+        let key = line.process;
+        let Some((_, parent)) = creator.filter(|_| is_new_process) else { return };
+        let Some(parent_process) = self.processes.get_mut(&parent) else { return };
+        parent_process.children.push(key);
+        let inherited = parent_process.command_at(time).cloned();
+        if let Some(process) = self.processes.get_mut(&key) {
+            process.born = Some(time);
+            process.parent = Some(parent);
+            inherited.into_iter().for_each(|command| process.execute(time, command));
+        }
+    }
+
+    /// The timeline of a thread. One whose start was not seen is known from `since` on.
+    pub fn line(&mut self, thread: Thread, since: Time, is_peer: bool) -> &mut Timeline {
+        self.added += 1;
+        let known = self.by_tid.get(&thread.tid).copied();
+        let key = known.unwrap_or_else(|| {
+            self.next_key += 1;
+            ThreadKey(self.next_key)
+        });
+        let mut process = key;
+        if known.is_none() {
+            process = self.live_process(thread.pid).unwrap_or(key);
+            self.by_tid.insert(thread.tid, key);
+            self.by_pid.insert(thread.pid, process);
+            let state =
+                self.processes.entry(process).or_insert_with(|| Process::new(thread.pid, is_peer));
+            state.threads += 1;
+            state.has_had_threads |= thread.tid != thread.pid.leader();
+        }
+        let line =
+            self.timelines.entry(key).or_insert_with(|| Timeline::new(key, thread, process, since));
+        line.thread = thread;
+        line
+    }
+
+    fn live_process(&self, pid: Pid) -> Option<ThreadKey> {
+        let key = *self.by_pid.get(&pid)?;
+        self.processes.get(&key)?.ended.is_none().then_some(key)
+    }
+
+    /// Returns whether the thread was the last of its process.
+    pub fn end(&mut self, tid: Tid, time: Time) -> bool {
+        let Some(line) = self.find_mut(tid).filter(|line| line.ended.is_none()) else {
+            return false;
+        };
+        line.ended = Some(time);
+        let key = line.process;
+        let Some(process) = self.processes.get_mut(&key) else { return false };
+        process.threads -= 1;
+        if process.threads != 0 {
+            return false;
+        }
+        process.ended = Some(time);
+        if let Some(parent) = process.parent.and_then(|parent| self.processes.get_mut(&parent))
+            && let Ok(index) = parent.children.binary_search(&key)
+        {
+            parent.children.remove(index);
+        }
+        true
+    }
+
+    pub fn execute(&mut self, pid: Pid, time: Time, command: Command) {
+        if let Some(process) = self.by_pid.get(&pid).and_then(|key| self.processes.get_mut(key)) {
+            process.first_exec.get_or_insert(time);
+            process.execute(time, Arc::new(command));
+        }
+    }
+
+    pub fn note_moved_task(&mut self, tid: Tid) {
+        if let Some(process) = self.find(tid).filter(|line| line.multiplexes).map(|it| it.process) {
+            self.processes.entry(process).and_modify(|process| process.moves_tasks = true);
+        }
+    }
+
+    pub fn note_runqueue(&mut self, thread: Thread, nanoseconds: u64) {
+        let key = self.by_pid.get(&thread.pid).filter(|_| thread.tid == thread.pid.leader());
+        if let Some(process) = key.and_then(|key| self.processes.get_mut(key)) {
+            process.runqueue = process.runqueue.saturating_add(nanoseconds);
+        }
+    }
+
+    pub fn note_computing(&mut self, tid: Tid) {
+        if let Some((key, process)) = self.find(tid).map(|line| (line.key, line.process)) {
+            self.processes.entry(process).and_modify(|process| process.note_computing(key));
+        }
+    }
+
+    pub fn get(&self, key: ThreadKey) -> Option<&Timeline> {
+        self.timelines.get(&key)
+    }
+
+    pub fn find(&self, tid: Tid) -> Option<&Timeline> {
+        self.get(*self.by_tid.get(&tid)?)
+    }
+
+    pub fn find_mut(&mut self, tid: Tid) -> Option<&mut Timeline> {
+        self.timelines.get_mut(self.by_tid.get(&tid)?)
+    }
+
+    /// The live thread of a process that knows itself by this id.
+    pub fn find_by_inner_tid(&self, pid: Pid, inner_tid: u32) -> Option<&Timeline> {
+        let is_it = |line: &&Timeline| {
+            line.thread.pid == pid && line.inner_tid == inner_tid && line.ended.is_none()
+        };
+        self.find(Tid(inner_tid)).filter(is_it).or_else(|| self.timelines.values().find(is_it))
+    }
+
+    pub fn process(&self, line: &Timeline) -> Option<&Process> {
+        self.processes.get(&line.process)
+    }
+
+    /// Whether it is a process for one connection, as a database's backend is. All that it waits for in
+    /// a request is then for that request, also if it waits as an event loop does.
+    pub fn has_one_client(&self, line: &Timeline) -> bool {
+        matches!(line.clients, Variety::One(_))
+            && self.process(line).is_some_and(|process| !process.has_had_threads)
+    }
+
+    pub fn process_with(&self, pid: Pid) -> Option<&Process> {
+        self.processes.get(self.by_pid.get(&pid)?)
+    }
+
+    pub fn is_due_for_cleaning(&self) -> bool {
+        self.added > self.counted.clamp(MAX_ENTRIES / 64, MAX_ENTRIES / 4)
+    }
+
+    /// Forgets what no work since `needed` can have waited for. If that leaves too much, it goes on.
+    pub fn clean(&mut self, mut needed: Time, now: Time) {
+        self.forget_before(needed);
+        // Each step takes an eighth of the time that is left, first thinning it and then dropping it.
+        for step in 0..64 {
+            if self.counted <= MAX_ENTRIES {
+                break;
+            }
+            let thinned = self.thinned_until.max(needed);
+            self.thinned_until = Time(thinned.0 + now.since(thinned) / 8);
+            self.timelines.values_mut().for_each(|it| it.thin_out_before(self.thinned_until));
+            if step >= 8 {
+                needed = Time(needed.0 + now.since(needed) / 8);
+            }
+            self.forget_before(needed);
+        }
+    }
+
+    fn forget_before(&mut self, time: Time) {
+        self.timelines.retain(|_, line| line.ended.is_none_or(|ended| ended >= time));
+        self.timelines.values_mut().for_each(|line| line.forget_before(time));
+        self.by_tid.retain(|_, key| self.timelines.contains_key(key));
+        self.processes.retain(|_, process| process.ended.is_none_or(|ended| ended >= time));
+        self.processes.values_mut().for_each(|process| process.forget_before(time));
+        self.by_pid.retain(|_, key| self.processes.contains_key(key));
+        self.calls.forget_before(time);
+        let ended = |line: &Timeline| THREAD_WEIGHT * usize::from(line.ended.is_some());
+        let entries: usize = self.timelines.values().map(|line| line.len() + ended(line)).sum();
+        self.counted = entries + self.calls.len();
+        self.added = 0;
+    }
+}
+
+impl Witness for Graph {
+    fn is_young(&self, thread: Thread) -> bool {
+        self.process_with(thread.pid).is_some_and(|process| process.born.is_some())
+    }
+
+    fn was_busy(&self, thread: Thread, during: Interval) -> bool {
+        let Some(line) = self.find(thread.tid) else { return false };
+        let waits = line.waits_after(during.start).take_while(|wait| wait.span.start < during.end);
+        let idle = waits.filter(|wait| matches!(wait.label, super::cause::Label::Idle(_)));
+        let idle: u64 = idle.map(|wait| wait.asleep.within(during).nanoseconds()).sum();
+        idle < during.nanoseconds() / 2
+    }
+}

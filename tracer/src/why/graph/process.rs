@@ -1,0 +1,115 @@
+//! What is known of a process: what it ran, and who its children are.
+
+use std::sync::Arc;
+
+use super::wait::ThreadKey;
+use crate::base::human::{printable, shortened};
+use crate::base::ids::{Pid, Time};
+
+const BRIEF_THRESHOLDS: u64 = 3;
+const MAX_COMPUTING: usize = 8;
+const COMMAND_CHARS: usize = 200;
+/// A child that executes a program within this long of its fork was made for that.
+const EXEC_DELAY_NS: u64 = 50_000_000;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Command {
+    /// Its arguments, joined by spaces, and fit to print.
+    pub text: String,
+    /// The last part of the first of them.
+    pub program: Arc<str>,
+}
+
+pub struct Process {
+    pub pid: Pid,
+    /// It was not asked for, and is followed because some work waited for it.
+    pub is_peer: bool,
+    pub born: Option<Time>,
+    pub ended: Option<Time>,
+    /// When it first executed a program, in the trace.
+    pub first_exec: Option<Time>,
+    /// How long its first thread has waited for a CPU.
+    pub runqueue: u64,
+    pub threads: usize,
+    pub has_had_threads: bool,
+    /// An event loop of it has answered a request that another thread had read.
+    pub moves_tasks: bool,
+    pub parent: Option<ThreadKey>,
+    /// Those that are alive, oldest first.
+    pub children: Vec<ThreadKey>,
+    /// The last few of its threads to have been found computing.
+    pub computing: Vec<ThreadKey>,
+    commands: Vec<(Time, Arc<Command>)>,
+}
+
+impl Command {
+    /// `arguments` each end in a NUL.
+    pub fn new(arguments: &[u8]) -> Option<Self> {
+        let words = arguments.split(|&byte| byte == 0).filter(|word| !word.is_empty());
+        let words = Vec::from_iter(words.map(printable));
+        // A server may have written a title of several words over its first argument.
+        let path = words.first()?.split_whitespace().next()?;
+        let program = path.rsplit('/').next()?.trim_end_matches(':').into();
+        Some(Self { text: shortened(words.join(" ").trim_end(), COMMAND_CHARS), program })
+    }
+
+    pub fn without_directory(&self) -> &str {
+        let path = self.text.split(' ').next().unwrap_or_default();
+        &self.text[path.rfind('/').map_or(0, |slash| slash + 1)..]
+    }
+}
+
+impl Process {
+    pub fn new(pid: Pid, is_peer: bool) -> Self {
+        Self {
+            pid,
+            is_peer,
+            born: None,
+            ended: None,
+            first_exec: None,
+            runqueue: 0,
+            threads: 0,
+            has_had_threads: false,
+            moves_tasks: false,
+            parent: None,
+            children: Vec::new(),
+            computing: Vec::new(),
+            commands: Vec::new(),
+        }
+    }
+
+    pub fn execute(&mut self, time: Time, command: Arc<Command>) {
+        if self.born.is_some_and(|born| time.since(born) < EXEC_DELAY_NS) {
+            self.commands.clear();
+        }
+        if self.commands.last().is_none_or(|(_, last)| *last != command) {
+            self.commands.push((time, command));
+        }
+    }
+
+    pub fn note_computing(&mut self, thread: ThreadKey) {
+        self.computing.retain(|&other| other != thread);
+        self.computing.insert(0, thread);
+        self.computing.truncate(MAX_COMPUTING);
+    }
+
+    pub fn first_command(&self) -> Option<&Arc<Command>> {
+        self.commands.first().map(|(_, command)| command)
+    }
+
+    pub fn command_at(&self, time: Time) -> Option<&Arc<Command>> {
+        let index = self.commands.partition_point(|(since, _)| *since <= time);
+        self.commands.get(index.saturating_sub(1)).map(|(_, command)| command)
+    }
+
+    pub fn forget_before(&mut self, time: Time) {
+        let old = self.commands.partition_point(|(since, _)| *since < time);
+        self.commands.drain(..old.saturating_sub(1));
+    }
+
+    /// Whether it began and ended within a few thresholds, or would have on a machine with a CPU for it.
+    pub fn is_brief(&self, threshold: u64) -> bool {
+        let lifetime = self.ended.zip(self.born).map(|(ended, born)| ended.since(born));
+        lifetime.is_some_and(|it| it.saturating_sub(self.runqueue) / BRIEF_THRESHOLDS < threshold)
+    }
+}

@@ -1,0 +1,164 @@
+//! What the analysis gives the views.
+
+use std::sync::Arc;
+
+use super::budget::BudgetRow;
+use super::cause::{Cause, Idle};
+use super::example::{Example, Peer};
+use super::exchanges::{Request, RequestTotal};
+use super::walk::Hop;
+use crate::base::ids::{Tid, Time};
+use crate::stack::Stack;
+use crate::syscall::capture::Abi;
+use crate::trace::{Hot, Thread};
+
+/// What to make of one span.
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    pub idle: Option<Idle>,
+    /// No span alike has been seen before.
+    pub is_novel: bool,
+    pub peer: Option<Peer>,
+    pub lock_holder: Option<Thread>,
+    /// The task that ended its sleep, and if that had been waiting too, the one at the end of the chain.
+    pub waker: Option<Culprit>,
+    pub first_waker: Option<Culprit>,
+}
+
+impl Verdict {
+    /// The task that the thread was really waiting for.
+    pub fn busy_waker(&self) -> Option<&Culprit> {
+        self.first_waker.as_ref().or(self.waker.as_ref())
+    }
+}
+
+/// A task that was waited for.
+#[derive(Clone, Debug)]
+pub struct Culprit {
+    pub thread: Thread,
+    /// Where it ended the wait.
+    pub stack: Option<Arc<Stack>>,
+    /// What it was doing for most of the wait, if it is traced.
+    pub meanwhile: Option<Activity>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Activity {
+    Computing(Option<Hot>),
+    /// It was mostly without a CPU, or stopped.
+    HeldUp,
+    Calling(Abi, u32),
+}
+
+/// A slow or unanswered request, with the chain to what took most of its time.
+#[derive(Clone, Debug)]
+pub struct SlowRequest {
+    pub request: Arc<Request>,
+    pub chain: Vec<Hop>,
+    /// How many of its name came before it.
+    pub earlier: u64,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub start: Time,
+    pub threshold_ns: u64,
+    /// None under `--stuck`, which looks only for deadlocks.
+    pub conclusion: Option<Conclusion>,
+    /// The most important first.
+    pub findings: Vec<Finding>,
+    pub requests: Vec<RequestTotal>,
+    /// For a command. The rows add up to its wall time.
+    pub budget: Vec<BudgetRow>,
+    /// The processes that were followed, though nobody had asked for them.
+    pub peers: Vec<Thread>,
+    /// The time of slow spans that are in no finding, because there were too many kinds.
+    pub ungrouped_ns: u64,
+    pub idle: Vec<IdleWaits>,
+}
+
+/// The verdict on the whole trace.
+#[derive(Clone, Debug, Default)]
+pub struct Conclusion {
+    pub text: String,
+    pub requests: u64,
+    pub slow_requests: u64,
+    /// Of the slow work.
+    pub explained_ns: u64,
+    pub unexplained_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct IdleWaits {
+    pub reason: Idle,
+    pub count: u64,
+    pub total_ns: u64,
+}
+
+/// One cause, with all the work that it held up.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub cause: Cause,
+    pub subject: Subject,
+    /// Summed over the threads or requests, so it may exceed the trace's duration.
+    pub total_ns: u64,
+    pub count: u64,
+    /// When the longest instance began, and its length. None for what was added up in the kernel.
+    pub longest: Option<(Time, u64)>,
+    pub threads: Vec<Tid>,
+    /// For a command, the hops that come before [`Self::chain`], each of which only waited for the next.
+    pub lead_in: Vec<Hop>,
+    /// From the work to the cause, in the instance that stands for the most time. It is never empty.
+    pub chain: Vec<Hop>,
+    /// The part of the time that this chain stands for.
+    pub share: f64,
+    /// The hop that gives the finding its kind, its span, and whom that waited for.
+    pub edge: usize,
+    pub example: Example,
+    pub culprit: Option<Culprit>,
+    pub held_up: Vec<HeldUp>,
+    /// Some of the time went to another file than the example's, or to another peer.
+    pub has_other_files: bool,
+    pub has_other_peers: bool,
+    /// For a deadlock, each wait of the cycle: its lock is held by the next one's thread.
+    pub cycle: Vec<Example>,
+}
+
+/// Whose delay a finding is told as.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    /// `whole_ns` is all the time of the `count` that were delayed, each by `trips` waits.
+    Request {
+        name: Arc<str>,
+        count: u64,
+        total_ns: u64,
+        whole_ns: u64,
+        trips: u64,
+    },
+    Command {
+        wall_ns: u64,
+    },
+    Threads,
+}
+
+#[derive(Clone, Debug)]
+pub struct HeldUp {
+    pub name: Arc<str>,
+    pub count: u64,
+    pub total_ns: u64,
+}
+
+impl Finding {
+    /// For many like requests in a row, how many there were for each piece of work.
+    pub fn round_trips(&self) -> Option<u64> {
+        match self.subject {
+            _ if self.cause != Cause::ManyRequests => None,
+            Subject::Request { trips, .. } => Some(trips),
+            _ => Some(self.count),
+        }
+    }
+
+    pub fn longest_ns(&self) -> Option<u64> {
+        self.longest.map(|(_, nanoseconds)| nanoseconds)
+    }
+}

@@ -1,0 +1,71 @@
+//! A command's critical path, and its budget.
+
+use tracer_ebpf::item::Start;
+use tracer_ebpf::why::Split;
+
+use super::{causes, report_on, texts, verdict};
+use crate::trace::script::{MS, Script};
+use crate::why::{Cause, Report};
+
+/// Of a script that runs from 0 to `end`.
+fn report_on_script(end: u64, write: impl FnOnce(&mut Script)) -> Report {
+    report_on(&[], |script| {
+        write(script.start(100, 0, 0, Start::COMMAND).execute(100, 0, "/bin/sh deploy"));
+        script.exit(100, end);
+    })
+}
+
+fn budget(report: &Report) -> Vec<(&str, &str, u64, u64)> {
+    let rows = report.budget.iter();
+    rows.map(|row| (&*row.what, row.command.as_deref().unwrap_or(""), row.count, row.total_ns / MS))
+        .collect()
+}
+
+#[test]
+fn the_budget_adds_up_to_the_wall_time_and_leaves_out_what_ran_beside_the_path() {
+    let report = report_on_script(1000, |script| {
+        script
+            .start(200, 0, 100, 0)
+            .execute(200, 0, "sleep 30")
+            .nap(200, (0, 1500))
+            .exit(200, 1500);
+        script.start(300, 0, 100, 0).execute(300, 0, "sleep 0.7").nap(300, (0, 700));
+        script.woken(100, (0, 700), "wait4", 300).exit(300, 700);
+        script.gap(100, (700, 1000), Split::default());
+    });
+    assert_eq!(verdict(&report), "`sh deploy` took 1s, and 100% of that is explained.");
+    assert_eq!(
+        budget(&report),
+        [("sleeping", "sleep 0.7", 1, 700), ("running", "sh deploy", 1, 300)]
+    );
+    assert_eq!(
+        texts(&report)[0],
+        "`sleep 0.7` (pid 300) slept for 700ms (70% of the time) in nanosleep."
+    );
+    assert_eq!(causes(&report), [Cause::Sleep, Cause::Computing]);
+}
+
+#[test]
+fn of_children_that_run_together_the_last_to_end_has_all_the_time() {
+    let report = report_on_script(900, |script| {
+        for (pid, end) in [(200, 800), (300, 900)] {
+            script.start(pid, 0, 100, 0).execute(pid, 0, &format!("cc {pid}.c"));
+            script.gap(pid, (0, end), Split::default()).exit(pid, end);
+        }
+        script.woken(100, (0, 800), "wait4", 200).woken(100, (800, 900), "wait4", 300);
+    });
+    assert_eq!(budget(&report), [("running", "cc 300.c", 1, 900)]);
+}
+
+#[test]
+fn many_short_children_are_one_row_and_one_finding() {
+    let report = report_on_script(1000, |script| {
+        for run in 0..500 {
+            let (pid, from) = (200 + 100 * run as u32, 2 * run);
+            script.start(pid, from, 100, 0).execute(pid, from, &format!("grep {run} list"));
+            script.exit(pid, from + 2).short_wait(100, (from, from + 2), "wait4", pid);
+        }
+    });
+    assert_eq!(budget(&report), [("short runs", "grep ...", 500, 1000)]);
+    assert_eq!(texts(&report), ["It spent 1s (100% of the time) in 500 short runs of grep."]);
+}

@@ -1,0 +1,424 @@
+//! The walk from a slow request to its cause.
+
+use tracer_ebpf::item::{Call, Start, kind};
+use tracer_ebpf::why::{Split, off_cpu, role};
+
+use super::{OK, OPTIONS, analyse, causes, client, get, report_on, texts, upstream, verdict};
+use crate::format::payload::{Note, call_flag};
+use crate::trace::script::{End, MS, Script, Step, header, split};
+use crate::why::{Cause, Options};
+
+/// A thread of a blocking server asks the upstream, and then answers its client.
+fn pass_on(script: &mut Script, (from, to): (u64, u64)) {
+    script.read(101, (from, from), client(1), &get("/order/7?key=secret"));
+    script.write(101, from, upstream(1), &get("/slow"));
+    script.call(Step::new(101, (from, to), "read", &[3], 9));
+    script.read(101, (to, to), upstream(1), OK).write(101, to, client(1), OK);
+}
+
+#[test]
+fn a_slow_request_is_traced_to_the_request_that_it_sent() {
+    let report = report_on(&[101], |script| {
+        pass_on(script, (100, 350));
+        pass_on(script, (500, 750));
+    });
+    assert_eq!(
+        verdict(&report),
+        "2 of 2 requests were slow, in 2s: all were GET /order/? (250ms on average). 100% of their time \
+         is explained."
+    );
+    assert_eq!(
+        texts(&report),
+        [
+            "GET /order/? waited 250ms each time (2 times, 100% of its time) for GET /slow at 10.0.0.1:9000."
+        ]
+    );
+    assert!(report.idle.is_empty(), "{:?}", report.idle);
+}
+
+#[test]
+fn requests_that_overlap_in_a_busy_event_loop_each_get_their_own_upstream() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/long"));
+        script.write(100, 100, upstream(1), &get("/far")).stay_busy(100, (100, 150));
+        script.read(100, (150, 150), client(2), &get("/short"));
+        script.write(100, 150, upstream(2), &get("/near")).stay_busy(100, (150, 300));
+        script.read(100, (300, 300), upstream(2), OK).write(100, 300, client(2), OK);
+        script.stay_busy(100, (300, 500));
+        script.read(100, (500, 500), upstream(1), OK).write(100, 500, client(1), OK);
+    });
+    assert_eq!(
+        texts(&report),
+        [
+            "GET /long waited 400ms (once, 100% of its time) for GET /far at 10.0.0.1:9000.",
+            "GET /short waited 150ms (once, 100% of its time) for GET /near at 10.0.0.1:9000."
+        ]
+    );
+}
+
+#[test]
+fn a_request_that_only_lies_inside_another_is_said_to_have_been_meanwhile() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/page"));
+        script.stay_busy(100, (100, 200)).write(100, 200, upstream(1), &get("/other"));
+        script.stay_busy(100, (200, 600)).read(100, (600, 600), upstream(1), OK);
+        script.stay_busy(100, (600, 700)).write(100, 700, client(1), OK);
+    });
+    assert!(
+        texts(&report)[0].contains(", while its process waited for GET /other"),
+        "{:?}",
+        texts(&report)
+    );
+}
+
+#[test]
+fn a_request_that_its_loop_put_by_is_a_finding_and_is_not_called_explained() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/later"));
+        script.stay_busy(100, (100, 400)).write(100, 400, client(1), OK);
+    });
+    assert_eq!(causes(&report), [Cause::SetAside]);
+    assert!(report.conclusion.unwrap().unexplained_ns >= 290 * MS);
+}
+
+#[test]
+fn time_in_the_queue_is_put_down_to_the_request_that_had_the_thread() {
+    let report = report_on(&[100], |script| {
+        script.read(100, (100, 100), client(1), &get("/report")).nap(100, (100, 400));
+        script.write(100, 400, client(1), OK);
+        script.read(100, (150, 400), client(2), &get("/fast")).write(100, 400, client(2), OK);
+    });
+    assert_eq!(
+        texts(&report),
+        [
+            "GET /report slept for 300ms (once, 100% of its time) in nanosleep. This also held up GET /fast \
+          (once, 250ms)."
+        ]
+    );
+}
+
+#[test]
+fn work_that_is_handed_to_a_worker_is_followed_there_and_the_idle_worker_is_not_blamed() {
+    let report = report_on(&[100, 101, 102], |script| {
+        script.read(100, (100, 100), client(1), &get("/job")).woken(101, (0, 100), "futex", 100);
+        script.gap(101, (100, 400), Split::default()).woken(100, (100, 400), "futex", 101);
+        script.write(100, 400, client(1), OK).woken(102, (0, 1900), "futex", 100);
+    });
+    assert_eq!(
+        texts(&report),
+        [
+            "GET /job waited 300ms (once, 100% of its time) for another thread. t101 (thread 101) was \
+          computing meanwhile."
+        ]
+    );
+}
+
+#[test]
+fn like_round_trips_in_a_row_are_one_finding_with_their_number() {
+    let report = report_on(&[101], |script| {
+        script.read(101, (100, 100), client(1), &get("/list"));
+        for row in 0..120 {
+            let (from, to) = (100 + row, 101 + row);
+            script.write(101, from, upstream(1), format!("GET row:{row}\r\n").as_bytes());
+            script.short_wait(101, (from, to), "read", 0).read(
+                101,
+                (to, to),
+                upstream(1),
+                b"$-1\r\n",
+            );
+        }
+        script.write(101, 220, client(1), OK);
+    });
+    assert_eq!(
+        texts(&report),
+        [
+            "GET /list spent 120ms (once, 100% of its time) on 120 round trips in a row, 1ms each, of \
+          GET row:? at 10.0.0.1:9000."
+        ]
+    );
+}
+
+/// The upstream is enrolled during the first request, and is seen to read only the second.
+fn with_peer(requests: u64) -> Script {
+    let (mut script, far) = (Script::with_threads(&[101]), upstream(1).across());
+    script.start(200, 150, 0, Start::PEER).nap(200, (150, 349)).write(200, 349, far, OK);
+    pass_on(&mut script, (100, 350));
+    if requests == 2 {
+        script
+            .read(200, (500, 501), far, &get("/slow"))
+            .nap(200, (501, 749))
+            .write(200, 749, far, OK);
+        pass_on(&mut script, (500, 750));
+    }
+    script.mark(2000);
+    script
+}
+
+#[test]
+fn a_peer_is_followed_from_its_first_slow_request_on_and_its_requests_are_not_counted() {
+    for requests in [1, 2] {
+        let report = analyse(OPTIONS, &with_peer(requests));
+        let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
+        assert!(text.ends_with("t200 (pid 200) slept in nanosleep meanwhile."), "{text}");
+        assert_eq!((report.peers.len(), report.conclusion.unwrap().requests), (1, requests));
+    }
+    let alone = analyse(Options { follows_peers: false, ..OPTIONS }, &with_peer(2));
+    assert_eq!((alone.findings[0].chain.len(), alone.peers.len()), (1, 0));
+}
+
+#[test]
+fn a_request_that_the_end_cuts_short_is_a_finding_only_if_no_other_was_like_it() {
+    let found = |has_precedent: bool, since: u64| {
+        let report = report_on(&[101], |script| {
+            if has_precedent {
+                pass_on(script, (100, 350));
+            }
+            script.read(101, (since, since), client(1), &get("/order/8"));
+            script.write(101, since, upstream(1), &get("/slow"));
+            let wait = Step::new(101, (since, 1999), "read", &[3], 0);
+            script.call(wait.pending().flags(Call::STUCK | call_flag::AT_END));
+        });
+        assert!(verdict(&report).contains("1 had no reply"), "{}", verdict(&report));
+        Vec::from_iter(report.findings.iter().map(|finding| (finding.cause, finding.total_ns / MS)))
+    };
+    assert_eq!(found(false, 1900), [(Cause::Reply, 100)]);
+    assert_eq!(found(true, 1900), [(Cause::Reply, 250)]);
+    assert_eq!(found(true, 1000), [(Cause::Reply, 1250)]);
+}
+
+#[test]
+fn what_is_reported_while_the_programs_are_detached_is_no_span() {
+    let report = report_on(&[101], |script| {
+        script.note(0, 1000, &Note::Detaching).gap(101, (990, 1500), split(off_cpu::SLEEPING, 500));
+    });
+    assert_eq!(
+        verdict(&report),
+        "No work was seen in 1s: no request, no stall and hardly any time on a CPU."
+    );
+}
+
+#[test]
+fn a_wait_for_a_cpu_leads_only_if_the_work_would_be_fast_without_it() {
+    let first = |waited| {
+        let report = report_on(&[101], |script| {
+            script.read(101, (100, 100), client(1), &get("/sum"));
+            script.gap(101, (100, 400), split(off_cpu::RUNQUEUE, waited));
+            script.write(101, 400, client(1), OK);
+        });
+        report.findings[0].cause
+    };
+    assert_eq!([first(170), first(295)], [Cause::Computing, Cause::CpuWait]);
+}
+
+#[test]
+fn a_server_whose_threads_park_and_whose_requests_are_fast_has_no_finding() {
+    let report = report_on(&[100, 101, 102], |script| {
+        script.stay_busy(100, (0, 1000)).woken(101, (0, 900), "futex", 100).nap(102, (0, 1000));
+    });
+    assert_eq!(causes(&report), []);
+    assert!(verdict(&report).starts_with("Nothing was slow in 2s: 200 requests were served"));
+}
+
+#[test]
+fn nothing_was_slow_only_of_what_was_selected() {
+    let options = Options { follows_work: false, is_narrowed: true, ..OPTIONS };
+    let report = analyse(options, Script::with_threads(&[100]).mark(2000));
+    assert!(verdict(&report).starts_with("Nothing that was selected was slow"));
+}
+
+#[test]
+fn a_process_with_one_client_is_followed_through_each_of_its_waits_for_events() {
+    let report = report_on(&[100, 200], |script| {
+        script.read(100, (100, 100), client(1), &get("/row")).nap(200, (100, 400));
+        script.woken(100, (100, 400), "epoll_wait", 200).short_wait(
+            100,
+            (400, 401),
+            "epoll_wait",
+            0,
+        );
+        script.write(100, 401, client(1), OK);
+    });
+    assert!(
+        texts(&report)[0].ends_with("t200 (pid 200) slept in nanosleep meanwhile."),
+        "{:?}",
+        texts(&report)
+    );
+}
+
+#[test]
+fn a_thread_that_asks_for_an_interpreter_s_lock_by_a_timeout_waited_for_the_one_that_computed() {
+    let report = report_on(&[101, 102], |script| {
+        script.read(101, (100, 100), client(1), &get("/fast")).gap(
+            102,
+            (50, 200),
+            Split::default(),
+        );
+        let timed_out = -i64::from(libc::ETIMEDOUT);
+        script.call(Step::new(101, (100, 200), "futex", &[0x6000, 137], timed_out));
+        script.short_wait(102, (200, 201), "futex", 101).write(101, 201, client(1), OK);
+    });
+    assert!(
+        texts(&report)[0].ends_with("t102 (thread 102) was computing meanwhile."),
+        "{:?}",
+        texts(&report)
+    );
+}
+
+#[test]
+fn a_waiter_that_joined_the_queue_later_is_not_blamed_for_what_it_did_before() {
+    let report = report_on(&[101, 102, 103], |script| {
+        script.read(101, (100, 100), client(1), &get("/page")).nap(102, (50, 350));
+        script.gap(103, (90, 400), Split::default());
+        for (tid, span, waker) in [(102, (350, 400), 103), (101, (100, 401), 102)] {
+            script.stack(tid, span.0, "mutex_lock").woken(tid, span, "futex", waker);
+        }
+        script.write(101, 401, client(1), OK);
+    });
+    let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
+    assert!(text.ends_with("t103 (thread 103) held it, and was computing meanwhile."), "{text}");
+}
+
+#[test]
+fn a_holder_that_waits_for_its_client_is_named_with_that_client_s_last_request() {
+    let report = report_on(&[101, 102], |script| {
+        script.read(102, (50, 50), client(2), &get("/begin")).write(102, 50, client(2), OK);
+        script.read(101, (100, 100), client(1), &get("/page"));
+        script.call(Step::new(102, (50, 400), "read", &[3], 9).on_accepted(client(2)));
+        script.woken(101, (100, 400), "futex", 102).write(101, 400, client(1), OK);
+    });
+    let text = &texts(&report)[0];
+    assert!(
+        text.contains("t102 (thread 102) sat idle after GET /begin, waiting for its own"),
+        "{text}"
+    );
+}
+
+#[test]
+fn requests_that_take_turns_on_an_upstream_are_held_up_by_the_first() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/archive"));
+        script.write(100, 100, upstream(1), &get("/archive")).stay_busy(100, (100, 150));
+        (2..5).for_each(|number| _ = script.read(100, (150, 150), client(number), &get("/ping")));
+        script.stay_busy(100, (150, 395));
+        for (number, time) in (1..5).zip(400..) {
+            script.short_wait(100, (time - 1, time), "epoll_wait", 0);
+            script.read(100, (time, time), upstream(1), OK).write(100, time, client(number), OK);
+            if number < 4 {
+                script.write(100, time, upstream(1), &get("/ping"));
+            }
+        }
+    });
+    let held_up = report.findings[0].held_up.iter().map(|held| (&*held.name, held.count));
+    assert!(held_up.eq([("GET /ping", 3), ("GET /archive", 1)]), "{:?}", texts(&report));
+}
+
+#[test]
+fn a_worker_of_io_uring_that_sleeps_is_idle() {
+    let report = report_on(&[100], |script| {
+        let comm = *b"iou-wrk-100\0\0\0\0\0";
+        let header = header(kind::START, 101, 0);
+        script.item(&Start { header, comm, ..Default::default() }, &[]);
+        script.gap(101, (1, 1900), split(off_cpu::SLEEPING, 1899));
+    });
+    assert_eq!((causes(&report), report.idle.len()), (vec![], 1));
+}
+
+#[test]
+fn a_client_that_is_slow_to_send_holds_up_the_queue_behind_it() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/upload"));
+        script.call(Step::new(100, (100, 400), "read", &[3], 9).on_accepted(client(1)));
+        script.write(100, 400, client(1), OK);
+        script.read(100, (150, 400), client(2), &get("/ping")).write(100, 400, client(2), OK);
+    });
+    assert_eq!(
+        texts(&report),
+        [
+            "GET /upload waited 300ms (once, 100% of its time) for its client to send the rest, from \
+          10.0.0.1:80. This also held up GET /ping (once, 250ms)."
+        ]
+    );
+}
+
+#[test]
+fn a_request_that_is_answered_as_another_client_speaks_is_a_long_poll() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/updates"));
+        script.call(Step::new(100, (100, 400), "read", &[3], 9).on_accepted(client(2)));
+        script.read(100, (400, 400), client(2), &get("/publish")).write(100, 400, client(2), OK);
+        script.write(100, 400, client(1), OK);
+    });
+    assert_eq!(causes(&report), []);
+}
+
+#[test]
+fn a_wait_for_data_that_nobody_asked_for_is_not_lost_among_the_requests_to_that_server() {
+    let server = End { server_port: 80, ..upstream(1) };
+    let report = report_on(&[100], |script| {
+        script.write(100, 50, server, &get("/other")).read(100, (400, 400), server, OK);
+        script.read(100, (500, 500), client(1), &get("/page"));
+        script.call(Step::new(100, (500, 800), "read", &[3], 9).on_socket(role::CLIENT, 500, 0));
+        script.write(100, 800, client(1), OK);
+    });
+    assert!(texts(&report)[0].starts_with("GET /page waited 300ms"), "{:?}", texts(&report));
+}
+
+#[test]
+fn workers_that_queue_for_their_turn_to_accept_are_not_held_up() {
+    let report = report_on(&[101, 102], |script| {
+        script.start(100, 0, 0, 0).execute(100, 0, "server");
+        script.call(Step::new(102, (100, 900), "accept", &[3], 4));
+        script.stack(101, 100, "mutex_lock").woken(101, (100, 900), "futex", 102);
+    });
+    assert_eq!(causes(&report), []);
+}
+
+#[test]
+fn a_sleep_between_tries_names_what_was_tried() {
+    let report = report_on(&[100], |script| {
+        script.read(100, (100, 100), client(1), &get("/book"));
+        for time in [100, 200, 300] {
+            script.write(100, time, upstream(1), &get("/lock")).read(
+                100,
+                (time, time),
+                upstream(1),
+                OK,
+            );
+            script.nap(100, (time, time + 100));
+        }
+        script.write(100, 400, client(1), OK);
+    });
+    assert_eq!(
+        texts(&report),
+        ["GET /book slept for 300ms (once, 100% of its time) in nanosleep after GET /lock."]
+    );
+}
+
+#[test]
+fn a_row_of_timed_waits_is_one_wait_though_the_thread_lost_its_cpu_in_between() {
+    let report = report_on(&[101, 102], |script| {
+        script.read(101, (100, 100), client(1), &get("/ping")).gap(
+            102,
+            (90, 400),
+            Split::default(),
+        );
+        let timed_out = -i64::from(libc::ETIMEDOUT);
+        script.call(Step::new(101, (100, 300), "futex", &[0x6000, 137], timed_out));
+        script.gap(101, (300, 310), split(off_cpu::RUNQUEUE, 10));
+        script.woken(101, (310, 400), "futex", 102).write(101, 400, client(1), OK);
+    });
+    assert_eq!(causes(&report), [Cause::Computing]);
+}
+
+#[test]
+fn a_scheduler_s_thread_computes_for_the_request_that_it_then_answers() {
+    let report = report_on(&[101, 102], |script| {
+        script.stay_busy(101, (0, 50)).stay_busy(102, (50, 90));
+        script.read(101, (91, 91), client(3), &get("/moved")).write(102, 91, client(3), OK);
+        script.read(101, (99, 99), client(1), &get("/match"));
+        script.read(101, (100, 100), client(2), &get("/position"));
+        script.gap(101, (100, 400), Split::default()).write(101, 400, client(1), OK);
+        script.write(101, 400, client(2), OK);
+    });
+    assert!(texts(&report)[0].starts_with("GET /match computed for 301ms"), "{:?}", texts(&report));
+}

@@ -1,0 +1,139 @@
+//! One link of the chain from a piece of work to what was really busy.
+
+use std::sync::Arc;
+
+use crate::base::ids::Time;
+use crate::syscall::{self, capture::Abi};
+use crate::trace::{Hot, Thread};
+use crate::why::cause::{Cause, Idle, Label};
+use crate::why::example::Example;
+use crate::why::exchanges::Request;
+use crate::why::graph::Command;
+
+/// What a thread did for a stretch of the work's time. In all but the last hop, it waited for the next.
+#[derive(Clone, Debug)]
+pub struct Hop {
+    pub thread: Thread,
+    pub command: Option<Arc<Command>>,
+    /// Its process was not asked for.
+    pub is_peer: bool,
+    /// Its process began and ended within a few thresholds.
+    pub is_brief: bool,
+    /// The thread reads requests, or writes replies.
+    pub serves: bool,
+    pub label: Label,
+    pub call: Option<(Abi, u32)>,
+    /// The long span that this is a part of.
+    pub example: Option<Arc<Example>>,
+    /// Where it was found running, if this is no long span.
+    pub hot: Option<Hot>,
+    /// The request whose reply it waited for.
+    pub request: Option<Arc<Request>>,
+    /// The name of the request that it was working for.
+    pub serving: Option<Arc<str>>,
+    /// The work's request had not been read yet.
+    pub is_queue: bool,
+    /// It was ahead of the hop before in the same queue, and passed on what it got at once.
+    pub is_relay: bool,
+    /// Only the times show that the work waited for this.
+    pub is_inferred: bool,
+    pub start: Time,
+    pub total_ns: u64,
+}
+
+impl Hop {
+    /// One of which nothing else is known.
+    pub fn new(thread: Thread, label: Label) -> Self {
+        Self {
+            thread,
+            command: None,
+            is_peer: false,
+            is_brief: false,
+            serves: false,
+            label,
+            call: None,
+            example: None,
+            hot: None,
+            request: None,
+            serving: None,
+            is_queue: false,
+            is_relay: false,
+            is_inferred: false,
+            start: Time(0),
+            total_ns: 0,
+        }
+    }
+
+    /// What it is to blame for, if the chain ends here.
+    pub fn cause(&self) -> Cause {
+        match self.label {
+            Label::Stall(cause) => cause,
+            Label::Backoff => Cause::RetryLoop,
+            Label::Idle(Idle::Sleep | Idle::Timeout) => Cause::Sleep,
+            Label::Idle(Idle::Input) if self.example.as_ref().is_some_and(|it| it.is_pipe) => {
+                Cause::PipeEmpty
+            }
+            // Its request was sent before the trace.
+            Label::Idle(Idle::Input) if self.address().is_some() => Cause::Reply,
+            Label::Idle(_) => Cause::Blocked,
+        }
+    }
+
+    fn address(&self) -> Option<std::net::SocketAddr> {
+        self.example.as_ref()?.peer.as_ref()?.address
+    }
+
+    /// Whether the two seem to wait for one thing. A runtime that parks each waiter on a word of its own
+    /// does not show which lock that is for, and a database's locks are known only by the same statement.
+    pub fn is_in_queue_with(&self, other: &Self) -> bool {
+        let lock = |hop: &Self| hop.example.as_ref().map(|example| example.lock());
+        let has_many_words =
+            |(abi, number)| syscall::name(abi, number).to_string() == "futex_waitv";
+        (self.label, self.call) == (other.label, other.call)
+            && !self.call.is_some_and(has_many_words)
+            && lock(self).is_some()
+            && lock(self) == lock(other)
+            && match self.label {
+                Label::Idle(Idle::Condition | Idle::Events) => {
+                    self.serves
+                        && other.serves
+                        && self.serving.is_some()
+                        && self.serving == other.serving
+                }
+                label => label.is_lock(),
+            }
+    }
+
+    /// Whether it only waited for a child or a thread of its own to be done.
+    pub fn is_delegating(&self) -> bool {
+        matches!(self.label, Label::Idle(Idle::Child | Idle::Join))
+    }
+
+    pub fn program(&self) -> Arc<str> {
+        match &self.command {
+            Some(command) => command.program.clone(),
+            None => crate::base::human::printable(self.thread.comm.as_bytes()).into(),
+        }
+    }
+
+    pub fn hot(&self) -> Option<&Hot> {
+        self.hot.as_ref().or_else(|| self.example.as_ref()?.why.hot.as_ref())
+    }
+
+    /// The span, or for a short one the little that is known of it.
+    pub fn to_example(&self) -> Example {
+        let mut example = match &self.example {
+            Some(example) => Example::clone(example),
+            None => Example { thread: self.thread, call: self.call, ..Example::default() },
+        };
+        if let Some(hot) = &self.hot {
+            example.stack = hot.user.clone();
+            example.why.hot = Some(hot.clone());
+            example.why.times.running = self.total_ns;
+        }
+        if let Some(address) = self.request.as_ref().and_then(|request| request.route.remote) {
+            example.peer.get_or_insert_default().address = Some(address);
+        }
+        example
+    }
+}

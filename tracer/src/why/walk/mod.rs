@@ -1,0 +1,270 @@
+//! The one walk: back from the end of a piece of work, to whatever it was waiting for at each moment.
+//!
+//! Where a thread ran, the time is its own. Where it waited, the walk goes over to whoever ended the
+//! wait, for that interval. Each stretch of the work's time is given at most once, with the chain of hops
+//! that leads to it. What is not given is unexplained. A chain that meets itself is a deadlock.
+
+mod hop;
+mod requests;
+mod sleeps;
+
+use std::sync::Arc;
+
+pub use hop::Hop;
+
+use super::cause::{Cause, Label};
+use super::exchanges::Request;
+use super::graph::{Graph, Sample, ThreadKey, Timeline, Wait};
+use super::interval::Interval;
+use crate::base::ids::Time;
+
+const MAX_DEPTH: usize = 48;
+/// A stretch that no tick fell in is taken to be like a sample this near to it.
+const SAMPLE_REACH_NS: u64 = 20_000_000;
+
+/// Takes each stretch of the work's time. Its length is the last hop's.
+pub trait Sink {
+    fn take(&mut self, chain: &[Hop]);
+
+    /// The wait had counted as idle.
+    fn revoke_idle(&mut self, _: &Wait) {}
+}
+
+pub struct Walk<'a> {
+    graph: &'a Graph,
+    sink: &'a mut dyn Sink,
+    threshold: u64,
+    /// How many more waits may be looked at.
+    pub steps: u64,
+    chain: Vec<Hop>,
+    /// The threads that are waiting for the one that is being walked, and that one.
+    path: Vec<ThreadKey>,
+    /// The request that is being walked. An event loop's other waits are then none of its business.
+    serving: Option<Arc<str>>,
+    /// The socket that it came on.
+    socket: Option<u32>,
+    is_queue: bool,
+    /// The time that has been given to the sink.
+    pub given: u64,
+}
+
+/// How far back a thread's time has been dealt with.
+enum Reached {
+    Until(Time),
+    /// And what came before is the business of a thread that is waiting for this one.
+    HandedBack(Time),
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(graph: &'a Graph, threshold: u64, steps: u64, sink: &'a mut dyn Sink) -> Self {
+        let (chain, path) = Default::default();
+        Self {
+            graph,
+            sink,
+            threshold,
+            steps,
+            chain,
+            path,
+            serving: None,
+            socket: None,
+            is_queue: false,
+            given: 0,
+        }
+    }
+
+    /// Walks one span by itself. Its sleep is left out unless `is_stall`.
+    pub fn span(&mut self, line: &'a Timeline, wait: &Wait, is_stall: bool) {
+        self.path.push(line.key);
+        self.runnable(line, wait, Interval::new(wait.span.start, wait.asleep.start));
+        if is_stall && !wait.asleep.is_empty() {
+            self.sleep(line, (0, wait), wait.asleep, wait.asleep.start);
+        }
+        self.runnable(line, wait, Interval::new(wait.asleep.end, wait.span.end));
+        self.path.pop();
+    }
+
+    /// Returns how far back it got: to the start, unless the thread's part began later.
+    pub fn thread(&mut self, line: &'a Timeline, within: Interval) -> Time {
+        if within.is_empty() || self.path.len() == MAX_DEPTH {
+            return within.end;
+        }
+        self.path.push(line.key);
+        let reached = self.own_time(line, within);
+        let creator = line.creator.filter(|creator| !self.path.contains(creator));
+        let reached = match (reached, creator.and_then(|creator| self.graph.get(creator))) {
+            (Reached::Until(time), Some(creator)) if time == line.since => {
+                self.thread(creator, Interval::new(within.start, time))
+            }
+            (Reached::Until(time) | Reached::HandedBack(time), _) => time,
+        };
+        self.path.pop();
+        reached
+    }
+
+    fn own_time(&mut self, line: &'a Timeline, within: Interval) -> Reached {
+        let (start, mut cursor) = (within.start.max(line.since), within.end);
+        // The round trip that the walk has just passed, and when it began.
+        let mut sequel: Option<(&Arc<Request>, Time)> = None;
+        while cursor > start && self.steps != 0 {
+            self.steps -= 1;
+            let found = line.wait_before(cursor).filter(|(_, wait)| wait.span.end > start);
+            let Some((index, wait)) = found else {
+                self.running(line, Interval::new(start, cursor));
+                return Reached::Until(start);
+            };
+            let whole = Interval::new(wait.span.start, cursor).within(Interval::new(start, cursor));
+            // What a thread does between two round trips of a row is a part of their cost.
+            if let Some((later, began)) = sequel
+                && wait.example.is_none()
+                && began.since(whole.start) < self.threshold
+                && wait.reply.as_ref().map_or(wait.asleep.is_empty(), |it| it.is_like(later))
+            {
+                let request = wait.reply.as_ref().unwrap_or(later);
+                self.round_trip(self.hop(line, wait, whole), request, whole);
+                sequel = Some((request, if wait.reply.is_some() { whole.start } else { began }));
+                cursor = whole.start;
+                continue;
+            }
+            self.running(line, Interval::new(wait.span.end, cursor));
+            match self.wait(line, (index, wait), Interval::new(start, cursor)) {
+                Reached::Until(time) => cursor = time,
+                handed_back => return handed_back,
+            }
+            sequel = wait.reply.as_ref().filter(|_| !self.merges(line)).map(|it| (it, cursor));
+        }
+        Reached::Until(cursor)
+    }
+
+    fn wait(&mut self, line: &'a Timeline, found: (usize, &Wait), within: Interval) -> Reached {
+        let (_, wait) = found;
+        self.runnable(line, wait, Interval::new(wait.asleep.end, wait.span.end).within(within));
+        let asleep = wait.asleep.within(within);
+        let mut cursor = within.end.min(wait.asleep.start);
+        if !asleep.is_empty() {
+            match self.sleep(line, found, asleep, within.start) {
+                Reached::Until(time) => cursor = time,
+                handed_back => return handed_back,
+            }
+        }
+        self.runnable(line, wait, Interval::new(wait.span.start, cursor).within(within));
+        Reached::Until(cursor.min(wait.span.start).max(within.start))
+    }
+
+    /// A part of a span in which the thread ran or wanted to. Where in it each happened is not known.
+    fn runnable(&mut self, line: &Timeline, wait: &Wait, part: Interval) {
+        if part.is_empty() {
+            return;
+        }
+        let share = wait.runqueue as f64 / wait.runnable().max(1) as f64;
+        let waited = ((part.nanoseconds() as f64 * share) as u64).min(part.nanoseconds());
+        let ran = Interval::new(Time(part.start.0 + waited), part.end);
+        let cause = if wait.is_throttled { Cause::Throttled } else { Cause::CpuWait };
+        let hop = self.hop(line, wait, Interval::new(part.start, ran.start));
+        self.give(Hop { label: Label::Stall(cause), ..hop });
+        let cause = match (wait.call, &wait.example) {
+            (Some(_), Some(_)) => Cause::InKernel,
+            (None, Some(_)) => Cause::Computing,
+            (_, None) => return self.running(line, ran),
+        };
+        self.give(Hop { label: Label::Stall(cause), ..self.hop(line, wait, ran) });
+    }
+
+    /// Time in short spans, none of which slept for long. The samples in it share it equally.
+    fn running(&mut self, line: &Timeline, stretch: Interval) {
+        if stretch.is_empty() {
+            return;
+        }
+        if !self.graph.has_short_waits {
+            if let Some(waiter) = self.chain.pop() {
+                self.give(Hop { total_ns: stretch.nanoseconds(), ..waiter.clone() });
+                self.chain.push(waiter);
+            }
+            return;
+        }
+        let place = |time| line.samples.partition_point(|sample| sample.time < time);
+        let (first, end) = (place(stretch.start), place(stretch.end));
+        if first == end {
+            let distance = |sample: &&Sample| sample.time.0.abs_diff(stretch.middle().0);
+            let around = line.samples.range(first.saturating_sub(1)..).take(2);
+            let nearest = around.min_by_key(distance).filter(|it| distance(it) < SAMPLE_REACH_NS);
+            return self.ran(line, nearest, stretch);
+        }
+        let each = stretch.nanoseconds() / (end - first) as u64;
+        let mut start = stretch.start;
+        for index in first..end {
+            let until = if index + 1 == end { stretch.end } else { Time(start.0 + each) };
+            self.ran(line, Some(&line.samples[index]), Interval::new(start, until));
+            start = until;
+        }
+    }
+
+    fn ran(&mut self, line: &Timeline, sample: Option<&Sample>, stretch: Interval) {
+        let call = sample.and_then(|sample| sample.call);
+        let cause = if call.is_some() { Cause::InKernel } else { Cause::Computing };
+        let hop = self.bare_hop(line, Label::Stall(cause), stretch);
+        self.give(Hop { call, hot: sample.map(|sample| sample.hot.clone()), ..hop });
+    }
+
+    /// Whether the thread's waits for events may be for other requests than the one being walked.
+    fn merges(&self, line: &Timeline) -> bool {
+        line.multiplexes
+            && self.serving.is_some()
+            && !self.is_queue
+            && !self.graph.has_one_client(line)
+    }
+
+    fn hop(&self, line: &Timeline, wait: &Wait, stretch: Interval) -> Hop {
+        let hop = self.bare_hop(line, wait.label, stretch);
+        Hop { call: wait.call, example: wait.example.clone(), ..hop }
+    }
+
+    fn bare_hop(&self, line: &Timeline, label: Label, stretch: Interval) -> Hop {
+        let process = self.graph.process(line);
+        // A runtime moves a request from thread to thread, with no call to show it.
+        let mut since_request = self.chain.iter().rev().take_while(|hop| hop.request.is_none());
+        let is_first = self.chain.last().is_none_or(|hop| hop.request.is_some());
+        let is_own = !self.is_queue
+            && (is_first || line.multiplexes)
+            && since_request.all(|hop| !hop.label.is_stall() && hop.thread.pid == line.thread.pid);
+        let walked = self.serving.as_ref().filter(|_| is_own);
+        Hop {
+            command: process.and_then(|process| process.command_at(stretch.middle())).cloned(),
+            is_peer: process.is_some_and(|process| process.is_peer),
+            is_brief: process.is_some_and(|process| process.is_brief(self.threshold)),
+            serves: line.serves,
+            serving: match label {
+                Label::Stall(Cause::SetAside) => walked.cloned(),
+                _ => line.serving_at(stretch.middle()).or(walked).cloned(),
+            },
+            is_queue: self.is_queue,
+            start: stretch.start,
+            total_ns: stretch.nanoseconds(),
+            ..Hop::new(line.thread, label)
+        }
+    }
+
+    /// Whether a server waits for room for its reply, which a proxy before it is not taking.
+    fn is_back_pressure(&self, hop: &Hop) -> bool {
+        hop.label == Label::Stall(Cause::SocketFull)
+            && self.chain.last().zip(hop.example.as_ref()).is_some_and(|(proxy, example)| {
+                let reader = example.peer.as_ref().and_then(|peer| peer.process);
+                proxy.request.is_some()
+                    && proxy.serves
+                    && (example.socket == self.socket
+                        || reader.is_some_and(|it| it.pid == proxy.thread.pid))
+            })
+    }
+
+    /// Ends the chain with this hop.
+    fn give(&mut self, hop: Hop) {
+        if hop.total_ns != 0 {
+            self.given = self.given.saturating_add(hop.total_ns);
+            if self.is_back_pressure(&hop) {
+                return;
+            }
+            self.chain.push(hop);
+            self.sink.take(&self.chain);
+            self.chain.pop();
+        }
+    }
+}

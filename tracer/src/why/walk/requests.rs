@@ -1,0 +1,163 @@
+//! Walks a request: through the queue, the threads that handled it, and the requests that they sent.
+
+use std::sync::Arc;
+
+use super::{Hop, Walk};
+use crate::base::ids::Time;
+use crate::trace::Thread;
+use crate::why::cause::{Cause, Label};
+use crate::why::exchanges::Request;
+use crate::why::graph::Timeline;
+use crate::why::interval::Interval;
+
+/// A row of sent requests is known to be the served one's if it leaves no more than this part of it
+/// uncovered at either end. Otherwise they only happened meanwhile.
+const ADJACENT_PART: u64 = 10;
+
+impl<'a> Walk<'a> {
+    pub fn served(&mut self, request: &Request, within: Interval) {
+        let outer = (self.serving.replace(request.name.clone()), self.is_queue);
+        let outer_socket = self.socket.replace(request.route.socket);
+        self.is_queue = false;
+        self.handling(request, Interval::new(request.opened, request.span.end).within(within));
+        self.is_queue = true;
+        if let Some(reader) = self.graph.find(request.opened_by.tid) {
+            self.thread(reader, Interval::new(request.span.start, request.opened).within(within));
+        }
+        (self.serving, self.is_queue) = outer;
+        self.socket = outer_socket;
+    }
+
+    /// Walks a request that was sent, as a piece of work of its own.
+    pub fn sent(&mut self, request: &Arc<Request>) {
+        self.call(request, request.span, false);
+    }
+
+    fn handling(&mut self, request: &Request, within: Interval) {
+        let graph = self.graph;
+        let calls = graph.calls.sent_for(request);
+        let slack = request.duration() / ADJACENT_PART;
+        let is_adjacent =
+            calls.first().is_some_and(|it| it.span.start.since(request.opened) < slack)
+                || calls.last().is_some_and(|it| request.span.end.since(it.span.end) < slack);
+        let is_adjacent = is_adjacent && calls[0].id != Request::UNPAIRED;
+        let (mut cursor, mut actor) = (request.span.end, request.answered_by);
+        let mut later: Option<&Arc<Request>> = None;
+        for call in calls.iter().rev() {
+            self.steps = self.steps.saturating_sub(1);
+            let after = Interval::new(call.span.end, cursor);
+            if later.is_some_and(|it| it.is_like(call)) && after.nanoseconds() < self.threshold {
+                let with_pause = Interval::new(call.span.start, cursor).within(within);
+                self.trip_of_sender(call, with_pause, !is_adjacent);
+            } else {
+                let reader = call.answered_by.unwrap_or(call.opened_by);
+                self.between(reader, actor, after.within(within));
+                self.call(call, within, !is_adjacent);
+            }
+            cursor = call.span.start;
+            actor = Some(call.opened_by);
+            later = Some(call);
+        }
+        let before = Interval::new(request.opened, cursor).within(within);
+        self.between(request.opened_by, actor, before);
+    }
+
+    /// From a message that one thread read to one that the same or another thread wrote.
+    fn between(&mut self, reader: Thread, writer: Option<Thread>, within: Interval) {
+        let Some(reader) = self.graph.find(reader.tid).filter(|_| !within.is_empty()) else {
+            return;
+        };
+        let writer = writer.and_then(|writer| self.graph.find(writer.tid)).unwrap_or(reader);
+        let mut handed_on = within.start;
+        if reader.multiplexes || writer.key != reader.key {
+            handed_on = busy_until(reader, within);
+        }
+        let reached = self.thread(writer, Interval::new(handed_on, within.end));
+        // The writer may have been made, or given the work, by a thread that is not followed.
+        let rest = if writer.key == reader.key { handed_on } else { reached.min(handed_on) };
+        self.thread(reader, Interval::new(within.start, rest));
+    }
+
+    /// A sent request, and the time that its reply then waited to be read.
+    fn call(&mut self, request: &Arc<Request>, within: Interval, is_inferred: bool) {
+        let unread = Interval::new(request.arrived, request.span.end);
+        let reader = request.answered_by.and_then(|reader| self.graph.find(reader.tid));
+        let mut awaited = request.span;
+        if let Some(reader) = reader.filter(|_| unread.nanoseconds() >= self.threshold / 2) {
+            let outer = std::mem::replace(&mut self.is_queue, true);
+            self.thread(reader, unread.within(within));
+            self.is_queue = outer;
+            awaited.end = request.arrived;
+        }
+        self.trip_of_sender(request, awaited.within(within), is_inferred);
+    }
+
+    fn trip_of_sender(&mut self, request: &Arc<Request>, awaited: Interval, is_inferred: bool) {
+        let Some(sender) = self.graph.find(request.opened_by.tid) else { return };
+        let waited = sender.wait_before(request.arrived).map(|(_, wait)| wait);
+        let waited = waited.filter(|it| it.reply.as_ref().is_some_and(|it| it.id == request.id));
+        let hop = match waited {
+            Some(wait) => self.hop(sender, wait, awaited),
+            None => self.bare_hop(sender, Label::Stall(Cause::Reply), awaited),
+        };
+        self.round_trip(
+            Hop { is_inferred, serving: self.serving.clone(), ..hop },
+            request,
+            awaited,
+        );
+    }
+
+    /// Goes into the server, if that is traced and took long.
+    pub(super) fn round_trip(&mut self, hop: Hop, request: &Arc<Request>, awaited: Interval) {
+        let hop = Hop { label: Label::Stall(Cause::Reply), request: Some(request.clone()), ..hop };
+        if request.duration() < self.threshold
+            || request.id == Request::UNPAIRED
+            || self.chain.len() >= super::MAX_DEPTH
+        {
+            return self.give(hop);
+        }
+        let before = self.given;
+        self.chain.push(hop.clone());
+        match self.graph.calls.far_end(request) {
+            Some(far_end) => self.served(far_end, awaited),
+            None => self.served_from_midway(request, awaited),
+        }
+        self.chain.pop();
+        // The rest is the way there and back, and what the server does not explain.
+        let explained = self.given - before;
+        self.give(Hop { total_ns: hop.total_ns.saturating_sub(explained), ..hop });
+    }
+
+    /// A server is traced from its first slow request on, and has read that by then. It is walked back
+    /// from the reply. With no reply, only a server of one thread is known to be busy with it.
+    fn served_from_midway(&mut self, request: &Request, awaited: Interval) {
+        let graph = self.graph;
+        let alone = || {
+            let line = graph.find(graph.calls.server_of(request.route.socket)?.tid)?;
+            let is_alone = graph.process(line).is_some_and(|process| !process.has_had_threads);
+            let is_unseen = line.since > request.opened && request.answered_by.is_none();
+            (is_alone && is_unseen).then_some((line, awaited.end))
+        };
+        let replied = graph.calls.reply_to(request);
+        let replied = replied.and_then(|(thread, time)| Some((graph.find(thread.tid)?, time)));
+        let Some((line, until)) = replied.or_else(alone) else { return };
+        let outer =
+            (self.serving.replace(request.name.clone()), std::mem::take(&mut self.is_queue));
+        self.thread(line, Interval::new(awaited.start, until).within(awaited));
+        (self.serving, self.is_queue) = outer;
+    }
+}
+
+/// Until when a thread that has read a message went on with it: until it waited for events, or turned to
+/// another. If neither has been reported, it may be waiting still.
+fn busy_until(line: &Timeline, within: Interval) -> Time {
+    let mut until = within.start;
+    let turned = line.next_change_after(within.start).map_or(within.end, |it| it.min(within.end));
+    for wait in line.waits_after(within.start) {
+        if wait.is_poll() || wait.span.start >= turned {
+            return wait.span.start.min(turned).max(within.start);
+        }
+        until = wait.span.end.min(turned);
+    }
+    if turned < within.end { turned } else { until }
+}
