@@ -23,6 +23,7 @@ pub mod arch;
 pub mod case;
 pub mod cue;
 pub mod environment;
+pub mod http;
 mod process;
 pub mod rows;
 mod run;

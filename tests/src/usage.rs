@@ -9,10 +9,22 @@ use crate::environment::workload_path;
 
 /// A size in `/proc/PID/status`, such as `VmRSS`, in MiB.
 pub fn mebibytes(process: &Process, field: &str) -> u64 {
+    size(process, field).unwrap_or_else(|| panic!("no {field}\n{}", process.report()))
+}
+
+/// Waits for the process to end, and gives the most memory that it was seen to have had.
+pub fn peak_mebibytes(process: &Process) -> u64 {
+    let mut peak = 0;
+    crate::wait_until("the process to end", || {
+        peak = size(process, "VmHWM").unwrap_or(peak);
+        process.status().map(|_| peak)
+    })
+}
+
+fn size(process: &Process, field: &str) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{}/status", process.pid())).unwrap_or_default();
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
-    let kibibytes: Option<u64> = value.and_then(|it| it.parse().ok());
-    kibibytes.unwrap_or_else(|| panic!("no {field}\n{}", process.report())) >> 10
+    Some(value?.parse::<u64>().ok()? >> 10)
 }
 
 /// The eBPF programs and maps of some tracers. Others may be running, with theirs.

@@ -34,6 +34,7 @@ mod privilege;
 mod readers;
 mod recording;
 mod replay;
+mod requests;
 mod reuse;
 mod rows;
 mod selection;

@@ -59,13 +59,13 @@ impl Mutex {
     }
 }
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
     thread::Builder::new().name(name.into()).spawn(work).expect("a thread");
 }
 
 /// Computes without a call, and nearly all of the time in this very function.
 #[inline(never)]
-fn crunch(duration: Duration) {
+pub fn crunch(duration: Duration) {
     let (start, mut state) = (Instant::now(), 1u64);
     while start.elapsed() < duration {
         let mut round = 0;

@@ -13,6 +13,7 @@ mod memory;
 mod odd_calls;
 mod rows;
 mod samples;
+mod servers;
 mod signals;
 mod threads;
 
@@ -29,6 +30,7 @@ const GROUPS: &[&[Workload]] = &[
     odd_calls::WORKLOADS,
     rows::WORKLOADS,
     samples::WORKLOADS,
+    servers::WORKLOADS,
     signals::WORKLOADS,
     threads::WORKLOADS,
 ];

@@ -15,6 +15,7 @@ pub const TESTS: &[Need] = &[
     program("ip", "iproute2"),
     program("javac", "default-jdk-headless"),
     program("make", "make"),
+    program("musl-gcc", "musl-tools"),
     program("node", "nodejs"),
     program("npx", "npm"),
     program("python3", "python3"),
@@ -33,7 +34,9 @@ pub const TESTS: &[Need] = &[
         "test -f /usr/share/perl5/Devel/NYTProf/flamegraph.pl",
         "libdevel-nytprof-perl",
     ),
+    NGINX,
     PERF,
+    POSTGRESQL,
     REDIS_SERVER,
     REDIS_TOOLS,
     STRACE,
@@ -56,6 +59,12 @@ pub const FUZZING: &[Need] = &[program("c++", "g++"), program("prlimit", "util-l
 pub const BENCHMARKS: &[Need] =
     &[program("bpftrace", "bpftrace"), PERF, REDIS_SERVER, REDIS_TOOLS, STRACE];
 
+const NGINX: Need =
+    Need { service: Some("nginx"), ..probed("nginx", "test -x /usr/sbin/nginx", "nginx-light") };
+const POSTGRESQL: Need = Need {
+    service: Some("postgresql"),
+    ..probed("PostgreSQL", "ls /usr/lib/postgresql/*/bin/postgres", "postgresql")
+};
 // Ubuntu has a `perf` that only says which package to install.
 const PERF: Need = probed("perf", "perf version", "linux-perf");
 const REDIS_SERVER: Need =

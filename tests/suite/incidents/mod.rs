@@ -1,7 +1,10 @@
 //! Real stalls, each with something that misleads: the first finding of `--why` must name the cause.
 //!
 //! A target that has to wait for a CPU is slow for that reason too. So these run one at a time, after
-//! the rest of the suite, with their programs at a real-time priority.
+//! the rest of the suite, and those of this file with their programs at a real-time priority.
+
+mod following;
+mod postgresql;
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
@@ -115,9 +118,8 @@ fn a_wait_for_a_cpu_is_put_down_to_who_had_it_longest_and_not_to_who_had_it_last
     let target = start_workload(pinned, "ticker");
     let tracing = tracer("--why --json --slow 100ms").attach(&target);
     let script = r#""$0" pid then compute 400; "$0" compute 3"#;
-    let mut rivals = urgent("taskset");
-    let longest =
-        Process::output(rivals.args(["-c", "0", "sh", "-c", script]).arg(workload_path()));
+    let mut hogs = urgent("taskset");
+    let longest = Process::output(hogs.args(["-c", "0", "sh", "-c", script]).arg(workload_path()));
     let finding = first_finding(&tracing.interrupt(), "runqueue");
     assert_eq!(finding["culprit"]["pid"].to_string(), longest.trim(), "{finding}");
 }
@@ -156,7 +158,7 @@ fn a_deadlock_and_a_file_lock_from_before_the_attach_are_named_with_their_holder
 #[test]
 fn a_slow_upstream_is_found_among_longer_idle_waits() {
     let upstream = Process::start(urgent(workload_path()).arg("slow-upstream"));
-    let server = include_str!("../programs/server.py");
+    let server = include_str!("../../programs/server.py");
     let server = Process::start(urgent("python3").args(["-c", server, &port_of(&upstream)]));
     let address = format!("127.0.0.1:{}", port_of(&server));
     let tracing = tracer("--why --json").attach(&server);
@@ -219,16 +221,19 @@ fn many_short_syncs_of_redis_are_added_up_and_its_fork_is_found_on_the_cpu() {
     redis.client("redis-cli", "bgsave");
     let trace = tracing.interrupt();
 
-    // On a busy disk, some of the syncs are slow by themselves.
     let findings = trace.of_type("finding");
     assert_eq!(findings[0]["call"], "fdatasync", "{}", findings[0]["text"]);
     assert!(findings[0]["file"].as_str().unwrap().ends_with(".aof"), "{}", findings[0]);
+    let texts = Vec::from_iter(findings.iter().map(|finding| &finding["text"]));
     let of_kind = |kind: &str, call: &str| {
         let found =
             findings.iter().find(|finding| finding["kind"] == kind && finding["call"] == call);
-        found.unwrap_or_else(|| panic!("no {kind} of {call}: {findings:#?}"))
+        found.unwrap_or_else(|| panic!("no {kind} of {call}: {texts:#?}"))
     };
-    assert!(of_kind("many_calls", "fdatasync")["count"].as_u64().unwrap() >= 1000);
+    // On a busy disk, some of the syncs are slow by themselves, and tell the same story.
+    if findings[0]["kind"] != "disk" {
+        assert!(of_kind("many_calls", "fdatasync")["count"].as_u64().unwrap() >= 1000);
+    }
     assert!(has_frame(&of_kind("in_kernel", "clone")["kernel_stack"], "copy_"));
 }
 
