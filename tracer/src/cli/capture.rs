@@ -10,6 +10,9 @@ use crate::syscall::{CaptureOptions, DescriptorCapture, Set};
 /// Enough for some 100 ms of a thread that does nothing but calls, and for hundreds of stacks.
 const RING_BYTES: usize = 8 << 20;
 const STACK_RING_BYTES: usize = 16 << 20;
+/// Long buffers, and stacks that are being recorded, come at up to a gigabyte a second.
+const FLOOD_RING_BYTES: usize = 32 << 20;
+const LONG_BUFFER_BYTES: usize = 1 << 10;
 /// On a machine with many CPUs, the default shrinks so that all rings stay within this.
 const ALL_RINGS_BYTES: usize = 256 << 20;
 const MIN_DEFAULT_RING_BYTES: usize = 1 << 20;
@@ -48,7 +51,12 @@ pub fn probe_config(
     let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
     let share = (ALL_RINGS_BYTES / cpus.next_power_of_two()).max(MIN_DEFAULT_RING_BYTES);
     let mappings = selection.stacks.any() || !args.source.event.is_empty();
-    let default_ring = share.min(if mappings { STACK_RING_BYTES } else { RING_BYTES });
+    let records_stacks = mappings && args.views.record.is_some() && selection.slow.is_none();
+    let default_ring = share.min(match mappings {
+        _ if records_stacks || capture.string_limit >= LONG_BUFFER_BYTES => FLOOD_RING_BYTES,
+        true => STACK_RING_BYTES,
+        false => RING_BYTES,
+    });
     let ring_bytes = args.source.buffer.unwrap_or(default_ring);
     probe::Config {
         selection,
