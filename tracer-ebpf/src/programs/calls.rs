@@ -249,6 +249,7 @@ impl<const FULL: bool> Stop<'_, FULL> {
             let call = (self.thread.call.number, self.thread.call.abi);
             if Self::explains()
                 && duration < setting!(slow_ns)
+                && !turns::is_routine(self.thread, rule)
                 && totals::add_short(self.thread, call, duration)
             {
                 purpose |= Call::SAMPLED;

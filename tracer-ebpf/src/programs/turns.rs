@@ -63,6 +63,15 @@ pub fn at_exit(context: Context, thread: &mut Thread, rule: Rule, result: i64, t
     note(context, thread, what, result as u64, time);
 }
 
+/// A server's reads, writes and polls that keep the CPU are no finding, and are not worth adding up.
+#[inline(always)]
+pub fn is_routine(thread: &Thread, rule: Rule) -> bool {
+    switched_on(Settings::WORK)
+        && rule.flags & (Rule::RECEIVES | Rule::SENDS | Rule::EPOLLS) != 0
+        && thread.watch.request != 0
+        && thread.watch.flags == 0
+}
+
 #[inline(never)]
 fn note(context: Context, thread: &mut Thread, what: u32, result: u64, time: u64) {
     let socket = socket_number(Kernel(thread.files[0].inode));
@@ -106,18 +115,32 @@ extern "C" fn take_turn(index: u32, socket: u32, what: u32, result: u64, time: u
         state.pid = thread.pid;
         return 0;
     }
-    if what == CLOSE {
-        // A child closes what it has inherited, which says nothing of the conversation.
-        if state.pid != thread.pid {
-            return 0;
-        }
-        let is_known = state.serial != 0;
-        let has_written = is_known && write_turn(index, socket, Turn::CLOSED, 0, time) != 0;
-        forget(socket);
-        return has_written.into();
-    }
-    if state.flags & SocketState::IGNORED != 0 {
+    // A child closes what it has inherited, which says nothing of the conversation.
+    if what == CLOSE && state.pid != thread.pid {
         return 0;
+    }
+    let flags = match what {
+        CLOSE => (state.serial != 0).then_some(Turn::CLOSED),
+        _ => follow_conversation(thread, state, (socket, what), time),
+    };
+    let written =
+        flags.map_or(0, |it| write_turn(index, thread, (socket, state), it, result, time));
+    if what == CLOSE {
+        forget(socket);
+    }
+    written
+}
+
+/// The flags of the turn, if it is one to report.
+#[inline(always)]
+fn follow_conversation(
+    thread: &mut Thread,
+    state: &mut SocketState,
+    (socket, what): (u32, u32),
+    time: u64,
+) -> Option<u32> {
+    if state.flags & SocketState::IGNORED != 0 {
+        return None;
     }
     let (last, is_sent) = (&mut state.conversation, what != READ);
     let is_new_turn =
@@ -145,7 +168,7 @@ extern "C" fn take_turn(index: u32, socket: u32, what: u32, result: u64, time: u
         || (is_asking && state.spoken < SHORT_HEAD)
         || state.flags & SocketState::UNCONNECTED != 0;
     if !is_due {
-        return 0;
+        return None;
     }
     state.reported_at = time;
     let mut flags = if is_sent { Turn::SENT } else { 0 };
@@ -156,7 +179,7 @@ extern "C" fn take_turn(index: u32, socket: u32, what: u32, result: u64, time: u
         _ if is_late && !is_new_turn => WANTS_FIRST_BYTE,
         _ => 0,
     };
-    write_turn(index, socket, flags | wants_head, result, time)
+    Some(flags | wants_head)
 }
 
 /// Beside 1, in the result of [`take_turn`].
@@ -211,16 +234,16 @@ fn keep_request(conversation: &mut Conversation, message: &Message) {
     conversation.request_len = if error == 0 { message.len as u32 } else { 0 };
 }
 
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn write_turn(index: u32, socket: u32, flags: u32, result: u64, time: u64) -> i32 {
-    let task = Kernel::current_task();
-    let (Some(batch), Some(thread), Some(state)) =
-        (Batch::get(index), thread_of(task), find(socket))
-    else {
-        return 0;
-    };
-    let Some(rule) = rule_of(&thread.call) else { return 0 };
+#[inline(always)]
+fn write_turn(
+    index: u32,
+    thread: &Thread,
+    (socket, state): (u32, &mut SocketState),
+    flags: u32,
+    result: u64,
+    time: u64,
+) -> i32 {
+    let (Some(batch), Some(rule)) = (Batch::get(index), rule_of(&thread.call)) else { return 0 };
     let (message, role) = (message_of(&thread.call, rule, result), state.conversation.role);
     // Before any other test of the length: after one, Linux 6.1 follows a branch that cannot be taken.
     let wanted = if flags & WANTS_HEAD != 0 { setting!(head_bytes) } else { 1 };

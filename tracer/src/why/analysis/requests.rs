@@ -84,19 +84,19 @@ impl Analysis {
 
     fn answered(&mut self, request: &Arc<Request>) {
         let (floor, is_slow) = (self.floor(), request.duration() >= self.threshold / 2);
-        let has_not_slept = |line: &Timeline| {
-            line.waits
-                .iter()
-                .rev()
-                .take_while(|it| it.span.end > request.opened)
-                .all(|it| it.asleep.is_empty())
-        };
-        let alone = request.answered_by.map(|writer| writer.tid).filter(|&tid| {
-            !is_slow
-                && tid == request.opened_by.tid
-                && self.graph.find(tid).is_some_and(has_not_slept)
-        });
-        self.graph.calls.claim(request, is_slow, alone);
+        if self.graph.calls.has_unclaimed(request.opened_by.pid) {
+            let has_not_slept = |line: &Timeline| {
+                let mut waits =
+                    line.waits.iter().rev().take_while(|it| it.span.end > request.opened);
+                waits.all(|wait| wait.asleep.is_empty())
+            };
+            let alone = request.answered_by.map(|writer| writer.tid).filter(|&tid| {
+                !is_slow
+                    && tid == request.opened_by.tid
+                    && self.graph.find(tid).is_some_and(has_not_slept)
+            });
+            self.graph.calls.claim(request, is_slow, alone);
+        }
         if is_slow {
             self.graph.calls.add_served(request);
         }
@@ -113,11 +113,11 @@ impl Analysis {
                 writer.tid == request.opened_by.tid && line.last_request != request.id;
             line.serve(request.span.end, None, floor);
         }
-        if writer.tid != request.opened_by.tid {
-            self.graph.note_moved_task(writer.tid);
+        if writer.tid == request.opened_by.tid {
+            return;
         }
-        if writer.tid != request.opened_by.tid
-            && let Some(reader) = self.graph.find_mut(request.opened_by.tid)
+        self.graph.note_moved_task(writer.tid);
+        if let Some(reader) = self.graph.find_mut(request.opened_by.tid)
             && reader.last_request == request.id
         {
             reader.serve(request.span.end, None, floor);

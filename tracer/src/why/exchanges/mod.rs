@@ -1,5 +1,6 @@
 //! The turns of all sockets go in, and requests come out, in bounded memory.
 
+mod names;
 mod request;
 mod socket;
 mod totals;
@@ -8,6 +9,7 @@ mod unknown_role;
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
 
+use names::Names;
 use request::Ends;
 pub use request::{ConnectionId, Direction, Passage, Request};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -37,6 +39,7 @@ pub struct Exchanges {
     /// The slow requests that have had a reply, by the time of that.
     lingering: VecDeque<(Time, Key)>,
     next_id: u64,
+    names: Names,
     last_loss: Option<Time>,
     /// Requests that had no reply yet when their socket was forgotten.
     pub forgotten: u64,
@@ -66,8 +69,11 @@ impl Exchanges {
             socket.miss_turns(&mut self.changes);
         }
         socket.serial = turn.serial;
-        let Self { threshold, next_id, changes, .. } = self;
-        socket.take(Utterance::of(turn), &mut Context { threshold: *threshold, next_id, changes });
+        let Self { threshold, next_id, names, changes, .. } = self;
+        socket.take(
+            Utterance::of(turn),
+            &mut Context { threshold: *threshold, next_id, names, changes },
+        );
         if socket.answered().is_some_and(|request| request.duration() >= self.threshold) {
             self.lingering.push_back((turn.time, key));
         }
@@ -102,9 +108,9 @@ impl Exchanges {
         };
         let Some(held) = self.undecided.remove(&turn.socket) else { return };
         let mut socket = Socket::new(turn.socket, direction, held.ends.clone());
-        let Self { threshold, next_id, changes, .. } = self;
+        let Self { threshold, next_id, names, changes, .. } = self;
         for said in held.utterances() {
-            socket.take(said, &mut Context { threshold: *threshold, next_id, changes });
+            socket.take(said, &mut Context { threshold: *threshold, next_id, names, changes });
         }
         self.add(key, socket, turn.serial.wrapping_add(1));
     }
@@ -153,12 +159,16 @@ impl Exchanges {
         ending: Ending,
         is_awaited: impl FnOnce(&Request) -> bool,
     ) {
-        let Self { threshold, next_id, changes, last_loss, .. } = self;
+        let Self { threshold, next_id, names, changes, last_loss, .. } = self;
         if last_loss.is_some() && socket.open_since().is_some() {
             // Its reply may be among what was lost.
             return socket.settle(changes);
         }
-        socket.close(ending, is_awaited, &mut Context { threshold: *threshold, next_id, changes });
+        socket.close(
+            ending,
+            is_awaited,
+            &mut Context { threshold: *threshold, next_id, names, changes },
+        );
     }
 
     /// Ends the slow requests whose replies have been over for a while.

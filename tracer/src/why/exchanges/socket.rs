@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
+use super::names::{Named, Names};
 use super::request::{ConnectionId, Direction, Ends, Passage, Request, Route};
 use crate::base::ids::{Pid, Time};
 use crate::trace::{Thread, Turn};
 use crate::why::interval::Interval;
-use crate::why::protocols::{Connection, Kind, Message, Named, Protocol};
+use crate::why::protocols::{Connection, Kind, Message, Protocol};
 
 /// A reader may take a header first. Up to this many bytes, the next read is the same message.
 const SHORT_HEAD: usize = tracer_ebpf::exchange::SHORT_HEAD as usize;
@@ -126,6 +127,7 @@ impl<'a> Utterance<'a> {
 pub struct Context<'a> {
     pub threshold: u64,
     pub next_id: &'a mut u64,
+    pub names: &'a mut Names,
     pub changes: &'a mut Vec<Change>,
 }
 
@@ -274,7 +276,9 @@ impl Socket {
         {
             let len = head.len() as u64 + said.message.len;
             head.extend(said.message.head);
-            let named = self.connection.name(Message { head: &head, len, is_datagram: false });
+            let named = context
+                .names
+                .of(&mut self.connection, Message { head: &head, len, is_datagram: false });
             let since = open.request.span.start;
             return self.open(Utterance { since, ..said }, named, &head, context);
         }
@@ -282,7 +286,7 @@ impl Socket {
             return;
         }
         let is_sequel = self.connection.expects_more();
-        let named = self.connection.name(said.message);
+        let named = context.names.of(&mut self.connection, said.message);
         if named.protocol == Protocol::Http2 && named.kind == Kind::OneWay {
             return;
         }
@@ -313,7 +317,7 @@ impl Socket {
         let is_named = named.name.is_some();
         self.has_names |= is_named;
         let name: Arc<str> = match named.name {
-            Some(name) if !self.is_pipelined() => name.into(),
+            Some(name) if !self.is_pipelined() => name,
             _ => self.route.name(self.direction, named.protocol, self.is_pipelined()).into(),
         };
         *context.next_id += 1;

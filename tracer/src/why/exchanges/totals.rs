@@ -37,6 +37,8 @@ pub struct RequestTotals {
     /// Places in `rows`.
     by_name: FxHashMap<Arc<str>, Vec<usize>>,
     rows: Vec<RequestTotal>,
+    /// By place and bucket, until the end.
+    buckets: FxHashMap<(usize, u16), u64>,
 }
 
 impl RequestTotals {
@@ -58,7 +60,7 @@ impl RequestTotals {
         row.total_ns = row.total_ns.saturating_add(duration);
         row.max_ns = row.max_ns.max(duration);
         row.unanswered += u64::from(request.answered_by.is_none());
-        *row.buckets.entry(bucket_of(duration)).or_default() += 1;
+        *self.buckets.entry((place, bucket_of(duration))).or_default() += 1;
         if is_slow {
             row.slow += 1;
             row.slow_ns = row.slow_ns.saturating_add(duration);
@@ -92,6 +94,9 @@ impl RequestTotals {
     /// Those that were served, then those that were sent; in each, the most time first.
     pub fn into_rows(self) -> Vec<RequestTotal> {
         let mut rows = self.rows;
+        for ((place, bucket), count) in self.buckets {
+            rows[place].buckets.insert(bucket, count);
+        }
         rows.sort_by_cached_key(|row| {
             (row.direction, Reverse(row.total_ns), row.name.clone(), row.peer.clone())
         });

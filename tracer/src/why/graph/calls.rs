@@ -57,6 +57,10 @@ impl Calls {
         passages.push_back(passage);
     }
 
+    pub fn has_unclaimed(&self, pid: Pid) -> bool {
+        self.unclaimed.contains_key(&pid) || self.passages.contains_key(&pid)
+    }
+
     /// `alone` is the thread that served it without a pause, and so waited for no other's requests.
     pub fn claim(&mut self, request: &Request, is_slow: bool, alone: Option<Tid>) {
         self.claim_row(request, is_slow, alone);

@@ -27,6 +27,7 @@ mod tls;
 
 use reading::Reading;
 pub use reading::{Kind, Message};
+pub use redis::is_by_first_key;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Protocol {

@@ -123,6 +123,11 @@ fn name(words: &[&[u8]]) -> Option<Reading> {
     Some(Reading::new(name, kind))
 }
 
+/// Whether this name is of a plain request, and comes from the command and the word after it alone.
+pub fn is_by_first_key(name: &str) -> bool {
+    matches!(name.split(' ').next().and_then(arguments_of), Some(Arguments::Key))
+}
+
 fn push_command(name: &mut String, word: &[u8]) -> Option<()> {
     let is_plain = word.iter().all(|byte| byte.is_ascii_alphabetic() || b"._-".contains(byte));
     (is_plain && word.len() <= 24)
