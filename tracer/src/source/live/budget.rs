@@ -45,7 +45,7 @@ impl Budget {
 
     /// The records that wait for the next mark can pin a whole drain of every ring.
     pub fn queue(&self, all_rings: usize) -> usize {
-        QUEUE_BYTES.max(2 * all_rings).min(self.share.max(all_rings))
+        QUEUE_BYTES.max(all_rings + all_rings / 4).min(self.share.max(all_rings))
     }
 
     pub fn backlog(&self) -> usize {
