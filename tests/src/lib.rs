@@ -21,18 +21,21 @@
 mod alone;
 pub mod arch;
 pub mod case;
+mod cgroup;
 pub mod cue;
 pub mod environment;
 pub mod http;
 mod process;
 pub mod rows;
 mod run;
+pub mod scene;
 mod tape;
 pub mod text;
 mod trace;
 pub mod usage;
 
 pub use alone::Alone;
+pub use cgroup::Cgroup;
 pub use process::{Process, Status, wait_until};
 pub use run::{Run, Tracing, strace, tracer};
 pub use tape::Tape;

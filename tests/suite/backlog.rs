@@ -3,14 +3,14 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
 use tracer_tests::environment::{in_vm, workload_path};
 use tracer_tests::usage::mebibytes;
-use tracer_tests::{Process, Run, Status, Trace, Tracing, tracer, wait_until};
+use tracer_tests::{Cgroup, Process, Run, Status, Trace, Tracing, tracer};
 
 /// A tracer whose output is not read until its command has ended.
 struct Stalled {
@@ -208,55 +208,19 @@ fn an_interrupt_ends_a_tracer_whose_output_stays_blocked() {
     assert!(trace.stderr.contains("lost at least"), "{trace}");
 }
 
-/// A memory cgroup whose parent has the limit. It is in v1 where that has the controller.
-struct Limited {
-    parent: PathBuf,
-    is_v1: bool,
-}
-
-impl Limited {
-    fn to(mebibytes: u64) -> Self {
-        let memberships = fs::read_to_string("/proc/self/cgroup").unwrap();
-        let own = memberships.lines().find_map(|line| Some(line.split_once(":memory:")?.1));
-        let top = own.map_or("/sys/fs/cgroup".into(), |own| format!("/sys/fs/cgroup/memory{own}"));
-        let parent =
-            Path::new(&top).join(format!("tracer-test-{}-{mebibytes}", std::process::id()));
-        if own.is_none() && in_vm() {
-            fs::write(Path::new(&top).join("cgroup.subtree_control"), "+memory").unwrap();
-        }
-        fs::create_dir_all(parent.join("child")).unwrap();
-        let group = Self { parent, is_v1: own.is_some() };
-        let limit = if group.is_v1 { "memory.limit_in_bytes" } else { "memory.max" };
-        fs::write(group.parent.join(limit), format!("{mebibytes}M")).expect("a memory controller");
-        group
-    }
-
-    fn holding(&self, run: Run) -> Run {
-        let script = r#"echo $$ >"$GROUP/child/cgroup.procs" && exec "$@""#;
-        run.env("GROUP", &self.parent).under(["sh", "-c", script, "sh"])
-    }
-}
-
-impl Drop for Limited {
-    fn drop(&mut self) {
-        wait_until("the cgroup to empty", || fs::remove_dir(self.parent.join("child")).ok());
-        let _ = fs::remove_dir(&self.parent);
-    }
-}
-
 #[test]
 fn target_and_tracer_survive_a_flood_in_a_cgroup_that_the_target_then_fills() {
-    let group = Limited::to(200);
+    let group = Cgroup::with_memory(200);
     let blocks = if in_vm() { 20_000 } else { 60_000 };
     let script = format!("{}; dd if=/dev/zero of=/dev/null bs=130M count=1", noise(blocks));
-    let output = Stalled::after(group.holding(tracer(NOISE)), &script).finish(blocks);
+    let output = Stalled::after(tracer(NOISE).under(group.launcher()), &script).finish(blocks);
     assert_eq!(output.trace.status, Status::Exited(0), "{}", output.trace);
 }
 
 #[test]
 fn a_cgroup_that_has_no_room_for_the_tracer_is_refused() {
-    let group = Limited::to(14);
-    let trace = group.holding(tracer("")).command(["true"]).outcome();
+    let group = Cgroup::with_memory(14);
+    let trace = tracer("").under(group.launcher()).command(["true"]).outcome();
     assert_eq!(trace.status, Status::Exited(1), "{trace}");
     assert!(trace.stderr.contains("from outside the cgroup"), "{trace}");
 }

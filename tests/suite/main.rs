@@ -5,6 +5,7 @@ mod arm32;
 mod attach;
 mod backlog;
 mod capture;
+mod causes;
 mod command;
 mod cpus;
 mod descendants;

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use tracer_tests::environment::{in_vm, workload_path};
+use tracer_tests::environment::workload_path;
 use tracer_tests::{Process, Trace, has_frame, tracer};
 
 const TIMES: [&str; 5] = ["running_ns", "sleeping_ns", "disk_ns", "runqueue_ns", "stopped_ns"];
@@ -182,22 +182,6 @@ fn histograms_can_be_by_file_thread_or_stack() {
     let [stack] = &rows("stack")[..] else { panic!("not one stack") };
     assert!(has_frame(&stack["stack"], "write") && stack["count"] == 50, "{stack}");
     tracer("--hist").workload("getppid 7").run().assert_match(r"^ +7 .* getppid$");
-}
-
-#[test]
-#[ignore = "it makes a cgroup: `cargo xtask vm` runs it"]
-fn a_thread_whose_cgroup_is_out_of_quota_is_found_throttled() {
-    assert!(in_vm(), "this test belongs in a guest");
-    let root = tempfile::TempDir::new().unwrap();
-    Process::output(Command::new("mount").args(["-t", "cgroup2", "none"]).arg(root.path()));
-    let (group, target) = (root.path().join("quota"), Process::ready("ready then compute 900000"));
-    std::fs::write(root.path().join("cgroup.subtree_control"), "+cpu").unwrap();
-    std::fs::create_dir(&group).unwrap();
-    std::fs::write(group.join("cpu.max"), "10000 500000").unwrap();
-    std::fs::write(group.join("cgroup.procs"), target.pid().to_string()).unwrap();
-    let trace = tracer("--why --json --for 5s").pid(&target).run();
-    Process::output(Command::new("umount").arg(root.path()));
-    assert_eq!(trace.of_type("finding")[0]["kind"], "throttled", "{trace}");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::str::FromStr;
 
 mod basic;
+mod causes;
 mod crowds;
 mod descriptors;
 mod incidents;
@@ -23,6 +24,7 @@ type Workload = (&'static str, fn(&[String]));
 #[rustfmt::skip]
 const GROUPS: &[&[Workload]] = &[
     basic::WORKLOADS,
+    causes::WORKLOADS,
     crowds::WORKLOADS,
     descriptors::WORKLOADS,
     incidents::WORKLOADS,

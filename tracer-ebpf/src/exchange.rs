@@ -58,8 +58,11 @@ pub struct SocketState {
     /// The address of its `struct sock`.
     pub sock: u64,
     pub reported_at: u64,
-    /// When its `connect` began, until the first write.
-    pub connect_began: u64,
+    /// When the next turn really began: with a `connect`, or with bytes that came ahead of the rest.
+    pub began: u64,
+    /// Since when Nagle's algorithm has been holding a write, or 0.
+    pub held_since: u64,
+    pub retransmitted_at: u64,
     /// The process that used it last.
     pub pid: u32,
     pub serial: u32,

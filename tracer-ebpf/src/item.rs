@@ -54,6 +54,12 @@ pub mod kind {
     pub const ARGUMENTS: u8 = 43;
     /// A [`Server`](crate::exchange::Server).
     pub const SERVER: u8 = 44;
+    /// A [`DeepSleep`](crate::causes::DeepSleep).
+    pub const DEEP_SLEEP: u8 = 45;
+    /// A [`MajorFault`](crate::causes::MajorFault).
+    pub const MAJOR_FAULT: u8 = 46;
+    /// A [`TcpDelay`](crate::causes::TcpDelay).
+    pub const TCP_DELAY: u8 = 47;
     /// Kinds from here on are made by user space alone, which defines them.
     pub const FIRST_USER: u8 = 128;
 }

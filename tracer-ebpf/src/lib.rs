@@ -2,10 +2,11 @@
 //! plans that it runs, and the settings and state in its maps.
 //!
 //! This crate is a part of `tracer` and has no stable API. The layouts in [`item`], [`piece`],
-//! [`exchange`] and [`why`] are stable, because recordings hold them.
+//! [`exchange`], [`why`] and [`causes`] are stable, because recordings hold them.
 
 #![no_std]
 
+pub mod causes;
 pub mod exchange;
 pub mod item;
 pub mod layout;

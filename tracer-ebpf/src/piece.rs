@@ -21,6 +21,8 @@ pub mod kind {
     pub const CIRCUMSTANCES: u8 = 16;
     /// The [`Conversation`](crate::why::Conversation) on the descriptor `key`.
     pub const CONVERSATION: u8 = 17;
+    /// The [`TcpState`](crate::causes::TcpState) of the descriptor `key`.
+    pub const TCP_STATE: u8 = 18;
     /// Of a [`Turn`](crate::exchange::Turn): the start of the message, the `sockaddr` that a datagram
     /// came from or goes to, and the `sun_path` of a unix socket's server.
     pub const MESSAGE: u8 = 24;

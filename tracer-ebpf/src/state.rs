@@ -2,7 +2,8 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::why::{Retry, Split};
+use crate::causes::DeepSleep;
+use crate::why::{Blocked, Party, Retry, Split};
 
 /// The threads that can be traced at a time.
 pub const MAX_THREADS: u32 = 1 << 16;
@@ -120,7 +121,16 @@ pub struct Watch {
     pub request: u32,
     /// The thread that ended this span's last sleep of some length, or 0.
     pub waker: u32,
-    pub reserved: u32,
+    /// The first disk that the thread sent a request to, in the span that began at `disk_span`.
+    pub disk: u32,
+    pub disk_span: u64,
+    /// The address of the kernel's read-write lock that it is waiting for, or 0, and who had that.
+    pub lock: u64,
+    pub lock_holder: Party,
+    /// When a short deep sleep was last reported.
+    pub deep_sleep_sampled: u64,
+    /// The `struct sock` of a write in progress that Nagle's algorithm may hold, or 0.
+    pub may_be_held: u64,
     pub retry: Retry,
     /// When the last sleep of the retry loop ended, and when an attempt was last sent.
     pub retry_woke: u64,
@@ -172,6 +182,16 @@ pub struct Shared {
     pub context_missed: u64,
     /// Stacks of running threads that a full ring refused.
     pub hot_missed: u64,
+}
+
+/// What the `inspect` program writes.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Inspection {
+    pub blocked: Blocked,
+    pub link_register: u64,
+    /// Its header is all zeros if the thread is in no such sleep.
+    pub sleep: DeepSleep,
 }
 
 /// Where the `describe` program leaves its pieces.

@@ -30,7 +30,7 @@ impl Party {
 /// Indexes of [`Split::off_cpu`].
 pub mod off_cpu {
     pub const SLEEPING: u32 = 0;
-    /// Waiting for I/O, or in a sleep that nothing can interrupt.
+    /// Waiting for I/O. Release 0.1 counted any sleep here that nothing can interrupt.
     pub const DISK: u32 = 1;
     pub const STOPPED: u32 = 2;
     pub const RUNQUEUE: u32 = 3;
@@ -148,6 +148,15 @@ pub struct Hot {
     pub frames: KernelFrames,
 }
 
+/// A [`Hot`] item in full. Release 0.1 wrote only the first field.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Tick {
+    pub hot: Hot,
+    /// What a hypervisor has taken from the CPU since its last tick.
+    pub stolen_ns: u64,
+}
+
 /// A tick found the thread running in a span that is not long yet. It is in a stack stream.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -210,14 +219,6 @@ pub struct Blocked {
 impl Blocked {
     /// The thread is on arm64, and its link register comes before the bytes of its stack.
     pub const ARM64: u32 = 1 << 0;
-}
-
-/// What the `inspect` program writes.
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-pub struct Inspection {
-    pub blocked: Blocked,
-    pub link_register: u64,
 }
 
 /// What the kernel side adds calls up by.

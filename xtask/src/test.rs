@@ -9,7 +9,7 @@ use xshell::{Cmd, Shell, cmd};
 use crate::{build, cache, ebpf, needs, sudo};
 
 /// The tests that judge what is slow, and so must not compete with others for the CPUs.
-const ALONE: &str = "incidents::";
+const ALONE: [&str; 2] = ["incidents::", "causes::"];
 /// The test that reads other machines' files, and the variable that names their folder.
 pub const CORPUS_TEST: &str = "perf_files::the_corpus_holds_what_is_expected";
 const CORPUS: &str = "TRACER_PERF_CORPUS";
@@ -58,12 +58,12 @@ pub fn main(sh: &Shell, options: Options) -> Result<()> {
         Ok(sudo::login_env(sh)?.args(settings).arg(&suite).args(arguments).run().is_ok())
     };
     let lacks_oracle = filter.is_none() && !variables.contains_key("TRACER_STRACE");
-    let mut together = vec!["--skip", ALONE];
+    let mut together = vec!["--skip", ALONE[0], "--skip", ALONE[1]];
     together.extend(if lacks_oracle { &["--skip", DIFFERENTIAL][..] } else { &[] });
     let suite_passed = match filter {
         _ if live_tests == 0 => true,
         Some(filter) => passes(&[filter, "--test-threads=1"])?,
-        None => passes(&together)? & passes(&[ALONE, "--test-threads=1"])?,
+        None => passes(&together)? & passes(&[ALONE[0], ALONE[1], "--test-threads=1"])?,
     };
     let reads_corpus = variables.contains_key(CORPUS) && CORPUS_TEST.contains(filter.unwrap_or(""));
     let suite_passed = suite_passed & (!reads_corpus || passes(&[CORPUS_TEST, "--ignored"])?);

@@ -4,7 +4,10 @@
 //! the rest of the suite, and those of this file with their programs at a real-time priority.
 
 mod following;
+mod memory;
+mod network;
 mod postgresql;
+mod storage;
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};

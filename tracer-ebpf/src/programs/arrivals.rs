@@ -1,6 +1,5 @@
 //! When the data in a socket arrived: a request may wait there long before any thread reads it.
 
-use aya_ebpf::helpers::generated::bpf_jiffies64;
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
@@ -8,12 +7,15 @@ use tracer_ebpf::layout::Field;
 
 use crate::kernel::{Kernel, now};
 use crate::maps::setting;
+use crate::tcp::{DELAYED_ACK_NS, age, follows_own_ack};
 
 const PLACE_BITS: u32 = 14;
 
 struct Arrival {
     sock: u64,
     time: u64,
+    /// The time of the arrival before, if the sender then waited for our delayed ACK. Else 0.
+    stalled_since: u64,
 }
 
 /// The last arrival at any socket of the machine, since one that has yet to be accepted has no owner.
@@ -30,19 +32,23 @@ fn place_of(sock: u64) -> Option<*mut Arrival> {
 #[raw_tracepoint]
 fn sk_data_ready(context: RawTracePointContext) -> u32 {
     let sock = context.arg(0);
-    if let Some(place) = place_of(sock) {
-        // SAFETY: the value lives as long as the program, and these are plain integers.
-        unsafe { place.write(Arrival { sock, time: now() }) };
-    }
+    // SAFETY: the value lives as long as the program, and these are plain integers.
+    let Some(last) = place_of(sock).map(|place| unsafe { &mut *place }) else { return 0 };
+    let time = now();
+    let has_stalled = last.sock == sock
+        && DELAYED_ACK_NS.contains(&time.wrapping_sub(last.time))
+        && follows_own_ack(Kernel(sock), last.time);
+    *last = Arrival { sock, time, stalled_since: if has_stalled { last.time } else { 0 } };
     0
 }
 
-/// The nanoseconds since a time that TCP keeps in ticks, to within a tick.
+/// From when to when the sender of what has just been read was waiting for our delayed ACK.
 #[inline(always)]
-pub fn age(sock: Kernel, field: Field) -> u64 {
-    // SAFETY: the helper takes no arguments.
-    let ticks = (unsafe { bpf_jiffies64() } as u32).wrapping_sub(sock.get(field));
-    u64::from(ticks) * setting!(tick_ns)
+pub fn take_stall(sock: u64) -> Option<(u64, u64)> {
+    // SAFETY: as above.
+    let last = place_of(sock).map(|place| unsafe { &mut *place })?;
+    (last.sock == sock && last.stalled_since != 0)
+        .then(|| (core::mem::take(&mut last.stalled_since), last.time))
 }
 
 /// When the data that has just been read had arrived, or 0 if that is not known.

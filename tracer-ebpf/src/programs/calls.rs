@@ -250,7 +250,7 @@ impl<const FULL: bool> Stop<'_, FULL> {
             if Self::explains()
                 && duration < setting!(slow_ns)
                 && !turns::is_routine(self.thread, rule)
-                && totals::add_short(self.thread, call, duration)
+                && totals::add_short(self.thread, call, duration, status == status::FAILED)
             {
                 purpose |= Call::SAMPLED;
             }

@@ -11,17 +11,15 @@ use tracer_ebpf::piece::kind;
 use tracer_ebpf::state::Thread;
 use tracer_ebpf::why::{Conversation, role};
 
-use crate::arrivals::age;
-use crate::files::{AF_INET, AF_INET6, AF_UNIX};
+use crate::files::{AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, S_IFMT};
 use crate::kernel::{Kernel, now, offset, present};
 use crate::pieces::Pieces;
+use crate::tcp::age;
 
 const SOCK_DGRAM: u16 = 2;
-const IPPROTO_TCP: u16 = 6;
 const IPPROTO_UDP: u16 = 17;
 /// The place of `SOCK_BINDPORT_LOCK` in `sk_userlocks`: the program chose the port.
 const BOUND_PORT_BIT: u64 = 3;
-const S_IFMT: u16 = 0o170_000;
 const S_IFSOCK: u16 = 0o140_000;
 
 /// By inode. The loader sets the number of entries.

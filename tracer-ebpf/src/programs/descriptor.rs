@@ -17,13 +17,13 @@ use tracer_ebpf::state::{Description, Thread};
 use zerocopy::FromZeros;
 
 use crate::batch::{Batch, Walk};
-use crate::conversations;
 use crate::files::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCKFS_MAGIC, file_of};
-use crate::kernel::{Kernel, Loop, at_most, offset, present, repeat};
+use crate::kernel::{Kernel, Loop, at_most, present, repeat};
 use crate::maps::{shared, switched_on, thread_of};
 use crate::output::Context;
 use crate::pieces::Pieces;
 use crate::reuse::file_at_entry;
+use crate::{conversations, tcp};
 
 const AT_FDCWD: i32 = -100;
 const NSFS_MAGIC: u32 = 0x6e73_6673;
@@ -98,7 +98,7 @@ pub fn describe_arguments(batch: &Batch, thread: &Thread) {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn describe_open_file(index: u32, descriptor: i32, open_file: u64) -> i32 {
+pub extern "C" fn describe_open_file(index: u32, descriptor: i32, open_file: u64) -> i32 {
     let Some(batch) = Batch::get(index) else { return 0 };
     let (pieces, task, open_file) = (Pieces(batch), Kernel(batch.task.get()), Kernel(open_file));
     let path = match descriptor {
@@ -129,6 +129,7 @@ extern "C" fn describe_open_file(index: u32, descriptor: i32, open_file: u64) ->
     if switched_on(Settings::WHY) && file.magic == SOCKFS_MAGIC {
         let sock = open_file.follow(Field::FilePrivate).follow(Field::SocketSock);
         conversations::append(pieces, descriptor, file.inode as u32, sock);
+        tcp::append_state(index, descriptor, sock.0);
     }
     0
 }
@@ -192,7 +193,7 @@ extern "C" fn walk_up(index: u32) -> i32 {
     if walk.dentry.0 == shared.root_dentry && walk.mount.0 == shared.root_mount {
         walk.reached_root = 1;
     } else if walk.dentry == walk.mount.follow(Field::VfsMountRoot) {
-        let mount = walk.mount.plus(offset(Field::MountVfs).wrapping_neg());
+        let mount = walk.mount.container(Field::MountVfs);
         let outer = mount.follow(Field::MountParent);
         walk.reached_root = u32::from(outer == mount);
         (walk.dentry, walk.mount) = (mount.follow(Field::MountPoint), outer.at(Field::MountVfs));

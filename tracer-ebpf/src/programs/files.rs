@@ -9,6 +9,8 @@ pub const AF_UNIX: u16 = 1;
 pub const AF_INET: u16 = 2;
 pub const AF_INET6: u16 = 10;
 pub const AF_NETLINK: u16 = 16;
+pub const IPPROTO_TCP: u16 = 6;
+pub const S_IFMT: u16 = 0o170_000;
 
 /// The `struct file` behind a task's descriptor, or null.
 #[inline(always)]

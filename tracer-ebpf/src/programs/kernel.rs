@@ -88,6 +88,30 @@ impl Kernel {
     pub fn follow(self, field: Field) -> Self {
         Self(self.get(field))
     }
+
+    /// Like [`Self::get`], but zero if the kernel has no such field.
+    #[inline(always)]
+    pub fn get_optional<T: FromBytes>(self, field: Field) -> T {
+        if present(field) { self.get(field) } else { T::new_zeroed() }
+    }
+
+    #[inline(always)]
+    pub fn follow_optional(self, field: Field) -> Self {
+        Self(self.get_optional(field))
+    }
+
+    /// The structure of which this is that field.
+    #[inline(always)]
+    pub fn container(self, field: Field) -> Self {
+        self.plus(offset(field).wrapping_neg())
+    }
+
+    /// The rest of the byte in which a bit field starts.
+    #[inline(always)]
+    pub fn bits(self, field: Field) -> u8 {
+        let bits = offset(field);
+        self.plus(bits / 8).read::<u8>() >> (bits % 8)
+    }
 }
 
 /// A task whose type the verifier knows, so that a field is read by one load and not by a helper.
@@ -117,8 +141,7 @@ impl Task {
     /// A bit field, whose offset is in bits.
     #[inline(always)]
     pub fn bit(self, field: Field) -> bool {
-        let bits = offset(field);
-        self.address().plus(bits / 8).read::<u8>() >> (bits % 8) & 1 != 0
+        self.address().bits(field) & 1 != 0
     }
 
     /// The address as a map's key. To the verifier it is still a pointer.

@@ -8,6 +8,7 @@ use aya_ebpf::helpers::generated::bpf_map_lookup_percpu_elem;
 use aya_ebpf::macros::{btf_tracepoint, map};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::BtfTracePointContext;
+use tracer_ebpf::causes::DeepSleep;
 use tracer_ebpf::item::kind;
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::{Rule, Settings};
@@ -15,19 +16,21 @@ use tracer_ebpf::state::{Thread, Watch, phase};
 use tracer_ebpf::why::{Party, Wake, off_cpu, shortest_wait};
 
 use crate::arch::{entered_by_call, stack_pointer};
+use crate::deep_sleeps::describe_sleep;
 use crate::files::file_of;
-use crate::kernel::{PF_EXITING, PF_KTHREAD, Task, now, offset, present, task_frames};
+use crate::kernel::{PF_EXITING, PF_KTHREAD, Task, now, present, task_frames};
 use crate::maps::{rule_of, setting, shared, switched_on, traced};
 use crate::output::{Context, Single, header};
 use crate::preemptors::{LONG_SLICE_NS, Preemptors};
 use crate::rights::is_hidden;
 use crate::stacks::send_with_stack;
-use crate::tasks::{identify, pid_of, tid_of, waiting_for};
+use crate::tasks::{identify, is_in_deep_sleep, pid_of, tid_of, waiting_for};
 use crate::totals::THRESHOLDS_PER_SAMPLE;
 
 struct Cpu {
     preemptors: Preemptors,
     wake: Single<Wake>,
+    sleep: Single<DeepSleep>,
 }
 
 #[map]
@@ -132,7 +135,14 @@ fn sched_waking(context: BtfTracePointContext) -> i32 {
             watch.waker = waker(Context(context.as_ptr()));
         }
         watch.unsampled_sleep += slept;
-        if watch.unsampled_sleep < THRESHOLDS_PER_SAMPLE * threshold {
+        let period = THRESHOLDS_PER_SAMPLE * threshold;
+        // A deep sleep has a cause in the kernel, and a few of them can be all of a short command.
+        if slept >= shortest_wait(threshold)
+            && time.wrapping_sub(watch.deep_sleep_sampled) >= period
+            && is_in_deep_sleep(sleeper)
+        {
+            watch.deep_sleep_sampled = time;
+        } else if watch.unsampled_sleep < period {
             return 0;
         }
         watch.unsampled_sleep = 0;
@@ -173,7 +183,7 @@ fn note_ready_descriptor(sleeper: Task, thread: &mut Thread) {
         let set = file_of(sleeper.address(), thread.call.args[0] as i32).follow(Field::FilePrivate);
         let first = set.follow(Field::EpollReady);
         if first != set.at(Field::EpollReady) && !first.is_null() {
-            let item = first.plus(offset(Field::EpollItemLink).wrapping_neg());
+            let item = first.container(Field::EpollItemLink);
             thread.watch.ready = item.get::<u32>(Field::EpollItemDescriptor) + 1;
         }
     }
@@ -193,7 +203,12 @@ fn is_in_interrupt(context: Context, current: Task) -> bool {
 
 #[inline(always)]
 fn report_wake(context: Context, sleeper: Task, thread: &Thread, time: u64) {
-    let (Some(Cpu { wake: payload, .. }), current) = (this_cpu(), Task::current()) else { return };
+    let Some(Cpu { wake: payload, sleep, .. }) = this_cpu() else { return };
+    if is_in_deep_sleep(sleeper) {
+        describe_sleep(sleeper, thread, time, sleep.reuse());
+        sleep.send(context, time);
+    }
+    let current = Task::current();
     let wake = payload.reuse();
     wake.header = header::<Wake>(kind::WAKE, Wake::IN_INTERRUPT, thread, time);
     (wake.since, wake.asleep_since) = (thread.watch.since, thread.watch.off_since);

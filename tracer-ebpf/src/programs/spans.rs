@@ -60,6 +60,7 @@ pub fn begin(watch: &mut Watch, task: Task, time: u64) {
     if watch.flags != 0 {
         watch.split = Split::default();
         watch.waker = 0;
+        watch.lock = 0;
         (watch.flags, watch.ready, watch.longest_wait, watch.longest_sleep) = (0, 0, 0, 0);
     }
 }
@@ -91,7 +92,7 @@ pub fn end_gap(context: Context, thread: &mut Thread, task: Task, time: u64) {
 #[inline(never)]
 fn report_gap(context: Context, thread: &Thread, time: u64, duration: u64) {
     let is_long = duration >= setting!(slow_ns);
-    if is_long || totals::add_short(thread, (TotalKey::GAPS, 0), duration) {
+    if is_long || totals::add_short(thread, (TotalKey::GAPS, 0), duration, false) {
         let header = header::<Gap>(kind::GAP, if is_long { 0 } else { Gap::SAMPLED }, thread, time);
         let Watch { since, split, .. } = thread.watch;
         Single::new(Gap { header, since, split }).send(context, time);

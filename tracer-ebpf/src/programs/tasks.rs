@@ -13,7 +13,8 @@ use crate::rights::is_hidden;
 /// Bits of `task_struct.__state`.
 const UNINTERRUPTIBLE: u32 = 0x2;
 const STOPPED_OR_TRACED: u32 = 0x4 | 0x8;
-const KILLABLE_OR_IDLE: u32 = 0x100 | 0x400;
+const KILLABLE: u32 = 0x100;
+const IDLE: u32 = 0x400;
 
 /// `struct bpf_iter__task`.
 #[repr(C)]
@@ -62,6 +63,17 @@ pub fn identify(task: Kernel, party: &mut Party) {
     task.at(Field::TaskComm).read_into(&mut party.comm);
 }
 
+/// Whether only a fatal signal can end a task's sleep, or not even that.
+#[inline(always)]
+pub fn is_in_deep_sleep(task: Task) -> bool {
+    task.get::<u32>(Field::TaskState) & (UNINTERRUPTIBLE | IDLE) == UNINTERRUPTIBLE
+}
+
+#[inline(always)]
+pub fn is_uninterruptible(task: Task) -> bool {
+    task.get::<u32>(Field::TaskState) & (UNINTERRUPTIBLE | KILLABLE | IDLE) == UNINTERRUPTIBLE
+}
+
 /// What a task that has no CPU is waiting for.
 #[inline(always)]
 pub fn waiting_for(task: Task) -> u32 {
@@ -70,9 +82,7 @@ pub fn waiting_for(task: Task) -> u32 {
         off_cpu::RUNQUEUE
     } else if state & STOPPED_OR_TRACED != 0 {
         off_cpu::STOPPED
-    } else if state & (UNINTERRUPTIBLE | KILLABLE_OR_IDLE) == UNINTERRUPTIBLE
-        || task.bit(Field::TaskWaitsForIo)
-    {
+    } else if task.bit(Field::TaskWaitsForIo) {
         off_cpu::DISK
     } else {
         off_cpu::SLEEPING

@@ -7,23 +7,31 @@ use aya_ebpf::helpers::generated::bpf_seq_write;
 use aya_ebpf::macros::{map, perf_event};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::PerfEventContext;
-use tracer_ebpf::item::kind;
+use tracer_ebpf::item::{Header, kind};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::settings::Settings;
-use tracer_ebpf::state::{Thread, phase};
-use tracer_ebpf::why::{Blocked, Hot, Inspection, Running, TotalKey, off_cpu};
+use tracer_ebpf::state::{Inspection, Thread, phase};
+use tracer_ebpf::why::{Blocked, Running, Tick, TotalKey, off_cpu};
 
 use crate::arch::{frame_pointer, instruction, link_register, stack_pointer};
+use crate::deep_sleeps::describe_sleep;
 use crate::kernel::{Kernel, Task, atomic_add, now, task_frames};
 use crate::maps::{setting, shared, switched_on, thread_of};
 use crate::output::{Context, Single, header};
 use crate::rights::is_hidden;
 use crate::scheduler::{note_tick, preemptor_of};
 use crate::stacks::{depth, send_with_stack};
-use crate::tasks::{TaskIteration, is_wanted, waiting_for};
+use crate::tasks::{TaskIteration, is_in_deep_sleep, is_wanted, waiting_for};
+
+struct Ticks {
+    /// When the last one was, and all that a hypervisor had taken from the CPU by then.
+    last: u64,
+    stolen: u64,
+    payload: Single<Tick>,
+}
 
 #[map]
-static HOT: PerCpuArray<Single<Hot>> = PerCpuArray::with_max_entries(1, 0);
+static TICKS: PerCpuArray<Ticks> = PerCpuArray::with_max_entries(1, 0);
 
 struct Sampler {
     ticks: u64,
@@ -41,6 +49,10 @@ static BLOCKED: PerCpuArray<Inspection> = PerCpuArray::with_max_entries(1, 0);
 fn profile(context: PerfEventContext) -> u32 {
     let time = now();
     note_tick(time);
+    let Some(ticks) = TICKS.get_ptr_mut(0) else { return 0 };
+    // SAFETY: the program does not interrupt itself.
+    let ticks = unsafe { &mut *ticks };
+    let stolen = stolen_since_last(ticks, time);
     let Some(thread) = thread_of(Kernel::current_task()) else { return 0 };
     let (context, since) = (Context(context.as_ptr()), thread.watch.since);
     if thread.flags & Thread::LAUNCHING != 0 || is_hidden(Kernel::current_task()) {
@@ -53,16 +65,40 @@ fn profile(context: PerfEventContext) -> u32 {
         }
         return 0;
     }
-    let Some(payload) = HOT.get_ptr_mut(0) else { return 0 };
-    // SAFETY: the program does not interrupt itself.
-    let payload = unsafe { &mut *payload };
-    let hot = payload.reuse();
-    (hot.header, hot.since) = (header::<Hot>(kind::HOT, 0, thread, time), since);
+    let payload = &mut ticks.payload;
+    let Tick { hot, stolen_ns } = payload.reuse();
+    (hot.header, hot.since) = (header::<Tick>(kind::HOT, 0, thread, time), since);
+    *stolen_ns = stolen.min(time.saturating_sub(since));
     context.frames(&mut hot.frames);
     if !send_with_stack(context, stack_pointer(Task::current().registers()), payload) {
         shared().map(|shared| atomic_add(&raw mut shared.hot_missed, 1));
     }
     0
+}
+
+/// An idle CPU has no ticks, and what was stolen before it idled is not the running thread's.
+#[inline(always)]
+fn stolen_since_last(ticks: &mut Ticks, time: u64) -> u64 {
+    let queue = Kernel::current_task().follow_optional(Field::TaskRunQueue);
+    let total: u64 = queue.follow_optional(Field::RunQueueCpu).get_optional(Field::CpuStolen);
+    let stolen = total.saturating_sub(core::mem::replace(&mut ticks.stolen, total));
+    let elapsed = time.saturating_sub(core::mem::replace(&mut ticks.last, time));
+    if elapsed <= stolen + setting!(sample_ns) { stolen } else { 0 }
+}
+
+/// The way into and out of the kernel is a part of a call's cost. Interrupts are off on the last of
+/// that way, so a tick that falls there finds the thread just after the call's instruction.
+#[inline(always)]
+fn running_call(thread: &Thread) -> u32 {
+    let (task, call) = (Task::current(), &thread.call);
+    let entering = task.own_registers().number();
+    if thread.phase == phase::IN_CALL || instruction(task.registers()) == call.instruction {
+        call.number
+    } else if entering >= 0 {
+        entering as u32
+    } else {
+        TotalKey::GAPS
+    }
 }
 
 #[inline(always)]
@@ -79,8 +115,7 @@ fn sample_short_span(context: Context, thread: &Thread, time: u64) {
     running.hot.header = header::<Running>(kind::RUNNING, 0, thread, time);
     running.hot.since = thread.watch.since;
     running.period_ns = setting!(sample_ns);
-    running.number =
-        if thread.phase == phase::IN_CALL { thread.call.number } else { TotalKey::GAPS };
+    running.number = running_call(thread);
     running.abi = thread.call.abi;
     context.frames(&mut running.hot.frames);
     if !send_with_stack(context, stack_pointer(Task::current().registers()), payload) {
@@ -106,6 +141,10 @@ extern "C" fn inspect(iteration: *mut TaskIteration) -> i32 {
     // SAFETY: one thread of the tracer runs the iterator.
     let (inspection, saved) = (unsafe { &mut *inspection }, task.registers());
     inspection.link_register = link_register(saved);
+    describe_sleep(task, thread, now(), &mut inspection.sleep);
+    if !is_in_deep_sleep(task) {
+        inspection.sleep.header = Header::default();
+    }
     let blocked = &mut inspection.blocked;
     blocked.header = header::<Blocked>(kind::BLOCKED, 0, thread, now());
     (blocked.since, blocked.instruction) = (thread.call.entered, instruction(saved));

@@ -63,7 +63,12 @@ pub fn count(call: &CallState, has_failed: bool, duration: u64) -> bool {
 
 /// Adds up a span that is under the threshold. Returns whether to send it as a sample.
 #[inline(always)]
-pub fn add_short(thread: &Thread, (number, abi): (u32, u32), duration: u64) -> bool {
+pub fn add_short(
+    thread: &Thread,
+    (number, abi): (u32, u32),
+    duration: u64,
+    has_failed: bool,
+) -> bool {
     let (watch, pid) = (&thread.watch, thread.pid);
     let bucket = u16::from(watch.split.off_cpu[off_cpu::SLEEPING as usize] != 0);
     let Some(total) = add(&TotalKey { pid, number, cpu: cpu(), abi: abi as u16, bucket }, duration)
@@ -71,12 +76,13 @@ pub fn add_short(thread: &Thread, (number, abi): (u32, u32), duration: u64) -> b
         shared().map(|shared| atomic_add(&raw mut shared.totals_missed, 1));
         return false;
     };
+    total.errors += u64::from(has_failed);
     if watch.flags != 0 {
         total.off_cpu.iter_mut().zip(watch.split.off_cpu).for_each(|(sum, part)| *sum += part);
     }
-    // The first sample comes early, so that a total which matters has one whatever the CPUs.
-    let period =
-        if total.sampled_at_ns == 0 { 1 } else { THRESHOLDS_PER_SAMPLE } * setting!(slow_ns);
+    // The first samples come early, so that a total which matters has several whatever the CPUs.
+    let usual = THRESHOLDS_PER_SAMPLE * setting!(slow_ns);
+    let period = if total.sampled_at_ns < usual { setting!(slow_ns) } else { usual };
     let is_due = total.total_ns - total.sampled_at_ns >= period;
     if is_due {
         total.sampled_at_ns = total.total_ns;

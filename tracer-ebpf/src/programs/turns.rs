@@ -13,21 +13,24 @@ use tracer_ebpf::state::{CallState, Thread};
 use tracer_ebpf::why::{Conversation, off_cpu, role, shortest_wait};
 
 use crate::arch::ABI_32;
-use crate::arrivals::{age, arrival};
+use crate::arrivals::arrival;
 use crate::batch::Batch;
-use crate::context;
 use crate::conversations::{find, forget, meet_socket, socket_number};
 use crate::descriptor::{describe_file, write_unix_name};
 use crate::kernel::{Kernel, at_most, load_user};
 use crate::maps::{rule_of, setting, switched_on, thread_of};
 use crate::output::{Context, count_loss, header};
 use crate::pieces::Pieces;
+use crate::tcp::{age, append_state};
+use crate::{context, tcp_delays};
 
 const EINPROGRESS: i64 = -115;
 /// Of `struct sockaddr_in6`.
 const ADDRESS_BYTES: u64 = 28;
 /// A message that follows one in the same direction is reported after this many shortest waits.
 const PAUSE: u64 = 10;
+/// The id and the flags of a DNS message.
+const REPLY_HEAD_BYTES: u32 = 4;
 
 /// What [`take_turn`] is told of.
 const WRITE: u32 = 0;
@@ -35,18 +38,23 @@ const READ: u32 = 1;
 /// A write that had to wait for room is over.
 const WRITTEN: u32 = 2;
 const CLOSE: u32 = 3;
-const CONNECT: u32 = 4;
+const CONNECTING: u32 = 4;
+const CONNECT: u32 = 5;
 
 #[inline(always)]
 pub fn at_entry(context: Context, thread: &mut Thread, rule: Rule, time: u64) {
-    if rule.flags & (Rule::SENDS | Rule::CLOSES) != 0 {
-        let what = if rule.flags & Rule::SENDS != 0 { WRITE } else { CLOSE };
+    if rule.flags & (Rule::SENDS | Rule::CLOSES | Rule::CONNECTS) != 0 {
+        let other = if rule.flags & Rule::CLOSES != 0 { CLOSE } else { CONNECTING };
+        let what = if rule.flags & Rule::SENDS != 0 { WRITE } else { other };
         note(context, thread, what, 0, time);
     }
 }
 
 #[inline(always)]
 pub fn at_exit(context: Context, thread: &mut Thread, rule: Rule, result: i64, time: u64) {
+    if thread.watch.may_be_held != 0 {
+        tcp_delays::note_hold(core::mem::take(&mut thread.watch.may_be_held), time);
+    }
     let has_slept = thread.watch.split.off_cpu[off_cpu::SLEEPING as usize] != 0;
     let what = if rule.flags & Rule::RECEIVES != 0 && result > 0 {
         READ
@@ -110,14 +118,20 @@ extern "C" fn take_turn(index: u32, socket: u32, what: u32, result: u64, time: u
     }) else {
         return 0;
     };
-    if what == CONNECT {
-        state.connect_began = thread.call.entered;
+    if what >= CONNECTING {
+        // A second call may only ask how the first has gone.
+        if state.began == 0 && state.serial == 0 {
+            state.began = thread.call.entered;
+        }
         state.pid = thread.pid;
         return 0;
     }
     // A child closes what it has inherited, which says nothing of the conversation.
     if what == CLOSE && state.pid != thread.pid {
         return 0;
+    }
+    if tcp_delays::may_have_ended(state, time) {
+        tcp_delays::report_ended(index, socket, time);
     }
     let flags = match what {
         CLOSE => (state.serial != 0).then_some(Turn::CLOSED),
@@ -159,6 +173,8 @@ fn follow_conversation(
     }
     if is_new_turn {
         state.spoken = 0;
+    } else if what == WRITE && state.flags & SocketState::TCP != 0 {
+        thread.watch.may_be_held = state.sock;
     }
     state.pid = thread.pid;
     let has_paused =
@@ -173,10 +189,12 @@ fn follow_conversation(
     state.reported_at = time;
     let mut flags = if is_sent { Turn::SENT } else { 0 };
     flags |= if ends_slow && context::is_wanted() { Turn::HAS_CONTEXT } else { 0 };
+    flags |= if ends_slow && !is_sent { WANTS_TCP_STATE } else { 0 };
     let wants_head = match what {
         WRITTEN => 0,
         _ if is_asking => WANTS_HEAD,
-        _ if is_late && !is_new_turn => WANTS_FIRST_BYTE,
+        _ if is_late && !is_new_turn => WANTS_REPLY_HEAD,
+        READ if state.flags & SocketState::DATAGRAM != 0 => WANTS_REPLY_HEAD,
         _ => 0,
     };
     Some(flags | wants_head)
@@ -187,8 +205,9 @@ const WITH_CONTEXT: i32 = 2;
 const FIRST: i32 = 4;
 /// Beside the flags of a [`Turn`].
 const WANTS_HEAD: u32 = 1 << 31;
-/// It tells the rest of a reply from a message that nobody asked for.
-const WANTS_FIRST_BYTE: u32 = 1 << 30;
+/// It tells the rest of a reply from a message that nobody asked for, and whether DNS found a name.
+const WANTS_REPLY_HEAD: u32 = 1 << 30;
+const WANTS_TCP_STATE: u32 = 1 << 29;
 
 /// Where the bytes and the address of a call's first message lie.
 struct Message {
@@ -246,7 +265,7 @@ fn write_turn(
     let (Some(batch), Some(rule)) = (Batch::get(index), rule_of(&thread.call)) else { return 0 };
     let (message, role) = (message_of(&thread.call, rule, result), state.conversation.role);
     // Before any other test of the length: after one, Linux 6.1 follows a branch that cannot be taken.
-    let wanted = if flags & WANTS_HEAD != 0 { setting!(head_bytes) } else { 1 };
+    let wanted = if flags & WANTS_HEAD != 0 { setting!(head_bytes) } else { REPLY_HEAD_BYTES };
     let head_len = core::hint::black_box(message.len.min(wanted.into()));
     if role == role::CLIENT && flags & WANTS_HEAD != 0 && state.spoken == 0 {
         keep_request(&mut state.conversation, &message);
@@ -257,7 +276,7 @@ fn write_turn(
         return 0;
     }
     state.serial += 1;
-    let mut own = flags & !(WANTS_HEAD | WANTS_FIRST_BYTE) | role;
+    let mut own = flags & !(WANTS_HEAD | WANTS_REPLY_HEAD | WANTS_TCP_STATE) | role;
     own |= if state.flags & SocketState::DATAGRAM != 0 { Turn::DATAGRAM } else { 0 };
     own |= if thread.flags & Thread::HAS_POLLED != 0 { Turn::HAS_POLLED } else { 0 };
     let (start, descriptor) = (batch.len.get(), thread.call.args[0] as i32);
@@ -274,11 +293,14 @@ fn write_turn(
     batch.len.set(start + size_of::<Turn>() as u32);
     batch.phase.set(piece::phase::EXIT.into());
     let pieces = Pieces(batch);
-    if flags & (WANTS_HEAD | WANTS_FIRST_BYTE) != 0 {
+    if flags & (WANTS_HEAD | WANTS_REPLY_HEAD) != 0 {
         pieces.commit(piece::kind::MESSAGE, 0, pieces.read(message.bytes, head_len));
     }
     if state.flags & SocketState::UNCONNECTED != 0 && flags & Turn::CLOSED == 0 {
         pieces.commit(piece::kind::ADDRESS, 0, pieces.read(message.address, ADDRESS_BYTES));
+    }
+    if flags & WANTS_TCP_STATE != 0 {
+        append_state(index, descriptor, state.sock);
     }
     set_size(batch, start);
     let context = if flags & Turn::HAS_CONTEXT != 0 { WITH_CONTEXT } else { 0 };
@@ -309,9 +331,10 @@ extern "C" fn describe_turn(index: u32, descriptor: i32, socket: u32, start: u32
 #[inline(always)]
 fn since(state: &mut SocketState, flags: u32, time: u64) -> u64 {
     let is_tcp = state.flags & SocketState::TCP != 0;
-    let began = core::mem::take(&mut state.connect_began);
+    let began = core::mem::take(&mut state.began);
     if flags & (Turn::SENT | Turn::CLOSED) == 0 {
-        return arrival(state.sock, is_tcp, time);
+        let has_come_in_parts = began != 0 && state.conversation.role == role::ACCEPTED;
+        return if has_come_in_parts { began } else { arrival(state.sock, is_tcp, time) };
     }
     // A pool connects long before it has anything to ask. TCP notes the handshake's end as an arrival.
     let has_waited = began != 0

@@ -24,6 +24,20 @@ impl fmt::Display for Nanos {
     }
 }
 
+/// Bytes, in the units that [`size`] takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Bytes(pub u64);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            bytes if bytes >= 10 << 30 => write!(f, "{} GiB", bytes >> 30),
+            bytes if bytes >= 1 << 20 => write!(f, "{} MiB", bytes >> 20),
+            bytes => write!(f, "{} KiB", bytes >> 10),
+        }
+    }
+}
+
 /// A number of bytes such as `64K` or `1.5MiB`.
 pub fn size(text: &str) -> Option<u64> {
     // The library overflows when it rounds a number of more digits than a `u64` holds.

@@ -3,8 +3,7 @@
 //! A tracer that is started inside a container shares its target's memory cgroup. A limit may be on
 //! that cgroup or on any above it, in cgroup v1 or v2.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use super::cgroups::{Cgroup, lineage, text, value};
 
 /// cgroup v1 says "no limit" with a number near 2⁶³.
 const NO_LIMIT: u64 = 1 << 60;
@@ -35,7 +34,7 @@ const INHERITED_LIMIT: &str = "hierarchical_memory_limit";
 
 /// The memory cgroups that limit this process.
 #[derive(Clone, Default)]
-pub struct Cgroups(Vec<(PathBuf, &'static Interface)>);
+pub struct Cgroups(Vec<Cgroup>);
 
 impl Cgroups {
     pub fn of_this_process() -> Self {
@@ -43,20 +42,14 @@ impl Cgroups {
     }
 
     fn find(memberships: &str, mounts: &str) -> Self {
-        let mut limited = Vec::new();
-        for mount in mounts.lines() {
-            let Some((top, own, interface)) = place_in(mount, memberships) else { continue };
-            let line = own.ancestors().take_while(|group| group.starts_with(top));
-            let line = line.filter(|group| free_in(group, interface).is_some());
-            limited.extend(line.map(|group| (group.to_owned(), interface)));
-        }
-        Self(limited)
+        let mut groups = lineage("memory", memberships, mounts);
+        groups.retain(|group| free_in(group).is_some());
+        Self(groups)
     }
 
     /// The bytes that the fullest of them has free now. None if there is no limit.
     pub fn free(&self) -> Option<usize> {
-        let free = self.0.iter().filter_map(|(group, interface)| free_in(group, interface));
-        free.min().map(|bytes| bytes as usize)
+        self.0.iter().filter_map(free_in).min().map(|bytes| bytes as usize)
     }
 }
 
@@ -65,53 +58,35 @@ pub fn available() -> Option<usize> {
     value(&text("/proc/meminfo"), "MemAvailable:").map(|kibibytes| (kibibytes << 10) as usize)
 }
 
-/// For a line of `mountinfo` that can have the memory controller: where it is mounted, and this
-/// process's cgroup there.
-fn place_in<'a>(
-    mount: &'a str,
-    memberships: &str,
-) -> Option<(&'a Path, PathBuf, &'static Interface)> {
-    let has_memory = |list: &str| list.split(',').any(|name| name == "memory");
-    let (place, source) = mount.split_once(" - ")?;
-    let mut paths = place.split(' ').skip(3).map(Path::new);
-    let root = paths.next()?;
-    let top = paths.next()?;
-    let is_v2 = match Vec::from_iter(source.split(' '))[..] {
-        ["cgroup2", ..] => true,
-        ["cgroup", _, options] if has_memory(options) => false,
-        _ => return None,
-    };
-    let own = memberships.lines().find_map(|line| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        let is_it = if is_v2 { controllers.is_empty() } else { has_memory(controllers) };
-        is_it.then_some(Path::new(path))
-    })?;
-    Some((top, top.join(own.strip_prefix(root).ok()?), if is_v2 { &V2 } else { &V1 }))
+fn interface(group: &Cgroup) -> &'static Interface {
+    if group.is_v2 { &V2 } else { &V1 }
 }
 
-fn free_in(group: &Path, interface: &Interface) -> Option<u64> {
-    let number = |name: &str| text(group.join(name)).trim().parse::<u64>().ok();
-    let usage = number(interface.usage)?;
-    let statistics = text(group.join("memory.stat"));
-    let limits = interface.limits.iter().map(|name| number(name));
-    let limit = limits.chain([value(&statistics, INHERITED_LIMIT)]).flatten().min()?;
+/// The lowest of a cgroup's own limits, with the name of the file that sets it.
+pub fn limit_of(group: &Cgroup) -> Option<(u64, &'static str)> {
+    let limits = interface(group).limits.iter();
+    let lowest = limits.filter_map(|&name| Some((group.number(name)?, name))).min();
+    lowest.filter(|(bytes, _)| *bytes < NO_LIMIT)
+}
+
+pub fn usage_of(group: &Cgroup) -> Option<u64> {
+    group.number(interface(group).usage)
+}
+
+fn free_in(group: &Cgroup) -> Option<u64> {
+    let (usage, interface) = (usage_of(group)?, interface(group));
+    let statistics = group.read("memory.stat");
+    let limits = [limit_of(group).map(|(bytes, _)| bytes), value(&statistics, INHERITED_LIMIT)];
+    let limit = limits.into_iter().flatten().min()?;
     let sum = |keys: [&str; 2]| keys.iter().filter_map(|key| value(&statistics, key)).sum::<u64>();
     let droppable = sum(interface.cache).saturating_sub(sum(interface.unwritten));
     (limit < NO_LIMIT).then(|| limit.saturating_sub(usage.saturating_sub(droppable)))
 }
 
-fn text(path: impl AsRef<Path>) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
-}
-
-/// The number on the line that starts with this word.
-fn value(table: &str, key: &str) -> Option<u64> {
-    let rest = table.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))?;
-    rest.split_whitespace().next()?.parse().ok()
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use tempfile::TempDir;
 
     use super::*;

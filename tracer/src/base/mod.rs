@@ -1,5 +1,6 @@
 //! What every layer may use, and that knows nothing of tracing.
 
+pub mod cgroups;
 pub mod children;
 pub mod human;
 pub mod ids;

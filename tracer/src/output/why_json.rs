@@ -9,7 +9,9 @@ use crate::stack::Stack;
 use crate::syscall;
 use crate::syscall::decode::json::Text;
 use crate::trace::{Hot, Thread, Waker, Why};
-use crate::why::{Activity, Culprit, Example, Finding, Hop, Peer, Report, SlowRequest, Verdict};
+use crate::why::{
+    Activity, Culprit, Diagnosis, Example, Finding, Hop, Peer, Report, SlowRequest, Verdict,
+};
 
 /// Of each name. In an overload every request is slow, and stacks are nine tenths of a line.
 const REQUESTS_WITH_STACKS: u64 = 100;
@@ -100,6 +102,7 @@ pub fn why(why: &Why, verdict: Option<&Verdict>) -> Value {
             "lock_holder",
             verdict.and_then(|verdict| verdict.lock_holder).map(|holder| thread(holder).into()),
         ),
+        ("cause", verdict.and_then(|verdict| verdict.diagnosis.as_deref()).and_then(cause)),
         ("idle", verdict.and_then(|verdict| verdict.idle).map(|idle| idle.reason().into())),
     ]))
 }
@@ -128,6 +131,7 @@ fn chain(hops: &[Hop], has_stacks: bool) -> Value {
         };
         all.extend(object([
             ("kind", Some(hop.cause().name().into())),
+            ("cause", hop.diagnosis.as_deref().and_then(cause)),
             ("command", hop.command.as_ref().map(|command| json!(Text(command.text.as_bytes())))),
             ("request", hop.request.as_ref().map(|request| json!(Text(request.name.as_bytes())))),
             ("serving", hop.serving.as_ref().map(|name| json!(Text(name.as_bytes())))),
@@ -151,6 +155,10 @@ fn write(kind: &'static str, keys: &Map<String, Value>, out: &mut Vec<u8>) {
 
 fn text(text: &str) -> Option<Value> {
     Some(json!(Text(text.as_bytes())))
+}
+
+fn cause(diagnosis: &Diagnosis) -> Option<Value> {
+    text(diagnosis.cause.row().name)
 }
 
 fn number(number: u64) -> Option<Value> {
@@ -183,6 +191,9 @@ fn write_finding(finding: &Finding, start: Time, out: &mut Vec<u8>) {
     let mut keys = object([
         ("kind", text(finding.cause.name())),
         ("text", text(&finding.text())),
+        ("cause", finding.diagnosis().and_then(cause)),
+        ("evidence", finding.diagnosis().and_then(|diagnosis| text(&diagnosis.evidence))),
+        ("advice", finding.diagnosis().and_then(|diagnosis| text(diagnosis.advice()))),
         ("total_ns", number(finding.total_ns)),
         ("count", number(finding.count)),
     ]);

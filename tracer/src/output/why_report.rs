@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::percentile::percentile;
-use super::why_text::{KERNEL_ROOM, USER_ROOM, WIDTH, evidence, wrap};
+use super::why_text::{KERNEL_ROOM, USER_ROOM, WIDTH, evidence, labelled, wrap};
 use crate::base::human::{Nanos, shortened};
 use crate::base::ids::Time;
 use crate::why::{BudgetRow, Cause, Direction, Finding, Report, RequestTotal};
@@ -107,8 +107,11 @@ fn write_finding(
     if let Some(culprit) = finding.culprit.as_ref().filter(|_| finding.cause != Cause::Reply) {
         evidence("woken from:", culprit.stack.as_deref(), USER_ROOM, out);
     }
-    if let Some(text) = finding.also_held_up() {
-        wrap(&text, "   ", out);
+    let further = finding.further.as_ref().map(|diagnosis| diagnosis.text());
+    further.into_iter().chain(finding.also_held_up()).for_each(|text| wrap(&text, "   ", out));
+    if let Some(diagnosis) = finding.diagnosis() {
+        labelled("evidence:", &diagnosis.evidence, out);
+        labelled("advice:", diagnosis.advice(), out);
     }
 }
 

@@ -23,8 +23,12 @@ pub fn wrap(text: &str, first: &str, out: &mut String) {
 
 pub fn evidence(label: &str, stack: Option<&Stack>, room: usize, out: &mut String) {
     if let Some(stack) = stack.filter(|stack| !stack.frames.is_empty()) {
-        wrap(&short_stack(stack, room), &format!("   {label:>11} "), out);
+        labelled(label, &short_stack(stack, room), out);
     }
+}
+
+pub fn labelled(label: &str, text: &str, out: &mut String) {
+    wrap(text, &format!("   {label:>11} "), out);
 }
 
 /// Where a span's time went, and who had a part in it.
@@ -53,9 +57,12 @@ pub fn summary(why: &Why, verdict: &Verdict, is_stuck: bool) -> String {
         .and_then(|peer| peer.process)
         .filter(|peer| Some(*peer) != waking_thread);
     let held = if is_stuck { "is held" } else { "was held" };
+    let cause = verdict.diagnosis.as_ref().map(|diagnosis| diagnosis.cause.row().title);
     let clauses = [
         verdict.idle.map(|idle| format!("idle, {}", idle.reason())),
         Some(parts.join(", ")),
+        // The times have said so much of a plain wait for a disk or a quota.
+        cause.filter(|title| !parts.iter().any(|part| part.ends_with(title))).map(Into::into),
         waker,
         verdict.first_waker.as_ref().map(|task| format!("which had waited for {}", task.thread)),
         why.ran_instead
@@ -98,7 +105,13 @@ pub fn request_line(SlowRequest { request, .. }: &SlowRequest) -> String {
 pub fn chain(hops: &[Hop]) -> String {
     let mut out = String::new();
     for (place, hop) in hops.iter().enumerate() {
-        wrap(&format!("{} {}", hop.thread, doing(hop, hops.get(place + 1))), "   └ ", &mut out);
+        let cause = hop.kernel_cause().map(|cause| cause.row()).filter(|row| !row.is_general);
+        let cause = cause.map_or(String::new(), |row| format!(": {}", row.title));
+        wrap(
+            &format!("{} {}{cause}", hop.thread, doing(hop, hops.get(place + 1))),
+            "   └ ",
+            &mut out,
+        );
     }
     let stack = hops.last().and_then(|last| last.to_example().stack);
     evidence("in:", stack.as_deref(), USER_ROOM, &mut out);

@@ -16,6 +16,8 @@ pub enum CallKind {
     Epolls,
     /// It waits for the completion of I/O that was submitted before.
     Reaps,
+    /// It waits until data is on its disk.
+    Syncs,
     Sleeps,
     Futex,
     /// It waits on a System V semaphore, or for a message of a queue.

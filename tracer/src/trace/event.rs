@@ -8,6 +8,7 @@ use tracer_ebpf::why::Party;
 use super::{Gap, LostSamples, Observation, Sample, Total, Why};
 use crate::base::human::printable;
 use crate::base::ids::{Pid, Tid, Time};
+use crate::format::payload::Process;
 use crate::stack::Stack;
 use crate::syscall::Run;
 use crate::syscall::capture::{Abi, Invocation};
@@ -181,6 +182,13 @@ impl Thread {
         };
         let name = Some(self.comm.as_bytes()).filter(|name| !name.is_empty());
         [name.unwrap_or(b"a process"), id.as_bytes()].concat()
+    }
+}
+
+impl From<&Process> for Thread {
+    fn from(process: &Process) -> Self {
+        let pid = Pid(process.pid);
+        Self { pid, tid: pid.leader(), comm: Comm::new(&process.comm) }
     }
 }
 

@@ -87,7 +87,15 @@ impl Filter {
                 selection.follows_work
             }
             (kind::TOTALS, Some(_)) => self.keeps_short_spans,
-            (kind::WAKE | kind::HOT | kind::GAP, Some(Selection { explain: None, .. })) => false,
+            (
+                kind::WAKE
+                | kind::HOT
+                | kind::GAP
+                | kind::DEEP_SLEEP
+                | kind::MAJOR_FAULT
+                | kind::TCP_DELAY,
+                Some(Selection { explain: None, .. }),
+            ) => false,
             (kind::GAP, Some(selection)) => item.parse::<why::Gap>().is_some_and(|(gap, _)| {
                 Some(Duration::from_nanos(gap.header.time.saturating_sub(gap.since)))
                     >= selection.slow

@@ -4,6 +4,7 @@
 
 mod branches;
 mod calls;
+mod clues;
 mod counters;
 mod event;
 mod event_stats;
@@ -30,9 +31,10 @@ mod why;
 
 use anyhow::Result;
 use bytes::Bytes;
+pub use clues::{Clues, KernelLock, PageSource};
 pub use event::{Call, Comm, Event, Exit, Lost, Origin, Signal, Thread, Timing, Totals};
 pub use filter::Filter;
-pub use observation::{Birth, Observation, Role, ShortWait, Turn};
+pub use observation::{Birth, Observation, Role, ShortWait, TcpDelay, TcpDelayKind, Turn};
 pub use record_filter::RecordFilter;
 use rustc_hash::FxHashMap;
 pub use samples::{Branch, LostSamples, Sample};

@@ -2,14 +2,16 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use tracer_ebpf::causes::{self, TcpState};
 use tracer_ebpf::exchange;
 use tracer_ebpf::piece::{image, kind};
-use tracer_ebpf::why::{self, TotalKey, off_cpu, role};
+use tracer_ebpf::why::{self, Split, TotalKey, off_cpu, role};
 
 use super::event::Thread;
-use super::why::{Hot, Times, party};
+use super::evidence::Evidence;
+use super::why::{Hot, Times, Why, party};
 use crate::base::ids::{Pid, Tid, Time};
-use crate::format::payload::Item;
+use crate::format::payload::{Item, Limits, Overflow};
 use crate::syscall::capture::{Abi, Endpoints, Memory, Phase};
 
 #[derive(Debug)]
@@ -39,6 +41,30 @@ pub enum Observation<'a> {
     },
     ShortWait(ShortWait),
     Running(Running),
+    TcpDelay(TcpDelay),
+    /// What a process's cgroups allow it, from now on.
+    Limits(Pid, &'a Limits),
+    Overflow(Time, &'a Overflow),
+}
+
+/// A stretch in which TCP kept a socket's data from going on.
+#[derive(Clone, Copy, Debug)]
+pub struct TcpDelay {
+    pub socket: u32,
+    pub kind: TcpDelayKind,
+    pub since: Time,
+    pub until: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TcpDelayKind {
+    /// Nagle's algorithm held a write of this end's.
+    Held,
+    /// The other end went on only when this one's delayed ACK had left.
+    AwaitedAck,
+    /// These two end in a retransmission by this end.
+    SynLost,
+    DataLost,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -80,10 +106,12 @@ pub struct Turn<'a> {
     pub peer_path: Option<&'a [u8]>,
     /// The other end, for a socket that is not connected.
     pub address: Option<SocketAddr>,
+    /// With the first turn, and with a reply that was slow.
+    pub tcp: Option<TcpState>,
 }
 
 /// A span under the threshold in which the thread was off its CPU.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct ShortWait {
     pub thread: Thread,
     pub since: Time,
@@ -95,6 +123,8 @@ pub struct ShortWait {
     /// An error, 0, or 1 for any other result.
     pub result: i64,
     pub waker: Option<Tid>,
+    /// If it was sampled, or had major faults.
+    pub why: Option<Box<Why>>,
 }
 
 /// Where a tick found a thread running, in a span that was not long yet.
@@ -145,24 +175,49 @@ impl<'a> Observation<'a> {
                 _ => path.split(|&byte| byte == 0).next().unwrap_or_default(),
             }),
             address: is_datagram.then(|| socket_address(memory.piece(kind::ADDRESS)?)).flatten(),
+            tcp: memory.tcp_state(turn.descriptor),
         }))
     }
 
-    pub(super) fn of_short_wait(item: &Item<'_>, thread: Thread) -> Option<Self> {
+    pub(super) fn of_short_wait(
+        item: &Item<'_>,
+        thread: Thread,
+        evidence: &mut Evidence,
+    ) -> Option<Self> {
         let (wait, _) = item.parse::<why::ShortWait>()?;
         let (since, until) = (Time(wait.since), item.time());
         let is_throttled = item.has(why::ShortWait::THROTTLED);
         let throttled = if is_throttled { wait.off_cpu[off_cpu::RUNQUEUE as usize] } else { 0 };
+        let call = call_of(wait.abi.into(), wait.number);
+        let times = Times::new(until.since(since), wait.off_cpu, throttled).in_call(call);
+        let why = evidence.knows_sleep(thread.tid, since).then(|| {
+            Box::new(Why { times, ..evidence.explain(thread.tid, since, until, &Split::default()) })
+        });
         Some(Self::ShortWait(ShortWait {
             thread,
             since: since.min(until),
             until,
-            times: Times::new(until.since(since), wait.off_cpu, throttled),
-            call: call_of(wait.abi.into(), wait.number),
+            times,
+            call,
+            why,
             first_argument: wait.first_argument,
             result: wait.result.into(),
             waker: (wait.waker != 0).then_some(Tid(wait.waker)),
         }))
+    }
+
+    pub(super) fn of_tcp_delay(item: &Item<'_>) -> Option<Self> {
+        use causes::TcpDelay as Wire;
+        let (Wire { since, until, socket, .. }, _) = item.parse()?;
+        let kind = match item.header.flags {
+            Wire::HELD => TcpDelayKind::Held,
+            Wire::AWAITED_ACK => TcpDelayKind::AwaitedAck,
+            Wire::SYN_LOST => TcpDelayKind::SynLost,
+            Wire::FIRST_DATA_LOST | Wire::DATA_LOST => TcpDelayKind::DataLost,
+            _ => return None,
+        };
+        let until = Time(until).min(item.time());
+        Some(Self::TcpDelay(TcpDelay { socket, kind, since: Time(since).min(until), until }))
     }
 
     pub(super) fn of_server(item: &Item<'_>) -> Option<Self> {

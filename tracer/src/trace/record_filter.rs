@@ -13,7 +13,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use tracer_ebpf::item::{self, Call, PAYLOAD_PREFIX, kind};
-use tracer_ebpf::why;
+use tracer_ebpf::{causes, why};
 
 use super::calls::invocation_of;
 use super::exec;
@@ -238,7 +238,9 @@ impl<'a> RecordFilter<'a> {
                 self.keeps_or_holds((tid, Time(stack.entered)), || Waiting::Stack(record.clone()))
             }
             // These may be of a gap, which has no verdict.
-            kind::BLOCKED | kind::WAKE | kind::HOT if let Some(since) = start_of_span(item) => {
+            kind::BLOCKED | kind::WAKE | kind::HOT | kind::DEEP_SLEEP | kind::MAJOR_FAULT
+                if let Some(since) = start_of_span(item) =>
+            {
                 self.is_chosen((tid, since)) != Some(false)
             }
             kind::EXIT => {
@@ -325,6 +327,8 @@ fn start_of_span(item: &Item<'_>) -> Option<Time> {
     Some(Time(match item.header.kind {
         kind::BLOCKED => item.parse::<why::Blocked>()?.0.since,
         kind::WAKE => item.parse::<why::Wake>()?.0.since,
+        kind::DEEP_SLEEP => item.parse::<causes::DeepSleep>()?.0.since,
+        kind::MAJOR_FAULT => item.parse::<causes::MajorFault>()?.0.since,
         _ => item.parse::<why::Hot>()?.0.since,
     }))
 }

@@ -42,7 +42,7 @@ pub struct End {
 }
 
 impl End {
-    fn inode(self) -> u32 {
+    pub fn inode(self) -> u32 {
         2 * self.client_port + u32::from(self.is_client)
     }
 
@@ -258,19 +258,22 @@ impl Script {
             asleep_since: from * MS,
             ..Wake::new_zeroed()
         };
-        let start = self.new_function() | KERNEL_HALF;
-        (wake.waker, wake.waker_frames[0]) = (waker.map(party).unwrap_or_default(), start + 8);
-        self.note(
-            0,
-            0,
-            &Note::KernelSymbol {
-                start,
-                len: FUNCTION_BYTES,
-                name: function.into(),
-                module: String::new(),
-            },
-        );
+        wake.waker = waker.map(party).unwrap_or_default();
+        wake.waker_frames = self.kernel_frames(function);
         self.item(&wake, &[])
+    }
+
+    /// A kernel stack of these functions, innermost first.
+    pub fn kernel_frames(&mut self, functions: &str) -> why::KernelFrames {
+        let mut frames = why::KernelFrames::default();
+        for (frame, name) in frames.iter_mut().zip(functions.split(' ')) {
+            let (start, name) = (self.new_function() | KERNEL_HALF, name.into());
+            let symbol =
+                Note::KernelSymbol { start, len: FUNCTION_BYTES, name, module: String::new() };
+            self.note(0, 0, &symbol);
+            *frame = start + 8;
+        }
+        frames
     }
 
     /// The call that the thread enters at this time is made from a function of that name.

@@ -7,6 +7,7 @@ use tracer_ebpf::exchange;
 use tracer_ebpf::item::kind;
 use tracer_ebpf::why as wire;
 
+use super::clues::PageSource;
 use super::event::{Call, Comm, Event, Thread};
 use super::evidence::{Evidence, kernel_stack};
 use super::observation::{Observation, Running, call_of};
@@ -20,7 +21,9 @@ pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Op
     let wire::Circumstances { split, request_at, retry, flags, .. } =
         call.invocation.memory.circumstances()?;
     let wire::Retry { since, number, errno, sleeps } = retry;
+    let why = evidence.explain(call.thread.tid, call.entered, call.exited, &split);
     Some(Why {
+        times: why.times.in_call(Some((call.invocation.abi, call.invocation.number))),
         request_at: (request_at != 0).then_some(Time(request_at)),
         retry: (since != 0).then_some(Retry {
             since: Time(since),
@@ -30,20 +33,27 @@ pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Op
             is_attempt,
         }),
         waits_on_own_stack: flags & wire::Circumstances::ON_STACK != 0,
-        ..evidence.explain(call.thread.tid, call.entered, call.exited, &split)
+        ..why
     })
 }
 
 impl Tracker {
-    /// A wake-up or a tick, with the user stack of its sample.
+    /// `stack` is the user stack of the sample of a wake-up or a tick.
     pub(super) fn take_evidence(&mut self, item: &Item<'_>, stack: Option<Arc<Stack>>) {
         match item.header.kind {
             kind::WAKE if let Some((wake, _)) = item.parse() => {
                 self.totals.lost_stacks += u64::from(item.has(wire::Wake::STACK_LOST));
                 self.evidence.wake(&wake, stack, &mut self.unwinder);
             }
-            kind::HOT if let Some((hot, _)) = item.parse() => {
-                self.evidence.hot(&hot, stack, &mut self.unwinder)
+            kind::HOT if let Some((hot, rest)) = item.parse() => {
+                let stolen_ns = rest.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
+                self.evidence.tick(&wire::Tick { hot, stolen_ns }, stack, &mut self.unwinder)
+            }
+            kind::DEEP_SLEEP if let Some((sleep, _)) = item.parse() => {
+                self.evidence.deep_sleep(&sleep)
+            }
+            kind::MAJOR_FAULT if let Some((fault, pieces)) = item.parse() => {
+                self.evidence.major_fault(&fault, PageSource::of_fault(item, pieces))
             }
             _ => {}
         }
@@ -67,7 +77,8 @@ impl Tracker {
         }
         let observation = match item.header.kind {
             kind::TURN => Observation::of_turn(item, thread),
-            kind::SHORT_WAIT => Observation::of_short_wait(item, thread),
+            kind::SHORT_WAIT => Observation::of_short_wait(item, thread, &mut self.evidence),
+            kind::TCP_DELAY => Observation::of_tcp_delay(item),
             kind::SERVER => Observation::of_server(item),
             kind::ARGUMENTS => Observation::of_arguments(item),
             _ => item.parse::<wire::Running>().map(|(running, _)| {
@@ -154,6 +165,9 @@ impl Tracker {
             }
             Note::LockHolder(other) => {
                 self.evidence.span(item.tid(), Time(other.since)).lock_holder = process(other)
+            }
+            Note::Disk(load) => {
+                self.evidence.span(item.tid(), Time(load.since)).clues.disk = Some(load.clone())
             }
             Note::WakerGone if !self.threads.has_process(item.pid()) => {
                 self.unwinder.exit(item.pid())

@@ -193,7 +193,8 @@ impl Tracker {
                 let stack = self.unwind(item.owner_of_stack(), record, streams, to)?;
                 self.take_evidence(item, stack);
             }
-            kind::TURN | kind::SHORT_WAIT | kind::ARGUMENTS | kind::SERVER => {
+            kind::DEEP_SLEEP | kind::MAJOR_FAULT => self.take_evidence(item, None),
+            kind::TURN | kind::SHORT_WAIT | kind::ARGUMENTS | kind::SERVER | kind::TCP_DELAY => {
                 self.take_observation(item, None, to)?
             }
             kind::RUNNING => {
@@ -300,9 +301,19 @@ impl Tracker {
     ) -> Result<()> {
         let time = item.time();
         match note {
-            Note::KernelSymbol { .. } | Note::Peer(_) | Note::LockHolder(_) | Note::WakerGone => {
+            Note::KernelSymbol { .. }
+            | Note::Peer(_)
+            | Note::LockHolder(_)
+            | Note::WakerGone
+            | Note::Disk(_) => {
                 self.take_answer(item, note);
                 Ok(())
+            }
+            Note::Limits(limits) => {
+                to.observe(&Event::Observed(&Observation::Limits(item.pid(), limits)))
+            }
+            Note::Overflow(overflow) => {
+                to.observe(&Event::Observed(&Observation::Overflow(time, overflow)))
             }
             Note::Begin(_) => match Run::from_note(note) {
                 Some(run) => to.observe(&Event::Begin(time, &run)),

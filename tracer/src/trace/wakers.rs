@@ -11,7 +11,9 @@ const TIMERS: [&[u8]; 5] = [
     b"call_timer_fn",
     b"process_timeout",
 ];
-const SOFT_INTERRUPTS: [&[u8]; 3] = [b"handle_softirqs", b"__do_softirq", b"net_rx_action"];
+/// A VPN's daemon that writes a packet to its device does the same work, and is no more its sender.
+const SOFT_INTERRUPTS: [&[u8]; 4] =
+    [b"handle_softirqs", b"__do_softirq", b"net_rx_action", b"tun_get_user"];
 const INTERRUPT_PREFIXES: [&[u8]; 4] =
     [b"__handle_irq_event", b"__sysvec_", b"__common_interrupt", b"asm_sysvec_"];
 const SIGNALS: [&[u8]; 5] = [

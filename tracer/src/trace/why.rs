@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use tracer_ebpf::why::{Party, Split, off_cpu};
 
+use super::clues::Clues;
 use super::event::{Comm, Thread};
 use crate::base::ids::{Pid, Tid, Time};
 use crate::stack::Stack;
+use crate::syscall::capture::Abi;
+use crate::syscall::{CallKind, call_kind};
 
 /// In nanoseconds. The first five add up to the span's duration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,6 +46,7 @@ pub struct Why {
     pub retry: Option<Retry>,
     /// The call's first argument is an address in the thread's innermost frames.
     pub waits_on_own_stack: bool,
+    pub clues: Option<Arc<Clues>>,
 }
 
 #[derive(Clone, Debug)]
@@ -106,6 +110,16 @@ impl Times {
         let (sleeping, disk) = (take(off_cpu::SLEEPING), take(off_cpu::DISK));
         let (stopped, runqueue) = (take(off_cpu::STOPPED), take(off_cpu::RUNQUEUE));
         Self { running, sleeping, disk, runqueue, stopped, throttled: throttled.min(runqueue) }
+    }
+
+    /// A call that syncs also waits for I/O that other threads do, such as a journal's.
+    pub fn in_call(self, call: Option<(Abi, u32)>) -> Self {
+        match call {
+            Some((abi, number)) if call_kind(abi, number) == CallKind::Syncs => {
+                Self { disk: self.disk.saturating_add(self.sleeping), sleeping: 0, ..self }
+            }
+            _ => self,
+        }
     }
 
     pub fn duration(&self) -> u64 {

@@ -32,6 +32,10 @@ pub enum Cause {
     ManyRequests,
     /// Processes that each live for a moment.
     ManyCommands,
+    /// A served request, or its reply, that TCP held up.
+    Network,
+    /// A listener that dropped connections.
+    AcceptQueue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,6 +66,17 @@ pub enum Label {
 impl Label {
     pub fn is_stall(self) -> bool {
         matches!(self, Self::Stall(_))
+    }
+
+    /// A known cause in the kernel says better than the look of its call what a sleep was for.
+    pub fn diagnosed(self, is_io: bool, is_in_call: bool) -> Self {
+        match self {
+            Self::Stall(Cause::Reply | Cause::Connect | Cause::SocketFull | Cause::Stopped) => self,
+            _ => {
+                let other = if is_in_call { Cause::Blocked } else { Cause::Fault };
+                Self::Stall(if is_io { Cause::Disk } else { other })
+            }
+        }
     }
 
     pub fn is_lock(self) -> bool {
@@ -118,6 +133,8 @@ impl Cause {
             Self::SetAside => "set_aside",
             Self::ManyRequests => "many_requests",
             Self::ManyCommands => "many_commands",
+            Self::Network => "network",
+            Self::AcceptQueue => "accept_queue",
         }
     }
 }

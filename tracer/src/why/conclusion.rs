@@ -1,5 +1,6 @@
 //! The verdict on a whole trace, in a sentence or three: what was slow, and how much of it is explained.
 
+use super::cause::Cause;
 use super::exchanges::{Direction, RequestTotal};
 use super::findings::Focus;
 use super::report::{Conclusion, Finding};
@@ -58,12 +59,15 @@ pub fn conclude(facts: &Facts<'_>) -> Conclusion {
                 false => format!("{slow} {part}% of their time is explained."),
             }
         }
-        _ if !facts.findings.is_empty() => match requests {
-            0 => format!("No request was seen in {duration}, but threads were held up."),
-            _ => format!(
-                "None of {requests} requests took {threshold} in {duration}, but threads were held up."
-            ),
-        },
+        _ if let Some(first) = facts.findings.first() => {
+            let who = if first.cause == Cause::AcceptQueue { "clients" } else { "threads" };
+            match requests {
+                0 => format!("No request was seen in {duration}, but {who} were held up."),
+                _ => format!(
+                    "None of {requests} requests took {threshold} in {duration}, but {who} were held up."
+                ),
+            }
+        }
         _ if requests != 0 => {
             let longest = Nanos(rows.iter().map(|row| row.max_ns).max().unwrap_or(0));
             let were = if requests == 1 { "request was" } else { "requests were" };

@@ -38,6 +38,7 @@ pub struct Example {
     /// It did not get what it waited for: it was unfinished, or a signal ended it.
     pub is_unserved: bool,
     pub is_pipe: bool,
+    pub errno: Option<u16>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -74,14 +75,16 @@ impl Example {
         Self {
             thread: gap.thread,
             stack,
-            why: gap.why.clone(),
+            lock_holder: gap.why.lock_holder,
+            why: Why { clues: None, ..gap.why.clone() },
             unfinished: gap.unfinished,
             ..Self::default()
         }
     }
 
     pub fn of_call(call: &Call<'_>, why: &Why) -> Self {
-        let (invocation, mut why) = (&call.invocation, why.clone());
+        let is_deep = why.clues.as_ref().is_some_and(|clues| clues.deep_sleep.is_some());
+        let (invocation, mut why) = (&call.invocation, Why { clues: None, ..why.clone() });
         let (awaited, call_kind) =
             (decode::awaited(invocation), call_kind(invocation.abi, invocation.number));
         let is_interrupted = is_interrupted(invocation);
@@ -99,7 +102,8 @@ impl Example {
         if is_killed || ((why.is_signalled || is_interrupted) && !awaits_signals) {
             why.waker = None;
         }
-        let waking_thread = why.waking_task().map(|task| task.thread);
+        // A deep sleep is for something of the kernel's, and not for the call's pipe or lock.
+        let waking_thread = why.waking_task().map(|task| task.thread).filter(|_| !is_deep);
         // Whoever woke the thread was at the other end at the time, which beats a later search.
         let process = waking_thread
             .filter(|_| !why.is_signalled && awaited.is_some_and(|it| has_other_end(&it)))
@@ -126,6 +130,7 @@ impl Example {
             is_unserved: (is_interrupted && why.waker.is_none())
                 || invocation.outcome == Outcome::Pending,
             is_pipe: awaited.is_some_and(|awaited| awaited.file.file_type() == libc::S_IFIFO),
+            errno: invocation.outcome.errno(),
             why,
             before_attach: call.timing == Timing::BeforeAttach,
             unfinished: matches!(invocation.outcome, Outcome::Pending),

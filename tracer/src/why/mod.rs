@@ -3,7 +3,8 @@
 //! A wait matters if some work is waiting on it. The work is a request that the targets serve or send,
 //! the command, or else a long span that is never idle. [`exchanges`] makes requests of the sockets'
 //! turns, [`graph`] keeps who waited for whom, [`walk`] goes back from the end of each piece of work, and
-//! [`findings`] gathers what the walks end at. [`labels`] only name the waits.
+//! [`findings`] gathers what the walks end at. [`labels`] only name the waits, and [`diagnosis`]
+//! their causes in the kernel.
 //!
 //! Nothing here reads `/proc` or a clock, so all of it is tested from records, without a kernel.
 
@@ -11,6 +12,7 @@ mod analysis;
 mod budget;
 mod cause;
 mod conclusion;
+mod diagnosis;
 mod example;
 mod exchanges;
 mod findings;
@@ -30,6 +32,7 @@ mod work;
 pub use analysis::{Analysis, Options};
 pub use budget::BudgetRow;
 pub use cause::Cause;
+pub use diagnosis::Diagnosis;
 pub use example::{Example, Peer};
 pub use exchanges::{Direction, RequestTotal};
 pub use findings::doing;

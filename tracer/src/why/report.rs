@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::budget::BudgetRow;
 use super::cause::{Cause, Idle};
+use super::diagnosis::Diagnosis;
 use super::example::{Example, Peer};
 use super::exchanges::{Request, RequestTotal};
 use super::walk::Hop;
@@ -23,6 +24,8 @@ pub struct Verdict {
     /// The task that ended its sleep, and if that had been waiting too, the one at the end of the chain.
     pub waker: Option<Culprit>,
     pub first_waker: Option<Culprit>,
+    /// Of the largest part of its time.
+    pub diagnosis: Option<Arc<Diagnosis>>,
 }
 
 impl Verdict {
@@ -110,6 +113,8 @@ pub struct Finding {
     pub lead_in: Vec<Hop>,
     /// From the work to the cause, in the instance that stands for the most time. It is never empty.
     pub chain: Vec<Hop>,
+    /// Each instance began before the trace, or outlasted it.
+    pub is_partial: bool,
     /// The part of the time that this chain stands for.
     pub share: f64,
     /// The hop that gives the finding its kind, its span, and whom that waited for.
@@ -122,6 +127,8 @@ pub struct Finding {
     pub has_other_peers: bool,
     /// For a deadlock, each wait of the cycle: its lock is held by the next one's thread.
     pub cycle: Vec<Example>,
+    /// What the whole trace showed and no one hop did: a loop of calls, or a full accept queue.
+    pub further: Option<Arc<Diagnosis>>,
 }
 
 /// Whose delay a finding is told as.
@@ -149,6 +156,38 @@ pub struct HeldUp {
 }
 
 impl Finding {
+    /// One that no walk has led to.
+    pub(super) fn of_hop(hop: Hop) -> Self {
+        Self {
+            cause: hop.cause(),
+            subject: Subject::Threads,
+            total_ns: hop.total_ns,
+            count: 1,
+            longest: Some((hop.start, hop.total_ns)),
+            threads: vec![hop.thread.tid],
+            lead_in: Vec::new(),
+            is_partial: false,
+            share: 1.0,
+            edge: 0,
+            example: hop.to_example(),
+            culprit: None,
+            held_up: Vec::new(),
+            has_other_files: false,
+            has_other_peers: false,
+            cycle: Vec::new(),
+            further: None,
+            chain: vec![hop],
+        }
+    }
+
+    /// Its cause in the kernel: the deepest on its chain, unless that says little.
+    pub fn diagnosis(&self) -> Option<&Diagnosis> {
+        let has_hops = !matches!(self.cause, Cause::Deadlock | Cause::ManyCommands);
+        let of_hops = self.chain.iter().rev().filter(|_| has_hops);
+        let all = of_hops.filter_map(|hop| hop.diagnosis.as_deref()).chain(self.further.as_deref());
+        all.min_by_key(|diagnosis| diagnosis.cause.row().is_general)
+    }
+
     /// For many like requests in a row, how many there were for each piece of work.
     pub fn round_trips(&self) -> Option<u64> {
         match self.subject {

@@ -9,11 +9,13 @@ use std::sync::Arc;
 use tracer_ebpf::why::TotalKey;
 
 use super::cause::{Cause, Label};
+use super::diagnosis::{Diagnosis, KernelCause, loops};
 use super::findings::{Causes, Class, Key, Share};
+use super::graph::Sample;
 use super::walk::Hop;
 use crate::base::ids::Pid;
 use crate::base::top_k::TopK;
-use crate::syscall::capture::Abi;
+use crate::syscall::{self, capture::Abi};
 use crate::trace::{Times, Total};
 
 /// A total is a finding from this many thresholds on, and from this part of the trace's duration.
@@ -41,13 +43,36 @@ struct Kind {
     stalled: u64,
     /// By file.
     examples: TopK<Option<Vec<u8>>, Hop>,
+    errors: u64,
+    samples: u64,
+    errno: Option<u16>,
+    /// The samples that slept, by their cause.
+    sleeps: TopK<Option<KernelCause>, Hop>,
+    /// What the ticks found it running for.
+    ticks: TopK<Option<KernelCause>, Option<Arc<Diagnosis>>>,
 }
+
+/// By process and call.
+pub type Loops = BTreeMap<(Pid, Option<(Abi, u32)>), Arc<Diagnosis>>;
 
 impl Kind {
     /// Sleeps count if most of those that were sampled were stalls.
     fn blamed(&self) -> Times {
         let sleeping = if 2 * self.stalled > self.slept { self.times.sleeping } else { 0 };
         Times { sleeping, runqueue: 0, ..self.times }
+    }
+
+    fn as_loop(&self, call: Option<(Abi, u32)>) -> Option<Arc<Diagnosis>> {
+        let (abi, number) = call.filter(|_| self.times.running > self.times.duration() / 2)?;
+        let only = self.examples.heaviest().filter(|(_, share)| *share == 1.0);
+        loops::diagnose(&loops::Calls {
+            name: syscall::name(abi, number).to_string(),
+            count: self.count,
+            errors: self.errors,
+            samples: self.samples,
+            errno: self.errno,
+            file: only.and_then(|(hop, _)| hop.example.as_ref()?.file.as_deref()),
+        })
     }
 }
 
@@ -62,23 +87,41 @@ fn add(causes: &mut Causes, hop: Hop, count: u64) {
 
 impl ShortSpans {
     pub fn sample_call(&mut self, hop: Hop) {
-        self.sample_wait_for_cpu(hop.clone());
         let (Some(example), Some(kind)) =
             (hop.example.clone(), self.kind(hop.thread.pid, hop.call))
         else {
             return;
         };
         let has_slept = example.why.times.sleeping != 0;
+        if has_slept || example.why.times.disk != 0 {
+            // Without its wake-up a sample cannot have a cause, and one with details tells it best.
+            let details = hop.diagnosis.as_ref().map_or(0, |it| it.details.len() as u64);
+            let weight = if example.why.slept_in.is_some() { 8 + details } else { 0 };
+            kind.sleeps.add(hop.kernel_cause(), weight, hop.clone());
+        }
+        kind.samples += 1;
+        kind.errno = example.errno.or(kind.errno);
         kind.slept += u64::from(has_slept);
         kind.stalled += u64::from(has_slept && hop.label.is_stall());
         if hop.label.is_stall() || !has_slept {
             // One that names its waker is the better example.
             kind.examples.add(
                 example.file.clone(),
-                2 + u64::from(example.why.waker.is_some()),
+                2 + u64::from(example.why.waker.is_some()) + u64::from(hop.diagnosis.is_some()),
                 hop,
             );
         }
+    }
+
+    pub fn sample_tick(&mut self, pid: Pid, sample: &Sample) {
+        if let Some(kind) = self.kinds.get_mut(&(pid, sample.call)) {
+            let cause = sample.diagnosis.as_ref().map(|diagnosis| diagnosis.cause);
+            kind.ticks.add(cause, 1, sample.diagnosis.clone());
+        }
+    }
+
+    pub fn loops(&self) -> Loops {
+        self.kinds.iter().filter_map(|(&key, kind)| Some((key, kind.as_loop(key.1)?))).collect()
     }
 
     pub fn sample_wait_for_cpu(&mut self, hop: Hop) {
@@ -98,7 +141,8 @@ impl ShortSpans {
             Abi::from_wire(key.abi as u8).zip((key.number != TotalKey::GAPS).then_some(key.number));
         // There are only as many as the kernel's table holds, and those that `settle` keeps.
         let kind = self.kinds.entry((Pid(key.pid), call)).or_default();
-        let times = Times::new(sums.total_ns, sums.off_cpu, 0);
+        let times = Times::new(sums.total_ns, sums.off_cpu, 0).in_call(call);
+        kind.errors = kind.errors.saturating_add(sums.errors);
         kind.count = kind.count.saturating_add(sums.calls);
         kind.times.running = kind.times.running.saturating_add(times.running);
         kind.times.sleeping = kind.times.sleeping.saturating_add(times.sleeping);
@@ -115,11 +159,14 @@ impl ShortSpans {
             return;
         }
         self.waits_for_cpu.remove(&pid);
-        let is_kept = |kind: &Kind| {
+        let has_room = self.kinds.len() < MAX_KINDS / 2;
+        let is_kept = |call, kind: &Kind| {
             kind.examples.heaviest().is_some()
-                && matters(kind.blamed().duration(), threshold, elapsed / CALLS_PART)
+                && (matters(kind.blamed().duration(), threshold, elapsed / CALLS_PART)
+                    || (has_room && kind.as_loop(call).is_some()))
         };
-        let light = Vec::from_iter(kinds().filter(|(_, it)| !is_kept(it)).map(|(key, _)| *key));
+        let light = kinds().filter(|((_, call), kind)| !is_kept(*call, kind));
+        let light = Vec::from_iter(light.map(|(key, _)| *key));
         light.iter().for_each(|key| _ = self.kinds.remove(key));
     }
 
@@ -136,7 +183,19 @@ impl ShortSpans {
             let (waited, count) = runqueues.entry(pid).or_default();
             (*waited, *count) =
                 (waited.saturating_add(kind.times.runqueue), count.saturating_add(kind.count));
-            let times = kind.blamed();
+            let mut times = kind.blamed();
+            if let Some((hop, 0.5..)) = kind.sleeps.heaviest()
+                && hop.kernel_cause().is_some_and(|cause| cause.row().gathers_as.is_some())
+            {
+                let asleep = Times { running: 0, ..times };
+                times = Times { running: times.running, ..Times::default() };
+                let mut example = hop.to_example();
+                example.why.times = asleep;
+                let (example, total_ns) = (Some(Arc::new(example)), asleep.duration());
+                if matters(total_ns, CALLS_PART) {
+                    add(causes, Hop { example, total_ns, ..hop.clone() }, kind.count);
+                }
+            }
             if !matters(times.duration(), CALLS_PART) {
                 continue;
             }
@@ -150,10 +209,19 @@ impl ShortSpans {
                     most if most == times.sleeping => hop.label,
                     _ => Label::Stall(Cause::InKernel),
                 };
+                let diagnosis = match (label, kind.ticks.heaviest()) {
+                    (Label::Stall(Cause::InKernel), Some((found, 0.5..))) => found.clone(),
+                    (Label::Stall(Cause::InKernel), _) => None,
+                    _ => kind
+                        .sleeps
+                        .heaviest()
+                        .filter(|(it, _)| it.label == label)
+                        .and_then(|(it, _)| it.diagnosis.clone()),
+                };
                 let example = Some(Arc::new(example));
                 add(
                     causes,
-                    Hop { label, example, total_ns: times.duration(), ..hop.clone() },
+                    Hop { label, example, diagnosis, total_ns: times.duration(), ..hop.clone() },
                     kind.count,
                 );
             } else if self.has_refused && call.is_some() {

@@ -46,6 +46,14 @@ const MODULES: &[&str] = &[
     "tcp_diag",
     "udp_diag",
     "unix_diag",
+    "brd",
+    "loop",
+    "fuse",
+    "crc16",
+    "crc32c_generic",
+    "mbcache",
+    "jbd2",
+    "ext4",
 ];
 
 impl Kernel {

@@ -20,6 +20,7 @@ const PACKAGES: &[&str] = &[
     "curl",
     "dash",
     "diffutils",
+    "e2fsprogs",
     "findutils",
     "gcc",
     "git",

@@ -24,6 +24,9 @@ pub struct Registers {
     unused: u32,
 }
 
+/// Of `struct user_pt_regs`.
+pub const USER_REGISTER_BYTES: usize = 34 * 8;
+
 pub const ABI_32: u8 = abi::ARM;
 /// A new thread goes to user space without passing `sys_exit`.
 pub const FIRST_PHASE: u32 = phase::BETWEEN_CALLS;

@@ -30,6 +30,9 @@ pub struct Registers {
     sp: u64,
 }
 
+/// Of the whole structure, which has one more register.
+pub const USER_REGISTER_BYTES: usize = 21 * 8;
+
 pub const ABI_32: u8 = abi::I386;
 pub const FIRST_PHASE: u32 = phase::NEWBORN;
 

@@ -12,6 +12,6 @@ pub mod priority;
 pub mod process;
 pub mod readiness;
 pub mod ring;
+pub mod sock_diag;
 pub mod terminal;
 pub mod tsc;
-pub mod unix_peer;

@@ -2,9 +2,11 @@
 //! [`tracer_ebpf::item`].
 
 mod note;
+mod surroundings;
 
 use bytes::Bytes;
 pub use note::{INTERRUPTED, Note, Other, Sampling};
+pub use surroundings::{CpuLimit, DiskLoad, Limits, MemoryLimit, Overflow, Process, Writer};
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::surroundings::{DiskLoad, Limits, Overflow};
 use super::{Item, header, kind, single};
 use crate::base::ids::{Pid, Tid, Time};
 use crate::format::perf::BranchKind;
@@ -44,6 +45,10 @@ pub enum Note {
     LockHolder(Other),
     /// The item's process, which is not traced and whose mappings were followed, has ended.
     WakerGone,
+    /// Those of the item's process, from now on.
+    Limits(Limits),
+    Disk(DiskLoad),
+    Overflow(Overflow),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

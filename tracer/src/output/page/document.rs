@@ -133,6 +133,8 @@ impl Pool {
 
     fn finding(&mut self, finding: &Finding) -> Value {
         let example = &finding.example;
+        let advice =
+            finding.diagnosis().map(|it| format!(" Evidence: {}. {}", it.evidence, it.advice()));
         let evidence = if finding.cycle.is_empty() {
             let why = finding.cause.lies_in_kernel().then_some(&example.why);
             self.evidence(example.stack.as_ref(), why, finding.culprit.as_ref())
@@ -144,7 +146,7 @@ impl Pool {
         };
         json!({
             "kind": finding.cause.name(),
-            "text": self.text(&finding.text()),
+            "text": self.text(&(finding.text() + &advice.unwrap_or_default())),
             "total": finding.total_ns,
             "evidence": evidence,
         })

@@ -78,7 +78,7 @@ impl Session {
             let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len());
             config.probe.ring_bytes = budget.ring(config.probe.ring_bytes, cpus);
         }
-        let (probe, rings, mut streams) = Probe::start(&config.probe, attaches)?;
+        let (mut probe, rings, mut streams) = Probe::start(&config.probe, attaches)?;
         streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
         let all_rings = config.probe.ring_bytes * rings.cpus().count();
         let (queue, messages) = queue::channel(budget.queue(all_rings));
@@ -86,7 +86,8 @@ impl Session {
         let events = Events::open(&config.events, &rings, ring_bytes, filter)?;
         let selection = &config.probe.selection;
         let threshold = selection.slow.filter(|_| selection.follows_work).map(nanoseconds);
-        let lookups = explains.then(|| Lookups::new(threshold, probe.peer_enroller()));
+        let writers = explains.then(|| probe.take_disk_writers()).transpose()?;
+        let lookups = writers.map(|it| Lookups::new(threshold, probe.peer_enroller(), it));
         let rounds = Rounds::new(probe, rings, events, queue, wide, &config);
         Ok(Self {
             config,

@@ -57,10 +57,7 @@ impl Probe {
     /// Has the programs use a CPU's newest events, and starts its clock.
     pub fn connect(&mut self, rings: &Rings, cpu: u32) -> Result<()> {
         connect_streams(&self.programs, self.stack_streams, rings, cpu)?;
-        match &mut self.clocks {
-            Some(clocks) => clocks.start(cpu, self.programs.fd("profile")?),
-            None => Ok(()),
-        }
+        self.software_events.iter_mut().try_for_each(|events| events.start(cpu, &self.programs))
     }
 }
 

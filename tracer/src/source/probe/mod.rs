@@ -5,6 +5,7 @@ mod clocks;
 mod cpus;
 mod preflight;
 mod programs;
+mod software_events;
 mod tables;
 
 use std::cell::RefCell;
@@ -14,11 +15,12 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Array, CgroupArray, HashMap, MapData};
-use clocks::Clocks;
 pub use cpus::Flushed;
 use programs::Programs;
-use tracer_ebpf::state::{Description, MAX_EXCLUDED, Shared, Thread};
-use tracer_ebpf::why::{Inspection, Total, TotalKey};
+use software_events::SoftwareEvents;
+use tracer_ebpf::causes::DiskWriter;
+use tracer_ebpf::state::{Description, Inspection, MAX_EXCLUDED, Shared, Thread};
+use tracer_ebpf::why::{Total, TotalKey};
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::base::ids::{Pid, Tid};
@@ -73,6 +75,25 @@ impl PeerEnroller {
     }
 }
 
+/// The threads of the machine that have lately written to a disk. Any one thread may read them.
+pub struct DiskWriters(HashMap<MapData, Plain<u32>, Plain<DiskWriter>>);
+
+impl DiskWriters {
+    pub fn for_each(&self, mut visit: impl FnMut(&DiskWriter)) -> std::io::Result<()> {
+        bpf::for_each_entry(&self.0, |_, writer| visit(writer))
+    }
+}
+
+/// The tracepoints that tell causes in the kernel. None is on the path of a call that goes well, and a
+/// kernel that lacks one loses only its causes.
+const FOR_CAUSES: [&str; 5] = [
+    "tcp_retransmit_skb",
+    "contention_end",
+    "contention_begin",
+    "block_bio_queue",
+    "writeback_dirty_folio",
+];
+
 /// The address of a thread's `task_struct`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TaskKey(u64);
@@ -91,7 +112,7 @@ pub struct Probe {
     wanted_thread: RefCell<Array<MapData, u32>>,
     /// How far the monotonic clock of the tracer's time namespace is ahead of the kernel's.
     pub clock_offset_ns: i64,
-    clocks: Option<Clocks>,
+    software_events: Vec<SoftwareEvents>,
 }
 
 impl Probe {
@@ -133,13 +154,15 @@ impl Probe {
             ("keep_targets", true),
             ("enrol", attaches),
             ("enrol_peer", config.selection.follows_peers),
-            ("sk_data_ready", config.selection.follows_work),
             ("inspect", config.selection.stuck.is_some()),
             ("profile", threshold.is_some()),
+            ("major_fault", threshold.is_some()),
         ]);
+        let mut optional = wanted([("sk_data_ready", config.selection.follows_work)]);
+        optional.extend(FOR_CAUSES.into_iter().filter(|_| threshold.is_some()));
         let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         let ((rings, streams), plans) =
-            programs.load(&[&[exit, enter], &hooks[..], &others].concat(), || {
+            programs.load(&[&[exit, enter], &hooks[..], &others, &optional].concat(), || {
                 let rings = cpus::open_rings(config, &cpus)?;
                 Ok((rings, Plans::compile(&tables::ABIS, &config.selection.calls, &config.capture)))
             })?;
@@ -149,9 +172,7 @@ impl Probe {
             0,
         )?;
         hooks.into_iter().try_for_each(|name| programs.attach(name))?;
-        if config.selection.follows_work {
-            programs.attach_if_present("sk_data_ready")?;
-        }
+        optional.into_iter().try_for_each(|name| programs.attach_if_present(name))?;
         let possible = aya::util::nr_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         programs.run("introduce", &[0], None)?;
         let mut probe = Self {
@@ -163,7 +184,9 @@ impl Probe {
             totals: programs.take_map("TOTALS")?,
             wanted_thread: RefCell::new(programs.take_map("WANTED_THREAD")?),
             clock_offset_ns: 0,
-            clocks: threshold.map(Clocks::new),
+            software_events: threshold.map_or_else(Vec::new, |it| {
+                vec![clocks::events(it), SoftwareEvents::major_faults()]
+            }),
             programs,
             possible_cpus: possible as u32,
             stack_streams: tables::stack_sizes(config).len(),
@@ -226,8 +249,11 @@ impl Probe {
 
     /// Stops tracing. Returns the programs that the kernel ever skipped, and how often.
     pub fn detach(&mut self) -> Result<Vec<(&'static str, u64)>> {
-        self.clocks = None;
-        self.programs.detach()
+        self.software_events.clear();
+        let mut skipped = self.programs.detach()?;
+        // What they miss is only left without its cause.
+        skipped.retain(|(program, _)| !FOR_CAUSES.contains(program));
+        Ok(skipped)
     }
 
     pub fn for_each_thread(&self, mut visit: impl FnMut(TaskKey, &Thread)) -> Result<()> {
@@ -250,6 +276,10 @@ impl Probe {
     /// None if peers are not to be followed.
     pub fn peer_enroller(&self) -> Option<PeerEnroller> {
         Some(PeerEnroller(self.programs.fd("enrol_peer").ok()?.try_clone_to_owned().ok()?))
+    }
+
+    pub fn take_disk_writers(&mut self) -> Result<DiskWriters> {
+        self.programs.take_map("WRITERS").map(DiskWriters)
     }
 
     pub fn for_each_total(&self, visit: impl FnMut(&TotalKey, &Total)) -> Result<()> {

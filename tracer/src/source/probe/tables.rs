@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_getres};
+use tracer_ebpf::causes::MAX_WRITERS;
 use tracer_ebpf::settings::{Overlap, Rule, STACK_SIZES, Settings, Tables, closes};
 use tracer_ebpf::state::{MAX_CLOSINGS, MAX_KEPT_CALLS, MAX_SOCKETS, MAX_TOTALS};
 use zerocopy::FromZeros;
@@ -76,6 +77,7 @@ pub fn map_sizes(config: &Config) -> impl Iterator<Item = (&'static str, u32)> {
     let sizes = [
         (explains || config.counting != Counting::No, ("TOTALS", MAX_TOTALS)),
         (explains, ("SOCKETS", MAX_SOCKETS)),
+        (explains, ("WRITERS", MAX_WRITERS)),
         (config.capture.descriptors != DescriptorCapture::None, ("CLOSINGS", MAX_CLOSINGS)),
         (config.selection.context != 0, ("KEPT_CALLS", MAX_KEPT_CALLS)),
     ];

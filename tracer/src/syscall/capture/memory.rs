@@ -4,6 +4,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use tracer_ebpf::causes::TcpState;
 use tracer_ebpf::piece::{self, Piece};
 use tracer_ebpf::why::{Circumstances, Conversation};
 use zerocopy::{FromBytes, IntoBytes};
@@ -96,6 +97,13 @@ impl<'a> Memory<'a> {
         let bytes = self
             .find(piece::kind::CONVERSATION, |piece, bytes| (piece.key == key).then_some(bytes))?;
         Some(Conversation::read_from_prefix(bytes).ok()?.0)
+    }
+
+    pub fn tcp_state(&self, descriptor: i32) -> Option<TcpState> {
+        let key = i64::from(descriptor) as u64;
+        let bytes =
+            self.find(piece::kind::TCP_STATE, |piece, bytes| (piece.key == key).then_some(bytes))?;
+        Some(TcpState::read_from_prefix(bytes).ok()?.0)
     }
 
     pub fn circumstances(&self) -> Option<Circumstances> {

@@ -1,5 +1,6 @@
 //! The descriptor that a call waits on. Of several, that is the one which ended the wait.
 
+use tracer_ebpf::causes::TcpState;
 use tracer_ebpf::why::{Conversation, role};
 
 use super::first_descriptor;
@@ -21,6 +22,7 @@ pub struct Awaited<'a> {
     pub file: Descriptor<'a>,
     pub direction: Direction,
     pub conversation: Option<Conversation>,
+    pub tcp: Option<TcpState>,
 }
 
 impl Awaited<'_> {
@@ -38,7 +40,8 @@ pub fn awaited<'a>(call: &Invocation<'a>) -> Option<Awaited<'a>> {
     let describe = |(descriptor, direction)| {
         let phases = [Phase::Entry, Phase::Exit].into_iter();
         let file = phases.filter_map(|phase| call.memory.descriptor(phase, descriptor)).next()?;
-        Some(Awaited { file, direction, conversation: call.memory.conversation(descriptor) })
+        let conversation = call.memory.conversation(descriptor);
+        Some(Awaited { file, direction, conversation, tcp: call.memory.tcp_state(descriptor) })
     };
     let has_events = matches!(call.outcome, Outcome::Returned(1..));
     let watched = match call_kind(call.abi, call.number) {

@@ -65,11 +65,11 @@ pub const ROWS: &[Syscall] = syscalls! {
     [DESC] vmsplice(fd: FD, iov: input(&array(&IOVEC_IN, of("nr_segs"))), nr_segs: ULONG, flags: SPLICE_FLAGS);
     [DESC] copy_file_range(fd_in: FD, off_in: START, fd_out: FD, off_out: START, len: ULONG, flags: UINT);
 
-    [] sync();
-    [DESC] syncfs(fd: FD);
-    [DESC] fsync(fd: FD);
-    [DESC] fdatasync(fd: FD);
-    [DESC] sync_file_range(fd: FD, offset: I64, nbytes: I64, flags: SYNC_FLAGS);
+    [; Syncs] sync();
+    [DESC; Syncs] syncfs(fd: FD);
+    [DESC; Syncs] fsync(fd: FD);
+    [DESC; Syncs] fdatasync(fd: FD);
+    [DESC; Syncs] sync_file_range(fd: FD, offset: I64, nbytes: I64, flags: SYNC_FLAGS);
 
     [FILE] truncate(path: PATH, length: ULONG);
     [FILE] truncate64(path: PATH, length: U64);

@@ -87,7 +87,7 @@ pub const ROWS: &[Syscall] = syscalls! {
         new_address: ADDRESS.when(&TAKES_NEW_ADDRESS),
     ) -> HEX_ADDRESS;
     [MEMORY] remap_file_pages(addr: ADDRESS, size: ULONG, prot: PROTECTION, pgoff: ULONG, flags: MAP_FLAGS);
-    [MEMORY] msync(addr: ADDRESS, length: ULONG, flags: UINT.flags(flags!("MS_???": MS_SYNC, MS_ASYNC, MS_INVALIDATE)));
+    [MEMORY; Syncs] msync(addr: ADDRESS, length: ULONG, flags: UINT.flags(flags!("MS_???": MS_SYNC, MS_ASYNC, MS_INVALIDATE)));
     [MEMORY] mincore(addr: ADDRESS, length: ULONG, vec: RESIDENCY);
     [MEMORY] madvise(addr: ADDRESS, length: ULONG, advice: ADVICE);
     [MEMORY] mseal(addr: ADDRESS, length: ULONG, flags: HEX_LONG);

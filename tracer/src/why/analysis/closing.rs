@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::Analysis;
+use super::{Analysis, causes};
 use crate::base::ids::Time;
 use crate::trace::Thread;
 use crate::why::budget::{Budget, BudgetRow};
@@ -58,7 +58,9 @@ impl Analysis {
         while self.next_slow_request().is_some() {}
         let duration_ns = self.now.since(self.start);
         let command = self.walk_command();
+        let loops = self.short.loops();
         self.short.add_to(&mut self.works.causes, self.threshold, duration_ns);
+        self.works.causes.join_loops(|hop| causes::loop_of(hop, &loops).is_some());
         let is_subscription =
             |it: Option<ConnectionId>| it.is_some_and(|it| self.subscriptions.contains(&it));
         let mut requests = self.requests.into_rows();
@@ -94,6 +96,7 @@ impl Analysis {
                 finding.count = finding.count.max(runs);
             }
         }
+        causes::complete(&mut findings, &self.graph, &loops, self.overflows);
         let totals = classes.iter().find_map(|class| self.works.totals.get(class));
         let (slow_ns, explained_ns) = totals.copied().unwrap_or_default();
         let conclusion = conclude(&Facts {

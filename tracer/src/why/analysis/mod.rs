@@ -1,5 +1,6 @@
 //! Takes the events, keeps the graph and the exchanges up to date, and ends with the report.
 
+mod causes;
 mod closing;
 mod requests;
 mod spans;
@@ -10,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::budget::ShortRuns;
 use super::cause::Label;
+use super::diagnosis::Diagnostician;
 use super::example::Example;
 use super::exchanges::{ConnectionId, Exchanges, RequestTotals};
 use super::graph::{Command, Graph, Sample, ThreadKey};
@@ -55,6 +57,8 @@ pub struct Analysis {
     short: ShortSpans,
     short_runs: ShortRuns,
     lock_words: labels::LockWords,
+    diagnostician: Diagnostician,
+    overflows: causes::Overflows,
     /// The command's first thread, unless there are other targets too.
     command: Option<ThreadKey>,
     has_attached: bool,
@@ -89,6 +93,8 @@ impl Analysis {
             short: ShortSpans::default(),
             short_runs: ShortRuns::default(),
             lock_words: labels::LockWords::default(),
+            diagnostician: Diagnostician::default(),
+            overflows: causes::Overflows::default(),
             command: None,
             has_attached: false,
             has_outside_clients: false,
@@ -131,8 +137,7 @@ impl Analysis {
             Event::Renumbered { old, thread } => self.end(Thread { tid: old, ..thread }, self.now),
             _ if is_peer => {}
             Event::ShortGap(gap) => {
-                let hop = self.hop_of(Example::of_gap(gap));
-                self.short.sample_wait_for_cpu(hop);
+                self.sample_short_span(Example::of_gap(gap), &gap.why, labels::of_gap(gap.thread))
             }
             Event::ShortTotal(total) if !self.is_peer(Pid(total.key.pid)) => self.short.add(&total),
             Event::Settled(pid) => {
@@ -169,6 +174,12 @@ impl Analysis {
             Observation::InnerId { tid, inner_tid } => {
                 self.graph.find_mut(*tid).into_iter().for_each(|line| line.inner_tid = *inner_tid);
             }
+            Observation::Limits(pid, limits) => self.diagnostician.set_limits(*pid, limits),
+            Observation::Overflow(time, overflow) => self.overflow(*time, overflow, is_peer),
+            Observation::TcpDelay(delay) => {
+                let end = self.exchanges.delay(delay);
+                self.graph.add_tcp_delay(delay, end);
+            }
             _ if !self.options.follows_work => {}
             Observation::Arguments { pid, time, bytes } => {
                 if let Some(command) = Command::new(bytes) {
@@ -185,8 +196,10 @@ impl Analysis {
             }
             Observation::ShortWait(wait) => self.short_wait(wait, is_peer),
             Observation::Running(running) => {
-                let sample =
-                    Sample { time: running.time, call: running.call, hot: running.hot.clone() };
+                let (pid, hot) = (running.thread.pid, running.hot.clone());
+                let diagnosis = self.diagnostician.of_tick(pid, &hot);
+                let sample = Sample { time: running.time, call: running.call, hot, diagnosis };
+                self.short.sample_tick(pid, &sample);
                 self.graph.line(running.thread, running.time, is_peer).samples.push_back(sample);
                 self.graph.note_computing(running.thread.tid);
                 self.cpu_ns =
@@ -211,6 +224,7 @@ impl Analysis {
         }
         if self.graph.end(thread.tid, time) {
             self.ended.insert(thread.pid, time);
+            self.diagnostician.forget(thread.pid);
             let process = self.graph.process_with(thread.pid);
             let brief = process.filter(|it| !it.is_peer && it.is_brief(self.threshold));
             if let Some(command) = brief.and_then(|process| process.command_at(time)) {

@@ -7,6 +7,7 @@ use crate::base::ids::Time;
 use crate::trace::{Role, Thread, Turn};
 use crate::why::exchanges::{Change, Direction, Ending, Request};
 use crate::why::graph::Timeline;
+use crate::why::protocols::Protocol;
 
 /// A command that has made this many is taken to be its own client.
 const MAX_OWN_CONNECTIONS: usize = 1 << 16;
@@ -127,6 +128,9 @@ impl Analysis {
     fn got_reply(&mut self, request: &Arc<Request>) {
         let (floor, is_slow) = (self.floor(), request.duration() >= self.threshold);
         let is_about_command = self.command.is_some() && self.is_about_command();
+        if request.protocol == Protocol::Dns {
+            self.graph.network.searches.note_answer(request);
+        }
         let reader = request.answered_by.unwrap_or(request.opened_by);
         let Some(line) = self.graph.find_mut(reader.tid) else { return };
         let multiplexes = line.multiplexes;

@@ -7,6 +7,7 @@ use crate::base::ids::Time;
 use crate::syscall::{CallKind, call_kind};
 use crate::trace::{Call, Gap, ShortWait, Thread, Times, Timing, Waker, Why};
 use crate::why::cause::{Cause, Idle, Label};
+use crate::why::diagnosis::Diagnosis;
 use crate::why::example::Example;
 use crate::why::findings::{Shares, culprit_at};
 use crate::why::graph::{EndedBy, ThreadKey, Timeline, Wait};
@@ -46,17 +47,18 @@ impl Analysis {
             && (serving.is_some() || !self.options.follows_work);
         // A call that is still stuck has had its time on a CPU, or waiting for one, before its sleep.
         let woken = why.woken.or(example.unfinished.then_some(call.exited));
-        let mut wait = Wait {
+        let wait = Wait {
             ended_by: self.ended_by(&example, label),
             call: example.call,
             resource: call.invocation.args[0],
             ..Wait::new(Interval::new(call.entered, call.exited), &why.times, woken, label)
         };
+        let mut wait = self.diagnose_call(call, why, &example, wait);
         let is_stall = match wait.label {
             // With the sockets' turns, the requests themselves are the work. One from before the
             // attach was not seen.
             Label::Stall(Cause::Reply) if self.options.follows_work => {
-                call.timing == Timing::BeforeAttach
+                call.timing == Timing::BeforeAttach || wait.sleep_diagnosis().is_some()
             }
             Label::Idle(_) if is_in_request && !self.options.follows_work => {
                 wait.label = Label::Stall(Cause::InRequest);
@@ -78,7 +80,8 @@ impl Analysis {
             ended_by: self.ended_by(&example, label),
             example: Some(Arc::new(example)),
             ..Wait::new(Interval::new(gap.since, gap.until), &gap.why.times, gap.why.woken, label)
-        };
+        }
+        .diagnosed(self.diagnostician.of_span(gap.thread.pid, &gap.why));
         self.graph.note_computing(gap.thread.tid);
         let idle = if let Label::Idle(reason) = wait.label { Some(reason) } else { None };
         let judged = Judged { idle, is_stall: idle.is_none(), counts: true, is_peer };
@@ -139,6 +142,7 @@ impl Analysis {
             lock_holder: example.lock_holder,
             waker,
             first_waker,
+            diagnosis: main_diagnosis(&wait).cloned(),
         }
     }
 
@@ -177,7 +181,7 @@ impl Analysis {
                 let parent = self.graph.process_with(example.thread.pid);
                 EndedBy::Nothing(parent.and_then(|parent| parent.children.last().copied()))
             }
-            _ if example.is_unserved && label.is_lock() => {
+            _ if example.is_unserved && (label.is_lock() || example.lock_holder.is_some()) => {
                 EndedBy::Nothing(example.lock_holder.and_then(key))
             }
             _ if example.is_unserved => {
@@ -205,12 +209,15 @@ impl Analysis {
             None => EndedBy::Other,
         };
         let span = Interval::new(short.since, short.until);
+        let place = (short.thread.pid, short.call, short.until);
+        let diagnoses = self.diagnostician.of_short_span(place, &short.times, short.why.as_deref());
         let wait = Wait {
             ended_by,
             call: short.call,
             resource: short.first_argument,
             ..Wait::new(span, &short.times, None, label)
-        };
+        }
+        .diagnosed(diagnoses);
         let line = self.graph.line(short.thread, short.since, is_peer);
         line.multiplexes |= is_epoll;
         line.add(wait.clone());
@@ -252,13 +259,26 @@ impl Analysis {
             (labels::label(call, why, &mut self.lock_words), Example::of_call(call, why));
         self.follow_retries(call, &example, label, is_peer);
         if call.is_sampled && !is_peer {
-            let hop = Hop { label, ..self.hop_of(example) };
-            self.short.sample_call(hop);
+            self.sample_short_span(example, why, label);
+        }
+    }
+
+    pub(super) fn sample_short_span(&mut self, example: Example, why: &Why, label: Label) {
+        let diagnoses = self.diagnostician.of_span(example.thread.pid, why);
+        let hop = self.hop_of(example);
+        self.short.sample_wait_for_cpu(Hop { diagnosis: diagnoses.waiting_for_cpu, ..hop.clone() });
+        let label = diagnoses
+            .asleep
+            .as_ref()
+            .map_or(label, |it| label.diagnosed(it.cause.row().is_io, hop.call.is_some()));
+        // Of a gap that slept, only its cause tells more than the totals do.
+        if hop.call.is_some() || diagnoses.asleep.is_some() {
+            self.short.sample_call(Hop { label, diagnosis: diagnoses.asleep, ..hop });
         }
     }
 
     /// A hop that stands for a span by itself.
-    pub(super) fn hop_of(&self, example: Example) -> Hop {
+    fn hop_of(&self, example: Example) -> Hop {
         let line = self.graph.find(example.thread.tid);
         let process = line.and_then(|line| self.graph.process(line));
         Hop {
@@ -305,6 +325,18 @@ struct Judged {
     is_stall: bool,
     counts: bool,
     is_peer: bool,
+}
+
+/// That of the largest part of a span's time.
+fn main_diagnosis(wait: &Wait) -> Option<&Arc<Diagnosis>> {
+    let diagnoses = wait.diagnoses.as_ref()?;
+    let running = diagnoses.running.as_ref().filter(|running| running.share >= 0.5);
+    let parts = [
+        (wait.asleep.nanoseconds(), diagnoses.asleep.as_ref()),
+        (wait.runqueue, diagnoses.waiting_for_cpu.as_ref()),
+        (wait.runnable().saturating_sub(wait.runqueue), running.map(|it| &it.diagnosis)),
+    ];
+    parts.into_iter().max_by_key(|(length, _)| *length)?.1
 }
 
 /// The task that ended a span's sleep, and the one at the end of the chain if that is another.

@@ -20,7 +20,7 @@ use unknown_role::Undecided;
 pub use unknown_role::Witness;
 
 use crate::base::ids::{Pid, Time};
-use crate::trace::{Role, Turn};
+use crate::trace::{Role, TcpDelay, Turn};
 
 /// With more, the quarter that was used longest ago is forgotten.
 const MAX_SOCKETS: usize = 1 << 17;
@@ -69,6 +69,9 @@ impl Exchanges {
             socket.miss_turns(&mut self.changes);
         }
         socket.serial = turn.serial;
+        if let Some(tcp) = turn.tcp.filter(|_| turn.role == Role::Client) {
+            socket.rtt = Some((tcp.least_rtt_us, tcp.smoothed_rtt_us));
+        }
         let Self { threshold, next_id, names, changes, .. } = self;
         socket.take(
             Utterance::of(turn),
@@ -77,6 +80,22 @@ impl Exchanges {
         if socket.answered().is_some_and(|request| request.duration() >= self.threshold) {
             self.lingering.push_back((turn.time, key));
         }
+    }
+
+    /// Returns the connection that it is of, and which end the socket is.
+    pub fn delay(&mut self, delay: &TcpDelay) -> Option<(ConnectionId, Direction)> {
+        let key = (delay.socket, 0);
+        let socket = self.sockets.get_mut(&key)?;
+        socket.delay(delay, self.threshold);
+        if socket.answered().is_some_and(|request| request.span.end == delay.until) {
+            self.lingering.push_back((delay.until, key));
+        }
+        Some((socket.route().connection?, socket.direction()))
+    }
+
+    /// The socket's last request, if that has had a reply.
+    pub fn answered(&self, socket: u32) -> Option<&Request> {
+        self.sockets.get(&(socket, 0))?.answered()
     }
 
     fn meet(&mut self, key: Key, turn: &Turn<'_>, witness: &impl Witness) {

@@ -37,6 +37,27 @@ pub struct Request {
     pub is_cut: bool,
     /// For one that was sent: when the last of its reply was there to be read.
     pub arrived: Time,
+    /// For one that was sent over TCP, once its reply has begun.
+    pub transit: Option<Transit>,
+    pub query: Query,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Transit {
+    /// The connection's round trip, as it was last known.
+    pub least_rtt_us: u32,
+    pub smoothed_rtt_us: u32,
+    /// From the last write of the request to the first byte of the reply.
+    pub turnaround_ns: u64,
+    pub request_bytes: u32,
+}
+
+/// What became of a query of DNS.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Query {
+    /// How often it was sent again, and when last.
+    pub resent: Option<(u32, Time)>,
+    pub is_not_found: bool,
 }
 
 /// A message of a client's connection on which replies cannot be paired with their requests.
@@ -114,6 +135,8 @@ impl Request {
             answered_by: Some(received.thread),
             is_cut: false,
             arrived: received.time,
+            transit: None,
+            query: Query::default(),
         }
     }
 

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 
 use super::names::{Named, Names};
-use super::request::{ConnectionId, Direction, Ends, Passage, Request, Route};
+use super::request::{ConnectionId, Direction, Ends, Passage, Query, Request, Route, Transit};
 use crate::base::ids::{Pid, Time};
-use crate::trace::{Thread, Turn};
+use crate::trace::{TcpDelay, TcpDelayKind, Thread, Turn};
 use crate::why::interval::Interval;
-use crate::why::protocols::{Connection, Kind, Message, Protocol};
+use crate::why::protocols::{Connection, Kind, Message, Protocol, is_not_found};
 
 /// A reader may take a header first. Up to this many bytes, the next read is the same message.
 const SHORT_HEAD: usize = tracer_ebpf::exchange::SHORT_HEAD as usize;
@@ -76,6 +76,10 @@ pub struct Socket {
     in_doubt: u32,
     /// Its requests can be named, so bytes without a name are the rest of one, such as an unread body.
     has_names: bool,
+    /// The least and the smoothed round trip, in microseconds.
+    pub rtt: Option<(u32, u32)>,
+    /// The next message is the rest of the open request, which TCP had held up.
+    awaits_rest: bool,
 }
 
 enum State {
@@ -102,6 +106,8 @@ struct Open {
     head: Option<Vec<u8>>,
     is_named: bool,
     len: u32,
+    /// Of all the writes or reads that were reported.
+    total_len: u32,
 }
 
 /// One read or write.
@@ -148,6 +154,8 @@ impl Socket {
             unpaired: 0,
             in_doubt: 0,
             has_names: false,
+            rtt: None,
+            awaits_rest: false,
         }
     }
 
@@ -160,16 +168,38 @@ impl Socket {
         self.pid = said.thread.pid;
         let before = std::mem::replace(&mut self.last_used, said.time);
         let has_paused = before != Time(0) && said.time.since(before) >= context.threshold;
+        let is_rest = std::mem::take(&mut self.awaits_rest);
         if said.is_sent != (self.direction == Direction::Sent) {
-            self.answer(said, has_paused, context);
+            self.answer(said, before, has_paused, context);
         } else {
             let is_plain = |open: &Open| open.request.protocol == Protocol::Unknown;
-            if has_paused && matches!(&self.state, State::Open(open) if is_plain(open)) {
+            if has_paused && !is_rest && matches!(&self.state, State::Open(open) if is_plain(open))
+            {
                 self.note_unpaired(context);
             }
-            self.ask(said, context);
+            self.ask(said, is_rest, context);
         }
         self.note_shared(said, context);
+    }
+
+    /// The time that TCP holds a reply back is a part of its request's.
+    pub fn delay(&mut self, delay: &TcpDelay, threshold: u64) {
+        let is_incoming = delay.kind == TcpDelayKind::AwaitedAck;
+        let is_of_reply = is_incoming == (self.direction == Direction::Sent);
+        match &mut self.state {
+            State::Answered { request, .. }
+                if is_of_reply && delay.since.since(request.span.end) < threshold =>
+            {
+                let request = Arc::make_mut(request);
+                request.span.end = request.span.end.max(delay.until);
+            }
+            State::Open(_) => self.awaits_rest = is_incoming && !is_of_reply,
+            _ => {}
+        }
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.route
     }
 
     /// Tells of each message of a client whose requests may be in flight together.
@@ -268,10 +298,10 @@ impl Socket {
         }
     }
 
-    fn ask(&mut self, said: Utterance<'_>, context: &mut Context<'_>) {
+    fn ask(&mut self, said: Utterance<'_>, is_rest: bool, context: &mut Context<'_>) {
         if let State::Open(open) = &mut self.state
             && let Some(mut head) = open.head.take()
-            && said.time.since(open.request.opened) < context.threshold
+            && (is_rest || said.time.since(open.request.opened) < context.threshold)
             && !said.message.is_datagram
         {
             let len = head.len() as u64 + said.message.len;
@@ -282,7 +312,7 @@ impl Socket {
             let since = open.request.span.start;
             return self.open(Utterance { since, ..said }, named, &head, context);
         }
-        if said.message.head.is_empty() {
+        if said.message.head.is_empty() || is_rest {
             return;
         }
         let is_sequel = self.connection.expects_more();
@@ -293,6 +323,15 @@ impl Socket {
         if let State::Open(open) = &mut self.state
             && open.is_named
         {
+            open.total_len = open.total_len.saturating_add(said.message.len as u32);
+            let request = &mut open.request;
+            let (count, last) = request.query.resent.unwrap_or((0, request.opened));
+            if named.protocol == Protocol::Dns
+                && named.name.as_ref() == Some(&request.name)
+                && said.time.since(last) >= context.threshold
+            {
+                request.query.resent = Some((count.saturating_add(1), said.time));
+            }
             // The rest of a body, or a query that is sent again, is a part of the same request.
             let is_another = named.name.is_some() && !said.message.is_datagram && !is_sequel;
             if !is_another || matches!(named.kind, Kind::Reply | Kind::OneWay) {
@@ -347,10 +386,12 @@ impl Socket {
             answered_by: None,
             is_cut: false,
             arrived: said.time,
+            transit: None,
+            query: Query::default(),
         };
         let head = (head.len() < SHORT_HEAD && !is_named).then(|| head.to_vec());
         let len = said.message.len as u32;
-        self.state = State::Open(Open { request, head, is_named, len }.into());
+        self.state = State::Open(Open { request, head, is_named, len, total_len: len }.into());
     }
 
     fn note_unpaired(&mut self, context: &mut Context<'_>) {
@@ -361,10 +402,25 @@ impl Socket {
         }
     }
 
-    fn answer(&mut self, said: Utterance<'_>, has_paused: bool, context: &mut Context<'_>) {
+    /// `before` is the time of the message before this one.
+    fn answer(
+        &mut self,
+        said: Utterance<'_>,
+        before: Time,
+        has_paused: bool,
+        context: &mut Context<'_>,
+    ) {
         let is_small = said.message.len <= CONTROL_BYTES.into();
         let (mut request, may_go_on) = match std::mem::replace(&mut self.state, State::Idle) {
-            State::Open(open) => {
+            State::Open(mut open) => {
+                open.request.transit = self.rtt.map(|(least_rtt_us, smoothed_rtt_us)| Transit {
+                    least_rtt_us,
+                    smoothed_rtt_us,
+                    turnaround_ns: said.since.since(before),
+                    request_bytes: open.total_len,
+                });
+                open.request.query.is_not_found =
+                    open.request.protocol == Protocol::Dns && is_not_found(said.message);
                 self.replies = self.replies.saturating_add(1);
                 self.unpaired = self.unpaired.saturating_sub((!has_paused).into());
                 let may_go_on = match open.request.protocol {
@@ -387,8 +443,8 @@ impl Socket {
                 } else if request.protocol == Protocol::Http
                     && said.time.since(request.span.end) >= context.threshold
                 {
-                    let before = || Trickle { request: request.clone(), pauses: 0 };
-                    self.trickle.get_or_insert_with(before).pauses += 1;
+                    let first = || Trickle { request: request.clone(), pauses: 0 };
+                    self.trickle.get_or_insert_with(first).pauses += 1;
                 }
                 (Arc::unwrap_or_clone(request), may_go_on && !(is_opaque && has_paused))
             }

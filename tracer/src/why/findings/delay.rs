@@ -39,6 +39,8 @@ pub struct Delay {
     /// About how much of the trace it went on for, however many it held up at once.
     pub elapsed_ns: u64,
     elapsed_until: Time,
+    /// Some instance was seen from its start to its end.
+    pub has_whole: bool,
     pub threads: BTreeSet<Tid>,
     pub held_up: BTreeMap<Arc<str>, Held>,
     /// Each with the name of the request that it is of.
@@ -86,6 +88,9 @@ impl Delay {
         self.elapsed_until = self.elapsed_until.max(end);
 
         let cause = &chain[root(chain)];
+        let is_cut = cause.example.as_ref().is_some_and(|it| it.before_attach || it.unfinished)
+            || cause.request.as_ref().is_some_and(|request| request.is_cut);
+        self.has_whole |= !is_cut;
         let subject = if class == Class::Command { cause } else { first };
         if self.threads.len() < MAX_THREADS {
             self.threads.insert(subject.thread.tid);
@@ -123,12 +128,23 @@ impl Delay {
         if other.longest_ns > self.longest_ns {
             (self.longest_ns, self.longest_at) = (other.longest_ns, other.longest_at);
         }
+        self.has_whole |= other.has_whole;
         self.threads.extend(other.threads);
         for (name, theirs) in other.held_up {
             let held = self.held_up.entry(name).or_default();
             held.count += theirs.count;
             held.total_ns = held.total_ns.saturating_add(theirs.total_ns);
             held.whole_ns = held.whole_ns.saturating_add(theirs.whole_ns);
+        }
+    }
+
+    /// Takes over the time of another that held up the same work.
+    pub fn lengthen(&mut self, other: Self) {
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        for (name, theirs) in other.held_up {
+            let held = self.held_up.get_mut(&name);
+            held.into_iter()
+                .for_each(|it| it.total_ns = it.total_ns.saturating_add(theirs.total_ns));
         }
     }
 

@@ -7,6 +7,7 @@ use crate::stack::StackId;
 use crate::syscall::capture::Abi;
 use crate::trace::Hot;
 use crate::why::cause::Cause;
+use crate::why::diagnosis::KernelCause;
 use crate::why::example::{Example, Lock};
 use crate::why::walk::Hop;
 
@@ -32,6 +33,7 @@ enum Site {
     Lock(Lock),
     Upstream(Option<Arc<str>>, Option<String>),
     Cycle(Vec<Tid>),
+    Kernel(KernelCause, Option<String>),
 }
 
 /// The hop at which the cause is told apart. A peer is followed only from its first slow request on, so
@@ -63,6 +65,16 @@ impl Key {
             && matches!(other.site, Site::Serving(_))
     }
 
+    /// Whether it is the time between the calls that the other is the time inside of.
+    pub fn is_around(&self, other: &Self) -> bool {
+        (self.cause, other.cause) == (Cause::Computing, Cause::InKernel)
+            && self.program == other.program
+    }
+
+    pub fn is_diagnosed(&self) -> bool {
+        matches!(self.site, Site::Kernel(..))
+    }
+
     /// The server whose reply it waits for, and whether the request is known.
     pub fn upstream(&self) -> Option<(&str, bool)> {
         match &self.site {
@@ -86,6 +98,12 @@ impl Key {
                 return shared(Site::Cycle(threads));
             }
             Cause::CpuWait | Cause::Throttled => return shared(Site::Anywhere),
+            _ if let Some(diagnosis) = &hop.diagnosis
+                && let Some(cause) = diagnosis.cause.row().gathers_as =>
+            {
+                let site = Site::Kernel(diagnosis.cause, diagnosis.subject.clone());
+                return Self { cause, program: None, site };
+            }
             Cause::Reply | Cause::Connect => {
                 let name = hop.request.as_ref().map(|request| request.name.clone());
                 let server = match &hop.request {

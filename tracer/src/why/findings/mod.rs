@@ -32,6 +32,9 @@ const BESIDE_FACTOR: u64 = 3;
 /// A wait for a CPU leads only if it is this many times as long as any other cause.
 const CPU_WAIT_PART: u64 = 4;
 
+/// A loop may take this many times as long between its calls as in them.
+const LOOP_OVERHEAD: u64 = 4;
+
 /// What the targets' work was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Focus {
@@ -142,6 +145,32 @@ impl Causes {
         }
     }
 
+    /// The time between the calls of a loop is a part of its cost, unless it is much the larger part.
+    pub fn join_loops(&mut self, is_in_loop: impl Fn(&Hop) -> bool) {
+        let mut loops = Vec::new();
+        for (key, delays) in self.delays.iter().filter(|(key, _)| key.cause == Cause::InKernel) {
+            for (&class, delay) in delays {
+                let looping = delay.chain().last().filter(|hop| is_in_loop(hop));
+                loops.extend(looping.map(|it| (key.clone(), class, it.thread.pid, delay.total_ns)));
+            }
+        }
+        for (inside, class, pid, inside_ns) in loops {
+            let is_of_loop = |delay: &Delay| {
+                delay.total_ns / LOOP_OVERHEAD <= inside_ns
+                    && delay
+                        .chain()
+                        .last()
+                        .is_some_and(|it| it.thread.pid == pid && it.example.is_none())
+            };
+            let mut around = self.delays.iter_mut().filter(|(key, _)| key.is_around(&inside));
+            let between = around
+                .find(|(_, delays)| delays.get(&class).is_some_and(is_of_loop))
+                .and_then(|(_, delays)| delays.remove(&class));
+            let into = self.delays.get_mut(&inside).and_then(|delays| delays.get_mut(&class));
+            into.zip(between).into_iter().for_each(|(into, between)| into.lengthen(between));
+        }
+    }
+
     /// Time that would be a finding, had a table had room for it.
     pub fn add_ungrouped(&mut self, nanoseconds: u64) {
         self.ungrouped_ns = self.ungrouped_ns.saturating_add(nanoseconds);
@@ -203,7 +232,12 @@ impl Scale<'_> {
             let tier = self.tier(key.cause, class, delay)?;
             // Whatever computes for long on a busy machine waits for a CPU too.
             let part = if key.cause == Cause::CpuWait { CPU_WAIT_PART } else { 1 };
-            let weight = delay.weight(self.threshold) / part;
+            // A cause with a remedy gives all its time back, however thinly that is spread.
+            let weight = if key.is_diagnosed() {
+                delay.total_ns
+            } else {
+                delay.weight(self.threshold) / part
+            };
             Some(((tier, weight), class))
         });
         let ranks = Vec::from_iter(ranks);
@@ -247,7 +281,8 @@ impl Scale<'_> {
             }),
             (Focus::Threads, _) => on_path(self.is_stall(delay)),
             (Focus::Requests, Class::Short) => {
-                let is_waiting = matches!(cause, Cause::Disk | Cause::Throttled);
+                let is_waiting = matches!(cause, Cause::Disk | Cause::Throttled)
+                    || chain.first().is_some_and(|hop| hop.diagnosis.is_some() && !is_running);
                 on_path(is_waiting && serves && delay.total_ns >= self.duration / 4)
             }
             (Focus::Requests, _) if delay.longest_ns < self.long_beside() => None,

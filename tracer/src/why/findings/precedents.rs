@@ -36,6 +36,9 @@ impl Finding {
     pub(super) fn is_echo_of(&self, other: &Self) -> bool {
         let is_held = |name| other.held_up.iter().any(|held| held.name == name);
         let Some(last) = self.chain.last() else { return false };
+        if self.is_undiagnosed_part_of(other) {
+            return true;
+        }
         if self.cause == Cause::SetAside {
             return other.cause != Cause::SetAside
                 && self.total_ns / 4 <= other.total_ns
@@ -56,6 +59,25 @@ impl Finding {
             && self.total_ns < other.total_ns
             && other.chain.iter().any(is_same_wait)
             && self.held_up.first().is_some_and(|held| is_held(held.name.clone()))
+    }
+}
+
+impl Finding {
+    /// Evidence may lack for the first wait of a trace, as its peer is not followed yet or it began
+    /// before the attach, and for the last, which is cut short.
+    fn is_undiagnosed_part_of(&self, other: &Self) -> bool {
+        let (Some(own), Some(theirs)) = (self.chain.last(), other.chain.last()) else {
+            return false;
+        };
+        let place = |hop: &Hop| hop.to_example().peer.and_then(|peer| peer.place());
+        let is_first =
+            self.count <= 2 && self.diagnosis().is_none() && self.total_ns <= other.total_ns;
+        (is_first || (self.is_partial && !other.is_partial))
+            && theirs.kernel_cause().is_some_and(|cause| cause.row().gathers_as.is_some())
+            && self.longest_ns() <= other.longest_ns().map(|it| it.saturating_mul(2))
+            && own.cause().waits_for_another()
+            && (own.cause(), place(own)) == (theirs.cause(), place(theirs))
+            && own.request.as_ref().zip(theirs.request.as_ref()).is_none_or(|(a, b)| a.is_like(b))
     }
 }
 

@@ -24,7 +24,7 @@ pub fn tell(chain: &[Hop]) -> Vec<Hop> {
             && match hop.label {
                 Label::Stall(Cause::PipeFull) => true,
                 label if label.is_lock() => lock(hop).is_some() && lock(hop) == lock(next),
-                _ => false,
+                _ => hop.waits_through_kernel() && hop.kernel_cause() == next.kernel_cause(),
             };
         is_same || next.is_relay || (hop.is_delegating() && !hop.serves)
     };
@@ -61,6 +61,9 @@ pub fn culprit_at(chain: &[Hop], place: usize) -> Option<Culprit> {
         // A disk's completion comes by way of a kernel thread, which is not to blame.
         Cause::Disk => waker.filter(|task| task.stack.is_some()),
         Cause::RetryLoop => other.map(named),
+        _ if hop.waits_through_kernel() => waker.or(other.map(named)),
+        // Nor is the one that ends a grace period, or thaws a file system.
+        Cause::Blocked | Cause::Fault | Cause::Network if hop.diagnosis.is_some() => None,
         _ => waker.or(other.map(named)),
     }
 }
@@ -74,7 +77,9 @@ pub fn finding(
     let delay = delays.get(&class)?;
     let ((name, whole_chain), share) = delay.instances.heaviest()?;
     let is_deadlock = key.cause == Cause::Deadlock;
-    let is_telling = |hop: &Hop| hop.label.is_stall() && hop.cause().waits_for_another();
+    let is_telling = |hop: &Hop| {
+        (hop.label.is_stall() && hop.cause().waits_for_another()) || hop.waits_through_kernel()
+    };
     // A command is told from the process that met the cause. All before only waited for that to be done.
     let own =
         whole_chain.iter().position(|hop| is_telling(hop) || hop.is_peer).unwrap_or(usize::MAX);
@@ -97,8 +102,12 @@ pub fn finding(
         _ if matches!(key.cause, Cause::Deadlock | Cause::ManyCommands) => key.cause,
         cause @ (Cause::CpuWait | Cause::Throttled) => cause,
         _ if class == Class::Short => Cause::ManyCalls,
-        Cause::Reply if trips >= MANY_TRIPS && key.cause == Cause::Reply => Cause::ManyRequests,
-        Cause::Sleep | Cause::Blocked if class == Class::Served => Cause::InRequest,
+        Cause::Reply if trips >= MANY_TRIPS && key.upstream().is_some() => Cause::ManyRequests,
+        Cause::Sleep | Cause::Blocked
+            if class == Class::Served && chain[edge].diagnosis.is_none() =>
+        {
+            Cause::InRequest
+        }
         cause => cause,
     };
     let subject = match (class, name, scale.focus) {
@@ -146,6 +155,7 @@ pub fn finding(
         count: delay.count,
         longest: (class != Class::Short).then_some((delay.longest_at, delay.longest_ns)),
         threads: delay.threads.iter().copied().collect(),
+        is_partial: !delay.has_whole,
         share,
         has_other_files: (is_root && delay.files.is_several())
             || cycle.iter().any(|wait| wait.file != example.file),
@@ -159,6 +169,7 @@ pub fn finding(
         cycle,
         held_up,
         edge,
+        further: None,
         lead_in: lead_in.to_vec(),
         chain,
     })

@@ -16,7 +16,9 @@ const ALSO_NAMED: usize = 3;
 impl Finding {
     pub fn text(&self) -> String {
         let hops = (1..self.chain.len()).filter_map(|place| self.hop_text(place));
-        let sentences = [self.headline()].into_iter().chain(hops).chain(self.also_held_up());
+        let further = self.further.as_ref().map(|diagnosis| diagnosis.text());
+        let sentences =
+            [self.headline()].into_iter().chain(hops).chain(further).chain(self.also_held_up());
         Vec::from_iter(sentences).join(" ")
     }
 
@@ -80,6 +82,9 @@ impl Finding {
         if self.chain.len() == 1 {
             text.push_str(&self.blame(first));
         }
+        if self.cause != Cause::ManyCommands {
+            text.push_str(&diagnosed(first));
+        }
         text
     }
 
@@ -136,6 +141,9 @@ impl Finding {
             }
             Cause::Disk => format!("spent {total}{times} in disk wait in {call}{on_file}"),
             Cause::InKernel => format!("spent {total}{times} on a CPU inside {call}{on_file}"),
+            Cause::Computing if hop.diagnosis.is_some() => {
+                format!("lost {total}{times} between calls")
+            }
             Cause::Computing if is_faulting(&example) => {
                 format!("spent {total}{times} in page faults and computing")
             }
@@ -148,6 +156,14 @@ impl Finding {
                 format!("was throttled for {total}{times}, as its cgroup was out of CPU quota")
             }
             Cause::Stopped => format!("was stopped by a signal or a debugger for {total}{times}"),
+            Cause::Network => format!("was held up in TCP for {total}{times}"),
+            Cause::AcceptQueue => "did not accept connections as fast as they came".into(),
+            Cause::ManyCalls if self.longest.is_some() => {
+                format!("spent {total}{times} in a loop of calls of {call}")
+            }
+            Cause::ManyCalls if hop.call.is_none() => {
+                format!("spent {total} in short stretches between calls{}", spent(&example))
+            }
             Cause::ManyCalls => {
                 let (count, each) = (self.count, Nanos(self.total_ns / self.count.max(1)));
                 let file = file.map_or(String::new(), |file| format!(", mostly on {file}"));
@@ -157,8 +173,10 @@ impl Finding {
                 )
             }
             Cause::Blocked | Cause::Deadlock | Cause::ManyCommands => match self.chain.get(1) {
-                Some(next) => format!("waited {total}{times} for {}", another(hop, next)),
-                None => format!("was blocked for {total}{times} in {call}{on_file}"),
+                Some(next) if !hop.waits_through_kernel() => {
+                    format!("waited {total}{times} for {}", another(hop, next))
+                }
+                _ => format!("was blocked for {total}{times} in {call}{on_file}"),
             },
         }
     }
@@ -181,6 +199,7 @@ impl Finding {
         let who = serving.map_or(who.clone(), |name| format!("{who}, serving {name},"));
         let mostly = if place == 1 && self.share < NEARLY_ALL / 2.0 { "Most often, " } else { "" };
         let blame = if place + 1 == self.chain.len() { self.blame(hop) } else { String::new() };
+        let blame = blame + &diagnosed(hop);
         let did = doing(hop, self.chain.get(place + 1));
         Some(match before.label.is_lock() {
             true => format!("{mostly}{who} held it, and {did} meanwhile.{blame}"),
@@ -259,6 +278,11 @@ impl Finding {
         let Some(name) = culprit.map(|culprit| culprit.thread) else { return String::new() };
         let mostly = if self.share < NEARLY_ALL { "Most often, " } else { "" };
         match last.cause() {
+            // Its diagnosis names the holder, or the listener.
+            _ if last.waits_through_kernel() => String::new(),
+            Cause::Connect if last.diagnosis.as_ref().is_some_and(|it| !it.details.is_empty()) => {
+                String::new()
+            }
             Cause::CpuWait => format!(" {mostly}{name} ran instead."),
             Cause::Lock | Cause::FileLock
                 if last.example.as_ref().is_some_and(|it| it.unfinished) =>
@@ -298,6 +322,7 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
     let on_file = file.map_or(String::new(), |file| format!(" on {file}"));
     let peer = peer_name(hop, &example);
     match (hop.cause(), hop.label) {
+        (Cause::Computing, _) if hop.diagnosis.is_some() => "lost time between calls".into(),
         (Cause::Computing, _) => "was computing".into(),
         (Cause::InKernel, _) => format!("was on a CPU inside {call}{on_file}"),
         (Cause::Sleep, Label::Idle(Idle::Sleep)) => format!("slept in {call}{}", after(&example)),
@@ -315,6 +340,7 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
         (Cause::Fault, _) => "was blocked between calls".into(),
         (Cause::CpuWait, _) => "waited for a CPU".into(),
         (Cause::Throttled, _) => "was out of CPU quota".into(),
+        (Cause::Network, _) => "was held up in TCP".into(),
         (Cause::Stopped, _) => "was stopped".into(),
         (Cause::SetAside, _) => "had set it aside, and sent no request for it".into(),
         (_, Label::Idle(Idle::NextRequest)) => {
@@ -328,10 +354,16 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
         }
         (_, Label::Idle(Idle::Child)) => "waited for a child".into(),
         _ => match next {
-            Some(next) => format!("waited for {}", another(hop, next)),
-            None => format!("waited in {call}{on_file}"),
+            Some(next) if !hop.waits_through_kernel() => {
+                format!("waited for {}", another(hop, next))
+            }
+            _ => format!("waited in {call}{on_file}"),
         },
     }
+}
+
+fn diagnosed(hop: &Hop) -> String {
+    hop.diagnosis.as_ref().map_or(String::new(), |diagnosis| format!(" {}", diagnosis.text()))
 }
 
 fn after(example: &Example) -> String {

@@ -75,17 +75,22 @@ pub fn story(chain: &[Hop]) -> u64 {
         _ => example.lock_holder.or(example.why.waking_task().map(|task| task.thread)),
     });
     let is_running = matches!(last.cause(), Cause::Computing | Cause::InKernel);
-    let code = last.hot().filter(|_| is_running).map_or(0, Hot::shape);
+    let code = last.hot().filter(|_| is_running && last.diagnosis.is_none()).map_or(0, Hot::shape);
     let other = other.map_or(0, |thread| thread.tid.0);
     let serving = last.serving.as_ref().map_or(0, |name| crc32fast::hash(name.as_bytes()));
     code ^ (u64::from(serving) << 32)
         ^ (u64::from(other) << 16)
         ^ ((last.cause() as u64) << 8)
+        ^ last.kernel_cause().map_or(0, |cause| (cause as u64 + 1) << 1)
         ^ u64::from(last.is_peer)
 }
 
 /// A chain without evidence stands for a finding only if there is no other.
 pub fn evidence(chain: &[Hop], nanoseconds: u64) -> u64 {
+    // The names of a cgroup or a device are looked up as the first delays are seen, and may lack.
+    let details =
+        chain.last().and_then(|hop| hop.diagnosis.as_ref()).map_or(0, |it| it.details.len());
+    let nanoseconds = nanoseconds.saturating_mul(1 + details as u64);
     match chain.last() {
         Some(last) if last.cause() == Cause::CpuWait => {
             let names_other = last.example.as_ref().is_some_and(|it| it.why.ran_instead.is_some());
@@ -100,7 +105,12 @@ pub fn evidence(chain: &[Hop], nanoseconds: u64) -> u64 {
                 last.serving.is_some() || last.example.iter().any(|it| it.after.is_some());
             nanoseconds.saturating_mul(if goes_on { 4 } else { 16 } << u8::from(is_named))
         }
-        Some(last) if last.example.is_some() || last.hot.is_some() || last.request.is_some() => {
+        Some(last)
+            if last.example.is_some()
+                || last.hot.is_some()
+                || last.request.is_some()
+                || last.diagnosis.is_some() =>
+        {
             nanoseconds
         }
         _ => nanoseconds / 16,

@@ -3,6 +3,7 @@
 //! It holds observations and their labels. What they mean for some piece of work is the walk's to say.
 
 mod calls;
+mod network;
 mod process;
 mod timeline;
 mod wait;
@@ -10,16 +11,17 @@ mod wait;
 use std::sync::Arc;
 
 pub use calls::Calls;
+use network::Network;
 pub use process::{Command, Process};
 use rustc_hash::FxHashMap;
 pub use timeline::{Sample, Timeline};
 pub use wait::{EndedBy, ThreadKey, Wait};
 
-use super::exchanges::Witness;
+use super::exchanges::{ConnectionId, Direction, Witness};
 use super::interval::Interval;
 use super::variety::Variety;
 use crate::base::ids::{Pid, Tid, Time};
-use crate::trace::{Birth, Thread};
+use crate::trace::{Birth, TcpDelay, Thread};
 
 /// Waits, samples and requests. A thread counts as a few of them.
 const MAX_ENTRIES: usize = 400_000;
@@ -34,6 +36,7 @@ pub struct Graph {
     by_pid: FxHashMap<Pid, ThreadKey>,
     next_key: u64,
     pub calls: Calls,
+    pub network: Network,
     /// What has been added since the entries were last counted, and that count.
     added: usize,
     counted: usize,
@@ -124,6 +127,11 @@ impl Graph {
         }
     }
 
+    pub fn add_tcp_delay(&mut self, delay: &TcpDelay, end: Option<(ConnectionId, Direction)>) {
+        self.added += 1;
+        self.network.add(delay, end);
+    }
+
     pub fn note_moved_task(&mut self, tid: Tid) {
         if let Some(process) = self.find(tid).filter(|line| line.multiplexes).map(|it| it.process) {
             self.processes.entry(process).and_modify(|process| process.moves_tasks = true);
@@ -208,9 +216,10 @@ impl Graph {
         self.processes.values_mut().for_each(|process| process.forget_before(time));
         self.by_pid.retain(|_, key| self.processes.contains_key(key));
         self.calls.forget_before(time);
+        self.network.forget_before(time);
         let ended = |line: &Timeline| THREAD_WEIGHT * usize::from(line.ended.is_some());
         let entries: usize = self.timelines.values().map(|line| line.len() + ended(line)).sum();
-        self.counted = entries + self.calls.len();
+        self.counted = entries + self.calls.len() + self.network.len();
         self.added = 0;
     }
 }

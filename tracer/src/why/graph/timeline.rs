@@ -8,6 +8,7 @@ use crate::base::ids::Time;
 use crate::syscall::capture::Abi;
 use crate::trace::{Hot, Thread, Times};
 use crate::why::cause::{Cause, Label};
+use crate::why::diagnosis::Diagnosis;
 use crate::why::exchanges::Request;
 use crate::why::interval::Interval;
 use crate::why::variety::Variety;
@@ -51,6 +52,7 @@ pub struct Sample {
     pub time: Time,
     pub call: Option<(Abi, u32)>,
     pub hot: Hot,
+    pub diagnosis: Option<Arc<Diagnosis>>,
 }
 
 impl Timeline {

@@ -7,6 +7,7 @@ use crate::base::ids::Time;
 use crate::syscall::capture::Abi;
 use crate::trace::Times;
 use crate::why::cause::{Cause, Idle, Label};
+use crate::why::diagnosis::{Diagnoses, Diagnosis};
 use crate::why::example::Example;
 use crate::why::exchanges::Request;
 use crate::why::interval::Interval;
@@ -32,6 +33,7 @@ pub struct Wait {
     pub resource: u64,
     /// Only a long span has one.
     pub example: Option<Arc<Example>>,
+    pub diagnoses: Option<Arc<Diagnoses>>,
     /// The request whose reply the thread read next.
     pub reply: Option<Arc<Request>>,
     /// What it counts among the idle waits, until it is found on some work's path.
@@ -69,9 +71,21 @@ impl Wait {
             call: None,
             resource: 0,
             example: None,
+            diagnoses: None,
             reply: None,
             idle_ns: Cell::new(None),
         }
+    }
+
+    pub fn diagnosed(mut self, diagnoses: Diagnoses) -> Self {
+        if let Some(diagnosis) = &diagnoses.asleep {
+            self.label = self.label.diagnosed(diagnosis.cause.row().is_io, self.call.is_some());
+        }
+        Self { diagnoses: diagnoses.shared(), ..self }
+    }
+
+    pub fn sleep_diagnosis(&self) -> Option<&Arc<Diagnosis>> {
+        self.diagnoses.as_ref()?.asleep.as_ref()
     }
 
     pub fn runnable(&self) -> u64 {

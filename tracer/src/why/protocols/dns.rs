@@ -56,6 +56,12 @@ pub fn read_datagram(head: &[u8]) -> Option<Reading> {
     Some(Reading::new(name, Kind::Request))
 }
 
+/// Whether a reply says that there is no such name. Its first four bytes are enough.
+pub fn is_not_found(reply: Message<'_>) -> bool {
+    const NXDOMAIN: u8 = 3;
+    reply.is_datagram && reply.head.get(3).is_some_and(|flags| flags & 0x0f == NXDOMAIN)
+}
+
 fn push_label(domain: &mut String, label: &[u8]) -> Option<()> {
     if !label.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_*".contains(byte)) {
         return None;

@@ -25,6 +25,7 @@ mod statements;
 mod tests;
 mod tls;
 
+pub use dns::is_not_found;
 use reading::Reading;
 pub use reading::{Kind, Message};
 pub use redis::is_by_first_key;

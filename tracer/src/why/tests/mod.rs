@@ -1,5 +1,6 @@
 //! The analysis as a whole, from records.
 
+mod causes;
 mod commands;
 mod exchanges;
 mod requests;

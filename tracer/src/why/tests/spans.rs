@@ -237,7 +237,8 @@ fn each_part_of_a_span_goes_to_its_own_cause() {
         only(|script| script.gap(101, LONG, split(off_cpu::SLEEPING, 195))),
         Err(Cause::Fault)
     );
-    assert_eq!(judged(spent(split(off_cpu::SLEEPING, 200))), Err(Cause::Blocked));
+    assert_eq!(judged(spent(split(off_cpu::SLEEPING, 200))), Err(Cause::Disk));
+    assert_eq!(judged(long("ioctl", &[3], 0)), Err(Cause::Blocked));
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use crate::base::ids::Time;
 use crate::syscall::{self, capture::Abi};
-use crate::trace::{Hot, Thread};
+use crate::trace::{Hot, Thread, Times};
 use crate::why::cause::{Cause, Idle, Label};
+use crate::why::diagnosis::{Diagnosis, KernelCause};
 use crate::why::example::Example;
 use crate::why::exchanges::Request;
 use crate::why::graph::Command;
@@ -27,6 +28,7 @@ pub struct Hop {
     pub example: Option<Arc<Example>>,
     /// Where it was found running, if this is no long span.
     pub hot: Option<Hot>,
+    pub diagnosis: Option<Arc<Diagnosis>>,
     /// The request whose reply it waited for.
     pub request: Option<Arc<Request>>,
     /// The name of the request that it was working for.
@@ -54,6 +56,7 @@ impl Hop {
             call: None,
             example: None,
             hot: None,
+            diagnosis: None,
             request: None,
             serving: None,
             is_queue: false,
@@ -104,6 +107,16 @@ impl Hop {
             }
     }
 
+    pub fn kernel_cause(&self) -> Option<KernelCause> {
+        self.diagnosis.as_ref().map(|diagnosis| diagnosis.cause)
+    }
+
+    /// Whether the kernel made it wait for a lock's holder, or for a daemon.
+    pub fn waits_through_kernel(&self) -> bool {
+        use KernelCause::{AddressSpaceLock, Fuse, InodeLock};
+        matches!(self.kernel_cause(), Some(AddressSpaceLock | InodeLock | Fuse))
+    }
+
     /// Whether it only waited for a child or a thread of its own to be done.
     pub fn is_delegating(&self) -> bool {
         matches!(self.label, Label::Idle(Idle::Child | Idle::Join))
@@ -129,7 +142,7 @@ impl Hop {
         if let Some(hot) = &self.hot {
             example.stack = hot.user.clone();
             example.why.hot = Some(hot.clone());
-            example.why.times.running = self.total_ns;
+            example.why.times = Times { running: self.total_ns, ..Times::default() };
         }
         if let Some(address) = self.request.as_ref().and_then(|request| request.route.remote) {
             example.peer.get_or_insert_default().address = Some(address);

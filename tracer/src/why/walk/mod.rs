@@ -159,14 +159,28 @@ impl<'a> Walk<'a> {
         let waited = ((part.nanoseconds() as f64 * share) as u64).min(part.nanoseconds());
         let ran = Interval::new(Time(part.start.0 + waited), part.end);
         let cause = if wait.is_throttled { Cause::Throttled } else { Cause::CpuWait };
+        let diagnoses = wait.diagnoses.as_deref();
+        let diagnosis = diagnoses.and_then(|it| it.waiting_for_cpu.clone());
         let hop = self.hop(line, wait, Interval::new(part.start, ran.start));
-        self.give(Hop { label: Label::Stall(cause), ..hop });
-        let cause = match (wait.call, &wait.example) {
+        self.give(Hop { label: Label::Stall(cause), diagnosis, ..hop });
+        let label = Label::Stall(match (wait.call, &wait.example) {
             (Some(_), Some(_)) => Cause::InKernel,
             (None, Some(_)) => Cause::Computing,
             (_, None) => return self.running(line, ran),
-        };
-        self.give(Hop { label: Label::Stall(cause), ..self.hop(line, wait, ran) });
+        });
+        let mut rest = ran;
+        if let Some(known) = diagnoses.and_then(|it| it.running.as_ref()) {
+            let length = ((ran.nanoseconds() as f64 * known.share) as u64).min(ran.nanoseconds());
+            rest.start = Time(ran.start.0 + length);
+            let hop = self.hop(line, wait, Interval::new(ran.start, rest.start));
+            self.give(Hop {
+                label,
+                diagnosis: Some(known.diagnosis.clone()),
+                hot: known.hot.clone(),
+                ..hop
+            });
+        }
+        self.give(Hop { label, diagnosis: None, ..self.hop(line, wait, rest) });
     }
 
     /// Time in short spans, none of which slept for long. The samples in it share it equally.
@@ -202,7 +216,8 @@ impl<'a> Walk<'a> {
         let call = sample.and_then(|sample| sample.call);
         let cause = if call.is_some() { Cause::InKernel } else { Cause::Computing };
         let hop = self.bare_hop(line, Label::Stall(cause), stretch);
-        self.give(Hop { call, hot: sample.map(|sample| sample.hot.clone()), ..hop });
+        let diagnosis = sample.and_then(|sample| sample.diagnosis.clone());
+        self.give(Hop { call, diagnosis, hot: sample.map(|sample| sample.hot.clone()), ..hop });
     }
 
     /// Whether the thread's waits for events may be for other requests than the one being walked.
@@ -215,7 +230,8 @@ impl<'a> Walk<'a> {
 
     fn hop(&self, line: &Timeline, wait: &Wait, stretch: Interval) -> Hop {
         let hop = self.bare_hop(line, wait.label, stretch);
-        Hop { call: wait.call, example: wait.example.clone(), ..hop }
+        let diagnosis = wait.sleep_diagnosis().cloned();
+        Hop { call: wait.call, example: wait.example.clone(), diagnosis, ..hop }
     }
 
     fn bare_hop(&self, line: &Timeline, label: Label, stretch: Interval) -> Hop {

@@ -6,9 +6,11 @@ use super::{Hop, Walk};
 use crate::base::ids::Time;
 use crate::trace::Thread;
 use crate::why::cause::{Cause, Label};
+use crate::why::diagnosis::{Diagnosis, KernelCause, dns, tcp};
 use crate::why::exchanges::Request;
 use crate::why::graph::Timeline;
 use crate::why::interval::Interval;
+use crate::why::protocols::Protocol;
 
 /// A row of sent requests is known to be the served one's if it leaves no more than this part of it
 /// uncovered at either end. Otherwise they only happened meanwhile.
@@ -16,6 +18,17 @@ const ADJACENT_PART: u64 = 10;
 
 impl<'a> Walk<'a> {
     pub fn served(&mut self, request: &Request, within: Interval) {
+        for (part, diagnosis) in self.divide(request, within) {
+            if diagnosis.is_none() {
+                self.in_threads(request, part);
+            } else if let Some(reader) = self.graph.find(request.opened_by.tid) {
+                let hop = self.bare_hop(reader, Label::Stall(Cause::Network), part);
+                self.give(Hop { diagnosis, serving: None, is_queue: false, ..hop });
+            }
+        }
+    }
+
+    fn in_threads(&mut self, request: &Request, within: Interval) {
         let outer = (self.serving.replace(request.name.clone()), self.is_queue);
         let outer_socket = self.socket.replace(request.route.socket);
         self.is_queue = false;
@@ -107,25 +120,63 @@ impl<'a> Walk<'a> {
         );
     }
 
-    /// Goes into the server, if that is traced and took long.
+    /// Gives the network its part, and goes into the server for the rest.
     pub(super) fn round_trip(&mut self, hop: Hop, request: &Arc<Request>, awaited: Interval) {
         let hop = Hop { label: Label::Stall(Cause::Reply), request: Some(request.clone()), ..hop };
-        if request.duration() < self.threshold
-            || request.id == Request::UNPAIRED
-            || self.chain.len() >= super::MAX_DEPTH
-        {
-            return self.give(hop);
+        for (part, diagnosis) in self.divide(request, awaited) {
+            let hop = Hop { start: part.start, total_ns: part.nanoseconds(), ..hop.clone() };
+            match diagnosis {
+                Some(it) if it.cause.row().gathers_as == Some(Cause::Connect) => self.give(Hop {
+                    label: Label::Stall(Cause::Connect),
+                    diagnosis: Some(it),
+                    ..hop
+                }),
+                Some(_) => self.give(Hop { diagnosis, ..hop }),
+                None => self.in_server(Hop { diagnosis, ..hop }, request, part),
+            }
         }
+    }
+
+    /// Cuts an interval into the parts in which the network held a request up, and those between.
+    fn divide(
+        &self,
+        request: &Request,
+        within: Interval,
+    ) -> Vec<(Interval, Option<Arc<Diagnosis>>)> {
+        let (mut parts, mut rest) = (Vec::new(), within);
+        for (span, diagnosis) in self.graph.network.of_request(request) {
+            let held = span.within(rest);
+            if !held.is_empty() {
+                parts.push((Interval::new(rest.start, held.start), None));
+                parts.push((held, Some(diagnosis)));
+                rest.start = held.end;
+            }
+        }
+        parts.push((rest, None));
+        parts.retain(|(part, _)| !part.is_empty());
+        parts
+    }
+
+    /// Goes into the server, if that is traced and took long.
+    fn in_server(&mut self, hop: Hop, request: &Request, awaited: Interval) {
+        let outside = match request.protocol {
+            Protocol::Dns if request.duration() >= self.threshold => dns::of_slow_answer(request),
+            _ => tcp::of_round_trip(request),
+        };
         let before = self.given;
-        self.chain.push(hop.clone());
-        match self.graph.calls.far_end(request) {
-            Some(far_end) => self.served(far_end, awaited),
-            None => self.served_from_midway(request, awaited),
+        if outside.as_ref().is_none_or(|it| it.cause != KernelCause::RoundTrip) {
+            self.chain.push(hop.clone());
+            match self.graph.calls.far_end(request) {
+                Some(far_end) => self.served(far_end, awaited),
+                None => self.served_from_midway(request, awaited),
+            }
+            self.chain.pop();
         }
-        self.chain.pop();
         // The rest is the way there and back, and what the server does not explain.
         let explained = self.given - before;
-        self.give(Hop { total_ns: hop.total_ns.saturating_sub(explained), ..hop });
+        let is_most = explained == 0 && awaited.nanoseconds() >= request.duration() / 2;
+        let diagnosis = outside.filter(|_| is_most);
+        self.give(Hop { total_ns: hop.total_ns.saturating_sub(explained), diagnosis, ..hop });
     }
 
     /// A server is traced from its first slow request on, and has read that by then. It is walked back

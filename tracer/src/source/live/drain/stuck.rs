@@ -1,8 +1,8 @@
 //! What a sweep adds to a call that is stuck: its stacks, its time so far and the lock that it wants.
 
 use tracer_ebpf::piece::kind;
-use tracer_ebpf::state::{Thread, Watch};
-use tracer_ebpf::why::{Blocked, Circumstances, Inspection, Split, off_cpu};
+use tracer_ebpf::state::{Inspection, Thread, Watch};
+use tracer_ebpf::why::{Blocked, Circumstances, Split, off_cpu};
 use zerocopy::IntoBytes;
 
 use crate::base::ids::Time;
@@ -61,9 +61,15 @@ pub fn add_pieces(
     }
 }
 
+/// The payload that says what a thread in a deep sleep is waiting for.
+pub fn deep_sleep(Inspection { mut sleep, .. }: Inspection, now: Time) -> Option<Vec<u8>> {
+    sleep.header.time = now.0;
+    (sleep.header.kind != 0).then(|| payload::single(&sleep, &[]))
+}
+
 /// The payload with a blocked thread's kernel stack, registers and user stack.
 pub fn stacks(inspection: Inspection, space: &impl AddressSpace, now: Time) -> Vec<u8> {
-    let Inspection { mut blocked, link_register } = inspection;
+    let Inspection { mut blocked, link_register, .. } = inspection;
     blocked.header.time = now.0;
     let mut tail = Vec::new();
     if Abi::NATIVE == Abi::Aarch64 {

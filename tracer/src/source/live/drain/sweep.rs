@@ -179,6 +179,7 @@ fn capture(
         let inspection = probe.inspect(space.tid);
         let blocked = inspection.map(|it| it.blocked);
         stuck::add_pieces((thread, blocked.as_ref()), abi, &space, now, &mut tail);
+        payloads.extend(inspection.and_then(|it| stuck::deep_sleep(it, now)));
         payloads.extend(inspection.map(|it| stuck::stacks(it, &space, now)));
     } else if (is_stuck || occasion == Occasion::Unfinished)
         && deserves_stack(selection, abi, thread, now)
@@ -235,15 +236,13 @@ impl AddressSpace for Blocked<'_> {
     fn describe(&self, descriptor: i32) -> Option<Vec<u8>> {
         let pieces = self.probe.describe(self.task, descriptor)?;
         let memory = Memory::new(&pieces);
+        let (key, mut pieces) = (i64::from(descriptor) as u64, self.conversations.borrow_mut());
+        let mut keep = |kind, body: &[u8]| push_piece(&mut pieces, kind, Phase::Exit, key, body);
         if let Some(conversation) = memory.conversation(descriptor) {
-            let (kind, key) = (piece::kind::CONVERSATION, i64::from(descriptor) as u64);
-            push_piece(
-                &mut self.conversations.borrow_mut(),
-                kind,
-                Phase::Exit,
-                key,
-                conversation.as_bytes(),
-            );
+            keep(piece::kind::CONVERSATION, conversation.as_bytes());
+        }
+        if let Some(state) = memory.tcp_state(descriptor) {
+            keep(piece::kind::TCP_STATE, state.as_bytes());
         }
         let in_phase = |phase| memory.description(phase, descriptor);
         in_phase(Phase::Exit).or_else(|| in_phase(Phase::Entry)).map(<[u8]>::to_vec)

@@ -41,11 +41,11 @@ impl KernelNames {
         }
     }
 
+    pub fn function(&mut self, address: u64) -> Option<&[u8]> {
+        self.kallsyms.get_or_insert_with(read).lookup(address).map(|symbol| symbol.name)
+    }
+
     fn name(&mut self, addresses: impl Iterator<Item = u64>, time: Time) -> Vec<u8> {
-        let read = || {
-            let text = privilege::exercise(|| Ok(std::fs::read("/proc/kallsyms")?));
-            Kallsyms::parse(text.unwrap_or_default())
-        };
         let is_code = |address: &u64| {
             (1 << 63..perf_event_open_sys::bindings::PERF_CONTEXT_MAX).contains(address)
         };
@@ -74,13 +74,18 @@ impl KernelNames {
     }
 }
 
+fn read() -> Kallsyms {
+    let text = privilege::exercise(|| Ok(std::fs::read("/proc/kallsyms")?));
+    Kallsyms::parse(text.unwrap_or_default())
+}
+
 /// The kernel's frames in an item of `--why`.
 fn frames(item: &Item<'_>) -> Vec<u64> {
     let stacks = match item.header.kind {
         kind::WAKE if let Some((wake, _)) = item.parse::<Wake>() => {
             vec![wake.sleeper_frames, wake.waker_frames]
         }
-        kind::HOT if let Some((hot, _)) = item.parse::<Hot>() => vec![hot.frames],
+        kind::HOT | kind::RUNNING if let Some((hot, _)) = item.parse::<Hot>() => vec![hot.frames],
         kind::BLOCKED if let Some((blocked, _)) = item.parse::<Blocked>() => vec![blocked.frames],
         _ => Vec::new(),
     };

@@ -147,7 +147,8 @@ impl<'a> Annotator<'a> {
         if !traced.admits(&body) && !lookups.as_ref().is_some_and(|it| it.follows(&body)) {
             return Ok(());
         }
-        let answers = lookups.as_mut().map(|it| it.before(&body, time, |pid| traced.has(pid)));
+        let is_traced = |pid| traced.has(pid);
+        let answers = lookups.as_mut().map(|it| it.before(&body, time, is_traced, kernel_names));
         for answer in streams.records(answers.unwrap_or_default().into()) {
             let answer = answer?;
             let names = jit_names.before(&answer.body(streams)?, time);

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, major, minor, statx};
 
 use crate::base::ids::Pid;
-use crate::base::sys::unix_peer;
+use crate::base::sys::sock_diag;
 use crate::source::live::snapshot::numbered;
 
 /// Device numbers: the multiplexer that makes a terminal's master, and the terminals themselves.
@@ -132,7 +132,7 @@ impl Descriptor {
                 Some(Channel::Terminal { devpts: device, index })
             }
             (FileType::Socket, Channel::Inode { device, inode }, _) if is_standard => {
-                Some(Channel::Inode { device, inode: unix_peer::find(inode)? })
+                Some(Channel::Inode { device, inode: sock_diag::unix_peer(inode)? })
             }
             (FileType::Fifo | FileType::RegularFile, channel, _)
                 if is_standard || (self.pid == own && is_write_only) =>

@@ -1,20 +1,26 @@
 //! Looks at each sample on its way to the trace, and puts in front of it what only this machine
-//! knows: a waker's mappings, a lock's holder, a socket's peer and a process's arguments. It also has
-//! the processes traced that some work turns out to wait for.
+//! knows: a waker's mappings, a lock's holder, a socket's peer, a process's arguments and what
+//! surrounds a delay. It also has the processes traced that some work turns out to wait for.
 //!
 //! This runs a round or so after the event. What has gone by then
 //! stays unknown.
 
 mod budget;
+mod disks;
 mod following;
 mod idle_holders;
+mod limits;
 mod locks;
+mod namespaces;
+mod overflows;
 mod peers;
 mod requests;
 mod sockets;
+mod surroundings;
 
+use super::kernel_names::KernelNames;
 use crate::base::procfs;
-use crate::source::probe::PeerEnroller;
+use crate::source::probe::{DiskWriters, PeerEnroller};
 use crate::syscall::capture::{Phase, push_piece};
 use crate::syscall::decode::Direction;
 use budget::Budget;
@@ -23,6 +29,8 @@ use idle_holders::IdleHolders;
 use peers::{End, Found, Peers};
 use requests::{SentRequests, Slow};
 use rustc_hash::FxHashMap;
+use surroundings::Surroundings;
+use tracer_ebpf::causes::{DeepSleep, lock};
 use tracer_ebpf::exchange::Server;
 use tracer_ebpf::item::{self, kind};
 use tracer_ebpf::piece::{self, image};
@@ -43,7 +51,9 @@ const MAX_WAKERS: usize = 1024;
 /// The sleepers whose last waker is remembered, until their calls come.
 const MAX_WOKEN: usize = 1 << 12;
 
-#[derive(Default)]
+/// Where the kernel takes a FUSE daemon's reply.
+const FUSE_REPLY: &[u8] = b"fuse_dev_do_write";
+
 pub struct Lookups {
     /// From this long on, a request is slow. None unless the sockets' turns are sent.
     threshold: Option<u64>,
@@ -57,6 +67,9 @@ pub struct Lookups {
     /// With the time of their last wake-up.
     wakers: FxHashMap<Pid, Time>,
     peers: Peers,
+    surroundings: Surroundings,
+    /// The thread whose wake-up comes next, if it has waited for a lock of the kernel's.
+    lock_waiter: Option<Tid>,
     budget: Budget,
     /// Records to put in front of the one that is being looked at, and the time that they get.
     answers: Vec<u8>,
@@ -64,8 +77,26 @@ pub struct Lookups {
 }
 
 impl Lookups {
-    pub fn new(threshold: Option<u64>, enroller: Option<PeerEnroller>) -> Self {
-        Self { threshold, following: enroller.map(Following::new), ..Self::default() }
+    pub fn new(
+        threshold: Option<u64>,
+        enroller: Option<PeerEnroller>,
+        writers: DiskWriters,
+    ) -> Self {
+        Self {
+            threshold,
+            following: enroller.map(Following::new),
+            requests: SentRequests::default(),
+            woken: FxHashMap::default(),
+            idle_holders: IdleHolders::default(),
+            awaited: Vec::new(),
+            wakers: FxHashMap::default(),
+            peers: Peers::default(),
+            surroundings: Surroundings::new(writers),
+            lock_waiter: None,
+            budget: Budget::default(),
+            answers: Vec::new(),
+            time: Time(0),
+        }
     }
 
     /// The records to put after those of a round that ends at `time`.
@@ -76,6 +107,9 @@ impl Lookups {
             let found = self.name_other_end(slow, &is_traced);
             let servers = found.holder.into_iter().chain(found.listeners);
             self.awaited.extend(servers.map(|server| (slow.pid, server)));
+        }
+        for (pid, note) in self.surroundings.after_round(time, &is_traced) {
+            self.note(pid, pid.leader(), time, &note);
         }
         for socket in self.idle_holders.take_due() {
             self.name_other_end(socket, &is_traced);
@@ -142,12 +176,17 @@ impl Lookups {
         body: &Body<'_>,
         time: Time,
         is_traced: impl Fn(Pid) -> bool,
+        names: &mut KernelNames,
     ) -> Vec<u8> {
         self.time = time;
         match body {
             Body::Sample(sample) => {
                 for (_, item) in payload::items(sample.raw.unwrap_or_default()) {
                     self.item(&item, sample.stack_user.is_some(), &is_traced);
+                    self.follow_through_kernel(&item, names);
+                    for note in self.surroundings.before(&item).into_iter().flatten() {
+                        self.note(item.pid(), item.tid(), just_before(&item), &note);
+                    }
                 }
             }
             Body::Exit(task)
@@ -197,6 +236,28 @@ impl Lookups {
                 if !item.has(item::Call::CONTEXT) && procfs::is_own() =>
             {
                 self.find_other_end(item, is_traced);
+            }
+            _ => {}
+        }
+    }
+
+    /// The holder of a lock of the kernel's is waited for, and so is a FUSE daemon.
+    fn follow_through_kernel(&mut self, item: &Item<'_>, names: &mut KernelNames) {
+        let Some(threshold) = self.threshold else { return };
+        match item.header.kind {
+            kind::DEEP_SLEEP if let Some((sleep, _)) = item.parse::<DeepSleep>() => {
+                self.lock_waiter = (sleep.lock != lock::NONE).then_some(item.tid());
+            }
+            kind::WAKE if let Some((wake, _)) = item.parse::<Wake>() => {
+                let has_lock = self.lock_waiter.take_if(|tid| *tid == item.tid()).is_some();
+                let is_fuse = |&address: &u64| names.function(address) == Some(FUSE_REPLY);
+                if wake.waker.pid != 0
+                    && item.time().since(Time(wake.asleep_since)) >= threshold
+                    && (has_lock
+                        || wake.waker_frames.iter().take_while(|&&it| it != 0).any(is_fuse))
+                {
+                    self.awaited.push((item.pid(), Pid(wake.waker.pid)));
+                }
             }
             _ => {}
         }

@@ -11,8 +11,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tracer_ebpf::why::role;
 
 use super::budget::Budget;
+use super::namespaces::inhabitants;
 use super::sockets::{ServerEnd, server_end};
 use crate::base::ids::Pid;
+use crate::base::sys::sock_diag;
 use crate::source::live::snapshot::numbered;
 use crate::syscall::capture::{Descriptor, Endpoints};
 use crate::syscall::decode::{Awaited, Direction};
@@ -21,7 +23,6 @@ use crate::syscall::decode::{Awaited, Direction};
 const LIFETIME: Duration = Duration::from_secs(5);
 /// A server that has been the same process for this many connections in a row needs no more searches.
 const STREAK: u32 = 8;
-const MAX_NAMESPACES: usize = 64;
 const MAX_REMOTE_HOSTS: usize = 1 << 12;
 
 /// The other end of what a thread waits on.
@@ -142,7 +143,7 @@ fn search(own: Pid, end: End, remote_hosts: &mut FxHashSet<IpAddr>) -> Found {
             (format!("pipe:[{inode}]").into(), if is_reader { 0o400 } else { 0o200 })
         }
         End::Socket { inode } => (socket(inode), 0o600),
-        End::PeerOf { inode } => match crate::base::sys::unix_peer::find(inode) {
+        End::PeerOf { inode } => match sock_diag::unix_peer(inode) {
             Some(inode) => (socket(inode), 0o600),
             None => return Found::default(),
         },
@@ -176,12 +177,8 @@ fn far_end(
     if !is_tcp || remote_hosts.contains(&server.ip()) || remote_hosts.len() == MAX_REMOTE_HOSTS {
         return ServerEnd::default();
     }
-    let mut seen = FxHashSet::default();
-    let is_new =
-        |pid: &Pid| fs::read_link(format!("/proc/{pid}/ns/net")).is_ok_and(|it| seen.insert(it));
-    let mut inhabitants = numbered("/proc").map(Pid).filter(is_new).take(MAX_NAMESPACES);
     // A listener on the same port of another namespace proves nothing.
-    let connected = inhabitants.find_map(|pid| server_end(pid, is_tcp, client, server).connected);
+    let connected = inhabitants().find_map(|pid| server_end(pid, is_tcp, client, server).connected);
     if connected.is_none() {
         remote_hosts.insert(server.ip());
     }
@@ -189,7 +186,7 @@ fn far_end(
 }
 
 /// The youngest first: a shell or a master keeps what it has handed to a child.
-fn holders(own: Pid, files: &[PathBuf], rights: u32) -> impl Iterator<Item = Pid> {
+pub fn holders(own: Pid, files: &[PathBuf], rights: u32) -> impl Iterator<Item = Pid> {
     let holds = move |pid: &Pid| {
         let mut links = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         links.any(|link| {

@@ -52,7 +52,7 @@ fn is_same(a: SocketAddr, b: SocketAddr) -> bool {
 }
 
 /// IPv6's wildcard can take both families, and IPv4's only its own.
-fn serves(bound: SocketAddr, address: SocketAddr) -> bool {
+pub fn serves(bound: SocketAddr, address: SocketAddr) -> bool {
     let (ours, wanted) = (bound.ip().to_canonical(), address.ip().to_canonical());
     let is_wildcard = ours.is_unspecified() && (ours.is_ipv6() || wanted.is_ipv4());
     bound.port() == address.port() && (ours == wanted || is_wildcard)

@@ -1,0 +1,127 @@
+//! What [sock_diag(7)](https://man7.org/linux/man-pages/man7/sock_diag.7.html) says of sockets, in
+//! the network namespace of the calling thread.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::net::{IpAddr, SocketAddr};
+
+use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
+use zerocopy::IntoBytes;
+
+const SOCK_DIAG_BY_FAMILY: u32 = 20;
+const UDIAG_SHOW_PEER: u32 = 4;
+const UNIX_DIAG_PEER: u32 = 2;
+const INET_DIAG_SKMEMINFO: u32 = 7;
+const SK_MEMINFO_DROPS: usize = 8;
+const TCP_LISTEN: u32 = 10;
+/// In words: the netlink header, `struct unix_diag_msg` and `struct inet_diag_msg`.
+const HEADER: usize = 4;
+const UNIX_MESSAGE: usize = 4;
+const INET_MESSAGE: usize = 18;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Listener {
+    pub address: SocketAddr,
+    pub inode: u64,
+    /// The connections that wait to be accepted. There is room for one more than the backlog.
+    pub queued: u32,
+    pub backlog: u32,
+    /// The packets that it has dropped in its life, for any reason.
+    pub drops: u32,
+}
+
+/// The body of each answer, in words.
+fn ask(flags: i32, request: &[u32]) -> Option<Vec<Vec<u32>>> {
+    let options = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    let protocol = SockProtocol::NetlinkSockDiag;
+    let mut socket =
+        File::from(socket(AddressFamily::Netlink, SockType::Datagram, options, protocol).ok()?);
+    let kind = SOCK_DIAG_BY_FAMILY | ((libc::NLM_F_REQUEST | flags) as u32) << 16;
+    let header = [4 * (HEADER + request.len()) as u32, kind, 0, 0];
+    socket.write_all([&header[..], request].concat().as_bytes()).ok()?;
+
+    let (mut answers, mut buffer) = (Vec::new(), vec![0u32; 8 << 10]);
+    // The kernel writes each part of a dump as the one before is read.
+    while let Ok(len @ 1..) = socket.read(buffer.as_mut_bytes()) {
+        let mut rest = &buffer[..len / 4];
+        while let [len, kind, ..] = *rest {
+            let (message, after) = rest.split_at_checked(len.div_ceil(4) as usize)?;
+            let body = message.get(HEADER..)?;
+            answers.extend((kind & 0xffff == SOCK_DIAG_BY_FAMILY).then(|| body.to_vec()));
+            rest = after;
+        }
+    }
+    Some(answers)
+}
+
+fn attribute(mut attributes: &[u32], kind: u32) -> Option<&[u32]> {
+    loop {
+        let len = (attributes.first()? & 0xffff).div_ceil(4).max(1);
+        let (first, rest) = attributes.split_at_checked(len as usize)?;
+        if first[0] >> 16 == kind {
+            return Some(&first[1..]);
+        }
+        attributes = rest;
+    }
+}
+
+/// The inode of the peer of the unix socket with this inode.
+pub fn unix_peer(inode: u64) -> Option<u64> {
+    let (any, inode) = (u32::MAX, u32::try_from(inode).ok()?);
+    let answers = ask(0, &[libc::AF_UNIX as u32, any, inode, UDIAG_SHOW_PEER, any, any])?;
+    let peer = attribute(answers.first()?.get(UNIX_MESSAGE..)?, UNIX_DIAG_PEER)?;
+    peer.first().map(|&inode| inode.into())
+}
+
+pub fn tcp_listeners() -> Vec<Listener> {
+    let dump = |family: i32| {
+        let mut request = [0; 14];
+        request[0] =
+            family as u32 | (libc::IPPROTO_TCP as u32) << 8 | 1 << (INET_DIAG_SKMEMINFO - 1) << 16;
+        request[1] = 1 << TCP_LISTEN;
+        ask(libc::NLM_F_DUMP, &request)
+    };
+    let answers = [libc::AF_INET, libc::AF_INET6].into_iter().filter_map(dump).flatten();
+    answers.filter_map(|answer| listener(&answer)).collect()
+}
+
+fn listener(answer: &[u32]) -> Option<Listener> {
+    let (message, attributes) = answer.split_first_chunk::<INET_MESSAGE>()?;
+    let [state, ports, .., queued, backlog, _user, inode] = *message;
+    let bytes = message[2..6].as_bytes();
+    let ip = match (state & 0xff) as i32 {
+        libc::AF_INET => IpAddr::from(*bytes.first_chunk::<4>()?),
+        _ => IpAddr::from(*bytes.first_chunk::<16>()?),
+    };
+    let address = SocketAddr::new(ip, u16::from_be(ports as u16));
+    let drops = *attribute(attributes, INET_DIAG_SKMEMINFO)?.get(SK_MEMINFO_DROPS)?;
+    Some(Listener { address, inode: inode.into(), queued, backlog, drops })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn each_socket_of_a_pair_is_the_peer_of_the_other() {
+        let (left, right) = UnixStream::pair().unwrap();
+        let [left, right] = [&left, &right].map(|it| rustix::fs::fstat(it).unwrap().st_ino);
+        assert_eq!([unix_peer(left), unix_peer(right)], [Some(right), Some(left)]);
+    }
+
+    #[test]
+    fn a_listener_has_the_connections_that_it_has_not_accepted() {
+        let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+        nix::sys::socket::listen(&socket, nix::sys::socket::Backlog::new(7).unwrap()).unwrap();
+        let (address, inode) =
+            (socket.local_addr().unwrap(), rustix::fs::fstat(&socket).unwrap().st_ino);
+        let _clients = [(); 2].map(|()| TcpStream::connect(address).unwrap());
+        assert_eq!(
+            tcp_listeners().into_iter().find(|it| it.inode == inode),
+            Some(Listener { address, inode, queued: 2, backlog: 7, drops: 0 })
+        );
+    }
+}

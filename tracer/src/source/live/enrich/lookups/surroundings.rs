@@ -1,0 +1,111 @@
+//! Decides when a delay is worth a look at the target's cgroups, its disk or a listener's queue.
+
+use std::net::{IpAddr, SocketAddr};
+
+use tracer_ebpf::causes::{DeepSleep, TcpDelay};
+use tracer_ebpf::exchange::Turn;
+use tracer_ebpf::item::{self, kind};
+use tracer_ebpf::why::{Gap, Hot, ShortWait};
+
+use super::budget::Budget;
+use super::disks::{Disks, major_and_minor};
+use super::limits::CgroupLimits;
+use super::overflows::Overflows;
+use crate::base::ids::{Pid, Time};
+use crate::format::payload::{Item, Note};
+use crate::source::probe::DiskWriters;
+use crate::syscall::capture::Memory;
+
+/// How often the counters are read whose rise is evidence.
+const POLL_NS: u64 = 250_000_000;
+
+pub struct Surroundings {
+    limits: CgroupLimits,
+    disks: Disks,
+    overflows: Overflows,
+    polled: Time,
+    /// Its own, so that a flood of delays keeps no peer from being found.
+    budget: Budget,
+}
+
+impl Surroundings {
+    pub fn new(writers: DiskWriters) -> Self {
+        let mut overflows = Overflows::default();
+        overflows.note_old(Pid(std::process::id()));
+        let (limits, polled, budget) = Default::default();
+        Self { limits, disks: Disks::new(writers), overflows, polled, budget }
+    }
+
+    /// Each note with the process that it is about.
+    pub fn after_round(&mut self, now: Time, is_traced: impl Fn(Pid) -> bool) -> Vec<(Pid, Note)> {
+        if now.since(self.polled) < POLL_NS {
+            return Vec::new();
+        }
+        self.polled = now;
+        let overflows = self.budget.spend(|| {
+            self.disks.poll(now);
+            self.overflows.poll(now, is_traced)
+        });
+        let overflows = overflows.into_iter().flatten();
+        overflows
+            .filter_map(|it| Some((Pid(it.process.as_ref()?.pid), Note::Overflow(it))))
+            .collect()
+    }
+
+    /// The notes to put in front of an item.
+    pub fn before(&mut self, item: &Item<'_>) -> [Option<Note>; 2] {
+        let (pid, now) = (item.pid(), item.time());
+        let is_due = may_have_met_limit(item) && self.limits.is_due(pid, now);
+        let limits = is_due.then(|| self.budget.spend(|| self.limits.changed(pid, now)).flatten());
+        [limits.flatten().map(Note::Limits), self.look_around(item)]
+    }
+
+    fn look_around(&mut self, item: &Item<'_>) -> Option<Note> {
+        let (pid, now) = (item.pid(), item.time());
+        match item.header.kind {
+            kind::TURN if item.parse::<Turn>()?.0.serial == 1 => self.overflows.note_active(pid),
+            kind::START if item.tid() == pid.leader() => {
+                if item.parse::<item::Start>()?.0.parent_pid == 0 {
+                    self.overflows.note_old(pid);
+                }
+            }
+            kind::EXIT if item.has(item::Exit::LAST_THREAD) => self.limits.forget(pid),
+            kind::DEEP_SLEEP => {
+                let (sleep, _) = item.parse::<DeepSleep>().filter(|(it, _)| it.disk != 0)?;
+                return self.budget.spend(|| {
+                    let mut load = self.disks.load(sleep.disk, pid, (Time(sleep.since), now))?;
+                    load.limit = self.limits.on_disk(pid, &major_and_minor(sleep.disk));
+                    Some(Note::Disk(load))
+                })?;
+            }
+            kind::TCP_DELAY
+                if [TcpDelay::SYN_LOST, TcpDelay::FIRST_DATA_LOST].contains(&item.header.flags) =>
+            {
+                let (delay, _) = item.parse::<TcpDelay>()?;
+                let address = IpAddr::from(delay.address).to_canonical();
+                let server = SocketAddr::new(address, delay.port as u16);
+                let (client, during) = ((pid, delay.socket), (Time(delay.since), now));
+                let found = self.budget.spend(|| self.overflows.of_server(client, server, during));
+                return found?.map(Note::Overflow);
+            }
+            _ => {}
+        }
+        None
+    }
+}
+
+/// A thread meets its cgroup's limits as it runs or sleeps in the kernel, or waits for a CPU.
+fn may_have_met_limit(item: &Item<'_>) -> bool {
+    match item.header.kind {
+        // A long span is reported as it ends, and its process may end with it.
+        kind::DEEP_SLEEP | kind::MAJOR_FAULT | kind::HOT => true,
+        kind::RUNNING => item.parse::<Hot>().is_some_and(|(it, _)| it.frames[0] != 0),
+        kind::SHORT_WAIT => item.has(ShortWait::THROTTLED),
+        kind::GAP => item.parse::<Gap>().is_some_and(|(gap, _)| gap.split.throttled != 0),
+        kind::CALL | kind::CALL_PENDING => {
+            let circumstances = item.call().and_then(|it| Memory::new(it.2).circumstances());
+            circumstances.is_some_and(|it| it.split.throttled != 0)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,148 @@
+//! Gives the waits their causes in the kernel, and the findings what only the whole trace shows.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tracer_ebpf::why::role;
+
+use super::Analysis;
+use crate::base::ids::{Pid, Time};
+use crate::format::payload::Overflow;
+use crate::syscall::capture::Outcome;
+use crate::syscall::decode;
+use crate::trace::{Call, Thread, Why};
+use crate::why::cause::{Cause, Label};
+use crate::why::diagnosis::{Diagnosis, KernelCause, dns, tcp};
+use crate::why::example::{Example, Peer};
+use crate::why::exchanges::Direction;
+use crate::why::graph::{Graph, Wait};
+use crate::why::interval::Interval;
+use crate::why::protocols::Protocol;
+use crate::why::report::{Finding, Subject};
+use crate::why::short::Loops;
+use crate::why::walk::Hop;
+
+const MAX_LISTENERS: usize = 64;
+
+/// The targets' listeners that have dropped connections, with when that was first and last seen.
+#[derive(Default)]
+pub struct Overflows(BTreeMap<SocketAddr, (Interval, Overflow)>);
+
+impl Analysis {
+    pub(super) fn overflow(&mut self, time: Time, overflow: &Overflow, is_peer: bool) {
+        let Overflows(listeners) = &mut self.overflows;
+        if let Some(client) = overflow.client {
+            self.graph.network.add_overflow(client, time, overflow);
+        } else if let Some((seen, all)) = listeners.get_mut(&overflow.address) {
+            seen.end = time;
+            all.dropped = all.dropped.saturating_add(overflow.dropped);
+        } else if !is_peer && listeners.len() < MAX_LISTENERS {
+            listeners.insert(overflow.address, (Interval::new(time, time), overflow.clone()));
+        }
+    }
+
+    pub(super) fn diagnose_call(
+        &self,
+        call: &Call<'_>,
+        why: &Why,
+        example: &Example,
+        mut wait: Wait,
+    ) -> Wait {
+        let mut diagnoses = self.diagnostician.of_span(call.thread.pid, why);
+        diagnoses.asleep = diagnoses.asleep.or_else(|| self.on_socket(call, example, &wait));
+        let sleep = why.clues.as_ref().and_then(|clues| clues.deep_sleep.as_ref());
+        // No call waits for work, a pipe or a file's lock in a sleep that nothing can end.
+        if !matches!(wait.label, Label::Stall(Cause::Disk | Cause::Stopped))
+            && sleep.is_some_and(|it| it.is_uninterruptible)
+        {
+            wait.label = Label::Stall(Cause::Blocked);
+        }
+        wait.diagnosed(diagnoses)
+    }
+
+    fn on_socket(&self, call: &Call<'_>, example: &Example, wait: &Wait) -> Option<Arc<Diagnosis>> {
+        let (socket, Label::Stall(cause)) = (example.socket?, wait.label) else { return None };
+        let awaited = decode::awaited(&call.invocation)?;
+        let is_client = awaited.role() != role::ACCEPTED;
+        let server = example.peer.as_ref().filter(|_| is_client).and_then(Peer::place);
+        let longest_stall = || {
+            let end = if is_client { Direction::Sent } else { Direction::Served };
+            let stalls = self.graph.network.of_socket((socket, end), wait.span, server.as_deref());
+            let lengths =
+                stalls.into_iter().map(|(it, found)| (it.within(wait.span).nanoseconds(), found));
+            lengths.max_by_key(|(length, _)| *length)
+        };
+        match cause {
+            Cause::Connect if example.before_attach => tcp::of_old_connect(&awaited.tcp?, server),
+            Cause::Connect => longest_stall().map(|(_, diagnosis)| diagnosis),
+            Cause::SocketFull => longest_stall()
+                .filter(|(length, _)| *length >= wait.span.nanoseconds() / 3)
+                .map(|(_, diagnosis)| diagnosis)
+                .or_else(|| tcp::of_window(&awaited.tcp?)),
+            Cause::Reply if call.invocation.outcome == Outcome::Returned(0) => {
+                let query = self.exchanges.answered(socket);
+                query
+                    .filter(|it| it.protocol == Protocol::Dns && it.transit.is_none())
+                    .map(dns::of_partial_loss)
+            }
+            _ => None,
+        }
+    }
+}
+
+pub fn loop_of<'a>(hop: &Hop, loops: &'a Loops) -> Option<&'a Arc<Diagnosis>> {
+    let is_plain = hop.cause() == Cause::InKernel && hop.diagnosis.is_none();
+    // One long call is no loop, whatever the process's short ones were.
+    let is_short = hop.example.as_ref().is_none_or(|it| it.why.hot.is_none());
+    loops.get(&(hop.thread.pid, hop.call)).filter(|_| is_plain && is_short)
+}
+
+pub fn complete(findings: &mut Vec<Finding>, graph: &Graph, loops: &Loops, overflows: Overflows) {
+    for finding in findings.iter_mut() {
+        let is_edge = finding.edge + 1 == finding.chain.len();
+        let Some(last) = finding.chain.last_mut() else { continue };
+        // A search's later names were not known yet as its first query was walked.
+        if let Some(search) =
+            last.diagnosis.as_ref().filter(|it| it.cause == KernelCause::DnsSearch)
+        {
+            let whole = search.subject.as_ref().and_then(|it| graph.network.searches.of_first(it));
+            last.diagnosis = whole.or(last.diagnosis.take());
+        }
+        finding.further = loop_of(last, loops).cloned();
+        if finding.further.is_some() && is_edge && finding.cause == Cause::InKernel {
+            finding.cause = Cause::ManyCalls;
+        }
+    }
+    for (seen, overflow) in overflows.0.into_values() {
+        let Some(thread) = overflow.process.as_ref().map(Thread::from) else { continue };
+        let diagnosis = tcp::of_overflow(&overflow);
+        // A client that is traced too has told of it.
+        let mut hops = findings.iter().flat_map(|finding| &finding.chain);
+        if hops.any(|hop| {
+            hop.kernel_cause() == Some(KernelCause::AcceptQueue) && hop.cause() == Cause::Connect
+        }) {
+            continue;
+        }
+        // What holds the server up is why it does not accept.
+        match findings.first_mut().filter(|it| it.further.is_none() && is_of_server(it, thread.pid))
+        {
+            Some(first) => first.further = Some(diagnosis),
+            None => {
+                let hop = Hop::new(thread, Label::Stall(Cause::AcceptQueue));
+                let (start, total_ns) = (seen.start, seen.nanoseconds());
+                let finding =
+                    Finding::of_hop(Hop { diagnosis: Some(diagnosis), start, total_ns, ..hop });
+                findings.insert(findings.partition_point(|it| !it.held_up.is_empty()), finding);
+            }
+        }
+    }
+}
+
+fn is_of_server(finding: &Finding, pid: Pid) -> bool {
+    matches!(finding.subject, Subject::Request { .. })
+        || finding
+            .chain
+            .first()
+            .is_some_and(|hop| hop.thread.pid == pid && finding.held_up.is_empty())
+}

@@ -1,0 +1,43 @@
+//! Diagnoses a process's many short calls of one name as a loop that gets nowhere.
+
+use std::sync::Arc;
+
+use super::Diagnosis;
+use super::table::KernelCause;
+use crate::base::human::printable;
+use crate::syscall::decode::errno_name;
+
+const LEAST_CALLS: u64 = 1000;
+const LEAST_SAMPLES: u64 = 3;
+/// The calls that only look a file up have one of these in their names.
+const LOOKUPS: [&str; 4] = ["stat", "access", "readlink", "open"];
+
+pub struct Calls<'a> {
+    pub name: String,
+    pub count: u64,
+    pub errors: u64,
+    pub samples: u64,
+    /// Of a sample that failed.
+    pub errno: Option<u16>,
+    /// If all the samples were on this one.
+    pub file: Option<&'a [u8]>,
+}
+
+pub fn diagnose(calls: &Calls<'_>) -> Option<Arc<Diagnosis>> {
+    let Calls { name, count, errors, samples, .. } = calls;
+    if *count < LEAST_CALLS {
+        return None;
+    }
+    let file = calls.file.filter(|_| *samples >= LEAST_SAMPLES).map(printable);
+    if *errors >= count - count / 10 {
+        let errno = calls.errno.and_then(errno_name);
+        let errno = errno.map_or(String::new(), |errno| format!(", with {errno}"));
+        let on = file.map_or(String::new(), |file| format!(" on {file}"));
+        let detail = format!("{errors} of its {count} calls of {name} failed{on}{errno}.");
+        return Some(Diagnosis::new(KernelCause::FailingCalls, "the calls' totals").with([detail]));
+    }
+    let file = file.filter(|_| LOOKUPS.iter().any(|part| name.contains(part)))?;
+    let evidence = format!("all {samples} of the calls that were sampled were on that file");
+    let detail = format!("It made {count} calls of {name}, on {file}.");
+    Some(Diagnosis::new(KernelCause::RepeatedCalls, evidence).with([detail]))
+}

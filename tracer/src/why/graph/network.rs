@@ -1,0 +1,128 @@
+//! For each socket, the stretches in which the network and no thread held its requests up.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::base::ids::Time;
+use crate::format::payload::Overflow;
+use crate::trace::{TcpDelay, TcpDelayKind};
+use crate::why::diagnosis::Diagnosis;
+use crate::why::diagnosis::dns::{self, Searches};
+use crate::why::diagnosis::tcp::{self, Stall};
+use crate::why::exchanges::{ConnectionId, Direction, Request};
+use crate::why::interval::Interval;
+use crate::why::protocols::Protocol;
+
+/// Data can come just after an ACK by chance. That it does so twice within this long shows a reason.
+const CONFIRMATION_NS: u64 = 3_000_000_000;
+/// With more, the table starts again.
+const MAX_OVERFLOWS: usize = 1 << 14;
+
+#[derive(Default)]
+pub struct Network {
+    /// By inode, in the order of their ends.
+    stalls: FxHashMap<u32, VecDeque<Stall>>,
+    ends: FxHashMap<(ConnectionId, Direction), u32>,
+    /// By the client's socket.
+    overflows: FxHashMap<u32, (Time, Overflow)>,
+    pub searches: Searches,
+}
+
+impl Network {
+    pub fn add(&mut self, delay: &TcpDelay, end: Option<(ConnectionId, Direction)>) {
+        self.ends.extend(end.map(|end| (end, delay.socket)));
+        let stalls = self.stalls.entry(delay.socket).or_default();
+        let mut stall =
+            Stall { kind: delay.kind, span: Interval::new(delay.since, delay.until), count: 1 };
+        let goes_on = |last: &mut Stall| last.kind == delay.kind && last.span.end == delay.since;
+        if let Some(last) = stalls.pop_back_if(goes_on) {
+            stall.span.start = last.span.start;
+            stall.count += last.count;
+        }
+        stalls.push_back(stall);
+    }
+
+    pub fn add_overflow(&mut self, client: u32, time: Time, overflow: &Overflow) {
+        if self.overflows.len() == MAX_OVERFLOWS {
+            self.overflows.clear();
+        }
+        self.overflows.insert(client, (time, overflow.clone()));
+    }
+
+    /// Those of one socket that overlap an interval, the earliest first.
+    pub fn of_socket(
+        &self,
+        (socket, end): (u32, Direction),
+        within: Interval,
+        server: Option<&str>,
+    ) -> Vec<(Interval, Arc<Diagnosis>)> {
+        let Some(stalls) = self.stalls.get(&socket) else { return Vec::new() };
+        let is_believed = |&index: &usize| {
+            let stall = &stalls[index];
+            let confirms = |other: &Stall| {
+                other.kind == stall.kind
+                    && other.span.end.0.abs_diff(stall.span.end.0) < CONFIRMATION_NS
+            };
+            let neighbours = [index.wrapping_sub(1), index + 1];
+            stall.kind != TcpDelayKind::AwaitedAck
+                || neighbours.into_iter().filter_map(|it| stalls.get(it)).any(confirms)
+        };
+        let first = stalls.partition_point(|stall| stall.span.end <= within.start);
+        let overlapping =
+            (first..stalls.len()).take_while(|&it| stalls[it].span.start < within.end);
+        let diagnosed = overlapping.filter(is_believed).map(|index| {
+            let stall = &stalls[index];
+            let overflow = self
+                .overflows
+                .get(&socket)
+                .filter(|(time, _)| (stall.span.start..=stall.span.end).contains(time));
+            let server = server.map(Into::into);
+            (stall.span, tcp::of_stall(stall, end, overflow.map(|it| &it.1), server))
+        });
+        diagnosed.collect()
+    }
+
+    /// What either end of a request's connection showed, the earliest first. They may overlap.
+    pub fn of_request(&self, request: &Request) -> Vec<(Interval, Arc<Diagnosis>)> {
+        if request.protocol == Protocol::Dns && request.direction == Direction::Sent {
+            let lost = dns::of_loss(request);
+            let searched = self.searches.diagnose(request).map(|it| (request.span, it));
+            if lost.is_some() || searched.is_some() {
+                return lost.into_iter().chain(searched).collect();
+            }
+        }
+        if self.stalls.is_empty() {
+            return Vec::new();
+        }
+        let (route, own) = (&request.route, request.direction);
+        let other = if own == Direction::Sent { Direction::Served } else { Direction::Sent };
+        let far = route.connection.and_then(|it| self.ends.get(&(it, other)));
+        let ends = [(route.socket, own)].into_iter().chain(far.map(|&socket| (socket, other)));
+        let mut all = Vec::from_iter(
+            ends.flat_map(|it| self.of_socket(it, request.span, route.server.as_deref())),
+        );
+        all.sort_by_key(|(span, _)| span.start);
+        // It gave up before the next timeout, which is twice the last.
+        if let Some((span, _)) = all.last_mut().filter(|_| request.answered_by.is_none())
+            && request.span.end.since(span.end) <= span.nanoseconds().saturating_mul(2)
+        {
+            span.end = request.span.end;
+        }
+        all
+    }
+
+    pub fn len(&self) -> usize {
+        self.stalls.values().map(VecDeque::len).sum()
+    }
+
+    pub fn forget_before(&mut self, time: Time) {
+        self.stalls.retain(|_, stalls| {
+            stalls.drain(..stalls.partition_point(|stall| stall.span.end < time));
+            !stalls.is_empty()
+        });
+        self.ends.retain(|_, socket| self.stalls.contains_key(socket));
+        self.overflows.retain(|_, (noted, _)| *noted >= time);
+    }
+}
