@@ -46,7 +46,7 @@ pub struct Batch {
     pub index: Cell<u32>,
     /// The bytes in use.
     pub len: Cell<u32>,
-    /// Where the call that is being written starts.
+    /// Where the call or the turn that is being written starts.
     pub item: Cell<u32>,
     /// For the plan that is running: the phase of its pieces, the bytes that it has and may copy, whether
     /// a copy has failed, and the task whose descriptors it describes.

@@ -17,13 +17,14 @@ use tracer_ebpf::state::{Description, Thread};
 use zerocopy::FromZeros;
 
 use crate::batch::{Batch, Walk};
+use crate::conversations::{self, socket_number};
 use crate::files::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCKFS_MAGIC, file_of};
 use crate::kernel::{Kernel, Loop, at_most, present, repeat};
 use crate::maps::{shared, switched_on, thread_of};
 use crate::output::Context;
 use crate::pieces::Pieces;
 use crate::reuse::file_at_entry;
-use crate::{conversations, tcp};
+use crate::tcp;
 
 const AT_FDCWD: i32 = -100;
 const NSFS_MAGIC: u32 = 0x6e73_6673;
@@ -66,7 +67,18 @@ extern "C" fn describe(context: *mut c_void) -> u32 {
 #[inline(never)]
 pub extern "C" fn describe_file(index: u32, descriptor: i32) -> i32 {
     let Some(batch) = Batch::get(index) else { return 0 };
-    describe_open_file(index, descriptor, file_of(Kernel(batch.task.get()), descriptor).0)
+    describe_fully(index, descriptor, file_of(Kernel(batch.task.get()), descriptor).0);
+    0
+}
+
+/// The two calls stand side by side, since the frames of one chain of calls must fit in 512 bytes.
+#[inline(always)]
+pub fn describe_fully(index: u32, descriptor: i32, file: u64) {
+    describe_open_file(index, descriptor, file);
+    if switched_on(Settings::WHY) && socket_number(Kernel(file).follow(Field::FileInode)) != 0 {
+        let sock = Kernel(file).follow(Field::FilePrivate).follow(Field::SocketSock);
+        tcp::append_state(index, descriptor, sock.0);
+    }
 }
 
 /// Likewise for the file that it stood for as the task's call began. If that is another, the piece
@@ -81,7 +93,7 @@ pub extern "C" fn describe_input(index: u32, descriptor: i32) -> i32 {
     if file != current {
         batch.phase.set(phase::ENTRY.into());
     }
-    describe_open_file(index, descriptor, file);
+    describe_fully(index, descriptor, file);
     batch.phase.set(own_phase);
     0
 }
@@ -129,7 +141,6 @@ pub extern "C" fn describe_open_file(index: u32, descriptor: i32, open_file: u64
     if switched_on(Settings::WHY) && file.magic == SOCKFS_MAGIC {
         let sock = open_file.follow(Field::FilePrivate).follow(Field::SocketSock);
         conversations::append(pieces, descriptor, file.inode as u32, sock);
-        tcp::append_state(index, descriptor, sock.0);
     }
     0
 }

@@ -84,8 +84,14 @@ fn append(batch: &Batch, header: Header, socket: u32, (since, until): (u64, u64)
     delay.since = since;
     delay.until = until;
     delay.socket = socket;
-    delay.port = 0;
-    delay.address = [0; _];
+    // SAFETY: the address is aligned within the item. A plain store would become a call of `memset`,
+    // whose frame the stack has no room for.
+    unsafe {
+        (&raw mut delay.port).write_volatile(0);
+        let address = (&raw mut delay.address).cast::<u64>();
+        address.write_volatile(0);
+        address.add(1).write_volatile(0);
+    }
     batch.len.set(start + size_of::<TcpDelay>() as u32);
     batch.count(false, header.time);
 }

@@ -16,7 +16,8 @@ use crate::arch::ABI_32;
 use crate::arrivals::arrival;
 use crate::batch::Batch;
 use crate::conversations::{find, forget, meet_socket, socket_number};
-use crate::descriptor::{describe_file, write_unix_name};
+use crate::descriptor::{describe_fully, write_unix_name};
+use crate::files::file_of;
 use crate::kernel::{Kernel, at_most, load_user};
 use crate::maps::{rule_of, setting, switched_on, thread_of};
 use crate::output::{Context, count_loss, header};
@@ -87,11 +88,13 @@ fn note(context: Context, thread: &mut Thread, what: u32, result: u64, time: u64
         return;
     }
     let Some(batch) = Batch::acquire() else { return count_loss(0, 1, time) };
-    let (index, start) = (batch.index.get(), batch.len.get());
+    let index = batch.index.get();
     let written = take_turn(index, socket, what, result, time);
     // From here, since the frames of one chain of calls must fit in 512 bytes.
     if written & FIRST != 0 {
-        describe_turn(index, thread.call.args[0] as i32, socket, start);
+        describe_turn(index, thread.call.args[0] as i32, socket);
+    } else if written & WITH_TCP_STATE != 0 {
+        add_tcp_state(index, thread.call.args[0] as i32, socket);
     }
     if written != 0 {
         batch.count(false, time);
@@ -203,6 +206,7 @@ fn follow_conversation(
 /// Beside 1, in the result of [`take_turn`].
 const WITH_CONTEXT: i32 = 2;
 const FIRST: i32 = 4;
+const WITH_TCP_STATE: i32 = 8;
 /// Beside the flags of a [`Turn`].
 const WANTS_HEAD: u32 = 1 << 31;
 /// It tells the rest of a reply from a message that nobody asked for, and whether DNS found a name.
@@ -299,32 +303,40 @@ fn write_turn(
     if state.flags & SocketState::UNCONNECTED != 0 && flags & Turn::CLOSED == 0 {
         pieces.commit(piece::kind::ADDRESS, 0, pieces.read(message.address, ADDRESS_BYTES));
     }
-    if flags & WANTS_TCP_STATE != 0 {
-        append_state(index, descriptor, state.sock);
-    }
-    set_size(batch, start);
+    batch.item.set(start);
+    set_size(batch);
+    let tcp_state = if flags & WANTS_TCP_STATE != 0 { WITH_TCP_STATE } else { 0 };
     let context = if flags & Turn::HAS_CONTEXT != 0 { WITH_CONTEXT } else { 0 };
-    1 | context | if state.serial == 1 { FIRST } else { 0 }
+    1 | context | tcp_state | if state.serial == 1 { FIRST } else { 0 }
 }
 
 #[inline(always)]
-fn set_size(batch: &Batch, start: u32) {
+fn set_size(batch: &Batch) {
+    let start = batch.item.get();
     // SAFETY: a turn was written there.
     unsafe { (*batch.at::<Turn>(start)).header.size = (batch.len.get() - start) as u16 };
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn describe_turn(index: u32, descriptor: i32, socket: u32, start: u32) -> i32 {
+extern "C" fn describe_turn(index: u32, descriptor: i32, socket: u32) -> i32 {
     let (Some(batch), Some(state)) = (Batch::get(index), find(socket)) else { return 0 };
-    batch.task.set(Kernel::current_task().0);
-    describe_file(index, descriptor);
+    describe_fully(index, descriptor, file_of(Kernel::current_task(), descriptor).0);
     if state.flags & SocketState::UNIX != 0 && state.conversation.role == role::CLIENT {
         let address = Kernel(state.sock).follow(Field::UnixPeer).follow(Field::UnixAddress);
         let pieces = Pieces(batch);
         pieces.commit(piece::kind::PEER_PATH, 0, write_unix_name(pieces, 0, address));
     }
-    set_size(batch, start);
+    set_size(batch);
+    0
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn add_tcp_state(index: u32, descriptor: i32, socket: u32) -> i32 {
+    let (Some(batch), Some(state)) = (Batch::get(index), find(socket)) else { return 0 };
+    append_state(index, descriptor, state.sock);
+    set_size(batch);
     0
 }
 
