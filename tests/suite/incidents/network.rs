@@ -65,6 +65,8 @@ fn a_lost_query_of_dns_has_its_name_and_server() {
         let trace = Scene::start(scene).trace("client", "");
         diagnosed(&trace, "dns_timeout", &["billing.example.test", "127.0.0.1:53"]);
     }
+    let trace = Scene::start("lookups lost").trace("server", "");
+    diagnosed(&trace, "dns_timeout", &["went unanswered"]);
 }
 
 #[test]

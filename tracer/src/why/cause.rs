@@ -32,7 +32,7 @@ pub enum Cause {
     ManyRequests,
     /// Processes that each live for a moment.
     ManyCommands,
-    /// A served request, or its reply, that TCP held up.
+    /// A served request, or its reply, that was held up or dropped on its way.
     Network,
     /// A listener that dropped connections.
     AcceptQueue,

@@ -3,6 +3,7 @@
 use crate::base::human::{Nanos, printable, shortened};
 use crate::syscall::{self, decode};
 use crate::why::cause::{Cause, Idle, Label};
+use crate::why::diagnosis::KernelCause;
 use crate::why::example::Example;
 use crate::why::report::{Finding, Subject};
 use crate::why::walk::Hop;
@@ -156,6 +157,9 @@ impl Finding {
                 format!("was throttled for {total}{times}, as its cgroup was out of CPU quota")
             }
             Cause::Stopped => format!("was stopped by a signal or a debugger for {total}{times}"),
+            Cause::Network if hop.kernel_cause() == Some(KernelCause::DnsLost) => {
+                format!("went unanswered for {total}{times}")
+            }
             Cause::Network => format!("was held up in TCP for {total}{times}"),
             Cause::AcceptQueue => "did not accept connections as fast as they came".into(),
             Cause::ManyCalls if self.longest.is_some() => {
@@ -340,7 +344,7 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
         (Cause::Fault, _) => "was blocked between calls".into(),
         (Cause::CpuWait, _) => "waited for a CPU".into(),
         (Cause::Throttled, _) => "was out of CPU quota".into(),
-        (Cause::Network, _) => "was held up in TCP".into(),
+        (Cause::Network, _) => "was held up on the network".into(),
         (Cause::Stopped, _) => "was stopped".into(),
         (Cause::SetAside, _) => "had set it aside, and sent no request for it".into(),
         (_, Label::Idle(Idle::NextRequest)) => {

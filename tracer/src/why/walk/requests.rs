@@ -7,7 +7,7 @@ use crate::base::ids::Time;
 use crate::trace::Thread;
 use crate::why::cause::{Cause, Label};
 use crate::why::diagnosis::{Diagnosis, KernelCause, dns, tcp};
-use crate::why::exchanges::Request;
+use crate::why::exchanges::{Direction, Request};
 use crate::why::graph::Timeline;
 use crate::why::interval::Interval;
 use crate::why::protocols::Protocol;
@@ -144,7 +144,8 @@ impl<'a> Walk<'a> {
         within: Interval,
     ) -> Vec<(Interval, Option<Arc<Diagnosis>>)> {
         let (mut parts, mut rest) = (Vec::new(), within);
-        for (span, diagnosis) in self.graph.network.of_request(request) {
+        let delays = self.graph.network.of_request(request);
+        for (span, diagnosis) in delays.into_iter().chain(self.dropped_query(request)) {
             let held = span.within(rest);
             if !held.is_empty() {
                 parts.push((Interval::new(rest.start, held.start), None));
@@ -155,6 +156,15 @@ impl<'a> Walk<'a> {
         parts.push((rest, None));
         parts.retain(|(part, _)| !part.is_empty());
         parts
+    }
+
+    /// A server of DNS that went back to waiting on its socket until the query came again had dropped it.
+    fn dropped_query(&self, request: &Request) -> Option<(Interval, Arc<Diagnosis>)> {
+        request.query.resent.filter(|_| request.direction == Direction::Served)?;
+        let (span, diagnosis) = dns::of_loss(request)?;
+        let reader = self.graph.find(request.opened_by.tid).filter(|line| !line.multiplexes)?;
+        let socket = reader.wait_before(span.middle())?.1.example.as_ref()?.socket;
+        (socket == Some(request.route.socket)).then_some((span, diagnosis))
     }
 
     /// Goes into the server, if that is traced and took long.

@@ -64,10 +64,10 @@ impl Surroundings {
         let (pid, now) = (item.pid(), item.time());
         match item.header.kind {
             kind::TURN if item.parse::<Turn>()?.0.serial == 1 => self.overflows.note_active(pid),
-            kind::START if item.tid() == pid.leader() => {
-                if item.parse::<item::Start>()?.0.parent_pid == 0 {
-                    self.overflows.note_old(pid);
-                }
+            kind::START
+                if item.tid() == pid.leader() && item.parse::<item::Start>()?.0.parent_pid == 0 =>
+            {
+                self.overflows.note_old(pid)
             }
             kind::EXIT if item.has(item::Exit::LAST_THREAD) => self.limits.forget(pid),
             kind::DEEP_SLEEP => {
