@@ -83,7 +83,7 @@ fn a_frozen_file_system_is_no_disk_wait() {
 fn the_lock_of_a_file_has_its_name_and_its_holder() {
     let scene = Scene::start("storage shared-file");
     let held = format!("(pid {}) held it", scene.pid("holder"));
-    diagnosed(&scene.trace("writer", "--no-peers"), "inode_lock", &["file shared.log.", &held]);
+    diagnosed(&scene.trace("writer", "--no-peers"), "inode_lock", &["file is shared.log.", &held]);
 }
 
 #[test]

@@ -19,7 +19,8 @@ pub struct DeepSleep {
     pub lock: u32,
     /// Who had that lock for writing as the wait began. Its name is empty if readers had it.
     pub holder: Party,
-    /// The last name in the path of the locked file or directory.
+    /// The last name in the path of the locked file or directory. With no lock, and between calls,
+    /// that of the file which the thread last asked a disk for.
     pub name: [u8; 64],
 }
 
@@ -59,8 +60,10 @@ pub struct TcpDelay {
     pub until: u64,
     /// The inode.
     pub socket: u32,
-    /// For a retransmission, the other end. An IPv4 address is mapped into IPv6.
-    pub port: u32,
+    /// The retransmissions so far, if user space has found them going on. Else 0.
+    pub count: u16,
+    /// The other end, but for Nagle's two kinds. An IPv4 address is mapped into IPv6.
+    pub port: u16,
     pub address: [u8; 16],
 }
 
@@ -73,6 +76,8 @@ impl TcpDelay {
     pub const SYN_LOST: u32 = 3;
     pub const FIRST_DATA_LOST: u32 = 4;
     pub const DATA_LOST: u32 = 5;
+    /// Only user space finds this: data is waiting, and the other end's window is zero.
+    pub const WINDOW_CLOSED: u32 = 6;
 }
 
 /// The body of a [`TCP_STATE`](crate::piece::kind::TCP_STATE) piece.
@@ -89,9 +94,6 @@ pub struct TcpState {
     /// The bytes that the other end has room for, and those of a full segment.
     pub window: u32,
     pub segment: u32,
-    /// In the connection's life.
-    pub retransmissions: u32,
-    pub reserved: u32,
 }
 
 /// The threads whose writes to disks are remembered.

@@ -124,6 +124,8 @@ pub struct Watch {
     /// The first disk that the thread sent a request to, in the span that began at `disk_span`.
     pub disk: u32,
     pub disk_span: u64,
+    /// The inode of the file that it last asked a disk for, or 0. Nothing holds that.
+    pub last_read: u64,
     /// The address of the kernel's read-write lock that it is waiting for, or 0, and who had that.
     pub lock: u64,
     pub lock_holder: Party,

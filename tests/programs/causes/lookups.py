@@ -1,5 +1,6 @@
 """Scenes of DNS, for network and mount namespaces of their own."""
 
+import select
 import socket
 import time
 from collections.abc import Callable
@@ -50,11 +51,37 @@ def resolve(
     return {"client": client, "server": server}
 
 
+def on_a_loop() -> Roles:
+    """The query is sent from an event loop, whose timer sends it again."""
+    roles = resolve([], drops=lambda number, _: number % 2 == 0)
+    query = b"\0\1\1\0\0\1\0\0\0\0\0\0\7billing\7example\4test\0\0\1\0\1"
+    listener = socket.create_server(("127.0.0.1", 8000))
+
+    def front() -> None:
+        events = select.epoll()
+        with listener.accept()[0] as caller, socket.socket(type=socket.SOCK_DGRAM) as resolver:
+            caller.recv(100)
+            resolver.connect(("127.0.0.1", 53))
+            events.register(resolver, select.EPOLLIN)
+            while resolver.send(query) and not events.poll(0.5):
+                pass
+            resolver.recv(512)
+            caller.send(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+    def client() -> None:
+        with socket.create_connection(("127.0.0.1", 8000)) as peer:
+            peer.send(b"GET /bill HTTP/1.1\r\n\r\n")
+            peer.recv(100)
+
+    return {**roles, "front": front, "client": client}
+
+
 BILLING = ["billing.example.test."]
 play(
     {
         "lost": partial(resolve, BILLING, drops=lambda number, _: number % 2 == 0),
         "half-lost": partial(resolve, BILLING, socket.AF_UNSPEC, drops=lambda _, kind: kind != A),
+        "lost-on-a-loop": on_a_loop,
         "search": partial(resolve, ["billing.example.test"], delay=0.03),
         "slow": partial(resolve, ["api.eu.example.test.", "api.us.example.test."], delay=0.06),
     }

@@ -1,5 +1,6 @@
 """Scenes of TCP, for a network namespace of their own."""
 
+import asyncio
 import ctypes
 import fcntl
 import os
@@ -154,6 +155,20 @@ def slow_reader() -> Roles:
     return {"client": client, "server": server}
 
 
+def on_a_loop(size: int) -> Roles:
+    """The client is an event loop that sends so much on each connection, and none is accepted."""
+    listener = socket.create_server(("127.0.0.1", 8000), backlog=1)
+
+    async def send() -> None:
+        listener.close()
+        while True:
+            _, writer = await asyncio.open_connection("127.0.0.1", 8000)
+            writer.write(bytes(size))
+            await writer.drain()
+
+    return {"client": lambda: asyncio.run(send()), "server": lambda: time.sleep(100)}
+
+
 def flood() -> Roles:
     """All packets are received on the first CPU, where something else wants to compute."""
     shell(
@@ -192,6 +207,8 @@ play(
         "crowd": partial(crowd, socket.AF_INET, 0.2),
         "unix-crowd": partial(crowd, socket.AF_UNIX, 0.2),
         "slow-reader": slow_reader,
+        "deaf-reader": partial(on_a_loop, 50 << 20),
+        "deaf-listener": partial(on_a_loop, 0),
         "far": partial(far_away, 0.04, whole),
         "far-and-late": partial(far_away, 0.005, late),
         "flood": flood,

@@ -1,6 +1,7 @@
 //! Causes in TCP and DNS, each beside a delay that looks like it and has another reason.
 
 use tracer_tests::scene::{Scene, also_diagnosed, assert_no_cause_but, diagnosed};
+use tracer_tests::wait_until;
 
 #[test]
 fn nagle_is_found_from_the_end_that_reads() {
@@ -46,6 +47,17 @@ fn a_full_accept_queue_is_found_from_both_ends() {
 }
 
 #[test]
+fn an_event_loop_that_was_stalled_before_the_attach_is_not_idle() {
+    for (scene, cause) in [("deaf-reader", "zero_window"), ("deaf-listener", "accept_queue_full")] {
+        let scene = Scene::start(&format!("network {scene}"));
+        let wchan = format!("/proc/{}/wchan", scene.pid("client"));
+        let is_asleep = || std::fs::read_to_string(&wchan).unwrap().contains("poll");
+        wait_until("the client to stall", || is_asleep().then_some(()));
+        diagnosed(&scene.trace("client", ""), cause, &["127.0.0.1:8000"]);
+    }
+}
+
+#[test]
 fn the_network_and_a_remote_server_are_told_apart() {
     let trace = Scene::start("network far").trace("client", "");
     diagnosed(&trace, "network_round_trip", &["10.9.0.2:8000", "One round trip takes 8"]);
@@ -65,6 +77,8 @@ fn a_lost_query_of_dns_has_its_name_and_server() {
         let trace = Scene::start(scene).trace("client", "");
         diagnosed(&trace, "dns_timeout", &["billing.example.test", "127.0.0.1:53"]);
     }
+    let trace = Scene::start("lookups lost-on-a-loop").trace("front", "");
+    diagnosed(&trace, "dns_timeout", &["GET /bill", "billing.example.test"]);
     let trace = Scene::start("lookups lost").trace("server", "");
     diagnosed(&trace, "dns_timeout", &["went unanswered"]);
 }

@@ -37,6 +37,6 @@ fn a_writer_that_outruns_its_device_is_found_throttled() {
 fn the_lock_of_a_directory_is_followed_to_its_holder_and_what_that_waits_for() {
     let scene = Scene::start("storage shared-directory");
     let held = format!("(pid {}) held it", scene.pid("holder"));
-    diagnosed(&scene.trace("lister", "--no-peers"), "inode_lock", &["directory spool.", &held]);
-    diagnosed(&scene.trace("lister", ""), "journal_commit", &["directory spool."]);
+    diagnosed(&scene.trace("lister", "--no-peers"), "inode_lock", &["directory is spool.", &held]);
+    diagnosed(&scene.trace("lister", ""), "journal_commit", &["directory is spool."]);
 }

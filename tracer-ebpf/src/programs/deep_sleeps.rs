@@ -8,7 +8,7 @@ use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::causes::{DeepSleep, lock};
 use tracer_ebpf::item::kind;
 use tracer_ebpf::layout::Field;
-use tracer_ebpf::state::Thread;
+use tracer_ebpf::state::{Thread, phase};
 use tracer_ebpf::why::Party;
 
 use crate::disks::disk_of;
@@ -62,11 +62,13 @@ pub fn describe_sleep(task: Task, thread: &Thread, time: u64, sleep: &mut DeepSl
     sleep.disk = disk_of(thread);
     sleep.name = [0; _];
     sleep.lock = name_lock(task.address(), Kernel(thread.watch.lock), &mut sleep.name);
+    if thread.watch.lock == 0 && thread.phase != phase::IN_CALL {
+        name_inode(Kernel(thread.watch.last_read), &mut sleep.name);
+    }
     sleep.holder =
         if sleep.lock == lock::NONE { Party::default() } else { thread.watch.lock_holder };
 }
 
-/// A lock is an inode's if what lies around it is one: an inode's own mapping points back to it.
 #[inline(always)]
 fn name_lock(task: Kernel, address: Kernel, name: &mut [u8; 64]) -> u32 {
     if address.is_null() {
@@ -76,8 +78,18 @@ fn name_lock(task: Kernel, address: Kernel, name: &mut [u8; 64]) -> u32 {
         return lock::ADDRESS_SPACE;
     }
     let inode = address.container(Field::InodeLock);
-    if inode.follow_optional(Field::InodeOwnHost) != inode {
+    if !name_inode(inode, name) {
         return lock::NONE;
+    }
+    let is_directory = inode.get::<u16>(Field::InodeMode) & S_IFMT == S_IFDIR;
+    if is_directory { lock::DIRECTORY } else { lock::FILE }
+}
+
+/// Returns whether there is an inode at that address: an inode's own mapping points back to it.
+#[inline(always)]
+fn name_inode(inode: Kernel, name: &mut [u8; 64]) -> bool {
+    if inode.is_null() || inode.follow_optional(Field::InodeOwnHost) != inode {
+        return false;
     }
     let alias = inode.follow_optional(Field::InodeAliases);
     if !alias.is_null() && present(Field::DentryAlias) {
@@ -85,6 +97,5 @@ fn name_lock(task: Kernel, address: Kernel, name: &mut [u8; 64]) -> u32 {
         // SAFETY: the name has that size, and the helper checks the source.
         unsafe { bpf_probe_read_kernel_str(name.as_mut_ptr().cast(), name.len() as u32, from) };
     }
-    let is_directory = inode.get::<u16>(Field::InodeMode) & S_IFMT == S_IFDIR;
-    if is_directory { lock::DIRECTORY } else { lock::FILE }
+    true
 }

@@ -9,11 +9,14 @@ use tracer_ebpf::causes::{DiskWriter, WRITER_PAUSE_NS};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::state::{Thread, phase};
 
+use crate::files::S_IFMT;
 use crate::kernel::{Kernel, PF_KTHREAD, Task, now};
 use crate::maps::traced;
 use crate::tasks::identify;
 
-/// The low byte of `bio.bi_opf` for a write.
+const S_IFREG: u16 = 0o100_000;
+/// The low byte of `bio.bi_opf`.
+const REQ_OP_READ: u8 = 0;
 const REQ_OP_WRITE: u8 = 1;
 
 /// The loader sets the number of entries.
@@ -59,12 +62,18 @@ fn block_bio_queue(context: RawTracePointContext) -> u32 {
         return 0;
     }
     let disk = whole_disk(bio.follow_optional(Field::BioDevice));
-    if let Some(Thread { watch, .. }) = traced(task)
-        && watch.disk_span != watch.since
-    {
-        (watch.disk, watch.disk_span) = (disk, watch.since);
+    let operation: u8 = bio.get_optional(Field::BioOperation);
+    if let Some(Thread { watch, .. }) = traced(task) {
+        if watch.disk_span != watch.since {
+            (watch.disk, watch.disk_span) = (disk, watch.since);
+        }
+        let page = bio.follow_optional(Field::BioVectors).follow_optional(Field::VectorPage);
+        let inode = page.follow_optional(Field::PageMapping).follow_optional(Field::MappingHost);
+        if operation == REQ_OP_READ && inode.get::<u16>(Field::InodeMode) & S_IFMT == S_IFREG {
+            watch.last_read = inode.0;
+        }
     }
-    if bio.get_optional::<u8>(Field::BioOperation) == REQ_OP_WRITE {
+    if operation == REQ_OP_WRITE {
         note_writer(disk);
     }
     0

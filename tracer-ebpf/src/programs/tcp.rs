@@ -107,8 +107,6 @@ pub extern "C" fn append_state(index: u32, descriptor: i32, sock: u64) -> i32 {
     state.smoothed_rtt_us = sock.get_optional::<u32>(Field::TcpSmoothedRtt) >> 3;
     state.window = sock.get_optional(Field::TcpWindow);
     state.segment = sock.get_optional(Field::TcpSegment);
-    state.retransmissions = sock.get_optional(Field::TcpRetransmissions);
-    state.reserved = 0;
     pieces.commit(kind::TCP_STATE, i64::from(descriptor) as u64, size_of::<TcpState>() as u32);
     0
 }

@@ -87,6 +87,7 @@ fn append(batch: &Batch, header: Header, socket: u32, (since, until): (u64, u64)
     // SAFETY: the address is aligned within the item. A plain store would become a call of `memset`,
     // whose frame the stack has no room for.
     unsafe {
+        (&raw mut delay.count).write_volatile(0);
         (&raw mut delay.port).write_volatile(0);
         let address = (&raw mut delay.address).cast::<u64>();
         address.write_volatile(0);
@@ -124,7 +125,7 @@ fn tcp_retransmit_skb(context: RawTracePointContext) -> u32 {
         return 0;
     }
     let (header, port) = (header(kind, state, time), u16::from_be(sock.get(Field::SockRemotePort)));
-    let delay = TcpDelay { header, since, until: time, socket, port: port.into(), address: [0; _] };
+    let delay = TcpDelay { header, since, until: time, socket, count: 0, port, address: [0; _] };
     let mut payload = Single::new(delay);
     if sock.get::<u16>(Field::SockFamily) == AF_INET6 {
         sock.at(Field::SockRemote6).read_into(&mut payload.item.address);

@@ -36,6 +36,8 @@ pub struct Ticks {
 pub struct DeepSleep {
     pub is_uninterruptible: bool,
     pub lock: Option<KernelLock>,
+    /// The name of the file that the thread last asked a disk for, if it is between calls.
+    pub last_read: Option<Vec<u8>>,
 }
 
 /// A file or a directory has the last name in its path.
@@ -79,6 +81,7 @@ impl DeepSleep {
         let name = || sleep.name.iter().copied().take_while(|&byte| byte != 0).collect();
         Self {
             is_uninterruptible: sleep.header.flags & wire::DeepSleep::UNINTERRUPTIBLE != 0,
+            last_read: (sleep.lock == lock::NONE && sleep.name[0] != 0).then(name),
             lock: match sleep.lock {
                 lock::ADDRESS_SPACE => Some(KernelLock::AddressSpace),
                 lock::FILE => Some(KernelLock::File(name())),

@@ -50,7 +50,12 @@ pub enum Observation<'a> {
 /// A stretch in which TCP kept a socket's data from going on.
 #[derive(Clone, Copy, Debug)]
 pub struct TcpDelay {
+    pub pid: Pid,
     pub socket: u32,
+    /// But for Nagle's two kinds.
+    pub remote: Option<SocketAddr>,
+    /// The socket's retransmissions so far, if it was found stalled. None if this is one of them.
+    pub count: Option<u16>,
     pub kind: TcpDelayKind,
     pub since: Time,
     pub until: Time,
@@ -65,6 +70,7 @@ pub enum TcpDelayKind {
     /// These two end in a retransmission by this end.
     SynLost,
     DataLost,
+    WindowClosed,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -208,16 +214,26 @@ impl<'a> Observation<'a> {
 
     pub(super) fn of_tcp_delay(item: &Item<'_>) -> Option<Self> {
         use causes::TcpDelay as Wire;
-        let (Wire { since, until, socket, .. }, _) = item.parse()?;
+        let (Wire { since, until, socket, count, port, address, .. }, _) = item.parse()?;
         let kind = match item.header.flags {
             Wire::HELD => TcpDelayKind::Held,
             Wire::AWAITED_ACK => TcpDelayKind::AwaitedAck,
             Wire::SYN_LOST => TcpDelayKind::SynLost,
             Wire::FIRST_DATA_LOST | Wire::DATA_LOST => TcpDelayKind::DataLost,
+            Wire::WINDOW_CLOSED => TcpDelayKind::WindowClosed,
             _ => return None,
         };
         let until = Time(until).min(item.time());
-        Some(Self::TcpDelay(TcpDelay { socket, kind, since: Time(since).min(until), until }))
+        Some(Self::TcpDelay(TcpDelay {
+            pid: item.pid(),
+            socket,
+            remote: (port != 0)
+                .then(|| SocketAddr::new(IpAddr::from(address).to_canonical(), port)),
+            count: (count != 0).then_some(count),
+            kind,
+            since: Time(since).min(until),
+            until,
+        }))
     }
 
     pub(super) fn of_server(item: &Item<'_>) -> Option<Self> {

@@ -77,6 +77,12 @@ pub fn conclude(facts: &Facts<'_>) -> Conclusion {
                 busy(facts)
             )
         }
+        _ if facts.slow_ns >= facts.threshold_ns.saturating_mul(3) => format!(
+            "Nothing stood out in {duration}: no request was seen, and no one cause held a thread up for \
+             long ({} in all){}.",
+            Nanos(facts.slow_ns),
+            busy(facts)
+        ),
         _ if facts.is_narrowed => format!(
             "Nothing that was selected was slow in {duration}: no such call or gap stalled, idle waits aside."
         ),

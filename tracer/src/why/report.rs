@@ -139,6 +139,8 @@ pub enum Subject {
         name: Arc<str>,
         count: u64,
         total_ns: u64,
+        /// The part of the total in which they waited behind others.
+        queued_ns: u64,
         whole_ns: u64,
         trips: u64,
     },

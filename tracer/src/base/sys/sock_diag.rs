@@ -13,6 +13,13 @@ const UDIAG_SHOW_PEER: u32 = 4;
 const UNIX_DIAG_PEER: u32 = 2;
 const INET_DIAG_SKMEMINFO: u32 = 7;
 const SK_MEMINFO_DROPS: usize = 8;
+const INET_DIAG_INFO: u32 = 2;
+/// In words of `struct tcp_info`.
+const TCPI_LAST_DATA_SENT: usize = 11;
+const TCPI_SND_WND: usize = 57;
+const PERSIST_TIMER: u8 = 4;
+const TCP_ESTABLISHED: u32 = 1;
+const TCP_SYN_SENT: u32 = 2;
 const TCP_LISTEN: u32 = 10;
 /// In words: the netlink header, `struct unix_diag_msg` and `struct inet_diag_msg`.
 const HEADER: usize = 4;
@@ -28,6 +35,26 @@ pub struct Listener {
     pub backlog: u32,
     /// The packets that it has dropped in its life, for any reason.
     pub drops: u32,
+}
+
+/// A connection that cannot go on for now.
+#[derive(Clone, Copy, Debug)]
+pub struct Stalled {
+    pub inode: u32,
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+    pub stall: Stall,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Stall {
+    Connecting {
+        retransmissions: u8,
+    },
+    /// It has sent no data for this long.
+    WindowClosed {
+        milliseconds: u32,
+    },
 }
 
 /// The body of each answer, in words.
@@ -73,29 +100,60 @@ pub fn unix_peer(inode: u64) -> Option<u64> {
     peer.first().map(|&inode| inode.into())
 }
 
-pub fn tcp_listeners() -> Vec<Listener> {
-    let dump = |family: i32| {
+/// `states` has a bit for each, and `extension` is the attribute that is wanted.
+fn tcp_sockets(states: u32, extension: u32) -> impl Iterator<Item = Vec<u32>> {
+    let dump = move |family: i32| {
         let mut request = [0; 14];
-        request[0] =
-            family as u32 | (libc::IPPROTO_TCP as u32) << 8 | 1 << (INET_DIAG_SKMEMINFO - 1) << 16;
-        request[1] = 1 << TCP_LISTEN;
+        request[0] = family as u32 | (libc::IPPROTO_TCP as u32) << 8 | 1 << (extension - 1) << 16;
+        request[1] = states;
         ask(libc::NLM_F_DUMP, &request)
     };
-    let answers = [libc::AF_INET, libc::AF_INET6].into_iter().filter_map(dump).flatten();
-    answers.filter_map(|answer| listener(&answer)).collect()
+    [libc::AF_INET, libc::AF_INET6].into_iter().filter_map(dump).flatten()
 }
 
-fn listener(answer: &[u32]) -> Option<Listener> {
-    let (message, attributes) = answer.split_first_chunk::<INET_MESSAGE>()?;
-    let [state, ports, .., queued, backlog, _user, inode] = *message;
-    let bytes = message[2..6].as_bytes();
-    let ip = match (state & 0xff) as i32 {
-        libc::AF_INET => IpAddr::from(*bytes.first_chunk::<4>()?),
-        _ => IpAddr::from(*bytes.first_chunk::<16>()?),
+/// The local address and the remote one.
+fn addresses(message: &[u32; INET_MESSAGE]) -> [SocketAddr; 2] {
+    let [family, ..] = message[0].to_ne_bytes();
+    [0, 1].map(|end| {
+        let words: [u32; 4] = std::array::from_fn(|index| message[2 + 4 * end + index]);
+        let ip = match i32::from(family) {
+            libc::AF_INET => IpAddr::from(words[0].to_ne_bytes()),
+            _ => {
+                let bytes: [u8; 16] = zerocopy::transmute!(words);
+                IpAddr::from(bytes)
+            }
+        };
+        SocketAddr::new(ip, u16::from_be((message[1] >> (16 * end)) as u16))
+    })
+}
+
+pub fn tcp_listeners() -> Vec<Listener> {
+    let listener = |answer: Vec<u32>| {
+        let (message, attributes) = answer.split_first_chunk::<INET_MESSAGE>()?;
+        let ([.., queued, backlog, _user, inode], [address, _]) = (*message, addresses(message));
+        let drops = *attribute(attributes, INET_DIAG_SKMEMINFO)?.get(SK_MEMINFO_DROPS)?;
+        Some(Listener { address, inode: inode.into(), queued, backlog, drops })
     };
-    let address = SocketAddr::new(ip, u16::from_be(ports as u16));
-    let drops = *attribute(attributes, INET_DIAG_SKMEMINFO)?.get(SK_MEMINFO_DROPS)?;
-    Some(Listener { address, inode: inode.into(), queued, backlog, drops })
+    tcp_sockets(1 << TCP_LISTEN, INET_DIAG_SKMEMINFO).filter_map(listener).collect()
+}
+
+pub fn stalled_tcp_sockets() -> Vec<Stalled> {
+    let stalled = |answer: Vec<u32>| {
+        let (message, attributes) = answer.split_first_chunk::<INET_MESSAGE>()?;
+        let [_family, state, timer, retransmissions] = message[0].to_ne_bytes();
+        let info = attribute(attributes, INET_DIAG_INFO)?;
+        let stall = match u32::from(state) {
+            TCP_SYN_SENT if retransmissions != 0 => Stall::Connecting { retransmissions },
+            TCP_ESTABLISHED if timer == PERSIST_TIMER && *info.get(TCPI_SND_WND)? == 0 => {
+                Stall::WindowClosed { milliseconds: *info.get(TCPI_LAST_DATA_SENT)? }
+            }
+            _ => return None,
+        };
+        let [local, remote] = addresses(message);
+        Some(Stalled { inode: message[INET_MESSAGE - 1], local, remote, stall })
+    };
+    let states = 1 << TCP_ESTABLISHED | 1 << TCP_SYN_SENT;
+    tcp_sockets(states, INET_DIAG_INFO).filter_map(stalled).collect()
 }
 
 #[cfg(test)]

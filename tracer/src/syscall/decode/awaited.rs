@@ -70,7 +70,8 @@ pub fn awaited<'a>(call: &Invocation<'a>) -> Option<Awaited<'a>> {
     let described: Vec<_> = watched.into_iter().filter_map(describe).collect();
     described
         .iter()
-        .find(|one| one.expects_reply())
+        .find(|one| !has_events && one.direction == Direction::Out && one.file.socket().is_some())
+        .or_else(|| described.iter().find(|one| one.expects_reply()))
         .or(described.first().filter(|_| is_plain))
         .copied()
 }
@@ -91,7 +92,9 @@ fn polled(call: &Invocation<'_>, only_ready: bool) -> Vec<(i32, Direction)> {
     let entries = bytes.as_chunks::<POLLFD_BYTES>().0.iter().take(count);
     let watched = entries.filter_map(|&[a, b, c, d, e, f, g, h]| {
         let events = i16::from_le_bytes(if only_ready { [g, h] } else { [e, f] });
-        (events != 0).then(|| (i32::from_le_bytes([a, b, c, d]), direction(events)))
+        // With no event, a descriptor that was watched for room had none.
+        let wanted = if only_ready || events & libc::POLLOUT == 0 { events } else { libc::POLLOUT };
+        (events != 0).then(|| (i32::from_le_bytes([a, b, c, d]), direction(wanted)))
     });
     watched.collect()
 }

@@ -24,6 +24,8 @@ use crate::why::short::Loops;
 use crate::why::walk::Hop;
 
 const MAX_LISTENERS: usize = 64;
+/// A connection that no work is known to wait for is a finding once it has stalled for this long.
+const LEAST_STALL_NS: u64 = 900_000_000;
 
 /// The targets' listeners that have dropped connections, with when that was first and last seen.
 #[derive(Default)]
@@ -74,12 +76,16 @@ impl Analysis {
             lengths.max_by_key(|(length, _)| *length)
         };
         match cause {
-            Cause::Connect if example.before_attach => tcp::of_old_connect(&awaited.tcp?, server),
             Cause::Connect => longest_stall().map(|(_, diagnosis)| diagnosis),
             Cause::SocketFull => longest_stall()
                 .filter(|(length, _)| *length >= wait.span.nanoseconds() / 3)
                 .map(|(_, diagnosis)| diagnosis)
                 .or_else(|| tcp::of_window(&awaited.tcp?)),
+            Cause::Reply if example.before_attach && example.is_unserved => {
+                let server = example.peer.as_ref()?.address.filter(|it| it.port() == dns::PORT)?;
+                let is_udp = awaited.file.socket()?.protocol == libc::IPPROTO_UDP as u16;
+                is_udp.then(|| dns::of_old_query(server, wait.span.nanoseconds()))
+            }
             Cause::Reply if call.invocation.outcome == Outcome::Returned(0) => {
                 let query = self.exchanges.answered(socket);
                 query
@@ -131,12 +137,39 @@ pub fn complete(findings: &mut Vec<Finding>, graph: &Graph, loops: &Loops, overf
             None => {
                 let hop = Hop::new(thread, Label::Stall(Cause::AcceptQueue));
                 let (start, total_ns) = (seen.start, seen.nanoseconds());
-                let finding =
-                    Finding::of_hop(Hop { diagnosis: Some(diagnosis), start, total_ns, ..hop });
-                findings.insert(findings.partition_point(|it| !it.held_up.is_empty()), finding);
+                add_after_work(
+                    findings,
+                    Hop { diagnosis: Some(diagnosis), start, total_ns, ..hop },
+                );
             }
         }
     }
+}
+
+/// An event loop that cannot connect or send has no request yet, and sleeps as an idle one does.
+pub fn add_stalled(findings: &mut Vec<Finding>, graph: &Graph, trace: Interval) {
+    for pid in graph.network.stalled_processes() {
+        let line =
+            graph.find(pid.leader()).filter(|it| graph.process(it).is_some_and(|it| !it.is_peer));
+        let stalls =
+            graph.network.of_process(pid, trace).into_iter().filter(|it| it.request.is_none());
+        let Some((line, stall)) = line.zip(stalls.max_by_key(|it| it.span.nanoseconds())) else {
+            continue;
+        };
+        let (start, total_ns) = (stall.span.start, stall.span.nanoseconds());
+        let is_told =
+            findings.iter().flat_map(|it| &it.chain).any(|hop| hop.cause() == stall.cause);
+        if total_ns >= LEAST_STALL_NS && !is_told {
+            let hop = Hop { start, total_ns, ..Hop::new(line.thread, Label::Stall(stall.cause)) };
+            add_after_work(findings, hop.stalled(stall));
+        }
+    }
+}
+
+fn add_after_work(findings: &mut Vec<Finding>, hop: Hop) {
+    let place =
+        findings.iter().rposition(|it| it.cause == Cause::Deadlock || !it.held_up.is_empty());
+    findings.insert(place.map_or(0, |last| last + 1), Finding::of_hop(hop));
 }
 
 fn is_of_server(finding: &Finding, pid: Pid) -> bool {

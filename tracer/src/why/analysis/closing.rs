@@ -96,6 +96,9 @@ impl Analysis {
                 finding.count = finding.count.max(runs);
             }
         }
+        if command.is_none() {
+            causes::add_stalled(&mut findings, &self.graph, Interval::new(self.start, self.now));
+        }
         causes::complete(&mut findings, &self.graph, &loops, self.overflows);
         let totals = classes.iter().find_map(|class| self.works.totals.get(class));
         let (slow_ns, explained_ns) = totals.copied().unwrap_or_default();

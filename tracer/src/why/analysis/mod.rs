@@ -22,7 +22,7 @@ use super::short::ShortSpans;
 use super::work::Works;
 use crate::base::ids::{Pid, Time, nanoseconds};
 use crate::syscall::capture::Abi;
-use crate::trace::{Comm, Event, Exit, Observation, Origin, Thread};
+use crate::trace::{Comm, Event, Exit, Observation, Origin, TcpDelay, Thread};
 
 /// How far back the graph goes when no work needs more: a wait is reported only as it ends.
 const HISTORY_NS: u64 = 30_000_000_000;
@@ -177,6 +177,7 @@ impl Analysis {
             Observation::Limits(pid, limits) => self.diagnostician.set_limits(*pid, limits),
             Observation::Overflow(time, overflow) => self.overflow(*time, overflow, is_peer),
             Observation::TcpDelay(delay) => {
+                let delay = &TcpDelay { since: delay.since.max(self.start), ..*delay };
                 let end = self.exchanges.delay(delay);
                 self.graph.add_tcp_delay(delay, end);
             }

@@ -129,7 +129,7 @@ impl Analysis {
         let (floor, is_slow) = (self.floor(), request.duration() >= self.threshold);
         let is_about_command = self.command.is_some() && self.is_about_command();
         if request.protocol == Protocol::Dns {
-            self.graph.network.searches.note_answer(request);
+            self.graph.network.add_query(request);
         }
         let reader = request.answered_by.unwrap_or(request.opened_by);
         let Some(line) = self.graph.find_mut(reader.tid) else { return };

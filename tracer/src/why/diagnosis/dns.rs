@@ -1,5 +1,6 @@
 //! Diagnoses a lookup of DNS: a query that was lost, a search list, or a slow server.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -11,6 +12,7 @@ use crate::base::ids::{Pid, Time};
 use crate::why::exchanges::Request;
 use crate::why::interval::Interval;
 
+pub const PORT: u16 = 53;
 /// A resolver asks for the next name of its list within this long.
 const PROMPT_NS: u64 = 20_000_000;
 /// The names of one search, and of all. With more, the table starts again.
@@ -98,6 +100,13 @@ pub fn of_loss(request: &Request) -> Option<(Interval, Arc<Diagnosis>)> {
 /// For a wait that ran out after one answer had come: a resolver sends two queries in one call.
 pub fn of_partial_loss(request: &Request) -> Arc<Diagnosis> {
     lost(request, "one answer came, and the wait for the other ran out".into())
+}
+
+/// For a wait on a socket of DNS whose query was sent before the attach.
+pub fn of_old_query(server: SocketAddr, waited_ns: u64) -> Arc<Diagnosis> {
+    let evidence = format!("nothing came from UDP port {PORT} in {}", Nanos(waited_ns));
+    let detail = format!("The server is {server}. The query was sent before the trace.");
+    Diagnosis::new(KernelCause::DnsLost, evidence).about(Some(server.to_string())).with([detail])
 }
 
 fn lost(request: &Request, evidence: String) -> Arc<Diagnosis> {

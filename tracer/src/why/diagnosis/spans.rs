@@ -168,13 +168,20 @@ impl Diagnostician {
         let mut details = Vec::new();
         match (cause, lock, clues.faults.as_ref().map(|faults| &faults.source)) {
             (_, Some(KernelLock::File(name)), _) if !name.is_empty() => {
-                details.push(format!("It is that of the file {}.", printable(name)));
+                details.push(format!("The locked file is {}.", printable(name)));
             }
             (_, Some(KernelLock::Directory(name)), _) => {
-                details.push(format!("It is that of the directory {}.", printable(name)));
+                details.push(format!("The locked directory is {}.", printable(name)));
             }
             (MajorFaults, _, Some(PageSource::File(name))) => {
                 details.push(format!("The file is {}.", printable(name)));
+            }
+            // A wait for a page that is being read ahead does not count as a major fault.
+            (MajorFaults, ..) => {
+                let name = clues.deep_sleep.as_ref().and_then(|sleep| sleep.last_read.as_deref());
+                details.extend(
+                    name.map(|it| format!("The file that it last read is {}.", printable(it))),
+                );
             }
             _ => {}
         }

@@ -86,6 +86,17 @@ macro_rules! table {
     };
 }
 
+impl KernelCause {
+    /// It is the program's own doing, and no part of ordinary work: a little of it is worth telling.
+    pub fn is_avoidable(self) -> bool {
+        use KernelCause::*;
+        matches!(
+            self,
+            AddressSpaceLock | InodeLock | Fork | CgroupReclaim | CgroupThrottling | Compaction
+        )
+    }
+}
+
 table! {
     Interrupts {
         name: "interrupts",
@@ -179,8 +190,8 @@ table! {
     DirtyPages {
         name: "dirty_throttling",
         title: "throttled for dirty pages",
-        sentence: "It was throttled for dirty pages: more was being written than the device could \
-                   write back.",
+        sentence: "It was throttled for dirty pages: it wrote faster than they could be written \
+                   back.",
         advice: "Write less or more evenly, or to a faster device. vm.dirty_bytes sets how much may wait.",
         is_io: true,
         gathers_as: Some(Cause::Disk),
@@ -263,7 +274,7 @@ table! {
         name: "fork_page_tables",
         title: "copying page tables",
         sentence: "The fork was copying the process's page tables, which grow with its memory.",
-        advice: "Start programs with posix_spawn or vfork. If it must fork, use huge pages or MADV_DONTFORK.",
+        advice: "Start programs with posix_spawn or from a small helper, and fork less often.",
         gathers_as: None,
         stack: &[&["copy_page_range"]],
         state: State::Running,
@@ -331,7 +342,7 @@ table! {
         sentence: "The receiver had no room (a zero window): it reads too slowly, or its buffer is small.",
         advice: "Find out why the receiver does not read. A larger SO_RCVBUF there helps only with bursts.",
         gathers_as: None,
-        docs: seen("TCP", "A wait to send, on a socket whose window is closed or has limited it for a quarter of the time"),
+        docs: seen("TCP", "A wait to send, on a socket whose window is closed or has limited it for a quarter of the time; or a connection that sock_diag lists with a zero window"),
     }
     RoundTrip {
         name: "network_round_trip",
@@ -344,7 +355,8 @@ table! {
     RemoteServer {
         name: "remote_server",
         title: "waiting for a remote server",
-        sentence: "The time went at the server, and not on the network.",
+        sentence: "The round trip is a small part of that. The rest went at the server, unless its reply \
+                   was lost on the way.",
         advice: "Look at that server: run tracer --why there.",
         is_general: true,
         gathers_as: None,
@@ -354,7 +366,7 @@ table! {
         name: "dns_timeout",
         title: "waiting for a lost DNS query",
         sentence: "A DNS query was lost or went unanswered, and the resolver waited for its timeout.",
-        advice: "Check that server and the way to it. `options timeout:1` in resolv.conf shortens the wait.",
+        advice: "Check that server and the way to it, or keep answers in a local cache.",
         gathers_as: Some(Cause::Reply),
         docs: seen("DNS", "The query is sent again, its socket is closed with no answer, or a wait on that runs out"),
     }
@@ -379,7 +391,7 @@ table! {
         name: "failing_calls",
         title: "in a loop of failing calls",
         sentence: "",
-        advice: "Make only the calls that can succeed. To close all descriptors, use close_range.",
+        advice: "Remove the reason for that error, or stop repeating the call. For close, use close_range.",
         gathers_as: None,
         docs: seen("The rest", "Of 1,000 short calls of one name or more, nine in ten fail"),
     }

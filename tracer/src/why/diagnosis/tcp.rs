@@ -1,5 +1,6 @@
 //! Diagnoses what TCP did to a request, or to a wait on a socket.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tracer_ebpf::causes::TcpState;
@@ -23,6 +24,7 @@ pub struct Stall {
     pub kind: TcpDelayKind,
     pub span: Interval,
     pub count: u64,
+    pub remote: Option<SocketAddr>,
 }
 
 /// `end` is the one whose socket showed it, and `overflow` that of the listener that it was for.
@@ -46,6 +48,11 @@ pub fn of_stall(
             KernelCause::Nagle,
             format!("the data paused for {took}, and went on as the {own}'s delayed ACK left"),
             writer(other),
+        ),
+        (TcpDelayKind::WindowClosed, _) => (
+            KernelCause::ZeroWindow,
+            format!("the window was zero for {took}, with data waiting"),
+            None,
         ),
         (_, Some(overflow)) => (
             KernelCause::AcceptQueue,
@@ -74,13 +81,6 @@ fn listener(overflow: &Overflow) -> String {
 pub fn of_overflow(overflow: &Overflow) -> Arc<Diagnosis> {
     let evidence = format!("it dropped {} packets, as ListenOverflows rose", overflow.dropped);
     Diagnosis::new(KernelCause::AcceptQueue, evidence).with([listener(overflow)])
-}
-
-/// For a wait to connect that began before the attach, whose retransmissions were not followed.
-pub fn of_old_connect(state: &TcpState, server: Option<String>) -> Option<Arc<Diagnosis>> {
-    let evidence = format!("the SYN was sent again {}", times(state.retransmissions.into()));
-    (state.retransmissions != 0)
-        .then(|| Diagnosis::new(KernelCause::SynLost, evidence).about(server).with([]))
 }
 
 /// For a wait to send.
@@ -114,6 +114,7 @@ pub fn of_round_trip(request: &Request) -> Option<Arc<Diagnosis>> {
     } else {
         return None;
     };
+    let rtt = if cause == KernelCause::RemoteServer { least } else { rtt };
     let (least, smoothed) = (Nanos(least), Nanos(smoothed));
     let evidence =
         format!("TCP measured a round trip of at least {least}, and {smoothed} smoothed");

@@ -184,6 +184,9 @@ impl Socket {
 
     /// The time that TCP holds a reply back is a part of its request's.
     pub fn delay(&mut self, delay: &TcpDelay, threshold: u64) {
+        if delay.kind == TcpDelayKind::WindowClosed {
+            return;
+        }
         let is_incoming = delay.kind == TcpDelayKind::AwaitedAck;
         let is_of_reply = is_incoming == (self.direction == Direction::Sent);
         match &mut self.state {

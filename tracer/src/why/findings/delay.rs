@@ -54,6 +54,7 @@ pub struct Delay {
 pub struct Held {
     pub count: u64,
     pub total_ns: u64,
+    pub queued_ns: u64,
     /// The round trips of each of the first few, in order, if the cause is that.
     parts: Vec<u64>,
     /// All the time of those requests.
@@ -110,6 +111,7 @@ impl Delay {
                 held.parts.insert(held.parts.partition_point(|it| *it < share.parts), share.parts);
             }
             held.total_ns = held.total_ns.saturating_add(share.total_ns);
+            held.queued_ns = held.queued_ns.saturating_add(share.queued_ns);
             held.whole_ns = held.whole_ns.saturating_add(whole_ns);
         }
         // A request that was the cause itself tells it better than one that was queued behind that.
@@ -134,6 +136,7 @@ impl Delay {
             let held = self.held_up.entry(name).or_default();
             held.count += theirs.count;
             held.total_ns = held.total_ns.saturating_add(theirs.total_ns);
+            held.queued_ns = held.queued_ns.saturating_add(theirs.queued_ns);
             held.whole_ns = held.whole_ns.saturating_add(theirs.whole_ns);
         }
     }

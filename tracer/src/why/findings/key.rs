@@ -71,10 +71,6 @@ impl Key {
             && self.program == other.program
     }
 
-    pub fn is_diagnosed(&self) -> bool {
-        matches!(self.site, Site::Kernel(..))
-    }
-
     /// The server whose reply it waits for, and whether the request is known.
     pub fn upstream(&self) -> Option<(&str, bool)> {
         match &self.site {

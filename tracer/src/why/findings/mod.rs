@@ -20,6 +20,7 @@ pub use sentence::doing;
 pub use shares::{Share, Shares};
 
 use super::cause::Cause;
+use super::diagnosis::KernelCause;
 use super::report::Finding;
 use super::walk::Hop;
 
@@ -233,11 +234,10 @@ impl Scale<'_> {
             // Whatever computes for long on a busy machine waits for a CPU too.
             let part = if key.cause == Cause::CpuWait { CPU_WAIT_PART } else { 1 };
             // A cause with a remedy gives all its time back, however thinly that is spread.
-            let weight = if key.is_diagnosed() {
-                delay.total_ns
-            } else {
-                delay.weight(self.threshold) / part
-            };
+            let cause = delay.chain().last().and_then(Hop::kernel_cause);
+            let has_remedy = cause.is_some_and(|cause| !cause.row().is_general);
+            let weight =
+                if has_remedy { delay.total_ns } else { delay.weight(self.threshold) } / part;
             Some(((tier, weight), class))
         });
         let ranks = Vec::from_iter(ranks);
@@ -303,9 +303,11 @@ impl Scale<'_> {
         let is_usual = |(name, held): (&Arc<str>, &delay::Held)| {
             held.count >= (self.count_of)(name) / 4 && held.total_ns >= held.whole_ns / 4
         };
+        let mut causes = delay.chain().iter().filter_map(Hop::kernel_cause);
+        let part = if causes.any(KernelCause::is_avoidable) { 50 } else { 10 };
         delay.longest_ns >= self.noticeable()
             || (delay.elapsed_ns >= self.noticeable().saturating_mul(2)
                 && delay.total_ns / delay.count.max(1) >= self.threshold / 2
-                && (delay.elapsed_ns >= self.duration / 10 || delay.held_up.iter().any(is_usual)))
+                && (delay.elapsed_ns >= self.duration / part || delay.held_up.iter().any(is_usual)))
     }
 }

@@ -70,8 +70,9 @@ impl Finding {
             return false;
         };
         let place = |hop: &Hop| hop.to_example().peer.and_then(|peer| peer.place());
-        let is_first =
-            self.count <= 2 && self.diagnosis().is_none() && self.total_ns <= other.total_ns;
+        let is_first = self.count <= 2
+            && self.diagnosis().is_none_or(|it| it.cause.row().is_general)
+            && self.total_ns <= other.total_ns;
         (is_first || (self.is_partial && !other.is_partial))
             && theirs.kernel_cause().is_some_and(|cause| cause.row().gathers_as.is_some())
             && self.longest_ns() <= other.longest_ns().map(|it| it.saturating_mul(2))

@@ -115,6 +115,7 @@ pub fn finding(
             name: name.clone(),
             count: held.count,
             total_ns: held.total_ns,
+            queued_ns: held.queued_ns,
             whole_ns: held.whole_ns,
             // Only one that takes no time at all has no trip.
             trips: trips.max(1),

@@ -29,9 +29,20 @@ impl Finding {
             return self.deadlock();
         }
         let first = &self.chain[0];
+        let mut in_queue = String::new();
         let (who, total, times) = match &self.subject {
-            Subject::Request { name, count, total_ns, whole_ns, .. } => {
-                let part = percent(*total_ns, *whole_ns);
+            Subject::Request { name, count, total_ns, queued_ns, whole_ns, .. } => {
+                let is_own = !first.is_queue && first.serving.as_ref().is_none_or(|it| it == name);
+                let queued_ns = if is_own && *queued_ns > total_ns / 5 { *queued_ns } else { 0 };
+                if queued_ns != 0 {
+                    let (each, part) =
+                        (Nanos(queued_ns / count.max(&1)), percent(queued_ns, *whole_ns));
+                    in_queue = format!(
+                        " It was also queued for {each} ({part}%), behind others that did so."
+                    );
+                }
+                let total_ns = total_ns.saturating_sub(queued_ns);
+                let part = percent(total_ns, *whole_ns);
                 let times = match count {
                     1 => format!(" (once, {part}% of its time)"),
                     _ => format!(" each time ({count} times, {part}% of its time)"),
@@ -86,7 +97,7 @@ impl Finding {
         if self.cause != Cause::ManyCommands {
             text.push_str(&diagnosed(first));
         }
-        text
+        text + &in_queue
     }
 
     fn predicate(&self, hop: &Hop, total: Nanos, times: &str) -> String {
@@ -393,6 +404,7 @@ fn by_command(hop: &Hop) -> String {
 
 fn awaited(hop: &Hop, peer: &str) -> String {
     match &hop.request {
+        Some(_) if hop.kernel_cause() == Some(KernelCause::DnsSearch) => format!("DNS at {peer}"),
         Some(request) if request.is_named => format!("{} at {peer}", request.name),
         Some(request) => format!("a reply ({})", request.name),
         None if hop.example.as_ref().is_some_and(|it| it.request.is_some()) => {

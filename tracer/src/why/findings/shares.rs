@@ -30,6 +30,8 @@ pub struct Share {
     pub total_ns: u64,
     /// The waits, round trips, long spans or processes that it is made of.
     pub parts: u64,
+    /// The part before its request was read.
+    pub queued_ns: u64,
     pub longest_ns: u64,
     pub longest_at: Time,
     /// The part that is being added to, and its time so far.
@@ -138,6 +140,9 @@ impl Sink for Shares {
         }
         share.current.1 = share.current.1.saturating_add(last.total_ns);
         share.total_ns = share.total_ns.saturating_add(last.total_ns);
+        if chain[0].is_queue {
+            share.queued_ns = share.queued_ns.saturating_add(last.total_ns);
+        }
         if share.current.1 > share.longest_ns {
             share.longest_ns = share.current.1;
             share.longest_at = hop.start;

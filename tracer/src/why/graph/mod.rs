@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 pub use calls::Calls;
 use network::Network;
+pub use network::ProcessStall;
 pub use process::{Command, Process};
 use rustc_hash::FxHashMap;
 pub use timeline::{Sample, Timeline};

@@ -1,16 +1,18 @@
 //! For each socket, the stretches in which the network and no thread held its requests up.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::base::ids::Time;
+use crate::base::ids::{Pid, Time};
 use crate::format::payload::Overflow;
 use crate::trace::{TcpDelay, TcpDelayKind};
-use crate::why::diagnosis::Diagnosis;
+use crate::why::cause::Cause;
 use crate::why::diagnosis::dns::{self, Searches};
 use crate::why::diagnosis::tcp::{self, Stall};
+use crate::why::diagnosis::{Diagnosis, KernelCause};
 use crate::why::exchanges::{ConnectionId, Direction, Request};
 use crate::why::interval::Interval;
 use crate::why::protocols::Protocol;
@@ -19,6 +21,8 @@ use crate::why::protocols::Protocol;
 const CONFIRMATION_NS: u64 = 3_000_000_000;
 /// With more, the table starts again.
 const MAX_OVERFLOWS: usize = 1 << 14;
+/// For each process.
+const MAX_BLOCKED: usize = 32;
 
 #[derive(Default)]
 pub struct Network {
@@ -27,21 +31,102 @@ pub struct Network {
     ends: FxHashMap<(ConnectionId, Direction), u32>,
     /// By the client's socket.
     overflows: FxHashMap<u32, (Time, Overflow)>,
+    blocked: FxHashMap<Pid, VecDeque<Blocked>>,
     pub searches: Searches,
+}
+
+/// What an event loop may be waiting for, with no call to show it.
+enum Blocked {
+    Socket(u32),
+    Query(Arc<Request>),
+}
+
+pub struct ProcessStall {
+    pub span: Interval,
+    pub cause: Cause,
+    pub diagnosis: Arc<Diagnosis>,
+    pub remote: Option<SocketAddr>,
+    pub request: Option<Arc<Request>>,
+}
+
+fn push_bounded(all: &mut VecDeque<Blocked>, new: Blocked) {
+    if all.len() == MAX_BLOCKED {
+        all.pop_front();
+    }
+    all.push_back(new);
 }
 
 impl Network {
     pub fn add(&mut self, delay: &TcpDelay, end: Option<(ConnectionId, Direction)>) {
         self.ends.extend(end.map(|end| (end, delay.socket)));
         let stalls = self.stalls.entry(delay.socket).or_default();
-        let mut stall =
-            Stall { kind: delay.kind, span: Interval::new(delay.since, delay.until), count: 1 };
-        let goes_on = |last: &mut Stall| last.kind == delay.kind && last.span.end == delay.since;
-        if let Some(last) = stalls.pop_back_if(goes_on) {
-            stall.span.start = last.span.start;
-            stall.count += last.count;
+        let mut span = Interval::new(delay.since, delay.until);
+        let goes_on = |last: &mut Stall| last.kind == delay.kind && last.span.end >= delay.since;
+        let last = stalls.pop_back_if(goes_on);
+        let before = last.map_or(0, |last| last.count);
+        let count = delay.count.map_or(before + 1, |count| before.max(count.into()));
+        span.start = last.map_or(span.start, |last| last.span.start.min(span.start));
+        stalls.push_back(Stall { kind: delay.kind, span, count, remote: delay.remote });
+        if matches!(delay.kind, TcpDelayKind::SynLost | TcpDelayKind::WindowClosed) {
+            let blocked = self.blocked.entry(delay.pid).or_default();
+            blocked.retain(|it| !matches!(it, Blocked::Socket(socket) if *socket == delay.socket));
+            push_bounded(blocked, Blocked::Socket(delay.socket));
         }
-        stalls.push_back(stall);
+    }
+
+    pub fn add_query(&mut self, request: &Arc<Request>) {
+        self.searches.note_answer(request);
+        if dns::of_loss(request).is_some() {
+            let blocked = self.blocked.entry(request.opened_by.pid).or_default();
+            push_bounded(blocked, Blocked::Query(request.clone()));
+        }
+    }
+
+    /// The stalls that kept a process from connecting, sending or resolving a name.
+    pub fn of_process(&self, pid: Pid, within: Interval) -> Vec<ProcessStall> {
+        let mut found = Vec::new();
+        for blocked in self.blocked.get(&pid).into_iter().flatten() {
+            match blocked {
+                Blocked::Query(request) => {
+                    found.extend(dns::of_loss(request).map(|(span, diagnosis)| {
+                        let (remote, request) = (request.route.remote, Some(request.clone()));
+                        ProcessStall { span, cause: Cause::Reply, diagnosis, remote, request }
+                    }))
+                }
+                &Blocked::Socket(socket) => {
+                    let remote = self.stalls.get(&socket).and_then(|it| it.back()?.remote);
+                    let server = remote.map(|address| address.to_string());
+                    let stalls =
+                        self.of_socket((socket, Direction::Sent), within, server.as_deref());
+                    found.extend(stalls.into_iter().filter_map(|(span, diagnosis)| {
+                        let cause = match diagnosis.cause {
+                            KernelCause::ZeroWindow => Cause::SocketFull,
+                            KernelCause::SynLost | KernelCause::AcceptQueue => Cause::Connect,
+                            _ => return None,
+                        };
+                        Some(ProcessStall { span, cause, diagnosis, remote, request: None })
+                    }));
+                }
+            }
+        }
+        found
+    }
+
+    pub fn stalled_processes(&self) -> Vec<Pid> {
+        let mut pids = Vec::from_iter(self.blocked.keys().copied());
+        pids.sort();
+        pids
+    }
+
+    /// If the other end had no room for most of a request's time.
+    pub fn closed_window(&self, request: &Request) -> Option<Arc<Diagnosis>> {
+        let stalls = self.of_socket((request.route.socket, request.direction), request.span, None);
+        let is_most =
+            |span: &Interval| span.within(request.span).nanoseconds() >= request.duration() / 2;
+        let closed = stalls
+            .into_iter()
+            .find(|(span, it)| it.cause == KernelCause::ZeroWindow && is_most(span));
+        closed.map(|(_, diagnosis)| diagnosis)
     }
 
     pub fn add_overflow(&mut self, client: u32, time: Time, overflow: &Overflow) {
@@ -103,6 +188,8 @@ impl Network {
         let mut all = Vec::from_iter(
             ends.flat_map(|it| self.of_socket(it, request.span, route.server.as_deref())),
         );
+        // A server that does not read is better explained by what it does instead.
+        all.retain(|(_, diagnosis)| diagnosis.cause != KernelCause::ZeroWindow);
         all.sort_by_key(|(span, _)| span.start);
         // It gave up before the next timeout, which is twice the last.
         if let Some((span, _)) = all.last_mut().filter(|_| request.answered_by.is_none())
@@ -121,6 +208,13 @@ impl Network {
         self.stalls.retain(|_, stalls| {
             stalls.drain(..stalls.partition_point(|stall| stall.span.end < time));
             !stalls.is_empty()
+        });
+        self.blocked.retain(|_, blocked| {
+            blocked.retain(|it| match it {
+                Blocked::Socket(socket) => self.stalls.contains_key(socket),
+                Blocked::Query(request) => request.span.end >= time,
+            });
+            !blocked.is_empty()
         });
         self.ends.retain(|_, socket| self.stalls.contains_key(socket));
         self.overflows.retain(|_, (noted, _)| *noted >= time);

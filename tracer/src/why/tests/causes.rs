@@ -1,7 +1,7 @@
 //! Each cause in the kernel is named where its evidence is, and not where that lacks.
 
 use tracer_ebpf::causes::{DeepSleep, TcpDelay, lock};
-use tracer_ebpf::item::{Header, kind};
+use tracer_ebpf::item::{Header, Start, kind};
 use tracer_ebpf::why::{Hot, Split, Tick, Wake, off_cpu};
 use zerocopy::FromZeros;
 
@@ -176,7 +176,7 @@ fn names_from_the_machine_stay_text() {
         script.note(100, 1199, &Note::Disk(load)).long_call("read", split(off_cpu::DISK, 200));
     });
     for (report, part) in [
-        (lock, r"directory a\x1b[2Jb. t200 (pid 200) held it."),
+        (lock, r"directory is a\x1b[2Jb. t200 (pid 200) held it."),
         (quota, r"cgroup a\x1b[2Jb may run for 50ms in every 100ms"),
         (disk, r"device is a\x1b[2Jb, which completed no request"),
     ] {
@@ -210,7 +210,7 @@ fn a_retransmission_takes_only_its_own_part_of_a_request() {
 fn a_retransmission_by_the_server_holds_up_the_clients_request() {
     let report = report_on(&[100], |script| {
         let far = upstream(0).across();
-        script.start(200, 0, 0, tracer_ebpf::item::Start::PEER);
+        script.start(200, 0, 0, Start::PEER);
         script.read(200, (100, 100), far, &get("/order")).write(200, 101, far, OK);
         ask(script.tcp_delay(200, far, TcpDelay::DATA_LOST, (101, 309)), 100);
     });
@@ -270,4 +270,16 @@ fn an_overflow_goes_with_what_holds_the_server_up() {
         (super::causes(&report), causes_of(&report)),
         (vec![Cause::InRequest], vec![Some(AcceptQueue)])
     );
+}
+
+#[test]
+fn the_timer_that_ends_a_commands_wait_is_a_connects_timeout_if_its_syn_is_lost_meanwhile() {
+    let with = |lost_until| {
+        let mut script = Script::default();
+        script.start(100, 0, 0, Start::COMMAND).execute(100, 1, "curl");
+        script.tcp_delay(100, upstream(0), TcpDelay::SYN_LOST, (2, lost_until));
+        script.call(Step::new(100, (2, 1502), "epoll_wait", &[5], 0)).exit(100, 1503);
+        causes_of(&super::analyse(super::OPTIONS, script.mark(2000)))
+    };
+    assert_eq!((with(1002), with(102)), (vec![Some(SynLost)], vec![None]));
 }

@@ -69,3 +69,13 @@ fn many_short_children_are_one_row_and_one_finding() {
     assert_eq!(budget(&report), [("short runs", "grep ...", 500, 1000)]);
     assert_eq!(texts(&report), ["It spent 1s (100% of the time) in 500 short runs of grep."]);
 }
+
+#[test]
+fn idle_workers_that_end_one_after_another_are_not_blamed_for_their_idle_time() {
+    let report = report_on_script(1004, |script| {
+        script.start(101, 2, 100, 0).start(102, 2, 100, 0).nap(100, (3, 1000));
+        script.woken(101, (3, 1001), "futex", 100).woken(102, (3, 1002), "futex", 101);
+        script.short_wait(100, (1001, 1003), "futex", 102);
+    });
+    assert_eq!(causes(&report), [Cause::Sleep]);
+}

@@ -422,3 +422,20 @@ fn a_scheduler_s_thread_computes_for_the_request_that_it_then_answers() {
     });
     assert!(texts(&report)[0].starts_with("GET /match computed for 301ms"), "{:?}", texts(&report));
 }
+
+#[test]
+fn time_in_the_queue_behind_like_requests_is_not_told_as_a_requests_own() {
+    let report = report_on(&[100], |script| {
+        for (number, time) in [(0, 100), (1, 200), (2, 300)] {
+            script
+                .read(100, (100, time), client(number), &get("/page"))
+                .nap(100, (time, time + 100));
+            script.write(100, time + 100, client(number), OK);
+        }
+    });
+    let text = &texts(&report)[0];
+    assert!(
+        text.contains("slept for 100ms each time") && text.contains("queued for 100ms"),
+        "{text}"
+    );
+}

@@ -7,9 +7,9 @@ use crate::syscall::{self, capture::Abi};
 use crate::trace::{Hot, Thread, Times};
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::{Diagnosis, KernelCause};
-use crate::why::example::Example;
+use crate::why::example::{Example, Peer};
 use crate::why::exchanges::Request;
-use crate::why::graph::Command;
+use crate::why::graph::{Command, ProcessStall};
 
 /// What a thread did for a stretch of the work's time. In all but the last hop, it waited for the next.
 #[derive(Clone, Debug)]
@@ -64,6 +64,21 @@ impl Hop {
             is_inferred: false,
             start: Time(0),
             total_ns: 0,
+        }
+    }
+
+    /// The same thread, as its process waits on the network.
+    pub fn stalled(self, stall: ProcessStall) -> Self {
+        let peer = stall.remote.map(|address| Peer { address: Some(address), process: None });
+        let mut example = Example { peer, file: None, ..self.to_example() };
+        example.why.waker = None;
+        Self {
+            label: Label::Stall(stall.cause),
+            example: Some(example.into()),
+            diagnosis: Some(stall.diagnosis),
+            request: stall.request,
+            is_inferred: true,
+            ..self
         }
     }
 

@@ -44,6 +44,8 @@ pub struct Walk<'a> {
     /// The socket that it came on.
     socket: Option<u32>,
     is_queue: bool,
+    /// The thread on the path that the last one to be walked was handed back to.
+    handed_to: Option<ThreadKey>,
     /// The time that has been given to the sink.
     pub given: u64,
 }
@@ -68,6 +70,7 @@ impl<'a> Walk<'a> {
             serving: None,
             socket: None,
             is_queue: false,
+            handed_to: None,
             given: 0,
         }
     }

@@ -171,7 +171,7 @@ impl<'a> Walk<'a> {
     fn in_server(&mut self, hop: Hop, request: &Request, awaited: Interval) {
         let outside = match request.protocol {
             Protocol::Dns if request.duration() >= self.threshold => dns::of_slow_answer(request),
-            _ => tcp::of_round_trip(request),
+            _ => self.graph.network.closed_window(request).or_else(|| tcp::of_round_trip(request)),
         };
         let before = self.given;
         if outside.as_ref().is_none_or(|it| it.cause != KernelCause::RoundTrip) {

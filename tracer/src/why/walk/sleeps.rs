@@ -5,7 +5,7 @@ use crate::base::ids::Time;
 use crate::syscall::{CallKind, call_kind};
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::exchanges::Request;
-use crate::why::graph::{EndedBy, ThreadKey, Timeline, Wait};
+use crate::why::graph::{EndedBy, ProcessStall, ThreadKey, Timeline, Wait};
 use crate::why::interval::Interval;
 
 /// A thread that ends within this long of waking another was waited for as a whole.
@@ -65,7 +65,7 @@ impl<'a> Walk<'a> {
             // What is answered as soon as another client has spoken to a quiet server is a long poll.
             let is_long_poll = is_for_a_client && socket.is_some_and(|it| Some(it) != self.socket);
             if self.steps != 0 && whole.nanoseconds() >= self.threshold && !is_long_poll {
-                self.give(self.bare_hop(line, Label::Stall(Cause::SetAside), whole));
+                self.give_unless_stalled(self.bare_hop(line, Label::Stall(Cause::SetAside), whole));
             }
             return Reached::Until(whole.start);
         }
@@ -77,6 +77,7 @@ impl<'a> Walk<'a> {
         }
         let (next, is_waker) = match wait.ended_by {
             EndedBy::Thread(waker) if self.path.contains(&waker) && waker != line.key => {
+                self.handed_to = Some(waker);
                 return Reached::HandedBack(asleep.end);
             }
             EndedBy::Thread(waker) => (Some(waker), true),
@@ -93,17 +94,42 @@ impl<'a> Walk<'a> {
             hop.label = Label::Idle(Idle::Condition);
         }
         let Some(next) = next.and_then(|next| self.graph.get(next)) else {
-            self.give(hop);
+            if hop.label == Label::Idle(Idle::Timeout)
+                || (wait.is_poll()
+                    && matches!(wait.ended_by, EndedBy::Nothing(_))
+                    && !hop.label.is_stall())
+            {
+                self.give_unless_stalled(hop);
+            } else {
+                self.give(hop);
+            }
             return Reached::Until(whole.start);
         };
+        self.handed_to = None;
         let reached = match is_waker {
             true => self.follow_waker(hop.clone(), next, whole, limit),
             false => self.follow_holder(hop.clone(), next, whole),
         };
+        // What came before is the business of a thread further up, which was running then.
+        if self.handed_to.take_if(|to| *to == line.key).is_none() && self.handed_to.is_some() {
+            return Reached::HandedBack(reached);
+        }
         if self.steps != 0 {
             self.give(Hop { total_ns: reached.since(asleep.start), ..hop });
         }
         Reached::Until(reached.min(asleep.start))
+    }
+
+    /// A wait for events that brought none is for a stall on the network, if the process had one for
+    /// most of it: the timer that ends it is then that stall's timeout.
+    fn give_unless_stalled(&mut self, hop: Hop) {
+        let during = Interval::new(hop.start, Time(hop.start.0.saturating_add(hop.total_ns)));
+        let overlap = |stall: &ProcessStall| stall.span.within(during).nanoseconds();
+        let stalls = self.graph.network.of_process(hop.thread.pid, during);
+        match stalls.into_iter().max_by_key(overlap).filter(|it| overlap(it) > hop.total_ns / 2) {
+            Some(stall) => self.give(hop.stalled(stall)),
+            None => self.give(hop),
+        }
     }
 
     fn is_relay(&self, line: &Timeline, wait: &Wait, asleep: Interval) -> bool {

@@ -16,6 +16,7 @@ mod overflows;
 mod peers;
 mod requests;
 mod sockets;
+mod stalled;
 mod surroundings;
 
 use super::kernel_names::KernelNames;
@@ -108,8 +109,8 @@ impl Lookups {
             let servers = found.holder.into_iter().chain(found.listeners);
             self.awaited.extend(servers.map(|server| (slow.pid, server)));
         }
-        for (pid, note) in self.surroundings.after_round(time, &is_traced) {
-            self.note(pid, pid.leader(), time, &note);
+        for payload in self.surroundings.after_round(time, &is_traced) {
+            self.send(&payload);
         }
         for socket in self.idle_holders.take_due() {
             self.name_other_end(socket, &is_traced);

@@ -42,6 +42,14 @@ pub fn has_address(inhabitant: Pid, address: IpAddr) -> bool {
     }
 }
 
+/// One of TCP's counters in a process's namespace, by the name that `nstat` gives it after `TcpExt`.
+pub fn tcp_counter(inhabitant: Pid, counter: &str) -> Option<u64> {
+    let table = String::from_utf8(procfs::read(inhabitant, "net/netstat")).ok()?;
+    let mut lines = table.lines().filter(|line| line.starts_with("TcpExt:"));
+    let mut pairs = lines.next()?.split(' ').zip(lines.next()?.split(' '));
+    pairs.find(|(name, _)| *name == counter)?.1.parse().ok()
+}
+
 /// Acts in a process's namespace. None if the tracer may not enter that.
 pub fn inside<T: Send>(inhabitant: Pid, action: impl FnOnce() -> T + Send) -> Option<T> {
     if namespace_of(inhabitant)? == namespace_of(Pid(std::process::id()))? {

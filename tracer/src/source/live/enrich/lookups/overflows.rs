@@ -8,11 +8,12 @@ use std::path::PathBuf;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::namespaces::{MAX_NAMESPACES, has_address, inhabitants, inside, namespace_of};
+use super::namespaces::{
+    MAX_NAMESPACES, has_address, inhabitants, inside, namespace_of, tcp_counter,
+};
 use super::peers::holders;
 use super::sockets::serves;
 use crate::base::ids::{Pid, Time};
-use crate::base::procfs;
 use crate::base::sys::sock_diag::{Listener, tcp_listeners};
 use crate::format::payload::{Overflow, Process};
 use crate::source::live::snapshot;
@@ -27,15 +28,16 @@ const FRESH_NS: u64 = 50_000_000;
 pub struct Overflows {
     namespaces: FxHashMap<u64, Namespace>,
     candidates: FxHashSet<Pid>,
-    /// The namespace that has an address, if one of this machine does.
-    hosts: FxHashMap<IpAddr, Option<u64>>,
+    /// The namespaces of this machine that have an address.
+    hosts: FxHashMap<IpAddr, Vec<u64>>,
 }
 
 #[derive(Default)]
 struct Namespace {
     inhabitant: Pid,
     overflows: u64,
-    looked: Time,
+    /// When a client last had it looked at.
+    asked: Time,
     /// By inode, those that have ever dropped a packet. None before the first look at them.
     listeners: Option<FxHashMap<u64, Watched>>,
 }
@@ -49,10 +51,7 @@ struct Watched {
 }
 
 fn overflows_in(inhabitant: Pid) -> Option<u64> {
-    let table = String::from_utf8(procfs::read(inhabitant, "net/netstat")).ok()?;
-    let mut lines = table.lines().filter(|line| line.starts_with("TcpExt:"));
-    let mut pairs = lines.next()?.split(' ').zip(lines.next()?.split(' '));
-    pairs.find(|(name, _)| *name == "ListenOverflows")?.1.parse().ok()
+    tcp_counter(inhabitant, "ListenOverflows")
 }
 
 impl Overflows {
@@ -68,6 +67,11 @@ impl Overflows {
         if self.candidates.len() < MAX_CANDIDATES {
             self.candidates.insert(pid);
         }
+    }
+
+    /// Each namespace that is watched, with a process in it.
+    pub fn namespaces(&self) -> impl Iterator<Item = (u64, Pid)> {
+        self.namespaces.iter().map(|(&id, namespace)| (id, namespace.inhabitant))
     }
 
     fn watch(&mut self, id: u64, inhabitant: Pid, overflows: u64) {
@@ -89,7 +93,7 @@ impl Overflows {
                 let Some(heir) = heir else { return false };
                 namespace.inhabitant = heir;
             }
-            namespace.look(now);
+            namespace.look(now, false);
             for watched in namespace.watched().filter(|it| it.unreported != 0) {
                 let dropped = std::mem::take(&mut watched.unreported);
                 let holder = watched.holders().iter().copied().rfind(|&pid| is_traced(pid));
@@ -107,36 +111,40 @@ impl Overflows {
         server: SocketAddr,
         (since, now): (Time, Time),
     ) -> Option<Overflow> {
-        let id = self.namespace_with(server.ip(), client)?;
-        let namespace = self.namespaces.get_mut(&id)?;
-        if now.since(namespace.looked) >= FRESH_NS {
-            namespace.look(now);
-        }
-        let (watched, dropped) = namespace.watched().find_map(|watched| {
-            let (time, dropped) = watched.last?;
-            (time >= since && serves(watched.listener.address, server))
-                .then_some((watched, dropped))
-        })?;
-        let holder = watched.holders().iter().copied().rfind(|&pid| pid != client);
-        Some(watched.overflow(dropped, holder, Some(socket)))
+        self.namespaces_with(server.ip(), client).into_iter().find_map(|id| {
+            let namespace = self.namespaces.get_mut(&id)?;
+            if now.since(namespace.asked) >= FRESH_NS {
+                namespace.look(now, true);
+            }
+            let (watched, dropped) = namespace.watched().find_map(|watched| {
+                let (time, dropped) = watched.last?;
+                let is_it = time >= since && serves(watched.listener.address, server);
+                is_it.then_some((watched, dropped))
+            })?;
+            let holder = watched.holders().iter().copied().rfind(|&pid| pid != client);
+            Some(watched.overflow(dropped, holder, Some(socket)))
+        })
     }
 
-    fn namespace_with(&mut self, address: IpAddr, client: Pid) -> Option<u64> {
-        if has_address(client, address) {
-            let id = namespace_of(client)?;
-            self.watch(id, client, 0);
-            return Some(id);
+    /// A private address may be in use in several.
+    fn namespaces_with(&mut self, address: IpAddr, client: Pid) -> Vec<u64> {
+        let is_own = has_address(client, address);
+        if let Some(known) = self.hosts.get(&address).filter(|_| !is_own) {
+            return known.clone();
         }
-        if let Some(&known) = self.hosts.get(&address) {
-            return known;
+        let hosts = match is_own {
+            true => vec![client],
+            false => inhabitants().filter(|&pid| has_address(pid, address)).collect(),
+        };
+        let mut ids = Vec::new();
+        for (id, pid) in hosts.into_iter().filter_map(|pid| Some((namespace_of(pid)?, pid))) {
+            self.watch(id, pid, 0);
+            ids.push(id);
         }
-        let host = inhabitants().find(|&pid| has_address(pid, address));
-        let host = host.and_then(|pid| Some((namespace_of(pid)?, pid)));
-        host.into_iter().for_each(|(id, pid)| self.watch(id, pid, 0));
-        if self.hosts.len() < MAX_HOSTS {
-            self.hosts.insert(address, host.map(|(id, _)| id));
+        if !is_own && self.hosts.len() < MAX_HOSTS {
+            self.hosts.insert(address, ids.clone());
         }
-        host.map(|(id, _)| id)
+        ids
     }
 }
 
@@ -145,12 +153,16 @@ impl Namespace {
         self.listeners.iter_mut().flat_map(|listeners| listeners.values_mut())
     }
 
-    fn look(&mut self, now: Time) {
-        self.looked = now;
-        let Some(total) = overflows_in(self.inhabitant).filter(|&it| it > self.overflows) else {
+    /// For a client the listeners are asked anyway: the overflow may be from before the trace.
+    fn look(&mut self, now: Time, is_for_client: bool) {
+        let total = overflows_in(self.inhabitant).unwrap_or(0);
+        let new = total.saturating_sub(std::mem::replace(&mut self.overflows, total));
+        if is_for_client {
+            self.asked = now;
+        }
+        if total == 0 || (new == 0 && !is_for_client) {
             return;
-        };
-        let new = total - std::mem::replace(&mut self.overflows, total);
+        }
         let mut dropping = inside(self.inhabitant, tcp_listeners).unwrap_or_default();
         dropping.retain(|listener| listener.drops != 0);
         // At the first look, any listener's drops may be old ones.
@@ -162,7 +174,7 @@ impl Namespace {
             let mut watched = earlier.remove(&listener.inode).unwrap_or(fresh);
             let dropped = u64::from(listener.drops.wrapping_sub(watched.listener.drops)).min(new);
             watched.listener = listener;
-            if dropped != 0 && (is_certain || listener.queued > listener.backlog) {
+            if (dropped != 0 && is_certain) || listener.queued > listener.backlog {
                 watched.last = Some((now, dropped));
                 watched.unreported += dropped;
             }

@@ -187,6 +187,15 @@ fn far_end(
 
 /// The youngest first: a shell or a master keeps what it has handed to a child.
 pub fn holders(own: Pid, files: &[PathBuf], rights: u32) -> impl Iterator<Item = Pid> {
+    holders_among(numbered("/proc").map(Pid).collect(), own, files, rights)
+}
+
+pub fn holders_among(
+    mut pids: Vec<Pid>,
+    own: Pid,
+    files: &[PathBuf],
+    rights: u32,
+) -> impl Iterator<Item = Pid> {
     let holds = move |pid: &Pid| {
         let mut links = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         links.any(|link| {
@@ -194,7 +203,6 @@ pub fn holders(own: Pid, files: &[PathBuf], rights: u32) -> impl Iterator<Item =
                 && link.metadata().is_ok_and(|link| link.permissions().mode() & rights != 0)
         })
     };
-    let mut pids = Vec::from_iter(numbered("/proc").map(Pid));
     pids.sort_by_key(|&pid| (pid == own, std::cmp::Reverse(pid)));
     pids.into_iter().filter(holds)
 }

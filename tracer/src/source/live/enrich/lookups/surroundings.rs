@@ -1,4 +1,4 @@
-//! Decides when a delay is worth a look at the target's cgroups, its disk or a listener's queue.
+//! Decides when a delay is worth a look at the target's cgroups, its disk or its sockets.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -11,8 +11,9 @@ use super::budget::Budget;
 use super::disks::{Disks, major_and_minor};
 use super::limits::CgroupLimits;
 use super::overflows::Overflows;
+use super::stalled::StalledSockets;
 use crate::base::ids::{Pid, Time};
-use crate::format::payload::{Item, Note};
+use crate::format::payload::{self, Item, Note};
 use crate::source::probe::DiskWriters;
 use crate::syscall::capture::Memory;
 
@@ -23,6 +24,7 @@ pub struct Surroundings {
     limits: CgroupLimits,
     disks: Disks,
     overflows: Overflows,
+    stalled: StalledSockets,
     polled: Time,
     /// Its own, so that a flood of delays keeps no peer from being found.
     budget: Budget,
@@ -32,24 +34,42 @@ impl Surroundings {
     pub fn new(writers: DiskWriters) -> Self {
         let mut overflows = Overflows::default();
         overflows.note_old(Pid(std::process::id()));
-        let (limits, polled, budget) = Default::default();
-        Self { limits, disks: Disks::new(writers), overflows, polled, budget }
+        let (limits, stalled, polled, budget) = Default::default();
+        Self { limits, disks: Disks::new(writers), overflows, stalled, polled, budget }
     }
 
-    /// Each note with the process that it is about.
-    pub fn after_round(&mut self, now: Time, is_traced: impl Fn(Pid) -> bool) -> Vec<(Pid, Note)> {
+    /// The payloads to put after a round that ends now.
+    pub fn after_round(&mut self, now: Time, is_traced: impl Fn(Pid) -> bool) -> Vec<Vec<u8>> {
         if now.since(self.polled) < POLL_NS {
             return Vec::new();
         }
         self.polled = now;
-        let overflows = self.budget.spend(|| {
+        let found = self.budget.spend(|| {
             self.disks.poll(now);
-            self.overflows.poll(now, is_traced)
+            let overflows = self.overflows.poll(now, &is_traced);
+            (overflows, self.stalled.poll(&self.overflows.namespaces().collect(), now, &is_traced))
         });
-        let overflows = overflows.into_iter().flatten();
-        overflows
-            .filter_map(|it| Some((Pid(it.process.as_ref()?.pid), Note::Overflow(it))))
-            .collect()
+        let (overflows, delays) = found.unwrap_or_default();
+        let mut payloads = Vec::from_iter(overflows.into_iter().filter_map(|overflow| {
+            let pid = Pid(overflow.process.as_ref()?.pid);
+            Some(Note::Overflow(overflow).about(pid, pid.leader(), now))
+        }));
+        for delay in delays {
+            let pid = Pid(delay.header.pid);
+            payloads.extend(self.overflow_for(&delay).map(|it| it.about(pid, pid.leader(), now)));
+            payloads.push(payload::single(&delay, &[]));
+        }
+        payloads
+    }
+
+    fn overflow_for(&mut self, delay: &TcpDelay) -> Option<Note> {
+        if ![TcpDelay::SYN_LOST, TcpDelay::FIRST_DATA_LOST].contains(&delay.header.flags) {
+            return None;
+        }
+        let server = SocketAddr::new(IpAddr::from(delay.address).to_canonical(), delay.port);
+        let client = (Pid(delay.header.pid), delay.socket);
+        let during = (Time(delay.since), Time(delay.header.time));
+        self.budget.spend(|| self.overflows.of_server(client, server, during))?.map(Note::Overflow)
     }
 
     /// The notes to put in front of an item.
@@ -67,7 +87,10 @@ impl Surroundings {
             kind::START
                 if item.tid() == pid.leader() && item.parse::<item::Start>()?.0.parent_pid == 0 =>
             {
-                self.overflows.note_old(pid)
+                self.overflows.note_old(pid);
+                if !item.has(item::Start::COMMAND) {
+                    self.stalled.suspect(pid);
+                }
             }
             kind::EXIT if item.has(item::Exit::LAST_THREAD) => self.limits.forget(pid),
             kind::DEEP_SLEEP => {
@@ -78,15 +101,13 @@ impl Surroundings {
                     Some(Note::Disk(load))
                 })?;
             }
-            kind::TCP_DELAY
-                if [TcpDelay::SYN_LOST, TcpDelay::FIRST_DATA_LOST].contains(&item.header.flags) =>
-            {
+            kind::TCP_DELAY => {
                 let (delay, _) = item.parse::<TcpDelay>()?;
-                let address = IpAddr::from(delay.address).to_canonical();
-                let server = SocketAddr::new(address, delay.port as u16);
-                let (client, during) = ((pid, delay.socket), (Time(delay.since), now));
-                let found = self.budget.spend(|| self.overflows.of_server(client, server, during));
-                return found?.map(Note::Overflow);
+                if delay.header.flags == TcpDelay::SYN_LOST {
+                    self.overflows.note_active(pid);
+                    self.stalled.suspect(pid);
+                }
+                return self.overflow_for(&delay);
             }
             _ => {}
         }
