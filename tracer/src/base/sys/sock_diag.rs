@@ -143,7 +143,7 @@ pub fn stalled_tcp_sockets() -> Vec<Stalled> {
         let [_family, state, timer, retransmissions] = message[0].to_ne_bytes();
         let info = attribute(attributes, INET_DIAG_INFO)?;
         let stall = match u32::from(state) {
-            TCP_SYN_SENT if retransmissions != 0 => Stall::Connecting { retransmissions },
+            TCP_SYN_SENT => Stall::Connecting { retransmissions },
             TCP_ESTABLISHED if timer == PERSIST_TIMER && *info.get(TCPI_SND_WND)? == 0 => {
                 Stall::WindowClosed { milliseconds: *info.get(TCPI_LAST_DATA_SENT)? }
             }

@@ -86,8 +86,14 @@ impl Namespace {
             stalled
         };
         let (earlier, mut searches) = (std::mem::take(&mut self.known), 0..MAX_SEARCHES);
-        let mut delays = Vec::new();
+        let (mut delays, is_first) = (Vec::new(), self.listed == Time(0));
+        self.is_due = false;
         for socket in inside(inhabitant, list).unwrap_or_default() {
+            // Most connections are made at once. The kernel side sees those that began in the trace.
+            let is_young = matches!(socket.stall, Stall::Connecting { retransmissions: 0 });
+            if is_young && !is_first && !earlier.contains_key(&socket.inode) {
+                continue;
+            }
             let holder = match earlier.get(&socket.inode) {
                 Some(&holder) => holder,
                 None if searches.next().is_some() => traced_holder(socket.inode, &is_traced),
@@ -95,9 +101,11 @@ impl Namespace {
             };
             self.known.insert(socket.inode, holder);
             let seen_since = if earlier.contains_key(&socket.inode) { self.listed } else { now };
-            delays.extend(holder.map(|pid| delay(&socket, pid, (seen_since, now))));
+            self.is_due |= holder.is_some();
+            delays.extend(
+                holder.filter(|_| !is_young).map(|pid| delay(&socket, pid, (seen_since, now))),
+            );
         }
-        self.is_due = !delays.is_empty();
         self.listed = now;
         delays
     }
