@@ -135,7 +135,7 @@ fn a_cgroup_over_its_high_mark_is_found_throttled() {
     let [program, words @ ..] = group.launcher();
     let mut command = Command::new(program);
     command.args(words).arg(tracer_tests::environment::workload_path());
-    let mut target = Process::start(command.args("on-cue touch 64".split(' ')));
+    let mut target = Process::start(command.args("on-cue touch 16000".split(' ')));
     target.wait_for_stdout("ready");
     let tracing = tracer("--why --json --for 6s").attach(&target);
     target.release();

@@ -18,7 +18,6 @@ pub const WORKLOADS: &[Workload] = &[
     ("map-beside-large-mappings", map_beside_large_mappings),
     ("stat-files", stat_files),
     ("swap-in", swap_in),
-    ("touch", |arguments| touch(map(argument::<usize>(arguments, 0) * MIB))),
 ];
 
 const MIB: usize = 1 << 20;
