@@ -62,11 +62,16 @@ fn stat_files(arguments: &[String]) {
 
 /// The table grows at once in a process without threads.
 fn grow_descriptors(arguments: &[String]) {
-    if argument(arguments, 0) {
-        thread::spawn(|| sleep(Duration::MAX));
-    }
-    for least in [64, 128, 256, 512] {
-        syscall!(SYS_fcntl, 0, F_DUPFD, least);
+    // One grace period may be too short to matter, and a table never shrinks. But a copy of one is
+    // only as large as its open descriptors need.
+    for _ in 0..20 {
+        assert_eq!(syscall!(SYS_unshare, CLONE_FILES), 0);
+        if argument(arguments, 0) {
+            thread::spawn(|| sleep(Duration::MAX));
+        }
+        for least in [64, 128, 256, 512] {
+            syscall!(SYS_close, syscall!(SYS_fcntl, 0, F_DUPFD, least));
+        }
     }
 }
 
