@@ -69,7 +69,9 @@ fn a_fuse_daemon_is_followed() {
 #[test]
 fn major_faults_have_their_file_and_its_device() {
     let trace = Scene::start("storage cold-pages").trace("reader", "");
-    diagnosed(&trace, "major_faults", &["/disk/data.", "The device is loop"]);
+    let is_realtime = fs::read_to_string("/proc/version").unwrap().contains("PREEMPT_RT");
+    let file = if is_realtime { "last read is data." } else { "/disk/data." };
+    diagnosed(&trace, "major_faults", &[file, "The device is loop"]);
 }
 
 #[test]

@@ -179,6 +179,7 @@ fields! {
     TcpLastProgress = "tcp_sock" "delivered_mstamp" optional,
     TcpBytesAcknowledged = "tcp_sock" "bytes_acked" optional,
     LockOwner = "rw_semaphore" "owner" optional,
+    LockRealtimeMutex = "rw_semaphore" "rwbase.rtmutex" optional,
     MemoryLock = "mm_struct" "mmap_lock" optional,
     InodeLock = "inode" "i_rwsem" optional,
     InodeOwnHost = "inode" "i_data.host" optional,

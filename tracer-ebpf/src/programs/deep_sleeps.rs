@@ -21,20 +21,31 @@ use crate::tasks::{identify, is_uninterruptible};
 /// The flags of the tracepoint `contention_begin`.
 const LCB_F_SPIN: u32 = 1 << 0;
 const LCB_F_READ_OR_WRITE: u32 = 1 << 1 | 1 << 2;
+const LCB_F_RT: u32 = 1 << 3;
 const LCB_F_PERCPU: u32 = 1 << 4;
 /// The low bits of `rw_semaphore.owner`. With the first, the rest is only some past reader.
 const OWNED_BY_READERS: u64 = 1;
 const OWNER_FLAGS: u64 = 7;
 const S_IFDIR: u16 = 0o040_000;
 
+/// A real-time kernel reports a wait behind a semaphore's writer as one for the mutex within it.
+#[inline(always)]
+fn semaphore_around(mutex: u64) -> Option<u64> {
+    present(Field::LockRealtimeMutex).then(|| Kernel(mutex).container(Field::LockRealtimeMutex).0)
+}
+
 #[raw_tracepoint]
 fn contention_begin(context: RawTracePointContext) -> u32 {
-    let flags: u32 = context.arg(1);
-    if flags & LCB_F_READ_OR_WRITE != 0
+    let (address, flags): (u64, u32) = (context.arg(0), context.arg(1));
+    let semaphore = match flags {
+        LCB_F_RT => semaphore_around(address),
+        _ => (flags & LCB_F_READ_OR_WRITE != 0).then_some(address),
+    };
+    if let Some(semaphore) = semaphore
         && flags & (LCB_F_SPIN | LCB_F_PERCPU) == 0
         && let Some(Thread { watch, .. }) = traced(Task::current())
     {
-        watch.lock = context.arg(0);
+        watch.lock = semaphore;
         watch.lock_holder = Party::default();
         let owner: u64 = Kernel(watch.lock).get_optional(Field::LockOwner);
         if owner & OWNED_BY_READERS == 0 && owner & !OWNER_FLAGS != 0 {
@@ -46,8 +57,9 @@ fn contention_begin(context: RawTracePointContext) -> u32 {
 
 #[raw_tracepoint]
 fn contention_end(context: RawTracePointContext) -> u32 {
+    let address = context.arg(0);
     if let Some(Thread { watch, .. }) = traced(Task::current())
-        && watch.lock == context.arg::<u64>(0)
+        && (watch.lock == address || semaphore_around(address) == Some(watch.lock))
     {
         watch.lock = 0;
     }

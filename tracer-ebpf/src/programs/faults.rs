@@ -28,7 +28,8 @@ struct EventData {
     address: u64,
 }
 
-/// The `struct file` that is mapped at an address, or 0 for none. None if that cannot be told now.
+/// The `struct file` that is mapped at an address, or 0 for none. None if that cannot be told now,
+/// as on a real-time kernel, which will not look while interrupts are off.
 #[inline(always)]
 fn mapped_file(task: Task, address: u64) -> Option<u64> {
     extern "C" fn callback(_task: *mut c_void, area: *mut c_void, file: &mut u64) -> i64 {

@@ -4,8 +4,17 @@ use super::table::{KernelCause, State};
 use crate::stack::Stack;
 
 /// The frames between a lock's taker and the scheduler begin with one of these.
-const LOCK_INTERNALS: [&str; 7] =
-    ["rwsem_", "rwbase_", "rt_mutex", "osq_lock", "down_", "__down_", "mmap_"];
+const LOCK_INTERNALS: [&str; 9] = [
+    "rwsem_",
+    "rwbase_",
+    "__rwbase_",
+    "rt_mutex",
+    "__rt_mutex",
+    "osq_lock",
+    "down_",
+    "__down_",
+    "mmap_",
+];
 const SCHEDULER: [&str; 3] = ["__switch_to", "__schedule", "schedule"];
 
 /// Innermost first, without what a compiler adds, such as `.isra.0`.

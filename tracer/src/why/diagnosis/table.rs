@@ -268,7 +268,7 @@ table! {
         is_io: true,
         gathers_as: Some(Cause::Disk),
         stack: &[&["filemap_fault"]],
-        docs: seen("Memory", "The stack, or perf's event `major-faults`, which gives the file"),
+        docs: seen("Memory", "The stack, or perf's event `major-faults`, which gives the file. A real-time kernel gives only the name of the file last read."),
     }
     Fork {
         name: "fork_page_tables",

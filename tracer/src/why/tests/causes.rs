@@ -79,6 +79,11 @@ fn a_sleep_has_the_cause_that_its_stack_shows_and_a_like_stack_has_none() {
             "msleep some_driver_mmap vm_mmap_pgoff",
         ),
         (InodeLock, "do_unlinkat", "rpc_wait_bit_killable do_unlinkat"),
+        (
+            InodeLock,
+            "__rt_mutex_slowlock_locked iterate_dir",
+            "__rt_mutex_slowlock_locked tty_write",
+        ),
         (Journal, "jbd2_log_wait_commit", "ext4_sync_file"),
         (Swap, "folio_wait_bit_common do_swap_page", "do_anonymous_page"),
         (MajorFaults, "folio_wait_bit_common filemap_fault", "folio_wait_bit_common filemap_read"),
