@@ -199,6 +199,34 @@ fn an_interrupt_after_the_target_has_ended_counts_the_rest_as_lost() {
 }
 
 #[test]
+fn the_threads_before_the_output_are_real_time_only_while_they_are_behind() {
+    let script = format!("{}; sleep 1000 & echo sleeper $!", noise(20_000));
+    let stalled = Stalled::after(tracer(NOISE).flags("--spool 0"), &script);
+    let policy = |name: &str| {
+        let tasks = fs::read_dir(format!("/proc/{}/task", stalled.tracing.pid())).unwrap();
+        let mut stats =
+            tasks.filter_map(|it| fs::read_to_string(it.ok()?.path().join("stat")).ok());
+        let stat = stats.find(|it| it.contains(&format!("(tracer-{name})")))?;
+        stat.split(' ').nth(40)?.parse::<i32>().ok()
+    };
+    let wait_for_policy = |wanted| {
+        let have_it = || ["merge", "zstd", "spool"].iter().all(|it| policy(it) == Some(wanted));
+        stalled.tracing.wait_for("their policy to change", || have_it().then_some(()));
+    };
+    wait_for_policy(libc::SCHED_FIFO);
+    assert_eq!(policy("show"), Some(libc::SCHED_OTHER));
+    let mut output = stalled.output.try_clone().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut output, &mut std::io::sink()));
+    wait_for_policy(libc::SCHED_OTHER);
+    Process::output(
+        Command::new("sh")
+            .args(["-c", r#"kill "${0#sleeper }""#])
+            .arg(stalled.tracing.wait_for_stdout("sleeper")),
+    );
+    assert_eq!(stalled.tracing.outcome().status, Status::Exited(0));
+}
+
+#[test]
 fn an_interrupt_ends_a_tracer_whose_output_stays_blocked() {
     let stalled = Stalled::after(tracer("-e trace=getppid"), SEVERAL_ROUNDS);
     stalled.wait_until_detached();

@@ -121,9 +121,9 @@ impl Session {
         events::attach(&mut rounds.events, &rounds.reader.rings, &rounds.queue, &attach, follow)?;
         let (mut rounds, child) = launch::launch(rounds, command)?;
         rounds.events.announce(&mut merge.streams, start, events::forward(&rounds.queue, start));
-        let memory = budget.backlog();
+        let (memory, boost) = (budget.backlog(), rounds.queue.boost.clone());
         let (writer, feed, remainder) =
-            backlog::open(&merge.streams, config.lag, memory, budget.cgroups);
+            backlog::open(&merge.streams, config.lag, memory, budget.cgroups, boost.clone());
         let result = thread::scope(|scope| {
             let named = |name: &str| thread::Builder::new().name(name.into());
             let consumer = named("tracer-show").spawn_scoped(scope, move || consume(feed))?;
@@ -132,7 +132,7 @@ impl Session {
             let merger = named("tracer-merge").spawn_scoped(scope, move || {
                 // It opens the targets' files, and of capabilities needs only the kernel's names.
                 privilege::keep_only(CapabilitySet::SYSLOG)?;
-                merge.run(writer)
+                boost.include(|| merge.run(writer))
             })?;
             // A ring can fill with stacks in a few milliseconds.
             priority::make_real_time();

@@ -4,7 +4,8 @@
 //! waits: while the queue is full it leaves the rings alone, and the kernel side counts exactly what
 //! they then refuse.
 //!
-//! The buffers of a flood are used again. New memory takes longer to get than a ring takes to fill.
+//! The buffers of a flood are used again. New memory takes longer to get than a ring takes to fill. So
+//! the receiver is boosted as soon as it falls behind, before the sender needs many more.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
@@ -13,12 +14,15 @@ use bytes::Bytes;
 use tracer_ebpf::item::kind;
 
 use crate::base::ids::{Pid, Tid, Time};
+use crate::base::sys::priority::Boost;
 use crate::base::sys::ring::with_resident_capacity;
 use crate::format::payload::{self, Note};
 use crate::format::perf::Rings;
 
 /// What a chunk takes besides its bytes: its message, its owner and the allocator's headers.
 const OVERHEAD: usize = 160;
+/// The receiver is behind once one part in this many is taken, which is more than a round.
+const BEHIND_PARTS: usize = 8;
 
 pub enum Message {
     /// Whole perf records.
@@ -32,6 +36,8 @@ pub struct Sender {
     memory: Arc<Memory>,
     capacity: usize,
     unfinished: Arc<()>,
+    /// For the receiver's thread, and those that it may wait for.
+    pub boost: Boost,
 }
 
 #[derive(Default)]
@@ -55,7 +61,8 @@ struct Counted {
 
 pub fn channel(capacity: usize) -> (Sender, mpsc::Receiver<Message>) {
     let (channel, receiver) = mpsc::channel();
-    (Sender { channel, memory: Arc::default(), capacity, unfinished: Arc::default() }, receiver)
+    let (memory, unfinished, boost) = Default::default();
+    (Sender { channel, memory, capacity, unfinished, boost }, receiver)
 }
 
 impl Sender {
@@ -81,6 +88,8 @@ impl Sender {
             let chunk = Bytes::from_owner(Counted { bytes, memory: self.memory.clone() });
             // A receiver that has gone is noticed at the end of the round.
             let _ = self.channel.send(Message::Chunk(chunk));
+            let held = self.memory.held.load(Ordering::Relaxed);
+            self.boost.set(held > self.capacity / BEHIND_PARTS);
         }
     }
 

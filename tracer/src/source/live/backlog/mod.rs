@@ -20,6 +20,7 @@ use store::Store;
 pub use writer::{Lag, Writer};
 
 use crate::base::memory::Cgroups;
+use crate::base::sys::priority::Boost;
 use crate::format::perf::Streams;
 
 /// The three ends of a backlog that takes at most `memory` bytes of memory.
@@ -28,10 +29,11 @@ pub fn open(
     lag: Lag,
     memory: usize,
     cgroups: Cgroups,
+    boost: Boost,
 ) -> (Writer, Feed, Remainder) {
     let store = Arc::new(Store::default());
     let progress = ProgressBar::hidden();
-    let writer = Writer::new(store.clone(), lag, memory, cgroups);
+    let writer = Writer::new(store.clone(), lag, memory, cgroups, boost);
     let feed = Feed { store: store.clone(), streams: streams.clone(), progress: progress.clone() };
     (writer, feed, Remainder { store, progress })
 }

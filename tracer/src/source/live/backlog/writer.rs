@@ -12,6 +12,7 @@ use super::spool::Spool;
 use super::store::{MAX_BLOCK_BYTES, State, Store};
 use crate::base::ids::Time;
 use crate::base::memory::Cgroups;
+use crate::base::sys::priority::Boost;
 use crate::format::payload::{self, Note};
 use crate::format::perf::{Body, Record, Sample, Streams};
 
@@ -38,6 +39,7 @@ pub struct Writer {
     packer: Packer,
     lag: Lag,
     cgroups: Cgroups,
+    boost: Boost,
     most_memory: usize,
     block_bytes: usize,
     has_helpers: bool,
@@ -47,7 +49,13 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(store: Arc<Store>, lag: Lag, most_memory: usize, cgroups: Cgroups) -> Self {
+    pub(super) fn new(
+        store: Arc<Store>,
+        lag: Lag,
+        most_memory: usize,
+        cgroups: Cgroups,
+        boost: Boost,
+    ) -> Self {
         let most_memory = most_memory.max(MIN_CAPACITY);
         store.lock().capacity = most_memory;
         Self {
@@ -55,6 +63,7 @@ impl Writer {
             packer: Packer::default(),
             lag,
             cgroups,
+            boost,
             most_memory,
             block_bytes: MAX_BLOCK_BYTES.min(most_memory / 16),
             has_helpers: false,
@@ -105,21 +114,21 @@ impl Writer {
         }
     }
 
-    /// They have this thread's priority and rights. If one cannot be started, memory fills sooner.
+    /// They have this thread's niceness and rights. If one cannot be started, memory fills sooner.
     fn start_helpers(&mut self, spool_limit: u64) {
         self.has_helpers = true;
         let cpus = thread::available_parallelism().map_or(1, usize::from);
         for _ in 0..cpus.min(MAX_COMPRESSORS) {
-            let store = self.store.clone();
+            let (store, boost) = (self.store.clone(), self.boost.clone());
             let _ = thread::Builder::new()
                 .name("tracer-zstd".into())
-                .spawn(move || store.compress_blocks());
+                .spawn(move || boost.include(|| store.compress_blocks()));
         }
-        let store = self.store.clone();
+        let (store, boost) = (self.store.clone(), self.boost.clone());
         let spool = Spool::new(spool_limit, self.cgroups.clone());
         let _ = thread::Builder::new()
             .name("tracer-spool".into())
-            .spawn(move || store.spool_blocks(spool));
+            .spawn(move || boost.include(|| store.spool_blocks(spool)));
     }
 
     fn warn(&mut self, state: &State, streams: &Streams) -> Result<()> {

@@ -124,7 +124,7 @@ pub fn until_over(
                     false
                 }
                 () = sleep_until(next_round) => true,
-                () = sleep(LOOK_FOR_ROOM), if is_full => false,
+                () = sleep(LOOK_FOR_ROOM), if is_full => rounds.queue.takes_a_round(),
                 cpu = rings.next(), if !is_full => {
                     rounds.reader.drain(cpu, &rounds.queue);
                     rounds.is_due()

@@ -5,6 +5,7 @@ use tracer_ebpf::item::{Call, PAYLOAD_PREFIX, kind};
 use super::rings::RingReader;
 use crate::base::ids::{Pid, Tid, Time};
 use crate::base::memory::Cgroups;
+use crate::base::sys::priority::Boost;
 use crate::base::sys::ring::Kernel;
 use crate::format::payload;
 use crate::format::perf::{Attr, Rings, Streams, encode};
@@ -60,7 +61,8 @@ pub fn feed(cpus: u64) -> Feed {
 
     let mut streams = Streams::default();
     streams.add(Attr::synthetic(), [encode::SYNTHETIC_ID]);
-    let (writer, feed, _) = backlog::open(&streams, Lag::Drop, usize::MAX, Cgroups::default());
+    let (writer, feed, _) =
+        backlog::open(&streams, Lag::Drop, usize::MAX, Cgroups::default(), Boost::default());
     Merge { messages, streams, follow: true, lookups: None }.run(writer).unwrap();
     feed
 }
