@@ -41,6 +41,15 @@ pub fn is_alive(pid: Pid) -> bool {
     numbers(&status, "Threads:").next() > Some(is_zombie.into())
 }
 
+/// Whether a process's first thread has begun to exit, or is gone.
+pub fn is_exiting(pid: Pid) -> bool {
+    const PF_EXITING: u32 = 4;
+    let stat = read(pid, "stat");
+    let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
+    let flags = str::from_utf8(after_name).ok().and_then(|it| it.split_whitespace().nth(6));
+    flags.and_then(|it| it.parse::<u32>().ok()).is_none_or(|it| it & PF_EXITING != 0)
+}
+
 /// The numbers on a line of a `status` file.
 pub fn numbers<'a>(status: &'a [u8], key: &str) -> impl Iterator<Item = u32> + use<'a> {
     let line = status.split(|&byte| byte == b'\n').find_map(|it| it.strip_prefix(key.as_bytes()));

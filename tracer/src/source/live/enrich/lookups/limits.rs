@@ -21,8 +21,11 @@ pub struct CgroupLimits {
     by_memberships: FxHashMap<String, (Time, Limits)>,
 }
 
+/// Empty if they cannot be known. Cgroup v1 shows a thread that exits as one of the root cgroup.
 fn memberships(pid: Pid) -> String {
-    String::from_utf8_lossy(&procfs::read(pid, "cgroup")).into_owned()
+    let text = String::from_utf8_lossy(&procfs::read(pid, "cgroup")).into_owned();
+    let has_v1 = text.lines().any(|line| !line.starts_with("0::"));
+    if has_v1 && procfs::is_exiting(pid) { String::new() } else { text }
 }
 
 fn name(group: &Cgroup) -> String {
@@ -121,6 +124,26 @@ fn disk_limits(group: &Cgroup, disk: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_process_keeps_its_limits_as_it_exits() {
+        use rustix::process::{WaitId, WaitIdOptions, waitid};
+        let mut child = std::process::Command::new("sleep").arg("1000").spawn().unwrap();
+        let (pid, mut limits) = (Pid(child.id()), CgroupLimits::default());
+        let cpu = Some(CpuLimit { cgroup: "/pod".into(), quota_us: 1, period_us: 2 });
+        let known = Limits { cpu, memory: None };
+        limits.by_process.insert(pid, (Time(0), known.clone()));
+        limits.by_memberships.insert(memberships(pid), (Time(0), known));
+        assert!(!procfs::is_exiting(pid) && !memberships(pid).is_empty());
+        let has_v1 = memberships(pid).lines().count() > 1;
+        child.kill().unwrap();
+        let id = WaitId::Pid(rustix::process::Pid::from_child(&child));
+        waitid(id, WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+        assert!(procfs::is_exiting(pid));
+        assert_eq!(memberships(pid).is_empty(), has_v1);
+        assert!(limits.changed(pid, Time(1)).is_none());
+        child.wait().unwrap();
+    }
 
     #[test]
     fn the_limits_are_those_of_the_ancestors_that_bite() {
