@@ -19,8 +19,8 @@ struct Entry<V> {
     weight: u64,
     /// Breaks ties, so that the same input always gives the same answer.
     serial: u64,
-    /// The example that came with the most weight at once.
-    example: (u64, V),
+    /// The example with the most detail, and of those the one that came with the most weight.
+    example: ((usize, u64), V),
 }
 
 impl<K, V> Default for TopK<K, V> {
@@ -31,12 +31,17 @@ impl<K, V> Default for TopK<K, V> {
 
 impl<K: Eq + Hash + Clone, V> TopK<K, V> {
     pub fn add(&mut self, key: K, weight: u64, example: V) {
+        self.add_detailed(key, weight, 0, example);
+    }
+
+    pub fn add_detailed(&mut self, key: K, weight: u64, detail: usize, example: V) {
+        let example = ((detail, weight), example);
         self.total = self.total.saturating_add(weight);
         self.added += 1;
         if let Some(entry) = self.entries.get_mut(&key) {
             entry.weight = entry.weight.saturating_add(weight);
-            if weight > entry.example.0 {
-                entry.example = (weight, example);
+            if example.0 > entry.example.0 {
+                entry.example = example;
             }
             return;
         }
@@ -45,7 +50,7 @@ impl<K: Eq + Hash + Clone, V> TopK<K, V> {
         {
             self.entries.remove(&lightest.clone());
         }
-        self.entries.insert(key, Entry { weight, serial: self.added, example: (weight, example) });
+        self.entries.insert(key, Entry { weight, serial: self.added, example });
     }
 
     /// An example of the heaviest key, and that key's share of all the weight.
@@ -73,5 +78,14 @@ mod tests {
         (1..=1000).for_each(|key| top.add(key, 1, "noise"));
         assert_eq!(top.heaviest(), Some((&"heavy", 0.5)));
         assert_eq!(top.entries.len(), CAPACITY);
+    }
+
+    #[test]
+    fn detail_chooses_a_keys_example_and_not_the_key() {
+        let mut top = TopK::default();
+        top.add_detailed(0, 600, 1, "long");
+        top.add_detailed(0, 200, 2, "named");
+        top.add_detailed(1, 200, 3, "other");
+        assert_eq!(top.heaviest(), Some((&"named", 0.8)));
     }
 }

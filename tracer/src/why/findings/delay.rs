@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::key::root;
-use super::shares::{Share, evidence, story};
+use super::shares::{Share, details, evidence, story};
 use crate::base::ids::{Pid, Tid, Time};
 use crate::base::top_k::TopK;
 use crate::why::variety::Variety;
@@ -119,7 +119,8 @@ impl Delay {
         let weight = evidence(chain, share.total_ns) >> if first.is_queue { 10 } else { 0 };
         let key =
             story(chain) ^ name.as_ref().map_or(0, |it| crc32fast::hash(it.as_bytes()).into());
-        self.instances.add(key, weight, (name, chain.to_vec()));
+        let detail = if first.is_queue { 0 } else { details(chain) };
+        self.instances.add_detailed(key, weight, detail, (name, chain.to_vec()));
     }
 
     /// Takes over the time of another, and keeps its own chains.

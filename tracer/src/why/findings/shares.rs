@@ -87,12 +87,15 @@ pub fn story(chain: &[Hop]) -> u64 {
         ^ u64::from(last.is_peer)
 }
 
+/// How much is known of a chain's cause. The names of a cgroup or a device are looked up as the first
+/// delays are seen, and a lock has none in a wait that began before the attach.
+pub fn details(chain: &[Hop]) -> usize {
+    chain.last().and_then(|hop| hop.diagnosis.as_ref()).map_or(0, |it| it.details.len())
+}
+
 /// A chain without evidence stands for a finding only if there is no other.
 pub fn evidence(chain: &[Hop], nanoseconds: u64) -> u64 {
-    // The names of a cgroup or a device are looked up as the first delays are seen, and may lack.
-    let details =
-        chain.last().and_then(|hop| hop.diagnosis.as_ref()).map_or(0, |it| it.details.len());
-    let nanoseconds = nanoseconds.saturating_mul(1 + details as u64);
+    let nanoseconds = nanoseconds.saturating_mul(1 + details(chain) as u64);
     match chain.last() {
         Some(last) if last.cause() == Cause::CpuWait => {
             let names_other = last.example.as_ref().is_some_and(|it| it.why.ran_instead.is_some());
@@ -147,7 +150,8 @@ impl Sink for Shares {
             share.longest_ns = share.current.1;
             share.longest_at = hop.start;
         }
-        share.chains.add(story(chain), evidence(chain, last.total_ns), chain.to_vec());
+        let weight = evidence(chain, last.total_ns);
+        share.chains.add_detailed(story(chain), weight, details(chain), chain.to_vec());
     }
 
     fn revoke_idle(&mut self, wait: &Wait) {
