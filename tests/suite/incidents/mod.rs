@@ -218,7 +218,8 @@ impl Redis {
 #[test]
 fn many_short_syncs_of_redis_are_added_up_and_its_fork_is_found_on_the_cpu() {
     let redis = Redis::start();
-    redis.client("redis-cli", "debug populate 100000 key 10000");
+    // A fast machine copies a gigabyte's page tables in 9 ms, and a finding takes 15 here.
+    redis.client("redis-cli", "debug populate 300000 key 10000");
     let tracing = tracer("--why --json --slow 5ms").attach(&redis.process);
     redis.client("redis-benchmark", "-t set -n 4000 -c 2");
     redis.client("redis-cli", "bgsave");
