@@ -43,11 +43,15 @@ pub fn is_alive(pid: Pid) -> bool {
 
 /// Whether a process's first thread has begun to exit, or is gone.
 pub fn is_exiting(pid: Pid) -> bool {
-    const PF_EXITING: u32 = 4;
+    const FLAGS_FIELD: usize = 6;
+    const PF_EXITING: u64 = 4;
+    stat_field(pid, FLAGS_FIELD).is_none_or(|flags| flags & PF_EXITING != 0)
+}
+
+/// A number in a process's `stat`, counted from after the name.
+pub fn stat_field(pid: Pid, index: usize) -> Option<u64> {
     let stat = read(pid, "stat");
-    let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-    let flags = str::from_utf8(after_name).ok().and_then(|it| it.split_whitespace().nth(6));
-    flags.and_then(|it| it.parse::<u32>().ok()).is_none_or(|it| it & PF_EXITING != 0)
+    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(index)?.parse().ok()
 }
 
 /// The numbers on a line of a `status` file.

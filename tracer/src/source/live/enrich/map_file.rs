@@ -140,11 +140,9 @@ impl MapFile {
     }
 
     fn of_process(pid: Pid) -> Option<Self> {
-        let (status, stat) = (procfs::read(pid, "status"), procfs::read(pid, "stat"));
+        let status = procfs::read(pid, "status");
         let last_of = |key| procfs::numbers(&status, key).last();
-        let stat = String::from_utf8_lossy(&stat);
-        let after_name = stat.rsplit_once(')')?.1;
-        let ticks: u64 = after_name.split_whitespace().nth(START_TIME_FIELD)?.parse().ok()?;
+        let ticks = procfs::stat_field(pid, START_TIME_FIELD)?;
         let born = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
         let age = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?.saturating_sub(born);
         let directory = Directory::of_process(pid, Pid(last_of("PPid:")?));
