@@ -11,9 +11,7 @@ pub const TESTS: &[Need] = &[
     program("curl", "curl"),
     program("gcc", "gcc"),
     program("git", "git"),
-    program("go", "golang-go"),
     program("groff", "groff-base"),
-    program("ip", "iproute2"),
     program("javac", "default-jdk-headless"),
     program("make", "make"),
     program("fio", "fio"),
@@ -40,6 +38,8 @@ pub const TESTS: &[Need] = &[
         "test -f /usr/share/perl5/Devel/NYTProf/flamegraph.pl",
         "libdevel-nytprof-perl",
     ),
+    GO,
+    IP,
     NGINX,
     PERF,
     POSTGRESQL,
@@ -64,9 +64,21 @@ pub const FUZZING: &[Need] = &[program("c++", "g++"), program("prlimit", "util-l
 
 pub const SOAK: &[Need] = &[REDIS_SERVER, REDIS_TOOLS];
 
-pub const BENCHMARKS: &[Need] =
-    &[program("bpftrace", "bpftrace"), PERF, REDIS_SERVER, REDIS_TOOLS, STRACE];
+pub const BENCHMARKS: &[Need] = &[
+    program("bpftrace", "bpftrace"),
+    program("wrk", "wrk"),
+    GO,
+    IP,
+    NGINX,
+    PERF,
+    POSTGRESQL,
+    REDIS_SERVER,
+    REDIS_TOOLS,
+    STRACE,
+];
 
+const GO: Need = program("go", "golang-go");
+const IP: Need = program("ip", "iproute2");
 const NGINX: Need =
     Need { service: Some("nginx"), ..probed("nginx", "test -x /usr/sbin/nginx", "nginx-light") };
 const POSTGRESQL: Need = Need {

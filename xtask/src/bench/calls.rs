@@ -3,19 +3,19 @@
 use anyhow::{Result, ensure};
 
 use super::{
-    bystander::{EMPTY, beside_empty_programs},
+    floor::{self, FLOOR},
     load,
     scenario::{Figure, Goal, Outcome, Scenario, TRACER, UNTRACED},
     tools::{self, Target},
     trial::Trial,
 };
 
-const CALLS: u64 = 1_000_000;
+const CALLS: u64 = 300_000;
 pub const UNIT: Figure = Figure::Added("ns a call");
 
 pub const PRINT: Scenario = Scenario {
     name: "print",
-    description: "Every call of a loop of 1,000,000 `getppid` goes to a file. bpftrace gets a \
+    description: "Every call of a loop of 300,000 `getppid` goes to a file. bpftrace gets a \
                   fifth of the calls, `perf trace` a twentieth and strace a hundredth.",
     figure: UNIT,
     contenders: &[
@@ -32,34 +32,59 @@ pub const PRINT: Scenario = Scenario {
         }),
         ("strace", |trial| printed(trial, CALLS / 100, tools::strace, "getppid()")),
     ],
-    goals: &[Goal::AtMost(0.4, "perf record")],
+    goals: &[Goal::AtMost(0.3, "perf record")],
 };
 
 pub const SLOW: Scenario = Scenario {
     name: "slow",
-    description: "`--slow 10ms -k`, and the same job in bpftrace, on a loop of 1,000,000 `getppid` \
+    description: "`--slow 10ms -k`, and the same job in bpftrace, on a loop of 300,000 `getppid` \
                   and one sleep.",
     figure: UNIT,
     contenders: &[
         (UNTRACED, untraced),
         (TRACER, tracer_slow),
         ("bpftrace", bpftrace_slow),
-        (EMPTY, beside_empty_programs),
+        (FLOOR, beside_empty_programs),
     ],
     goals: &[Goal::AtMost(0.35, "bpftrace")],
+};
+
+pub const STACKS: Scenario = Scenario {
+    name: "stacks-loop",
+    description: "`-k` on every call of a loop of 100,000 `getppid`. `perf record` copies 8 KB of the \
+                  stack at each exit, and gets a tenth of the calls.",
+    figure: UNIT,
+    contenders: &[
+        (UNTRACED, untraced),
+        (TRACER, |trial| {
+            let tool = |target: Target| tools::tracer("-k -e trace=getppid", target);
+            printed(trial, CALLS / 3, tool, "(_start+")
+        }),
+        ("perf record", |trial| {
+            let calls = trial.size(CALLS / 30);
+            let (ns, _) = run(trial, calls, tools::perf_record_stacks)?;
+            Ok(Outcome::unless_lost(ns, calls.saturating_sub(tools::perf_samples(trial)?)))
+        }),
+    ],
+    goals: &[],
 };
 
 /// Runs the loop under `tool`, and gives the nanoseconds that a call took and what was printed.
 fn run(trial: &Trial, calls: u64, tool: impl Fn(Target) -> Vec<String>) -> Result<(f64, String)> {
     // bpftrace aborts if a process ends while its stack is being named.
-    let command = format!("./xtask load {calls} --linger-ms 200");
+    let command = format!("./xtask load {calls} --pinned --linger-ms 200");
     let printed = trial.run(&tool(Target::Command(&command)))?;
     Ok((trial.read(load::RESULT)?.parse()?, printed))
 }
 
 pub fn untraced(trial: &Trial) -> Result<Outcome> {
-    trial.run(&["./xtask", "load", &trial.size(CALLS).to_string()])?;
+    trial.run(&["./xtask", "load", "--pinned", &trial.size(CALLS).to_string()])?;
     Ok(Outcome::Figure(trial.read(load::RESULT)?.parse()?))
+}
+
+pub fn beside_empty_programs(trial: &Trial) -> Result<Outcome> {
+    let _links = floor::attach(floor::ON_CALLS)?;
+    untraced(trial)
 }
 
 fn printed(

@@ -11,6 +11,8 @@ use std::{
 
 use anyhow::Result;
 
+use super::cpus;
+
 /// Where the loop leaves the nanoseconds that one call took.
 pub const RESULT: &str = "ns-per-call";
 /// The one slow call, made after the loop.
@@ -28,9 +30,15 @@ pub struct Options {
     /// Make the calls in each of this many threads
     #[arg(long, default_value_t = 1)]
     threads: usize,
+    /// Stay on one CPU
+    #[arg(long)]
+    pinned: bool,
 }
 
-pub fn main(Options { calls, for_ms, linger_ms, threads }: Options) -> Result<()> {
+pub fn main(Options { calls, for_ms, linger_ms, threads, pinned }: Options) -> Result<()> {
+    if pinned {
+        cpus::stay_on_the_last()?;
+    }
     let end = Instant::now() + Duration::from_millis(for_ms);
     let took = loop {
         let start = Instant::now();

@@ -17,6 +17,7 @@ def function_{number}(depth, calls):
     return (time.monotonic_ns() - start) // calls
 """
 
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 calls, functions = map(int, sys.argv[1:])
 scope: dict[str, object] = {"os": os, "time": time}
 for number in range(functions):

@@ -5,7 +5,10 @@ use std::thread;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use super::scenario::{Figure, Goal, Outcome, Scenario, TRACER, UNTRACED};
+use super::{
+    estimate::{Estimate, number},
+    scenario::{Figure, Goal, OTHER_BUILD, Outcome, Scenario, TRACER, UNTRACED},
+};
 
 pub fn machine(sh: &Shell) -> Result<String> {
     let processors = sh.read_file("/proc/cpuinfo")?;
@@ -30,99 +33,102 @@ pub fn machine(sh: &Shell) -> Result<String> {
 /// One contender's trials.
 struct Row {
     name: &'static str,
-    /// Of the trials that count, in rising order.
-    figures: Vec<f64>,
-    trials: usize,
+    /// By round. None for a trial that does not count.
+    figures: Vec<Option<f64>>,
     lost: u64,
 }
 
 impl Row {
     fn new(name: &'static str, outcomes: &[Outcome]) -> Self {
-        let mut row = Self { name, figures: Vec::new(), trials: outcomes.len(), lost: 0 };
-        for outcome in outcomes {
-            match *outcome {
-                Outcome::Figure(figure) => row.figures.push(figure),
-                Outcome::Lost(events) => row.lost += events,
-                Outcome::Failed => {}
-            }
+        let figure = |it: &Outcome| if let Outcome::Figure(it) = *it { Some(it) } else { None };
+        let lost = |it: &Outcome| if let Outcome::Lost(events) = *it { events } else { 0 };
+        Self {
+            name,
+            figures: outcomes.iter().map(figure).collect(),
+            lost: outcomes.iter().map(lost).sum(),
         }
-        row.figures.sort_by(f64::total_cmp);
-        row
     }
 
-    fn median(&self) -> Option<f64> {
-        let last = self.figures.len().checked_sub(1)?;
-        Some(self.figures[last / 2].midpoint(self.figures[last.div_ceil(2)]))
+    fn estimate(&self) -> Option<Estimate> {
+        Estimate::of(self.figures.iter().flatten().copied())
+    }
+
+    /// Each figure meets the other's of the same round.
+    fn paired(&self, other: &Self, combine: fn(f64, f64) -> f64) -> Self {
+        let pairs = self.figures.iter().zip(&other.figures);
+        let figures = pairs.map(|(own, others)| Some(combine((*own)?, (*others)?))).collect();
+        Self { figures, ..*self }
+    }
+
+    /// A cost so small that it came out below nothing is no cheaper to beat.
+    fn ratio_to(&self, other: &Self) -> Option<Estimate> {
+        self.paired(other, |own, others| own / others.max(0.0)).estimate()
     }
 }
 
-/// `outcomes` has the trials of each contender, in the scenario's order.
-pub fn scenario(scenario: &Scenario, outcomes: &[Vec<Outcome>]) -> String {
-    let mut rows: Vec<_> = (scenario.contenders.iter().zip(outcomes))
-        .map(|((name, _), outcomes)| Row::new(name, outcomes))
-        .collect();
+/// `trials` has the name and the outcomes of each contender.
+pub fn scenario(scenario: &Scenario, trials: &[(&'static str, Vec<Outcome>)]) -> String {
+    let mut rows = Vec::from_iter(trials.iter().map(|(name, outcomes)| Row::new(name, outcomes)));
     let mut text = format!("### {}\n\n{}", scenario.name, scenario.description);
     let unit = match scenario.figure {
         Figure::Measured(unit) => unit.to_owned(),
         Figure::Added(unit) => {
-            let Some(baseline) = median(&rows, UNTRACED) else {
+            let alone = rows.extract_if(.., |row| row.name == UNTRACED).next();
+            let Some((estimate, alone)) = alone.and_then(|it| Some((it.estimate()?, it))) else {
                 return text + " No result: there is no untraced figure.\n";
             };
-            text += &format!(" Untraced: {} {unit}.", number(baseline));
-            rows.retain(|row| row.name != UNTRACED);
-            rows.iter_mut().flat_map(|row| &mut row.figures).for_each(|figure| *figure -= baseline);
+            text += &format!(" Untraced: {} {unit}.", estimate.show(number));
+            rows = rows.iter().map(|row| row.paired(&alone, |own, alone| own - alone)).collect();
             format!("added {unit}")
         }
     };
 
-    text += &format!("\n\n| | median, {unit} | range | trials that count | lost events |\n");
+    text += &format!("\n\n| | {unit} | tracer's ratio to it | trials that count | lost events |\n");
     text += "|---|--:|--:|--:|--:|\n";
-    for row @ Row { name, figures, trials, lost } in &rows {
-        let median = row.median().map_or("no result".into(), number);
-        let ends = figures.first().zip(figures.last());
-        let range = ends.map(|(low, high)| format!("{}–{}", number(*low), number(*high)));
-        let (range, counted) = (range.unwrap_or_default(), figures.len());
-        text += &format!("| {name} | {median} | {range} | {counted} of {trials} | {lost} |\n");
+    for row @ Row { name, figures, lost } in &rows {
+        let figure = row.estimate().map_or("no result".into(), |it| it.show(number));
+        let ratio = ratio(&rows, name).filter(|_| *name != TRACER);
+        let ratio = ratio.map(|it| it.show(number)).unwrap_or_default();
+        let (counted, trials) = (figures.iter().flatten().count(), figures.len());
+        text += &format!("| {name} | {figure} | {ratio} | {counted} of {trials} | {lost} |\n");
     }
     text += "\n";
     scenario.goals.iter().fold(text, |text, goal| text + &verdict(goal, &rows, &unit))
 }
 
-fn median(rows: &[Row], name: &str) -> Option<f64> {
-    rows.iter().find(|row| row.name == name)?.median()
+fn ratio(rows: &[Row], peer: &str) -> Option<Estimate> {
+    let named = |name| rows.iter().find(|row| row.name == name);
+    named(TRACER)?.ratio_to(named(peer)?)
 }
 
 fn verdict(goal: &Goal, rows: &[Row], unit: &str) -> String {
-    let judged = rows.iter().filter(|row| row.name == TRACER || matches!(goal, Goal::AllUnder(_)));
-    let ours = judged.clone().filter_map(Row::median).reduce(f64::max);
-    let ratio = |peer| Some(ours? / median(rows, peer).filter(|median| *median > 0.0)?);
-    let (wanted, result) = match *goal {
-        Goal::AtMost(bound, peer) => (
-            format!("at most {bound}× {peer}"),
-            ratio(peer).map(|ratio| (format!("{ratio:.2}×"), ratio <= bound)),
-        ),
-        Goal::AtLeast(bound, peer) => (
-            format!("at least {bound}× {peer}"),
-            ratio(peer).map(|ratio| (format!("{ratio:.2}×"), ratio >= bound)),
-        ),
-        Goal::Under(bound) | Goal::AllUnder(bound) => (
-            format!("under {bound} {unit}"),
-            ours.map(|ours| (format!("{} {unit}", number(ours)), ours < bound)),
-        ),
+    let is_judged = |row: &&Row| match goal {
+        Goal::AllUnder(_) => row.name != OTHER_BUILD,
+        _ => row.name == TRACER,
     };
-    let whole = judged.clone().all(|row| row.figures.len() == row.trials);
-    match result {
-        None => format!("- Goal: {wanted}. No result.\n"),
-        Some((figure, _)) if !whole => {
-            format!("- Goal: {wanted}. Missed: {figure}, but not every trial counts.\n")
+    let judged = rows.iter().filter(is_judged);
+    let (wanted, estimate) = match *goal {
+        Goal::AtMost(bound, peer) => (format!("at most {bound}× {peer}"), ratio(rows, peer)),
+        Goal::AtLeast(bound, peer) => (format!("at least {bound}× {peer}"), ratio(rows, peer)),
+        Goal::Under(bound) | Goal::AllUnder(bound) => {
+            let estimates = judged.clone().filter_map(Row::estimate);
+            (
+                format!("under {bound} {unit}"),
+                estimates.max_by(|a, b| a.median.total_cmp(&b.median)),
+            )
         }
-        Some((figure, true)) => format!("- Goal: {wanted}. Met: **{figure}**.\n"),
-        Some((figure, false)) => format!("- Goal: {wanted}. Missed: **{figure}**.\n"),
+    };
+    let Some(estimate) = estimate else { return format!("- Goal: {wanted}. No result.\n") };
+    let figure = estimate.show(number);
+    if judged.flat_map(|row| &row.figures).any(Option::is_none) {
+        return format!("- Goal: {wanted}. Missed: {figure}, but not every trial counts.\n");
     }
-}
-
-fn number(value: f64) -> String {
-    format!("{value:.*}", usize::from(value.abs() < 100.0))
+    let verdict = estimate.verdict(|figure| match *goal {
+        Goal::AtMost(bound, _) => figure <= bound,
+        Goal::AtLeast(bound, _) => figure >= bound,
+        Goal::Under(bound) | Goal::AllUnder(bound) => figure < bound,
+    });
+    format!("- Goal: {wanted}. {verdict}: **{figure}**.\n")
 }
 
 #[cfg(test)]
@@ -135,14 +141,12 @@ mod tests {
             name: "test",
             description: "",
             figure: Figure::Added("ns"),
-            contenders: &[
-                (UNTRACED, |_| Ok(Failed)),
-                (TRACER, |_| Ok(Failed)),
-                ("peer", |_| Ok(Failed)),
-            ],
+            contenders: &[],
             goals: &[Goal::AtMost(0.5, "peer")],
         };
-        scenario(&SCENARIO, &[figures(untraced), tracer.to_vec(), peer.to_vec()])
+        let trials =
+            [(UNTRACED, figures(untraced)), (TRACER, tracer.to_vec()), ("peer", peer.to_vec())];
+        scenario(&SCENARIO, &trials)
     }
 
     fn figures(values: &[f64]) -> Vec<Outcome> {
@@ -150,28 +154,30 @@ mod tests {
     }
 
     #[test]
-    fn ratio_is_of_the_medians_less_the_untraced_one() {
-        let text = report(&[900.0, 200.0, 100.0], &figures(&[700.0, 500.0]), &figures(&[1200.0]));
-        assert!(text.contains("| tracer | 400 | 300–500 | 2 of 2 | 0 |"), "{text}");
-        assert!(text.contains("Met: **0.40×**"), "{text}");
+    fn a_ratio_is_taken_within_each_round_so_that_the_machines_speed_cancels() {
+        let speeds = [1.0, 3.0, 2.0, 1.0, 5.0, 1.0];
+        let times = |usual: f64| speeds.map(|speed| usual * speed);
+        let text = report(&times(100.0), &figures(&times(500.0)), &figures(&times(1100.0)));
+        assert!(text.contains("| tracer | 600 (400–2000) |  | 6 of 6 | 0 |"), "{text}");
+        assert!(text.contains("Met: **0.400 (0.400–0.400)**"), "{text}");
     }
 
     #[test]
     fn goal_is_missed_if_tracer_lost_events_in_any_trial() {
-        let text = report(&[200.0], &[Outcome::Figure(300.0), Lost(7)], &figures(&[1200.0]));
+        let text = report(&[200.0; 2], &[Outcome::Figure(300.0), Lost(7)], &figures(&[1200.0; 2]));
         assert!(text.contains("| 1 of 2 | 7 |") && text.contains("Missed"), "{text}");
     }
 
     #[test]
     fn goal_for_all_goes_by_the_highest_median() {
-        let rows = [Row::new("one", &figures(&[10.0])), Row::new("other", &figures(&[30.0]))];
-        assert!(verdict(&Goal::AllUnder(20.0), &rows, "MB").contains("Missed: **30.0 MB**"));
-        assert!(verdict(&Goal::AllUnder(40.0), &rows, "MB").contains("Met: **30.0 MB**"));
+        let rows = [Row::new("one", &figures(&[10.0; 6])), Row::new("other", &figures(&[30.0; 6]))];
+        assert!(verdict(&Goal::AllUnder(20.0), &rows, "MB").contains("Missed: **30.0 "));
+        assert!(verdict(&Goal::AllUnder(40.0), &rows, "MB").contains("Met: **30.0 "));
     }
 
     #[test]
     fn peer_that_always_lost_events_gives_no_ratio() {
-        let text = report(&[200.0], &figures(&[300.0]), &[Lost(1), Failed]);
+        let text = report(&[200.0; 2], &figures(&[300.0; 2]), &[Lost(1), Failed]);
         assert!(text.contains("| peer | no result |") && text.contains("No result."), "{text}");
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::{
+    cpus,
     memory::Peak,
     scenario::{Figure, Goal, Outcome, Scenario, TRACER},
     tools,
@@ -64,42 +65,11 @@ fn measure(trial: &Trial, work: &Work, part: u64) -> Result<(Outcome, Outcome)> 
     let (id, mut peak, mut milliseconds) = (tracer.id(), Peak::default(), None);
     let printed = tracer.finish_watching(|| {
         peak.look(id);
-        milliseconds = cpu_milliseconds(id);
+        milliseconds = cpus::time_of(id).map(|it| it.as_secs_f64() * 1e3);
     })?;
     let milliseconds = milliseconds.context("its CPU time could not be read")?;
     let losses = printed.lines().filter_map(|line| line.strip_prefix("tracer: lost "));
     let lost =
         losses.flat_map(|it| it.split(' ')).filter_map(|word| word.parse::<u64>().ok()).sum();
     Ok((Outcome::unless_lost(milliseconds, lost), Outcome::unless_lost(peak.megabytes(), lost)))
-}
-
-/// Of all its threads, and not of its command, which `wait4` would add. `/proc` has only whole ticks.
-#[expect(unsafe_code, reason = "rustix cannot read the clock of another process")]
-fn cpu_milliseconds(id: u32) -> Option<f64> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: each call writes only to the variable that it is given.
-    let is_read = unsafe {
-        libc::clock_getcpuclockid(id.cast_signed(), &raw mut clock) == 0
-            && libc::clock_gettime(clock, &raw mut time) == 0
-    };
-    is_read.then(|| time.tv_sec as f64 * 1e3 + time.tv_nsec as f64 / 1e6)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_cpu_time_is_read_once_more_after_the_end() {
-        let trial = Trial::new("tracer".as_ref(), 100).unwrap();
-        let process = trial.start(&["true"]).unwrap();
-        let (id, mut last) = (process.id(), None);
-        let status = || std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
-        process.finish_watching(|| last = Some((status(), cpu_milliseconds(id)))).unwrap();
-        let (status, milliseconds) = last.unwrap();
-        assert!(
-            status.contains("zombie") && milliseconds > Some(0.0),
-            "{milliseconds:?}\n{status}"
-        );
-    }
 }

@@ -6,6 +6,8 @@ use super::trial::Trial;
 
 /// The contender that goals are about.
 pub const TRACER: &str = "tracer";
+/// The same job, done by the build that `--against` names.
+pub const OTHER_BUILD: &str = "the other build";
 /// The contender that runs the work alone.
 pub const UNTRACED: &str = "untraced";
 
@@ -23,13 +25,13 @@ pub type Contender = (&'static str, fn(&Trial) -> Result<Outcome>);
 /// What the table shows, with its unit.
 pub enum Figure {
     Measured(&'static str),
-    /// What was measured, less the median of [`UNTRACED`].
+    /// What was measured, less [`UNTRACED`]'s figure of the same round.
     Added(&'static str),
 }
 
 /// A bound on tracer's median.
 pub enum Goal {
-    /// As a multiple of that contender's.
+    /// As a multiple of that contender's figure of the same round.
     AtMost(f64, &'static str),
     AtLeast(f64, &'static str),
     /// In the scenario's unit.

@@ -11,7 +11,7 @@ use super::{
 };
 
 const STRACE: &str = "strace -k";
-const GOALS: &[Goal] = &[Goal::AtMost(0.05, STRACE)];
+const GOALS: &[Goal] = &[Goal::AtMost(0.04, STRACE)];
 const FIND_LINE: &str = "find /usr/include -name no-such-file";
 const PYTHON_LINE: &str = "/usr/bin/python3 -c pass";
 

@@ -21,7 +21,7 @@ pub const STARTUP: Scenario = Scenario {
         ("perf trace", |trial| time(trial, &tools::perf_trace("", TRUE))),
         ("strace", |trial| time(trial, &tools::strace(TRUE))),
     ],
-    goals: &[Goal::AtMost(0.3, "perf trace")],
+    goals: &[Goal::AtMost(0.3, "perf trace"), Goal::AtMost(3.0, "strace")],
 };
 
 fn time(trial: &Trial, words: &[String]) -> Result<Outcome> {

@@ -47,7 +47,14 @@ pub fn perf_large_buffer() -> String {
 }
 
 pub fn perf_record(target: Target) -> Vec<String> {
-    let events = "-e raw_syscalls:sys_enter,raw_syscalls:sys_exit";
+    perf_record_of("-e raw_syscalls:sys_enter,raw_syscalls:sys_exit", target)
+}
+
+pub fn perf_record_stacks(target: Target) -> Vec<String> {
+    perf_record_of("-e raw_syscalls:sys_exit --call-graph dwarf", target)
+}
+
+fn perf_record_of(events: &str, target: Target) -> Vec<String> {
     aimed(
         &format!("perf record --no-buildid --no-bpf-event {events} {}", perf_large_buffer()),
         target,
@@ -92,13 +99,13 @@ pub fn lines_with(trial: &Trial, text: &str) -> Result<u64> {
     Ok(trial.read(OUTPUT)?.lines().filter(|line| line.contains(text)).count() as u64)
 }
 
-/// The calls and stacks that `tracer --json` says it lost.
+/// The calls, stacks and other events that `tracer --json` says it lost.
 pub fn tracer_losses(trial: &Trial) -> Result<u64> {
     let output = trial.read(OUTPUT)?;
     let end: Value = serde_json::from_str(output.lines().last().context("no output")?)?;
     ensure!(end["type"] == "end", "the output does not close with an `end` line");
     let count = |key| end[key].as_u64().with_context(|| format!("the `end` line has no `{key}`"));
-    Ok(count("lost_calls")? + count("lost_stacks")?)
+    Ok(count("lost_calls")? + count("lost_stacks")? + count("lost_others")?)
 }
 
 /// The sum of bpftrace's `Lost N events` and perf's `LOST N events!`, in the output or `printed`.

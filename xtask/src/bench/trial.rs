@@ -20,6 +20,15 @@ use tempfile::TempDir;
 /// No step of a trial takes this long unless it hangs.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// The contenders' indices, round after round. Each round begins with the next one, so that none is always
+/// the one to meet cold caches.
+pub fn in_turn(name: &str, contenders: usize, rounds: usize) -> impl Iterator<Item = usize> {
+    (0..rounds).flat_map(move |round| {
+        eprintln!("xtask: {name}, round {}", round + 1);
+        (0..contenders).map(move |turn| (turn + round) % contenders)
+    })
+}
+
 pub struct Trial {
     directory: TempDir,
     percent: u64,
