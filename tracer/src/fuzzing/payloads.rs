@@ -93,6 +93,7 @@ fn begin() -> Note {
         scope,
         paths: None,
         excerpt: None,
+        lacks_operations: false,
         skipped_ns: 0,
     }
     .to_note()

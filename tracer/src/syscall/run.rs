@@ -29,6 +29,9 @@ pub struct Run {
     /// Set in a file of the flight recorder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub excerpt: Option<Excerpt>,
+    /// What made it could not see the operations inside an io_uring.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_operations: bool,
     /// How long the trace had run by the time that it is shown from.
     #[serde(skip)]
     pub skipped_ns: u64,
@@ -78,7 +81,15 @@ impl Run {
         let fits = chosen.iter().map(|path| path.len() + 1).sum::<usize>() <= MAX_PATH_BYTES;
         let paths = (!chosen.is_empty()).then(|| if fits { chosen.clone() } else { Vec::new() });
         let wall_clock_ns = Some(now.as_nanosecond() as i64);
-        Self { wall_clock_ns, zone: Some(zone), scope, paths, excerpt: None, skipped_ns: 0 }
+        Self {
+            wall_clock_ns,
+            zone: Some(zone),
+            scope,
+            paths,
+            excerpt: None,
+            lacks_operations: false,
+            skipped_ns: 0,
+        }
     }
 
     /// The same trace, as if it had begun this much later.
@@ -94,7 +105,10 @@ impl Run {
     /// None unless the note is a sound [`Note::Begin`].
     pub fn from_note(note: &Note) -> Option<Self> {
         let Note::Begin(json) = note else { return None };
-        serde_json::from_str(json.get()).ok()
+        let json: serde_json::Value = serde_json::from_str(json.get()).ok()?;
+        let run = Self::deserialize(&json).ok()?;
+        let knows_operations = json.pointer("/scope/selection/calls/opcodes").is_some();
+        Some(Self { lacks_operations: run.lacks_operations || !knows_operations, ..run })
     }
 }
 

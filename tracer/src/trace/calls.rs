@@ -161,6 +161,7 @@ impl Tracker {
             if is_at_end { to.observe(&Event::Unfinished(&call)) } else { Ok(()) }
         } else if is_selected {
             self.count(&call);
+            self.miss_operations(number, to)?;
             to.observe(&Event::Call(&call))
         } else {
             to.observe(&Event::ShortCall(&call))

@@ -24,6 +24,11 @@ use crate::syscall::capture::{Memory, Outcome};
 const MAX_PART_BYTES: usize = 16 << 20;
 const MAX_SUBMITTERS: usize = 1 << 18;
 
+/// They have these numbers in every ABI.
+const SETUP_AND_ENTER: [u32; 2] = [425, 426];
+const UNRECORDED: &str = "the program used io_uring, and the recording lacks the reads, writes and other \
+                          operations inside its rings: record it again with this release";
+
 /// The items that carry pieces for operations, by the time of the submission.
 #[derive(Default)]
 pub struct Parts {
@@ -90,6 +95,15 @@ impl Submitters {
 }
 
 impl Tracker {
+    /// Takes the number of a call, and warns at the first on a ring if the recording has no operations.
+    #[inline]
+    pub(super) fn miss_operations(&mut self, number: u32, to: &mut impl Observer) -> Result<()> {
+        if SETUP_AND_ENTER.contains(&number) && std::mem::take(&mut self.lacks_operations) {
+            to.observe(&Event::Warning(UNRECORDED))?;
+        }
+        Ok(())
+    }
+
     /// An operation may outlast its thread, which it must not bring back.
     pub(super) fn operation(&mut self, item: &Item<'_>, to: &mut impl Observer) -> Result<()> {
         let (pid, tid) = (item.pid(), item.tid());

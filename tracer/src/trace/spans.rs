@@ -145,6 +145,7 @@ impl Tracker {
                     }
                 } else {
                     self.totals.calls = self.totals.calls.saturating_add(sums.calls);
+                    self.miss_operations(key.number, to)?;
                     to.observe(&Event::Total(Total { key, sums }))?;
                 }
             }

@@ -64,6 +64,8 @@ pub struct Tracker {
     samples: Samples,
     pub(super) operation_parts: Parts,
     pub(super) submitters: Submitters,
+    /// The recording cannot have any, and the user has yet to be told.
+    pub(super) lacks_operations: bool,
     /// The hint has been given, or names show that the user has no need of it.
     knows_of_jit_names: bool,
 }
@@ -92,6 +94,7 @@ impl Tracker {
             samples: Samples::default(),
             operation_parts: Parts::default(),
             submitters: Submitters::default(),
+            lacks_operations: false,
             knows_of_jit_names: false,
         }
     }
@@ -356,7 +359,10 @@ impl Tracker {
                 to.observe(&Event::Observed(&Observation::Overflow(time, overflow)))
             }
             Note::Begin(_) => match Run::from_note(note) {
-                Some(run) => to.observe(&Event::Begin(time, &run)),
+                Some(run) => {
+                    self.lacks_operations = run.lacks_operations;
+                    to.observe(&Event::Begin(time, &run))
+                }
                 None => Ok(()),
             },
             Note::Sampling(sampling) => {

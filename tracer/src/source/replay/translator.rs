@@ -98,6 +98,7 @@ pub fn describe(tracepoints: &Tracepoints, clock: Option<WallClock>, start: Time
         scope,
         paths: None,
         excerpt: None,
+        lacks_operations: true,
         skipped_ns: 0,
     }
 }
