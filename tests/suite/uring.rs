@@ -143,6 +143,37 @@ fn a_multishot_has_a_line_for_each_completion_also_from_before_the_attach() {
 }
 
 #[test]
+fn a_completion_that_may_be_of_several_multishots_is_given_to_none_of_them() {
+    let trace = tracer("-e trace=IORING_OP_POLL_ADD").workload("uring-twins").run();
+    let ends = |line: &String| {
+        let (call, result) = line.split_once(") = ")?;
+        let descriptor = call.split(['(', ',']).nth(1)?;
+        Some(format!("{descriptor} {}", result.split(" (").next()?))
+    };
+    let lines = Vec::from_iter(operations(&trace).iter().filter_map(ends).take(5));
+    let expected = ["... 1", "fd=6 -1 ECANCELED", "... 1", "fd=8 -1 ECANCELED", "fd=4 1"];
+    assert_eq!(lines, expected, "{}", trace.text);
+    assert_eq!(trace.stderr, "");
+}
+
+#[test]
+fn a_recording_from_before_operations_were_seen_says_that_it_lacks_them() {
+    let old = concat!(env!("CARGO_MANIFEST_DIR"), "/data/io_uring-unseen.data");
+    for flags in ["", "-c"] {
+        let trace = tracer(flags).flags(&format!("--replay {old}")).run();
+        assert_eq!(
+            trace.stderr.matches("the recording lacks the reads").count(),
+            1,
+            "{}",
+            trace.stderr
+        );
+    }
+    let tape = Tape::new();
+    tape.record("-e trace=io_uring_enter").workload("uring-nops 1").run();
+    assert!(!tape.replay("").run().stderr.contains("lacks"));
+}
+
+#[test]
 fn a_commands_wait_on_its_ring_is_followed_through_the_operation_that_ended_it() {
     let finding = cause(&tracer("--why --json --slow 400ms").workload("uring-pipe 3").run());
     let first = &finding["chain"][0];

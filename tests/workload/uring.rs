@@ -3,6 +3,7 @@
 #![expect(unsafe_code, reason = "the kernel is given pointers, all to memory that is never freed")]
 
 use std::ffi::CString;
+use std::io::Write;
 use std::net::TcpListener;
 use std::os::fd::AsRawFd;
 use std::process::Command;
@@ -10,7 +11,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 use io_uring::squeue::{Entry, Flags};
-use io_uring::types::{BufRingEntry, DestinationSlot, Fd, Fixed, Timespec};
+use io_uring::types::{BufRingEntry, CancelBuilder, DestinationSlot, Fd, Fixed, Timespec};
 use io_uring::{IoUring, cqueue, opcode};
 
 use crate::{Workload, argument};
@@ -23,6 +24,7 @@ pub const WORKLOADS: &[Workload] = &[
         files(IoUring::builder().setup_sqpoll(1000).build(8).expect("a ring"), &arguments[0])
     }),
     ("uring-server", server),
+    ("uring-twins", twins),
 ];
 
 fn leak<T>(value: T) -> *mut T {
@@ -92,6 +94,24 @@ fn pipe(arguments: &[String]) {
     let read = opcode::Read::new(Fd(reader.as_raw_fd()), leak([0u8; 4]).cast(), 4).build();
     submit_and_reap(&mut ring, &[read], 1);
     submit_and_reap(&mut ring, &[opcode::Nop::new().build()], 1);
+}
+
+/// `uring-twins`: three multishots with one `user_data` each poll a pipe. The first pipe is written to, and
+/// again each time that one of the others is gone.
+fn twins(_: &[String]) {
+    let mut ring = IoUring::new(8).expect("a ring");
+    let pipes = [(); 3].map(|()| std::io::pipe().expect("a pipe"));
+    let files = pipes.each_ref().map(|(reader, _)| Fd(reader.as_raw_fd()));
+    let poll = |file| opcode::PollAdd::new(file, libc::POLLIN as u32).multi(true).build();
+    submit_and_reap(&mut ring, &files.map(poll), 0);
+    for cancelled in [None, Some(files[1]), Some(files[2])] {
+        if let Some(file) = cancelled {
+            let cancel = opcode::AsyncCancel2::new(CancelBuilder::fd(file));
+            submit_and_reap(&mut ring, &[cancel.build().user_data(1)], 2);
+        }
+        (&pipes[0].1).write_all(b"x").expect("a write");
+        submit_and_reap(&mut ring, &[], 1);
+    }
 }
 
 const BUFFERS: u16 = 16;

@@ -8,7 +8,8 @@ use crate::uring::OPCODES;
 
 /// The sizes of the stack copies, one for each stack stream. A sample takes its stream's whole size
 /// in the ring, so the programs pick the smallest that holds the thread's stack.
-pub const STACK_SIZES: [u32; 5] = [4 << 10, 8 << 10, 16 << 10, 32 << 10, 63 << 10];
+pub const STACK_SIZES: [u32; 7] =
+    [1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10, 63 << 10];
 
 /// The programs see these as constants, so the verifier removes the code that they turn off.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]

@@ -185,6 +185,8 @@ pub struct Shared {
     pub root_dentry: u64,
     /// Counts the calls shown, for [`stack_every`](crate::settings::Settings::stack_every).
     pub shown: u64,
+    /// Never less than the threads in the table, which takes a millisecond to search even if it is empty.
+    pub threads: u64,
     /// Threads that an attach has enrolled.
     pub attached: u64,
     /// In a wide trace: whether threads are let in yet, how many have come in by themselves, and the

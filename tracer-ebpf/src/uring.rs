@@ -146,6 +146,9 @@ pub struct Operation {
     pub result: i64,
     /// The time of its submitter's stack, or 0.
     pub stack: u64,
+    /// The requests of the multishots before and after it that have the same ring and `user_data`, or 0.
+    pub older_twin: u64,
+    pub newer_twin: u64,
     /// Its submitter's process, by the kernel's own id.
     pub process: u32,
     pub flags: u32,
@@ -167,4 +170,6 @@ impl Operation {
     pub const HAS_RESULT: u32 = 1 << 7;
     /// No further completion is to come, unless it has asked for none and fails.
     pub const IS_OVER: u32 = 1 << 8;
+    /// One of its older twins has had another opcode or another submitter.
+    pub const UNLIKE_TWINS: u32 = 1 << 9;
 }

@@ -61,8 +61,6 @@ pub struct Batch {
     pub task: Cell<u64>,
     /// For the context that is being sent: the next of the calls that were kept.
     pub serial: Cell<u64>,
-    /// The request of the operation whose turn is being written.
-    pub request: Cell<u64>,
     pub machine: UnsafeCell<Machine>,
     pub walk: UnsafeCell<Walk>,
     padding: u32,

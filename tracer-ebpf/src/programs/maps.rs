@@ -11,7 +11,7 @@ use tracer_ebpf::settings::{RULES_PER_ABI, Rule, Settings, Tables};
 use tracer_ebpf::state::{CallState, MAX_THREADS, Shared, Thread};
 
 use crate::arch::ABI_32;
-use crate::kernel::{Kernel, Task};
+use crate::kernel::{Kernel, Task, atomic_add};
 
 #[unsafe(no_mangle)]
 pub static SETTINGS: MaybeUninit<Settings> = MaybeUninit::zeroed();
@@ -95,10 +95,18 @@ pub fn add_thread(task: Kernel, thread: &Thread, flags: u32) -> Result<(), i32> 
         // SAFETY: the value lives as long as the program, and every writer stores the same byte.
         unsafe { (*marks)[process % MARKS] = 1 };
     }
-    THREADS.insert(task.0, thread, flags.into())
+    count_threads(1);
+    THREADS.insert(task.0, thread, flags.into()).inspect_err(|_| count_threads(-1))
 }
 
 #[inline(always)]
 pub fn remove_thread(task: Kernel) {
-    let _ = THREADS.remove(task.0);
+    if THREADS.remove(task.0).is_ok() {
+        count_threads(-1);
+    }
+}
+
+#[inline(always)]
+fn count_threads(change: i64) {
+    shared().map(|shared| atomic_add(&raw mut shared.threads, change as u64));
 }

@@ -25,6 +25,10 @@ static STACKS_2: PerfEventByteArray = PerfEventByteArray::new(0);
 static STACKS_3: PerfEventByteArray = PerfEventByteArray::new(0);
 #[map]
 static STACKS_4: PerfEventByteArray = PerfEventByteArray::new(0);
+#[map]
+static STACKS_5: PerfEventByteArray = PerfEventByteArray::new(0);
+#[map]
+static STACKS_6: PerfEventByteArray = PerfEventByteArray::new(0);
 
 /// Sends an item that starts as a [`Stack`] does, with the running thread's stack. Returns whether the
 /// ring took it.
@@ -47,8 +51,12 @@ pub fn send_with_stack<T>(context: Context, stack_pointer: u64, payload: &Single
         &STACKS_2
     } else if suits(3) {
         &STACKS_3
-    } else {
+    } else if suits(4) {
         &STACKS_4
+    } else if suits(5) {
+        &STACKS_5
+    } else {
+        &STACKS_6
     };
     request_frames(owner.header.kind.into(), owner.header.time);
     let is_sent = payload.try_send(context, stream);

@@ -14,21 +14,11 @@ use crate::descriptor::{describe_fully, write_unix_name};
 use crate::files::file_of;
 use crate::iovecs;
 use crate::kernel::{Kernel, Task, load_user, load_word};
-use crate::maps::{rule_of, setting, thread_of};
+use crate::maps::{rule_of, setting};
 use crate::messages::{COUNT_AT, IOVECS_AT, moved, word_size};
 use crate::pieces::Pieces;
 use crate::tcp::append_state;
-use crate::uring_requests::{operation_of, rule_of_operation};
-
-/// Whose turn the batch is being given.
-#[inline(always)]
-pub fn speaker<const OPERATION: bool>(index: u32) -> Option<&'static mut Thread> {
-    if OPERATION {
-        Some(&mut operation_of(Batch::get(index)?.request.get())?.thread)
-    } else {
-        thread_of(Kernel::current_task())
-    }
-}
+use crate::uring_requests::rule_of_operation;
 
 #[inline(always)]
 pub fn rule_for<const OPERATION: bool>(call: &CallState) -> Option<Rule> {
@@ -51,19 +41,35 @@ pub fn set_size(batch: &Batch) {
 /// The start of a request that lies in iovecs. The turn's length becomes that of those that were looked at.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn add_gathered_head(index: u32, socket: u32, result: u64) -> i32 {
-    gather_head::<false>(index, socket, result)
+pub extern "C" fn add_gathered_head(
+    index: u32,
+    thread: *mut Thread,
+    socket: u32,
+    result: u64,
+) -> i32 {
+    gather_head::<false>(index, thread, socket, result)
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn add_operation_head(index: u32, socket: u32, result: u64) -> i32 {
-    gather_head::<true>(index, socket, result)
+pub extern "C" fn add_operation_head(
+    index: u32,
+    thread: *mut Thread,
+    socket: u32,
+    result: u64,
+) -> i32 {
+    gather_head::<true>(index, thread, socket, result)
 }
 
 #[inline(always)]
-fn gather_head<const OPERATION: bool>(index: u32, socket: u32, result: u64) -> i32 {
-    let (Some(batch), Some(thread)) = (Batch::get(index), speaker::<OPERATION>(index)) else {
+fn gather_head<const OPERATION: bool>(
+    index: u32,
+    thread: *mut Thread,
+    socket: u32,
+    result: u64,
+) -> i32 {
+    // SAFETY: the verifier checks that the pointer is null or has a thread behind it.
+    let (Some(batch), Some(thread)) = (Batch::get(index), unsafe { thread.as_mut() }) else {
         return 0;
     };
     let Some(rule) = rule_for::<OPERATION>(&thread.call) else { return 0 };

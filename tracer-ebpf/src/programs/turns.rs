@@ -23,7 +23,7 @@ use crate::pieces::Pieces;
 use crate::tcp::age;
 use crate::turn_pieces::{
     add_gathered_head, add_goroutine, add_operation_head, add_tcp_state, describe_turn,
-    put_off_head, rule_for, set_size, speaker,
+    put_off_head, rule_for, set_size,
 };
 use crate::{context, tcp_delays};
 
@@ -141,17 +141,17 @@ fn note<const OPERATION: bool>(
     }
     let Some(batch) = Batch::acquire() else { return count_loss(0, 1, time) };
     let index = batch.index.get();
+    let event = u64::from(socket) << 32 | u64::from(what);
     let written = if OPERATION {
-        batch.request.set(thread.call.instruction);
-        take_operation_turn(index, socket, what, result, time)
+        take_operation_turn(index, thread, event, result, time)
     } else {
-        take_turn(index, socket, what, result, time)
+        take_turn(index, thread, event, result, time)
     };
     // From here, since the frames of one chain of calls must fit in 512 bytes.
     if written & WITH_GATHERED_HEAD != 0 && OPERATION {
-        add_operation_head(index, socket, result);
+        add_operation_head(index, thread, socket, result);
     } else if written & WITH_GATHERED_HEAD != 0 {
-        add_gathered_head(index, socket, result);
+        add_gathered_head(index, thread, socket, result);
     }
     if written & FIRST != 0 {
         describe_turn(
@@ -175,34 +175,43 @@ fn note<const OPERATION: bool>(
     batch.release(context);
 }
 
-/// Updates a socket's state, and returns whether it has written an item into the batch.
+/// Updates a socket's state, and returns whether it has written an item into the batch. A function has at
+/// most five arguments, so `event` has the socket in its upper half and what has happened in the lower.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn take_turn(index: u32, socket: u32, what: u32, result: u64, time: u64) -> i32 {
-    take_turn_of::<false>(index, socket, what, result, time)
+extern "C" fn take_turn(
+    index: u32,
+    thread: *mut Thread,
+    event: u64,
+    result: u64,
+    time: u64,
+) -> i32 {
+    take_turn_of::<false>(index, thread, event, result, time)
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn take_operation_turn(
     index: u32,
-    socket: u32,
-    what: u32,
+    thread: *mut Thread,
+    event: u64,
     result: u64,
     time: u64,
 ) -> i32 {
-    take_turn_of::<true>(index, socket, what, result, time)
+    take_turn_of::<true>(index, thread, event, result, time)
 }
 
 #[inline(always)]
 fn take_turn_of<const OPERATION: bool>(
     index: u32,
-    socket: u32,
-    what: u32,
+    thread: *mut Thread,
+    event: u64,
     result: u64,
     time: u64,
 ) -> i32 {
-    let Some(thread) = speaker::<OPERATION>(index) else { return 0 };
+    // SAFETY: the verifier checks that the pointer is null or has a thread behind it.
+    let Some(thread) = (unsafe { thread.as_mut() }) else { return 0 };
+    let (socket, what) = ((event >> 32) as u32, event as u32);
     if what == CONNECT {
         forget(socket);
     }

@@ -24,6 +24,8 @@ use crate::frame_requests::{AFTER_CALL, pass_on};
 use crate::inputs::rejects_most;
 use crate::kernel::{Kernel, Task, load, now, offset};
 use crate::maps::{is_marked, setting, switched_on, thread_of};
+use crate::multishots::multishot_of;
+use crate::operations::operation_of;
 use crate::output::{Context, Single, count_loss, header};
 use crate::pieces::Pieces;
 use crate::selection::{
@@ -31,8 +33,7 @@ use crate::selection::{
 };
 use crate::stacks::send_with_stack;
 use crate::uring_requests::{
-    adopt_request, end_request, find_file, multishot_of, note_submission, operation_of,
-    rule_of_operation, set_file,
+    adopt_request, end_request, find_file, note_submission, rule_of_operation, set_file,
 };
 use crate::uring_resources::provided_buffer;
 use crate::{totals, turns};

@@ -1,13 +1,5 @@
 //! Remembers each operation of an io_uring from its submission to its last completion.
-//!
-//! A completion names its request, but for those of a multishot that are not the last. They are found by
-//! their ring and `user_data`, as the program itself finds them.
 
-use core::mem::MaybeUninit;
-
-use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC};
-use aya_ebpf::macros::map;
-use aya_ebpf::maps::HashMap;
 use tracer_ebpf::at_most;
 use tracer_ebpf::item::Call;
 use tracer_ebpf::layout::Field;
@@ -20,6 +12,8 @@ use crate::arch::{ABI_32, ABI_64};
 use crate::files::file_of;
 use crate::kernel::{Kernel, now, present};
 use crate::maps::{shared, switched_on, tables, thread_of};
+use crate::multishots::{follow_multishot, forget_multishot};
+use crate::operations::{add_operation, operation_of, remove_operation};
 use crate::output::count_loss;
 use crate::uring_resources::{registered_file, submission_at_head};
 
@@ -27,27 +21,6 @@ use crate::uring_resources::{registered_file, submission_at_head};
 const PF_IO_WORKER: u32 = 0x10;
 /// In `io_sr_msg.flags`.
 const RECV_MULTISHOT: u16 = 1 << 1;
-
-/// The loader sets the number of entries of both.
-#[map]
-static OPERATIONS: HashMap<u64, Operation> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
-#[map]
-static MULTISHOTS: HashMap<[u64; 2], u64> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
-
-static BLANK: MaybeUninit<Operation> = MaybeUninit::zeroed();
-
-#[inline(always)]
-pub fn operation_of(request: u64) -> Option<&'static mut Operation> {
-    // SAFETY: a removed value is freed only after this program has returned, and the kernel gives a
-    // request to one task at a time.
-    OPERATIONS.get_ptr_mut(request).map(|operation| unsafe { &mut *operation })
-}
-
-#[inline(always)]
-pub fn multishot_of(ring: u64, user_data: u64) -> u64 {
-    // SAFETY: as above.
-    MULTISHOTS.get_ptr([ring, user_data]).map_or(0, |request| unsafe { *request })
-}
 
 #[inline(always)]
 pub fn rule_of_operation(number: u32) -> Option<Rule> {
@@ -58,11 +31,10 @@ pub fn rule_of_operation(number: u32) -> Option<Rule> {
 #[inline(never)]
 extern "C" fn forget_request(request: u64) -> i32 {
     let Some(operation) = operation_of(request) else { return 0 };
-    let (ring, user_data) = (operation.ring, operation.thread.call.args[5]);
-    if operation.flags & Operation::MULTISHOT != 0 && multishot_of(ring, user_data) == request {
-        let _ = MULTISHOTS.remove([ring, user_data]);
+    if operation.flags & Operation::MULTISHOT != 0 {
+        forget_multishot(request, operation);
     }
-    OPERATIONS.remove(request).is_ok().into()
+    remove_operation(request).into()
 }
 
 /// The traced thread that a task submits for. The kernel does not know which thread has written to a queue
@@ -85,9 +57,9 @@ extern "C" fn begin_request(request: u64, task: u64, opcode: u32) -> i32 {
     if rule.flags & Rule::SELECTED == 0 && !switched_on(Settings::WHY) {
         return 0;
     }
-    // SAFETY: any bytes are an operation.
-    let _ = OPERATIONS.insert(request, unsafe { BLANK.assume_init_ref() }, BPF_ANY.into());
-    let Some(operation) = operation_of(request) else { return 0 };
+    // What an earlier request at this address has left must not stay among its twins.
+    forget_request(request);
+    let Some(operation) = add_operation(request) else { return 0 };
     if let Some(shared) = shared().filter(|shared| shared.has_operations == 0) {
         shared.has_operations = 1;
     }
@@ -159,17 +131,6 @@ pub extern "C" fn find_file(request: u64) -> i32 {
 pub fn set_file(thread: &mut Thread, file: Kernel) {
     let (inode, descriptor) = (file.get(Field::FileInode), thread.call.args[0] as i32);
     thread.files[0] = OpenFile { file: file.0, inode, descriptor, is_set: 1 };
-}
-
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn follow_multishot(request: u64) -> i32 {
-    let Some(operation) = operation_of(request) else { return 0 };
-    let key = [operation.ring, operation.thread.call.args[5]];
-    if MULTISHOTS.insert(key, request, BPF_ANY.into()).is_err() {
-        count_loss(0, 1, operation.began);
-    }
-    0
 }
 
 /// Takes up a request whose submission was not seen. Of its arguments the kernel has kept too few to
