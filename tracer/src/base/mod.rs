@@ -10,5 +10,6 @@ pub mod oom;
 pub mod privilege;
 pub mod procfs;
 pub mod sys;
+pub mod threads;
 pub mod top_k;
 pub mod user;

@@ -12,6 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::base::ids::{Pid, Tid};
 
 const MAP_UPDATE_ELEM: i32 = 2;
+const PROG_LOAD: i32 = 5;
 const PROG_TEST_RUN: i32 = 10;
 const OBJ_GET_INFO_BY_FD: i32 = 15;
 const RAW_TRACEPOINT_OPEN: i32 = 17;
@@ -19,6 +20,7 @@ const MAP_LOOKUP_BATCH: i32 = 24;
 const LINK_CREATE: i32 = 28;
 const ITER_CREATE: i32 = 33;
 const TRACE_ITER: u32 = 28;
+const RAW_TRACEPOINT: u32 = 17;
 
 /// Lets aya move a zerocopy type in and out of maps.
 #[derive(Clone, Copy)]
@@ -124,6 +126,17 @@ pub fn recursion_misses(program: BorrowedFd<'_>) -> io::Result<u64> {
     // SAFETY: the fields are bpf_fd, info_len and info. All pointers and counts in `info` are zero.
     unsafe { bpf(OBJ_GET_INFO_BY_FD, &mut attr) }?;
     Ok(info[RECURSION_MISSES])
+}
+
+/// One for a raw tracepoint, which does nothing.
+pub fn load_empty() -> io::Result<OwnedFd> {
+    /// `r0 = 0`, `exit`.
+    const CODE: [u64; 2] = [0xb7, 0x95];
+    let (code, licence) = (CODE, c"Dual MIT/GPL");
+    let kind = pair(RAW_TRACEPOINT, code.len() as u32);
+    let mut attr = [kind, code.as_ptr() as u64, licence.as_ptr() as u64];
+    // SAFETY: the fields are prog_type, insn_cnt, insns and license. The result is a new descriptor.
+    unsafe { Ok(OwnedFd::from_raw_fd(bpf(PROG_LOAD, &mut attr)?)) }
 }
 
 /// The program stays attached for as long as any process has the descriptor, which aya does not show.

@@ -85,6 +85,5 @@ pub fn act_as<T: Send>(
         ids::set_thread_uid(ids::Uid::from_raw(credentials.uid.as_raw()))?;
         action()
     };
-    std::thread::scope(|scope| scope.spawn(as_user).join())
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    std::thread::scope(|scope| super::threads::join(scope.spawn(as_user)))
 }

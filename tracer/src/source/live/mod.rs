@@ -16,7 +16,7 @@ mod snapshot;
 mod targets;
 
 use std::path::PathBuf;
-use std::thread::{self, ScopedJoinHandle};
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 pub use backlog::{Feed, Lag};
@@ -47,6 +47,7 @@ use crate::base::ids::{Tid, Time, nanoseconds};
 use crate::base::sys::inheritance::Inheritance;
 use crate::base::sys::process::die_of;
 use crate::base::sys::{heap, priority};
+use crate::base::threads::join;
 use crate::base::{privilege, procfs};
 use crate::format::payload::Note;
 use crate::format::perf::{Attr, encode};
@@ -215,10 +216,6 @@ fn foresee(
         is_wanted |= interpreters.foresee(&path)?;
     }
     Ok(is_wanted)
-}
-
-fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Starts to trace the targets of `-p`. Returns them with the descendants that are traced too.

@@ -4,6 +4,7 @@ mod bell;
 mod btf;
 mod clocks;
 mod cpus;
+mod grace;
 mod interpreters;
 mod killer;
 mod lineup;
@@ -29,7 +30,7 @@ pub use interpreters::InterpreterTable;
 use interpreters::Interpreters;
 pub use killer::Killer;
 use lineup::{FOR_CAUSES, Lineup};
-use programs::{Loader, Programs, side_by_side};
+use programs::{Loader, Programs};
 use software_events::SoftwareEvents;
 use tracer_ebpf::causes::DiskWriter;
 use tracer_ebpf::interpreter::{Interpreter, Program};
@@ -42,6 +43,7 @@ use crate::base::ids::{Pid, Tid, Time};
 use crate::base::procfs;
 pub use crate::base::sys::bpf::Tasks;
 use crate::base::sys::bpf::{self, Plain};
+use crate::base::threads::side_by_side;
 use crate::format::perf::{Rings, Streams};
 use crate::syscall::selection::Selection;
 use crate::syscall::{CaptureOptions, Plans};
@@ -138,6 +140,7 @@ const EMPTY_SEARCHES: u32 = 3;
 
 pub struct Probe {
     programs: Programs,
+    _grace: Option<OwnedFd>,
     possible_cpus: u32,
     stack_streams: usize,
     plans: Arc<Plans>,
@@ -171,20 +174,25 @@ impl Probe {
         let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         let (loader, sizes) = (Loader::new()?, tables::map_sizes(config, attaches));
         let lineup = Lineup::of(config, attaches);
-        let (mut programs, ((rings, streams), plans, tables)) = side_by_side(
-            || {
-                let mut programs =
-                    Programs::open(loader, &lineup.all(), &tables::settings(config), sizes)?;
-                programs.load_with_early(&lineup.early, &lineup.needed())?;
-                Ok(programs)
-            },
-            || {
-                let rings = cpus::open_rings(config, &cpus)?;
-                let plans = Plans::compile(&tables::ABIS, &config.selection.calls, &config.capture);
-                let tables = tables::tables(config, &plans)?;
-                Ok((rings, plans, tables))
-            },
-        )?;
+        let prepare = || {
+            side_by_side(
+                || {
+                    let mut programs =
+                        Programs::open(loader, &lineup.all(), &tables::settings(config), sizes)?;
+                    programs.load_with_early(&lineup.early, &lineup.needed())?;
+                    Ok(programs)
+                },
+                || {
+                    let rings = cpus::open_rings(config, &cpus)?;
+                    let plans =
+                        Plans::compile(&tables::ABIS, &config.selection.calls, &config.capture);
+                    let tables = tables::tables(config, &plans)?;
+                    Ok((rings, plans, tables))
+                },
+            )
+        };
+        let ((mut programs, ((rings, streams), plans, tables)), _grace) =
+            side_by_side(prepare, || Ok(grace::wait()))?;
         let Lineup { exit, lives, hooks, optional, uring, .. } = lineup;
         programs.set_tail_call("EXITS", exit)?;
         programs.take_map::<Array<_, _>>("TABLES")?.set(0, Plain(*tables), 0)?;
@@ -217,6 +225,7 @@ impl Probe {
                 vec![clocks::events(it), SoftwareEvents::major_faults()]
             }),
             programs,
+            _grace,
             possible_cpus: possible as u32,
             stack_streams: tables::stack_sizes(config).len(),
             plans: plans.into(),
@@ -292,6 +301,9 @@ impl Probe {
     }
 
     pub fn for_each_thread(&self, mut visit: impl FnMut(TaskKey, &Thread)) -> Result<()> {
+        if self.shared()?.threads == 0 {
+            return Ok(());
+        }
         Ok(bpf::for_each_entry(&self.threads, |key, thread| visit(TaskKey(*key), thread))?)
     }
 
@@ -310,6 +322,9 @@ impl Probe {
 
     /// Peers do not count.
     pub fn has_threads(&self) -> bool {
+        if self.shared().is_ok_and(|shared| shared.threads == 0) {
+            return false;
+        }
         let is_target = |task: Plain<u64>| {
             self.threads.get(&task, 0).map_or(true, |thread| thread.0.flags & Thread::PEER == 0)
         };

@@ -5,6 +5,7 @@
 use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, OnceLock};
+use std::thread;
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Map, MapData, MapError, ProgramArray};
@@ -18,6 +19,10 @@ use tracer_ebpf::state::BATCHES_PER_CPU;
 use super::preflight::{self, refusal};
 use super::{btf, trim};
 use crate::base::sys::bpf::{self, Plain};
+use crate::base::threads::on_each;
+
+/// The largest program takes about a third of the time, so more would only wait for it.
+const MAX_VERIFIERS: usize = 4;
 
 pub struct Programs {
     object: Ebpf,
@@ -55,7 +60,7 @@ impl Programs {
         Ok(Self { object, log, attached: Vec::new() })
     }
 
-    /// Verifying is most of the tracer's start-up, so two threads share it, in the order given.
+    /// Verifying is most of the tracer's start-up, so a few threads share it, in the order given.
     pub fn load(&mut self, names: &[&str]) -> Result<()> {
         self.load_with_early(&[], names)
     }
@@ -74,7 +79,7 @@ impl Programs {
                 if early.contains(&name) { Ok(()) } else { loaded }
             })
         };
-        side_by_side(work, work).map(drop)
+        on_each(thread::available_parallelism().map_or(1, usize::from).min(MAX_VERIFIERS), work)
     }
 
     /// Has the programs that end in `array` go on in this one.
@@ -191,19 +196,6 @@ impl Loader {
 /// Another handle on the same map.
 pub fn copy(map: &MapData) -> Result<MapData> {
     Ok(MapData::from_fd(map.fd().as_fd().try_clone_to_owned()?)?)
-}
-
-/// Does the second on another thread. If both fail, the error is the first one's.
-pub fn side_by_side<A, B: Send>(
-    first: impl FnOnce() -> Result<A>,
-    second: impl FnOnce() -> Result<B> + Send,
-) -> Result<(A, B)> {
-    std::thread::scope(|scope| {
-        let helper = std::thread::Builder::new().spawn_scoped(scope, second)?;
-        let first = first();
-        let second = helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Ok((first?, second?))
-    })
 }
 
 /// The kernel's types take megabytes and milliseconds, and only some programs need them.

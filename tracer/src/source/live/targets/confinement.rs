@@ -52,8 +52,7 @@ fn ask_as_user(tasks: Tasks) -> Vec<Option<bool>> {
         Ok(()) => events::threads_of(&[tasks]).into_iter().map(may_trace).collect(),
         Err(_) => vec![Some(false)],
     };
-    std::thread::scope(|scope| scope.spawn(ask).join())
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    std::thread::scope(|scope| crate::base::threads::join(scope.spawn(ask)))
 }
 
 /// None if the thread has no memory: it has ended, or is the kernel's.
