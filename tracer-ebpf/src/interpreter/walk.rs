@@ -16,9 +16,10 @@ pub trait Memory {
     /// 0 if it cannot be read.
     #[inline(always)]
     fn word(&self, address: u64) -> u64 {
-        let mut bytes = [0; 8];
-        self.read(address, &mut bytes);
-        u64::from_le_bytes(bytes)
+        // Bytes would be cleared by a call of `memset`.
+        let mut word = 0u64;
+        self.read(address, word.as_mut_bytes());
+        u64::from_le(word)
     }
 
     /// [`digest_words`] from the first, for the kernel side to have its code only once.
@@ -91,7 +92,8 @@ pub struct Walk {
     padding: u32,
     prefix: [u8; 4],
     pub item: Interpreted,
-    entries: [u8; CAPACITY],
+    /// In words, since the BPF target would write an entry into bytes one at a time.
+    entries: [u64; CAPACITY / 8],
 }
 
 const _: () = assert!(size_of::<Walk>() <= 32 << 10, "the most that a CPU's own map value holds");
@@ -277,7 +279,8 @@ impl Walk {
     ) {
         let start = at_most(self.len as usize, LAST_ENTRY) + size_of::<Entry>();
         let len = at_most(size as usize, MAX);
-        if self.entries.get_mut(start..start + len).is_some_and(|to| memory.read(address, to)) {
+        let room = self.entries.as_mut_bytes().get_mut(start..start + len);
+        if room.is_some_and(|to| memory.read(address, to)) {
             self.append(Entry { len: len as u16, ..entry });
         } else if address != 0 {
             self.forget(entry.value);
@@ -296,7 +299,8 @@ impl Walk {
     #[inline(always)]
     fn append(&mut self, entry: Entry) {
         let start = at_most(self.len as usize, LAST_ENTRY);
-        if let Some(to) = self.entries.get_mut(start..).and_then(<[u8]>::first_chunk_mut::<16>) {
+        if let Some(to) = self.entries.get_mut(start / 8..).and_then(<[u64]>::first_chunk_mut::<2>)
+        {
             *to = zerocopy::transmute!(entry);
             self.len =
                 (start + size_of::<Entry>() + usize::from(entry.len).next_multiple_of(8)) as u32;

@@ -20,6 +20,7 @@ use crate::kernel::{Kernel, Loop, count_turns, load_user, repeat};
 use crate::maps::{switched_on, tables, thread_of};
 use crate::output::{Context, header};
 use crate::pieces::Pieces;
+use crate::words;
 
 /// The smallest page size: memory is readable or not in such units.
 const PAGE: u64 = 4096;
@@ -45,12 +46,10 @@ impl Writer {
             reserved: 0,
         };
         let place = batch.at::<Call>(start);
-        // SAFETY: there is room for a piece of any length. Arguments past the call's own are
-        // overwritten by what follows.
-        unsafe {
-            place.write(call);
-            place.add(1).cast::<[u64; 6]>().write(state.args);
-        }
+        // SAFETY: there is room for a piece of any length.
+        unsafe { place.write(call) };
+        // Arguments past the call's own are overwritten by what follows.
+        words::copy(place.wrapping_add(1).cast(), &state.args);
         batch.item.set(start);
         batch.len.set(start + size_of::<Call>() as u32 + 8 * u32::from(rule.arg_count));
         Self { batch, context }

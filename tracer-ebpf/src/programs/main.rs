@@ -68,6 +68,7 @@ mod turns;
 mod uring;
 mod uring_requests;
 mod uring_resources;
+mod words;
 mod xarray;
 
 #[unsafe(link_section = "license")]

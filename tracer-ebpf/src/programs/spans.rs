@@ -5,7 +5,7 @@ use tracer_ebpf::item::kind;
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::piece;
 use tracer_ebpf::state::{Thread, Watch};
-use tracer_ebpf::why::{Circumstances, Gap, Split, TotalKey, off_cpu};
+use tracer_ebpf::why::{Circumstances, Gap, TotalKey, off_cpu};
 
 use crate::conversations::unanswered_request;
 use crate::descriptor::describe_file;
@@ -13,7 +13,7 @@ use crate::kernel::{Kernel, Task, present};
 use crate::maps::setting;
 use crate::output::{Context, Single, header};
 use crate::pieces::Pieces;
-use crate::{short_waits, totals};
+use crate::{short_waits, totals, words};
 
 #[inline(always)]
 fn switches(task: Task) -> u64 {
@@ -59,10 +59,10 @@ pub fn begin(watch: &mut Watch, task: Task, time: u64) {
     watch.since = time;
     open_accounts(watch, task);
     if watch.flags != 0 {
-        watch.split = Split::default();
-        watch.waker = 0;
-        watch.lock = 0;
-        (watch.flags, watch.ready, watch.longest_wait, watch.longest_sleep) = (0, 0, 0, 0);
+        words::clear(&mut watch.split);
+        words::clear(&mut watch.longest_wait);
+        words::clear(&mut watch.longest_sleep);
+        (watch.flags, watch.ready, watch.waker, watch.lock) = (0, 0, 0, 0);
     }
 }
 

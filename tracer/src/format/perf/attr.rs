@@ -92,7 +92,7 @@ bitflags! {
 }
 
 impl SampleType {
-    /// The fields that also short_stack the records other than samples.
+    /// The fields that also trail the records other than samples.
     pub const TRAILER: Self = Self::TID
         .union(Self::TIME)
         .union(Self::ID)
@@ -140,6 +140,9 @@ impl Attr {
     /// The general registers. x86-64 refuses `ds`, `es`, `fs` and `gs`.
     pub const USER_REGS: u64 =
         if cfg!(target_arch = "aarch64") { (1 << 33) - 1 } else { 0xff_0fff };
+    /// Each costs the target some 30 ns a sample, and no unwinder reads `flags`, `cs` or `ss`.
+    const UNWOUND_REGS: u64 =
+        if cfg!(target_arch = "aarch64") { Self::USER_REGS } else { 0xff_01ff };
     const FULL_SIZE: usize = abi::PERF_ATTR_SIZE_VER9 as usize;
 
     fn software(config: u32, fields: SampleType) -> Self {
@@ -166,7 +169,7 @@ impl Attr {
             attr.sample_type |= SampleType::CALLCHAIN;
             attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL | AttrFlags::EXCLUDE_CALLCHAIN_USER;
             attr.sample_type |= SampleType::REGS_USER | SampleType::STACK_USER;
-            attr.sample_regs_user = Self::USER_REGS;
+            attr.sample_regs_user = Self::UNWOUND_REGS;
             attr.sample_stack_user = bytes;
         }
         attr
@@ -195,7 +198,7 @@ impl Attr {
         Self::software(abi::PERF_COUNT_SW_BPF_OUTPUT, SampleType::RAW)
     }
 
-    /// The fields that short_stack this event's records other than samples.
+    /// The fields that trail this event's records other than samples.
     pub(super) fn trailer(&self) -> SampleType {
         if self.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
             self.sample_type & SampleType::TRAILER

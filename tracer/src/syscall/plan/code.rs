@@ -85,36 +85,25 @@ impl Code {
         if cases.is_empty() {
             return otherwise;
         }
-        // Bodies are put in front of one another, so each is known by its distance from the end.
-        let mut bodies = Self::default();
+        // The code grows from its end, so each body is known by its distance from there.
+        let mut code = Backwards::default();
         let mut placed = vec![(Self::default(), 0)];
         let mut place = |body: Self| {
             if let Some(known) = placed.iter().find(|known| known.0 == body) {
                 return known.1;
             }
-            let leave = if bodies.is_empty() { Self::default() } else { skip(bodies.len()) };
-            bodies = body.clone() + leave + std::mem::take(&mut bodies);
-            placed.push((body, bodies.len()));
-            bodies.len()
+            if code.len() != 0 {
+                code.prepend(&skip(code.len()));
+            }
+            code.prepend(&body);
+            placed.push((body, code.len()));
+            code.len()
         };
         let otherwise = place(otherwise);
         let keys: Vec<_> = cases.into_iter().map(|(key, body)| (key.into(), place(body))).collect();
-        Self::search(register, &keys, otherwise, bodies)
-    }
-
-    /// Puts the search among `keys` in front of `rest`.
-    fn search(register: Register, keys: &[(u64, usize)], otherwise: usize, rest: Self) -> Self {
-        if keys.len() <= 4 {
-            let rest = skip(rest.len() - otherwise) + rest;
-            return keys.iter().fold(rest, |rest, &(key, body)| {
-                jump(op::JUMP_IF_EQUAL, register, key, rest.len() - body) + rest
-            });
-        }
-        let (low, high) = keys.split_at(keys.len() / 2);
-        let rest = Self::search(register, high, otherwise, rest);
-        let high_start = rest.len();
-        let rest = Self::search(register, low, otherwise, rest);
-        jump(op::JUMP_IF_NOT_BELOW, register, high[0].0, rest.len() - high_start) + rest
+        code.prepend_search(register, &keys, otherwise);
+        code.0.reverse();
+        Self(code.0)
     }
 
     /// Appends the fragment to `steps` as a whole plan, and returns where it starts.
@@ -127,6 +116,36 @@ impl Code {
             steps.push(step);
         }
         start as u16
+    }
+}
+
+/// Steps from the last to the first.
+#[derive(Default)]
+struct Backwards(Vec<Step>);
+
+impl Backwards {
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn prepend(&mut self, code: &Code) {
+        self.0.extend(code.0.iter().rev());
+    }
+
+    /// Each key comes with the distance of its body from the end.
+    fn prepend_search(&mut self, register: Register, keys: &[(u64, usize)], otherwise: usize) {
+        if keys.len() <= 4 {
+            self.prepend(&skip(self.len() - otherwise));
+            for &(key, body) in keys {
+                self.prepend(&jump(op::JUMP_IF_EQUAL, register, key, self.len() - body));
+            }
+            return;
+        }
+        let (low, high) = keys.split_at(keys.len() / 2);
+        self.prepend_search(register, high, otherwise);
+        let high_start = self.len();
+        self.prepend_search(register, low, otherwise);
+        self.prepend(&jump(op::JUMP_IF_NOT_BELOW, register, high[0].0, self.len() - high_start));
     }
 }
 
