@@ -1,10 +1,13 @@
-//! The programs of very many threads or processes that the benchmarks trace. All are alive at once
-//! and take turns, so ten times as many also run ten times as long.
+//! The programs of very many threads, processes, connections or requests that the benchmarks trace. The
+//! first three are all alive at once and take turns, so ten times as many also run ten times as long.
 
 use std::{
     hint::black_box,
-    io,
-    os::unix::process::parent_id,
+    io::{self, Read, Write},
+    os::unix::{
+        net::{UnixListener, UnixStream},
+        process::parent_id,
+    },
     process::{Command, Stdio},
     sync::mpsc,
     thread,
@@ -12,8 +15,10 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 const CALLS_PER_THREAD: u32 = 100;
+const REQUESTS_PER_CONNECTION: usize = 10;
 /// After each turn, so that a cost for each thread and each second shows too.
 const PAUSE: Duration = Duration::from_micros(500);
 
@@ -21,6 +26,8 @@ const PAUSE: Duration = Duration::from_micros(500);
 enum Members {
     Threads,
     Processes,
+    Connections,
+    Requests,
 }
 
 #[derive(clap::Args)]
@@ -33,6 +40,8 @@ pub fn main(Options { members, count }: Options) -> Result<()> {
     match members {
         Members::Threads => threads(count),
         Members::Processes => processes(count),
+        Members::Connections => requests(count, count * REQUESTS_PER_CONNECTION),
+        Members::Requests => requests(1, count),
     }
 }
 
@@ -54,6 +63,25 @@ fn threads(count: usize) -> Result<()> {
     for (turn, thread) in threads {
         drop(turn);
         ensure!(thread.join().is_ok(), "a thread panicked");
+    }
+    Ok(())
+}
+
+/// The process is its own client.
+fn requests(connections: usize, requests: usize) -> Result<()> {
+    const SOCKET: &str = "crowd.sock";
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
+    let listener = UnixListener::bind(SOCKET)?;
+    let connect = |_| Ok((UnixStream::connect(SOCKET)?, listener.accept()?.0));
+    let ends = (0..connections).map(connect).collect::<io::Result<Vec<_>>>()?;
+    let pass = |mut from: &UnixStream, mut to: &UnixStream, message: &str| {
+        from.write_all(message.as_bytes())?;
+        to.read_exact(&mut vec![0; message.len()])
+    };
+    for (number, (client, server)) in ends.iter().cycle().take(requests).enumerate() {
+        pass(client, server, &format!("GET /orders/{number} HTTP/1.1\r\nHost: shop\r\n\r\n"))?;
+        pass(server, client, "HTTP/1.1 204 No Content\r\n\r\n")?;
     }
     Ok(())
 }

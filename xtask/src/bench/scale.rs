@@ -25,6 +25,8 @@ const THREADS_WHY: Work = Work { flags: "--why", ..THREADS };
 const PROCESSES: Work =
     Work { flags: "-f --stack-on every=20", command: "./xtask crowd processes", size: 5000 };
 const PROCESSES_WHY: Work = Work { flags: "--why", ..PROCESSES };
+const CONNECTIONS: Work = Work { flags: "--why", command: "./xtask crowd connections", size: 9000 };
+const REQUESTS: Work = Work { flags: "--why", command: "./xtask crowd requests", size: 500_000 };
 
 /// The scenarios of time and of memory for one kind of work.
 macro_rules! pair {
@@ -54,6 +56,8 @@ pub const SCENARIOS: &[Scenario] = [
     pair!("threads-why", THREADS_WHY, "10,000 threads that take turns, under `--why`"),
     pair!("processes", PROCESSES, "5,000 processes at once, with a stack on every 20th call"),
     pair!("processes-why", PROCESSES_WHY, "5,000 processes at once, under `--why`"),
+    pair!("connections", CONNECTIONS, "9,000 connections with ten requests each, under `--why`"),
+    pair!("requests", REQUESTS, "500,000 requests on one connection, under `--why`"),
 ]
 .as_flattened();
 

@@ -14,7 +14,7 @@ const OLDEST_KERNEL: (u32, u32) = (6, 1);
 /// For maps, programs and links, and then for outputs, `/proc` and the targets' files.
 const FIXED_DESCRIPTORS: u64 = 96;
 /// For streams, the side-band and a clock, and their successors when a CPU comes online again.
-const DESCRIPTORS_PER_CPU: u64 = 12;
+const DESCRIPTORS_PER_CPU: u64 = 14;
 /// The usual limit, which leaves room for the files of a large program.
 const SPARE_DESCRIPTORS: u64 = 1024;
 
