@@ -222,6 +222,18 @@ fn a_script_s_budget_adds_up_and_does_not_blame_what_ran_beside_it() {
 }
 
 #[test]
+fn sleeps_that_are_too_brief_to_be_reported_are_in_the_budget_and_are_not_running() {
+    let script = "import time\nfor _ in range(5000): time.sleep(0.00002)";
+    let trace = tracer(WHY).command(["/usr/bin/python3", "-IS", "-c", script]).run();
+    let budget = trace.of_type("budget");
+    let waits = ["sleeping", "waiting for a CPU"];
+    let waits = budget.iter().filter(|row| waits.iter().any(|what| row["what"] == *what));
+    // The emulator is so slow that most of the timers have run out before their threads sleep.
+    let least = if tracer_tests::environment::in_vm() { 1 } else { 5000 * 20_000 };
+    assert!(waits.map(|row| nanoseconds(row, "total_ns")).sum::<u64>() >= least, "{budget:#?}");
+}
+
+#[test]
 fn a_child_is_followed_also_if_its_last_thread_is_not_its_first() {
     let script = r#""$0" leave-threads 2000; true"#;
     let run = tracer(WHY).command(["sh", "-c", script]);

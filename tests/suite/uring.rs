@@ -1,9 +1,11 @@
 //! The operations inside an io_uring: each has a line, and is selected and counted as a call is.
 
+use std::process::Command;
+
 use serde_json::Value;
 use tempfile::TempDir;
 use tracer_tests::text::summary_rows;
-use tracer_tests::{Run, Tape, Trace, has_frame, tracer};
+use tracer_tests::{Process, Run, Tape, Trace, has_frame, tracer, wait_until};
 
 use crate::requests::{Server, cause, last_hop, totals};
 
@@ -201,4 +203,31 @@ fn requests_through_a_ring_are_named_and_followed_to_their_operation_while_other
     assert_eq!(finding["held_up"][0]["name"], "GET /timer/?", "{finding}");
     let end = last_hop(&finding);
     assert!(end["call"] == "IORING_OP_TIMEOUT" && end["kind"] == "sleep", "{finding}");
+}
+
+#[test]
+fn a_request_that_waits_for_room_in_a_pipe_is_followed_to_its_reader_while_others_are_served() {
+    let folder = TempDir::new().unwrap();
+    let fifo = folder.path().join("log").display().to_string();
+    assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+    let script = "import fcntl, os, sys, time\n\
+                  log = os.open(sys.argv[1], os.O_RDONLY)\n\
+                  fcntl.fcntl(log, fcntl.F_SETPIPE_SZ, 4096)\n\
+                  print('ready', flush=True)\n\
+                  while os.read(log, 4096): time.sleep(1)";
+    let reader = Process::start(Command::new("/usr/bin/python3").args(["-c", script, &fifo]));
+    let server = Server::workload(&format!("uring-server {fifo}"));
+    wait_until("the reader", || reader.stdout().contains("ready").then_some(()));
+    let (mut fast, mut slow) = (server.client(), server.client());
+    let tracing = tracer("--why --json --slow 400ms").attach(&server.process);
+    let asking = std::thread::spawn(move || (0..7).for_each(|_| slow.get("/log")));
+    while !asking.is_finished() {
+        fast.get("/fast");
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    let finding = cause(&tracing.interrupt());
+    let text = finding["text"].as_str().unwrap();
+    assert!(text.contains(&format!("to write to {fifo}, a pipe that was full")), "{finding}");
+    let last = last_hop(&finding);
+    assert!(last["comm"] == "python3" && last["kind"] == "sleep", "{finding}");
 }

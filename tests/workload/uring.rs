@@ -3,6 +3,7 @@
 #![expect(unsafe_code, reason = "the kernel is given pointers, all to memory that is never freed")]
 
 use std::ffi::CString;
+use std::fs::File;
 use std::io::Write;
 use std::net::TcpListener;
 use std::os::fd::AsRawFd;
@@ -156,8 +157,10 @@ const RECEIVED: u64 = 2 << 32;
 const READY: u64 = 3 << 32;
 
 /// `uring-server`: an HTTP server of one thread, with multishots, provided buffers and registered sockets.
-/// It answers `/timer/MILLISECONDS` after that long, and anything else at once.
-fn server(_: &[String]) {
+/// It answers `/timer/MILLISECONDS` after that long, `/log` once it has written to the FIFO that may be its
+/// argument, and anything else at once.
+fn server(arguments: &[String]) {
+    let log = arguments.first().map(|it| File::options().write(true).open(it).expect("a FIFO"));
     const REPLY: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
     let mut ring = IoUring::new(64).expect("a ring");
     let (listener, provided) =
@@ -190,6 +193,14 @@ fn server(_: &[String]) {
                     if words[0] == "timer" {
                         let timer = opcode::Timeout::new(leak(Timespec::from(duration)));
                         timer.build().user_data(READY | u64::from(connection))
+                    } else if let Some(log) = log.as_ref().filter(|_| words[0] == "log") {
+                        static PAGE: [u8; 4096] = [b'x'; _];
+                        let write = opcode::Write::new(
+                            Fd(log.as_raw_fd()),
+                            PAGE.as_ptr(),
+                            PAGE.len() as u32,
+                        );
+                        write.build().user_data(READY | u64::from(connection))
                     } else {
                         reply
                     }

@@ -128,6 +128,9 @@ pub struct Watch {
     pub longest_sleep: u64,
     /// The time in short sleeps since one of them was last reported.
     pub unsampled_sleep: u64,
+    /// The sum of the waits that were too brief to be reported, and when the first of them began, or 0.
+    pub brief_waits: u64,
+    pub brief_since: u64,
     /// One more than the descriptor that ended this span's wait on an epoll set, or 0.
     pub ready: u32,
     /// The inode of the accepted socket that the thread last read from, or 0.

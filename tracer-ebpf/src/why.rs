@@ -184,14 +184,19 @@ pub struct ShortWait {
     /// An error, 0, or 1 for any other result.
     pub result: i16,
     pub abi: u16,
-    pub reserved: u32,
+    /// The time off the CPU of all those that it is a sample of.
+    pub sum_ns: u32,
 }
 
 impl ShortWait {
     pub const THROTTLED: u32 = 1 << 0;
+    /// It is a sample of the waits from `since` on, which were too brief for an item each.
+    pub const SUMMED: u32 = 1 << 1;
+    /// Its thread had just sent a request to a disk.
+    pub const AFTER_DISK_REQUEST: u32 = 1 << 2;
 }
 
-/// Shorter waits than this are not reported one by one, and pass for running.
+/// Shorter waits than this are only [summed](ShortWait::SUMMED).
 #[inline(always)]
 pub fn shortest_wait(threshold_ns: u64) -> u64 {
     (threshold_ns / 100).clamp(20_000, 200_000)

@@ -1,4 +1,5 @@
-//! Reports a span under the threshold in which a thread was off its CPU, and who woke it.
+//! Reports a span under the threshold in which a thread was off its CPU, and who woke it. The briefest
+//! are added up, and the one that completes a sum is sent as a sample of it.
 
 use tracer_ebpf::item::kind;
 use tracer_ebpf::settings::{FAILURES, Settings};
@@ -8,10 +9,14 @@ use tracer_ebpf::why::{ShortWait, TotalKey, shortest_wait};
 use crate::batch::Batch;
 use crate::maps::{setting, switched_on};
 use crate::output::{Context, count_loss, header};
+use crate::words;
+
+const SHORTEST_WAITS_PER_SUM: u64 = 10;
+const JUST_BEFORE_NS: u64 = 1_000_000;
 
 /// `result` is None for a gap.
 #[inline(always)]
-pub fn report(context: Context, thread: &Thread, result: Option<i64>, time: u64) {
+pub fn report(context: Context, thread: &mut Thread, result: Option<i64>, time: u64) {
     if thread.watch.flags != 0 && switched_on(Settings::WORK) {
         let number = if result.is_some() { thread.call.number } else { TotalKey::GAPS };
         send(context, thread, number, result.unwrap_or(0), time);
@@ -19,25 +24,39 @@ pub fn report(context: Context, thread: &Thread, result: Option<i64>, time: u64)
 }
 
 #[inline(never)]
-fn send(context: Context, thread: &Thread, number: u32, result: i64, time: u64) {
-    let (watch, [sleeping, disk, stopped, runqueue]) = (&thread.watch, thread.watch.split.off_cpu);
-    if sleeping + disk + stopped + runqueue < shortest_wait(setting!(slow_ns)) {
-        return;
+fn send(context: Context, thread: &mut Thread, number: u32, result: i64, time: u64) {
+    let (watch, shortest) = (&mut thread.watch, shortest_wait(setting!(slow_ns)));
+    let [sleeping, disk, stopped, runqueue] = watch.split.off_cpu;
+    let waited = sleeping + disk + stopped + runqueue;
+    if waited < shortest {
+        watch.brief_waits += waited;
+        if watch.brief_since == 0 {
+            watch.brief_since = watch.since;
+        }
+        if watch.brief_waits < SHORTEST_WAITS_PER_SUM * shortest {
+            return;
+        }
     }
     let Some(batch) = Batch::acquire() else { return count_loss(0, 1, time) };
     let start = batch.len.get();
     // SAFETY: there is room for a piece of any length, and each field is written.
     let wait = unsafe { &mut *batch.at::<ShortWait>(start) };
-    let flags = if watch.split.throttled > runqueue / 2 { ShortWait::THROTTLED } else { 0 };
+    let mut flags = if watch.split.throttled > runqueue / 2 { ShortWait::THROTTLED } else { 0 };
+    if watch.since.wrapping_sub(watch.disk_span) < JUST_BEFORE_NS {
+        flags |= ShortWait::AFTER_DISK_REQUEST;
+    }
+    (wait.since, wait.waker, wait.sum_ns) = (watch.since, watch.waker, 0);
+    if waited < shortest {
+        flags |= ShortWait::SUMMED;
+        (wait.since, wait.waker) = (core::mem::take(&mut watch.brief_since), 0);
+        wait.sum_ns = core::mem::take(&mut watch.brief_waits) as u32;
+    }
+    words::copy(&raw mut wait.off_cpu, &watch.split.off_cpu);
     wait.header = header::<ShortWait>(kind::SHORT_WAIT, flags, thread, time);
-    wait.since = watch.since;
-    wait.off_cpu = watch.split.off_cpu;
     wait.first_argument = thread.call.args[0];
     wait.result = result.clamp(FAILURES.start, 1) as i16;
     wait.abi = thread.call.abi as u16;
     wait.number = number;
-    wait.waker = watch.waker;
-    wait.reserved = 0;
     batch.len.set(start + size_of::<ShortWait>() as u32);
     batch.count(false, time);
     batch.release(context);

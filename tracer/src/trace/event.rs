@@ -120,6 +120,8 @@ pub struct Call<'a> {
     /// The call refers to more memory than is copied for one.
     pub cut: bool,
     pub why: Option<Why>,
+    /// The process at the other end of a slow operation's pipe. A call has that in its `why`.
+    pub peer: Option<Thread>,
     /// It stands for many calls under the threshold.
     pub is_sampled: bool,
     /// The thread's calls just before this one, oldest first.
@@ -240,6 +242,7 @@ impl<'a> Call<'a> {
             has_args: true,
             cut: false,
             why: None,
+            peer: None,
             is_sampled: false,
             context: Vec::new(),
         }

@@ -137,6 +137,8 @@ pub struct ShortWait {
     /// An error, 0, or 1 for any other result.
     pub result: i64,
     pub waker: Option<Tid>,
+    /// Its times are those of many briefer waits between its ends, and the rest is of the last of them.
+    pub is_summed: bool,
     /// If it was sampled, or had major faults.
     pub why: Option<Box<Why>>,
 }
@@ -198,13 +200,23 @@ impl<'a> Observation<'a> {
         thread: Thread,
         evidence: &mut Evidence,
     ) -> Option<Self> {
-        let (wait, _) = item.parse::<why::ShortWait>()?;
+        let (mut wait, _) = item.parse::<why::ShortWait>()?;
+        let is_summed = item.has(why::ShortWait::SUMMED);
+        if is_summed {
+            let own = wait.off_cpu.iter().map(|&part| part as f64).sum::<f64>().max(1.0);
+            wait.off_cpu =
+                wait.off_cpu.map(|part| (part as f64 / own * f64::from(wait.sum_ns)) as u64);
+        }
         let (since, until) = (Time(wait.since), item.time());
         let is_throttled = item.has(why::ShortWait::THROTTLED);
         let throttled = if is_throttled { wait.off_cpu[off_cpu::RUNQUEUE as usize] } else { 0 };
         let call = call_of(wait.abi.into(), wait.number);
-        let times = Times::new(until.since(since), wait.off_cpu, throttled).in_call(call);
-        let why = evidence.knows_sleep(thread.tid, since).then(|| {
+        let times = Times::new(until.since(since), wait.off_cpu, throttled);
+        // Only that tells a wait on an io_uring for a disk from one for anything else.
+        let is_for_disk =
+            item.has(why::ShortWait::AFTER_DISK_REQUEST) && times.disk > times.sleeping;
+        let times = if is_for_disk { times } else { times.in_call(call) };
+        let why = (!is_summed && evidence.knows_sleep(thread.tid, since)).then(|| {
             Box::new(Why { times, ..evidence.explain(thread.tid, since, until, &Split::default()) })
         });
         Some(Self::ShortWait(ShortWait {
@@ -214,6 +226,7 @@ impl<'a> Observation<'a> {
             times,
             call,
             why,
+            is_summed,
             first_argument: wait.first_argument,
             result: wait.result.into(),
             waker: (wait.waker != 0).then_some(Tid(wait.waker)),

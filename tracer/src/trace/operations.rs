@@ -115,6 +115,7 @@ impl Tracker {
             joined = join(&parts, &call.invocation.memory);
             call.invocation.memory = Memory::new(&joined);
         }
+        call.peer = self.operation_peer.take_if(|it| it.0 == call.entered).map(|it| it.1);
         call.entered = began(item).unwrap_or(call.entered);
         let is_over = !item.has(call_flag::AT_END);
         if !is_over {

@@ -385,6 +385,25 @@ impl Script {
         self.item(&wait, &[])
     }
 
+    /// Waits for the disk that were too brief to be reported, and that took so many milliseconds together.
+    pub fn brief_waits(
+        &mut self,
+        tid: u32,
+        (from, to): (u64, u64),
+        name: &str,
+        sum: u64,
+    ) -> &mut Self {
+        let wait = why::ShortWait {
+            header: Header { flags: why::ShortWait::SUMMED, ..header(kind::SHORT_WAIT, tid, to) },
+            since: from * MS,
+            off_cpu: [0, 50_000, 0, 0],
+            sum_ns: (sum * MS) as u32,
+            number: number(name),
+            ..why::ShortWait::new_zeroed()
+        };
+        self.item(&wait, &[])
+    }
+
     /// `flags` are those of a [`item::Start`]. Thread 0 is no creator.
     pub fn start(&mut self, tid: u32, time: u64, creator: u32, flags: u32) -> &mut Self {
         let header = Header { flags, ..header(kind::START, tid, time) };

@@ -167,6 +167,9 @@ impl Tracker {
             Note::Peer(other) => {
                 self.evidence.span(item.tid(), Time(other.since)).peer = process(other)
             }
+            Note::OperationPeer(other) => {
+                self.operation_peer = process(other).map(|peer| (Time(other.since), peer))
+            }
             Note::LockHolder(other) => {
                 self.evidence.span(item.tid(), Time(other.since)).lock_holder = process(other)
             }

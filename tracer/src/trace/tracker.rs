@@ -64,6 +64,8 @@ pub struct Tracker {
     samples: Samples,
     pub(super) operation_parts: Parts,
     pub(super) submitters: Submitters,
+    /// When the operation was submitted that ends next, and the process at the other end of its pipe.
+    pub(super) operation_peer: Option<(Time, Thread)>,
     /// The recording cannot have any, and the user has yet to be told.
     pub(super) lacks_operations: bool,
     /// The hint has been given, or names show that the user has no need of it.
@@ -94,6 +96,7 @@ impl Tracker {
             samples: Samples::default(),
             operation_parts: Parts::default(),
             submitters: Submitters::default(),
+            operation_peer: None,
             lacks_operations: false,
             knows_of_jit_names: false,
         }
@@ -346,6 +349,7 @@ impl Tracker {
         match note {
             Note::KernelSymbol { .. }
             | Note::Peer(_)
+            | Note::OperationPeer(_)
             | Note::LockHolder(_)
             | Note::WakerGone
             | Note::Disk(_) => {

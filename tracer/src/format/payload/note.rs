@@ -43,6 +43,8 @@ pub enum Note {
     },
     /// The process at the other end of what the item's thread is waiting on.
     Peer(Other),
+    /// Likewise for the operation of an io_uring that ends next.
+    OperationPeer(Other),
     /// The process that holds the file lock which the item's thread wants.
     LockHolder(Other),
     /// The item's process, which is not traced and whose mappings were followed, has ended.

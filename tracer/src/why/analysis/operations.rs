@@ -44,7 +44,7 @@ impl Analysis {
         let span = Interval::new(call.entered, call.exited);
         let times = Times { sleeping: span.nanoseconds(), ..Times::default() };
         let times = on_disk(times, &call.invocation);
-        let why = Why { times, ..Why::default() };
+        let why = Why { times, peer: call.peer, ..Why::default() };
         let label = labels::label(call, &why, &mut self.lock_words);
         let Invocation { abi, number, args, outcome, ref memory } = call.invocation;
         // A wait for a client is the same to a thread as one for any event.
@@ -55,9 +55,12 @@ impl Analysis {
             let example = Example::of_call(call, &why);
             // The turns of a socket tell of what it waits for.
             if example.socket.is_none() {
-                let (call_number, example) = (example.call, Some(Arc::new(example)));
-                let wait =
-                    Wait { call: call_number, example, ..Wait::new(span, &times, None, label) };
+                let wait = Wait {
+                    ended_by: self.only_thread_across(&example),
+                    call: example.call,
+                    example: Some(Arc::new(example)),
+                    ..Wait::new(span, &times, None, label)
+                };
                 self.graph.operations.add(call.thread.pid, wait);
             }
             let invocation = Invocation { abi, number, args, outcome, memory: Memory::default() };

@@ -207,17 +207,19 @@ impl Analysis {
         })
     }
 
+    /// Without a waker, which thread is at the other end is known only if there is just one.
+    pub(super) fn only_thread_across(&self, example: &Example) -> EndedBy {
+        let other = example.peer.as_ref().and_then(|peer| peer.process);
+        let is_alone =
+            |it: &Thread| self.graph.process_with(it.pid).is_some_and(|it| !it.has_had_threads);
+        let line = other.filter(is_alone).and_then(|it| self.graph.find(it.tid));
+        line.map_or(EndedBy::Other, |line| EndedBy::Thread(line.key))
+    }
+
     fn ended_by(&self, example: &Example, label: Label) -> EndedBy {
         let key = |thread: Thread| self.graph.find(thread.tid).map(|line| line.key);
         match &example.why.waker {
-            // Which thread is at the other end is known only if there is just one.
-            _ if example.is_passed_on => {
-                let other = example.peer.as_ref().and_then(|peer| peer.process);
-                let is_alone = |it: &Thread| {
-                    self.graph.process_with(it.pid).is_some_and(|it| !it.has_had_threads)
-                };
-                other.filter(is_alone).and_then(key).map_or(EndedBy::Other, EndedBy::Thread)
-            }
+            _ if example.is_passed_on => self.only_thread_across(example),
             Some(Waker::Task(task)) => key(task.thread).map_or(EndedBy::Other, EndedBy::Thread),
             _ if example.is_unserved && label == Label::Idle(Idle::Child) => {
                 let parent = self.graph.process_with(example.thread.pid);
@@ -267,6 +269,9 @@ impl Analysis {
         .diagnosed(diagnoses);
         let line = self.graph.line(short.thread, short.since, is_peer);
         line.multiplexes |= is_epoll;
+        if short.is_summed {
+            return line.add_brief_waits(wait);
+        }
         line.add(wait.clone());
         let key = line.key;
         self.graph.note_runqueue(short.thread, wait.runqueue);

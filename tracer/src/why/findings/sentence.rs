@@ -130,6 +130,8 @@ impl Finding {
         let has_others = self.has_other_files && self.edge == 0;
         let file = example.file.as_deref().map(|file| among(printable(file), has_others));
         let on_file = file.as_ref().map_or(String::new(), |file| format!(" on {file}"));
+        let fifo = file.as_ref().filter(|file| file.starts_with('/'));
+        let pipe = fifo.map_or("a pipe".into(), |path| format!("{path}, a pipe"));
         let peer = among(peer_name(hop, &example), self.has_other_peers && self.edge == 0);
         let cause =
             if self.edge == 0 && self.cause != Cause::InRequest { self.cause } else { hop.cause() };
@@ -168,8 +170,8 @@ impl Finding {
             Cause::SocketFull => {
                 format!("waited {total}{times} to send to {peer}, as the socket was full")
             }
-            Cause::PipeFull => format!("waited {total}{times} to write to a pipe that was full"),
-            Cause::PipeEmpty => format!("waited {total}{times} to read from a pipe that was empty"),
+            Cause::PipeFull => format!("waited {total}{times} to write to {pipe} that was full"),
+            Cause::PipeEmpty => format!("waited {total}{times} to read from {pipe} that was empty"),
             Cause::Sleep if hop.label == Label::Idle(Idle::Sleep) => {
                 format!("slept for {total}{times} in {call}{}", after(&example))
             }

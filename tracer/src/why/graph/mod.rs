@@ -2,6 +2,7 @@
 //!
 //! It holds observations and their labels. What they mean for some piece of work is the walk's to say.
 
+mod brief_waits;
 mod calls;
 mod goroutines;
 mod network;

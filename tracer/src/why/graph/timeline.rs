@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::brief_waits::BriefWaits;
 use super::wait::{EndedBy, ThreadKey, Wait};
 use crate::base::ids::Time;
 use crate::syscall::capture::Abi;
@@ -37,6 +38,7 @@ pub struct Timeline {
     /// The sockets on which it has done so.
     pub clients: Variety<u32>,
     pub waits: VecDeque<Wait>,
+    pub brief_waits: BriefWaits,
     pub samples: VecDeque<Sample>,
     /// Each change of the request that it works for.
     serving: VecDeque<(Time, Option<Arc<str>>)>,
@@ -81,6 +83,7 @@ impl Timeline {
             serves: false,
             clients: Variety::None,
             waits: VecDeque::new(),
+            brief_waits: BriefWaits::default(),
             samples: VecDeque::new(),
             serving: VecDeque::new(),
             last_request: 0,
@@ -92,7 +95,7 @@ impl Timeline {
     }
 
     pub fn len(&self) -> usize {
-        self.waits.len() + self.samples.len() + self.serving.len()
+        self.waits.len() + self.brief_waits.len() + self.samples.len() + self.serving.len()
     }
 
     /// Takes the place of what it covers: the same call while it was stuck, or the sleeps of a loop.
@@ -108,6 +111,11 @@ impl Timeline {
             wait.asleep = wait.asleep.within(wait.span);
         }
         self.waits.push_back(wait);
+    }
+
+    pub fn add_brief_waits(&mut self, sum: Wait) {
+        let first = self.waits.partition_point(|wait| wait.span.end <= sum.span.start);
+        self.brief_waits.add(sum, self.waits.range(first..));
     }
 
     /// The last wait that began before this time, with its place.
@@ -216,6 +224,7 @@ impl Timeline {
             self.creator = None;
         }
         self.samples.drain(..self.samples.partition_point(|sample| sample.time < time));
+        self.brief_waits.forget_before(time);
         let old = self.serving.partition_point(|(since, _)| *since < time);
         self.serving.drain(..old.saturating_sub(1));
     }
@@ -236,6 +245,8 @@ impl Timeline {
             }
             is_kept
         });
+        thinned.off_cpu_ns =
+            thinned.off_cpu_ns.saturating_add(self.brief_waits.forget_before(time));
         thinned.between_ns += added.nanoseconds().saturating_sub(kept_ns);
         thinned.until = thinned.until.max(time);
         self.samples.drain(..self.samples.partition_point(|sample| sample.time < time));

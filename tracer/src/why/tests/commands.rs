@@ -46,6 +46,16 @@ fn the_budget_adds_up_to_the_wall_time_and_leaves_out_what_ran_beside_the_path()
 }
 
 #[test]
+fn waits_that_are_too_brief_to_be_reported_do_not_pass_for_running() {
+    let report = report_on_script(1000, |script| {
+        script.nap(100, (100, 300)).brief_waits(100, (0, 600), "pread64", 300);
+        script.brief_waits(100, (600, 1000), "pread64", 200);
+    });
+    let times = Vec::from_iter(budget(&report).into_iter().map(|(what, .., time)| (what, time)));
+    assert_eq!(times, [("in disk wait", 500), ("running", 300), ("sleeping", 200)]);
+}
+
+#[test]
 fn of_children_that_run_together_the_last_to_end_has_all_the_time() {
     let report = report_on_script(900, |script| {
         for (pid, end) in [(200, 800), (300, 900)] {

@@ -199,7 +199,8 @@ impl<'a> Walk<'a> {
         self.give(Hop { label, diagnosis: None, ..self.hop(line, wait, rest) });
     }
 
-    /// Time in short spans, none of which slept for long. The samples in it share it equally.
+    /// Time in short spans, none of which slept for long. The samples in it share equally what its brief
+    /// waits leave.
     fn running(&mut self, line: &Timeline, stretch: Interval) {
         let stretch = line.running_part(stretch);
         if stretch.is_empty() {
@@ -214,6 +215,7 @@ impl<'a> Walk<'a> {
         }
         let place = |time| line.samples.partition_point(|sample| sample.time < time);
         let (first, end) = (place(stretch.start), place(stretch.end));
+        let stretch = self.less_brief_waits(line, stretch);
         if first == end {
             let distance = |sample: &&Sample| sample.time.0.abs_diff(stretch.middle().0);
             let around = line.samples.range(first.saturating_sub(1)..).take(2);
@@ -231,6 +233,30 @@ impl<'a> Walk<'a> {
             self.ran(line, Some(&line.samples[index]), Interval::new(start, until));
             start = until;
         }
+    }
+
+    /// Gives the stretch's share of the brief waits, as if they had come first, and returns the rest.
+    fn less_brief_waits(&mut self, line: &Timeline, stretch: Interval) -> Interval {
+        let mut rest = stretch;
+        for share in line.brief_waits.shares_of(stretch) {
+            if self.steps == 0 {
+                return Interval::new(stretch.end, stretch.end);
+            }
+            self.steps -= 1;
+            let mut take = |length: u64| {
+                let taken = Interval::new(
+                    rest.start,
+                    Time(rest.start.0.saturating_add(length)).min(rest.end),
+                );
+                rest.start = taken.end;
+                taken
+            };
+            let (asleep, runnable) = (take(share.asleep_ns), take(share.runqueue_ns));
+            self.give(self.hop(line, share.like, asleep));
+            let hop = self.hop(line, share.like, runnable);
+            self.give(Hop { label: Label::Stall(Cause::CpuWait), diagnosis: None, ..hop });
+        }
+        rest
     }
 
     /// Whether a waker has ended by then, or is still in the span from which it woke the other. Ticks

@@ -3,6 +3,7 @@
 use super::{Hop, Walk};
 use crate::base::ids::Time;
 use crate::trace::Thread;
+use crate::why::graph::EndedBy;
 use crate::why::interval::Interval;
 
 impl Walk<'_> {
@@ -24,7 +25,18 @@ impl Walk<'_> {
             self.steps -= 1;
             self.thread(line, Interval::new(operation.span.end, rest.end));
             let (hop, serving) = (self.hop(line, operation, operation.span), self.serving.clone());
-            self.give(Hop { is_inferred: !is_whole, is_unowned: false, serving, ..hop });
+            let hop = Hop { is_inferred: !is_whole, is_unowned: false, serving, ..hop };
+            let mut reached = operation.span.end;
+            if let EndedBy::Thread(other) = operation.ended_by
+                && let Some(other) = graph.get(other).filter(|it| it.process != line.process)
+                && !self.path.contains(&other.key)
+            {
+                self.path.push(line.key);
+                reached = self.go_over(hop.clone(), other, operation.span);
+                self.path.pop();
+                self.handed_to = None;
+            }
+            self.give(Hop { total_ns: reached.since(operation.span.start), ..hop });
             rest.end = operation.span.start;
         }
         rest.end

@@ -252,7 +252,7 @@ impl<'a> Walk<'a> {
         })
     }
 
-    fn go_over(&mut self, hop: Hop, next: &'a Timeline, within: Interval) -> Time {
+    pub(super) fn go_over(&mut self, hop: Hop, next: &'a Timeline, within: Interval) -> Time {
         self.chain.push(Hop { start: within.start, total_ns: within.nanoseconds(), ..hop });
         let reached = self.thread(next, within);
         self.chain.pop();

@@ -246,6 +246,7 @@ impl Lookups {
             {
                 self.find_other_end(item, is_traced);
             }
+            kind::OPERATION if procfs::is_own() => _ = self.find_end_of_pipe(item, is_traced),
             _ => {}
         }
     }
@@ -308,6 +309,25 @@ impl Lookups {
             self.time,
             payload,
         ));
+    }
+
+    /// Nothing wakes a thread for an operation of an io_uring, so only a search finds whom it waited for.
+    fn find_end_of_pipe(&mut self, item: &Item<'_>, is_traced: impl Fn(Pid) -> bool) -> Option<()> {
+        let (raw, args, pieces) = item.call()?;
+        let (abi, outcome) = (Abi::from_wire(raw.abi)?, Outcome::Returned(raw.result));
+        let call =
+            Invocation { abi, number: raw.number, args, outcome, memory: Memory::new(pieces) };
+        let awaited = decode::awaited(&call).filter(|it| it.file.file_type() == libc::S_IFIFO)?;
+        let end = End::awaited(&awaited)?;
+        let pid = self.peers.find(item.pid(), end, is_traced, &mut self.budget).holder?;
+        let is_in_request = self.following.as_ref().is_some_and(|it| it.is_midway(item.pid()));
+        if awaited.direction == Direction::Out || is_in_request {
+            self.awaited.push((item.pid(), pid));
+        }
+        let other =
+            Other { since: raw.entered, pid: pid.0, comm: snapshot::comm(pid, pid.leader()) };
+        self.note(item.pid(), item.tid(), just_before(item), &Note::OperationPeer(other));
+        Some(())
     }
 
     fn find_other_end(&mut self, item: &Item<'_>, is_traced: impl Fn(Pid) -> bool) -> Option<()> {

@@ -1,10 +1,10 @@
 //! Finds the process at the other end of a pipe or a local socket, by its descriptors in `/proc`.
 
 use std::collections::hash_map::Entry;
-use std::fs;
+use std::fs::{self, DirEntry};
 use std::net::{IpAddr, SocketAddr};
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -29,6 +29,12 @@ const MAX_REMOTE_HOSTS: usize = 1 << 12;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum End {
     Pipe {
+        inode: u64,
+        is_reader: bool,
+    },
+    /// Each process may know it by another path.
+    Fifo {
+        device: (u32, u32),
         inode: u64,
         is_reader: bool,
     },
@@ -88,9 +94,13 @@ impl End {
     }
 
     pub fn awaited(awaited: &Awaited<'_>) -> Option<Self> {
-        if awaited.file.is_unnamed_pipe() && awaited.direction != Direction::Neither {
-            let is_reader = awaited.direction == Direction::Out;
-            return Some(Self::Pipe { inode: awaited.file.inode(), is_reader });
+        let file = &awaited.file;
+        if file.file_type() == libc::S_IFIFO && awaited.direction != Direction::Neither {
+            let (inode, is_reader) = (file.inode(), awaited.direction == Direction::Out);
+            return Some(match file.is_unnamed_pipe() {
+                true => Self::Pipe { inode, is_reader },
+                false => Self::Fifo { device: file.file_system_device(), inode, is_reader },
+            });
         }
         // A server's wait for its next request is not worth a search.
         let is_idle = awaited.role() == role::ACCEPTED && awaited.direction == Direction::In;
@@ -138,9 +148,14 @@ impl Peers {
 
 fn search(own: Pid, end: End, remote_hosts: &mut FxHashSet<IpAddr>) -> Found {
     let socket = |inode: u64| PathBuf::from(format!("socket:[{inode}]"));
+    let of_end = |is_reader| if is_reader { 0o400 } else { 0o200 };
     let (link, rights) = match end {
-        End::Pipe { inode, is_reader } => {
-            (format!("pipe:[{inode}]").into(), if is_reader { 0o400 } else { 0o200 })
+        End::Pipe { inode, is_reader } => (format!("pipe:[{inode}]").into(), of_end(is_reader)),
+        End::Fifo { device, inode, is_reader } => {
+            let pids = numbered("/proc").map(Pid).collect();
+            let is_it = |pid, link: &DirEntry| is_fifo(pid, link, device, inode);
+            let holder = holders_of(pids, own, of_end(is_reader), is_it).next();
+            return Found { holder, listeners: Vec::new() };
         }
         End::Socket { inode } => (socket(inode), 0o600),
         End::PeerOf { inode } => match sock_diag::unix_peer(inode) {
@@ -192,15 +207,36 @@ pub fn holders(own: Pid, files: &[PathBuf], rights: u32) -> impl Iterator<Item =
 }
 
 pub fn holders_among(
-    mut pids: Vec<Pid>,
+    pids: Vec<Pid>,
     own: Pid,
     files: &[PathBuf],
     rights: u32,
 ) -> impl Iterator<Item = Pid> {
+    let is_it = |_, link: &DirEntry| fs::read_link(link.path()).is_ok_and(|it| files.contains(&it));
+    holders_of(pids, own, rights, is_it)
+}
+
+/// A `stat` can hang on a network's file system, so it is left for a file that has the right inode.
+fn is_fifo(pid: Pid, link: &DirEntry, (major, minor): (u32, u32), inode: u64) -> bool {
+    let info =
+        || fs::read_to_string(Path::new(&format!("/proc/{pid}/fdinfo")).join(link.file_name()));
+    fs::read_link(link.path()).is_ok_and(|file| file.is_absolute())
+        && info().is_ok_and(|info| info.contains(&format!("\nino:\t{inode}\n")))
+        && fs::metadata(link.path()).is_ok_and(|file| {
+            file.file_type().is_fifo() && file.dev() == libc::makedev(major, minor)
+        })
+}
+
+fn holders_of(
+    mut pids: Vec<Pid>,
+    own: Pid,
+    rights: u32,
+    is_it: impl Fn(Pid, &DirEntry) -> bool,
+) -> impl Iterator<Item = Pid> {
     let holds = move |pid: &Pid| {
         let mut links = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         links.any(|link| {
-            fs::read_link(link.path()).is_ok_and(|file| files.contains(&file))
+            is_it(*pid, &link)
                 && link.metadata().is_ok_and(|link| link.permissions().mode() & rights != 0)
         })
     };
