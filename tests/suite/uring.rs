@@ -231,3 +231,13 @@ fn a_request_that_waits_for_room_in_a_pipe_is_followed_to_its_reader_while_other
     let last = last_hop(&finding);
     assert!(last["comm"] == "python3" && last["kind"] == "sleep", "{finding}");
 }
+
+#[test]
+fn a_request_that_reads_from_a_child_is_followed_into_it() {
+    let server = Server::workload("uring-server");
+    let mut client = server.client();
+    let tracing = tracer("--why --json --slow 400ms").attach(&server.process);
+    (0..2).for_each(|_| client.get("/child/2000"));
+    let finding = cause(&tracing.interrupt());
+    assert_eq!(last_hop(&finding)["command"], "sleep 2", "{finding}");
+}

@@ -6,7 +6,7 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io::Write;
 use std::net::TcpListener;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::process::Command;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
@@ -82,18 +82,22 @@ fn nops(arguments: &[String]) {
     (0..argument(arguments, 0)).for_each(|_: u32| _ = submit_and_reap(&mut ring, &batch, 32));
 }
 
-/// `uring-pipe SECONDS`: reads what a child writes after so long, and then submits a quick operation.
+/// A read of what a child writes after so long.
 #[expect(
     clippy::zombie_processes,
     reason = "a wait for the child would be what it waited for last"
 )]
-fn pipe(arguments: &[String]) {
-    let (mut ring, (reader, writer)) =
-        (IoUring::new(2).expect("a ring"), std::io::pipe().expect("a pipe"));
-    let script = format!("sleep {}; printf done", arguments[0]);
+fn read_from_child(seconds: f64) -> Entry {
+    let (reader, writer) = std::io::pipe().expect("a pipe");
+    let script = format!("sleep {seconds}; printf done");
     Command::new("sh").args(["-c", &script]).stdout(writer).spawn().expect("a shell");
-    let read = opcode::Read::new(Fd(reader.as_raw_fd()), leak([0u8; 4]).cast(), 4).build();
-    submit_and_reap(&mut ring, &[read], 1);
+    opcode::Read::new(Fd(reader.into_raw_fd()), leak([0u8; 4]).cast(), 4).build()
+}
+
+/// `uring-pipe SECONDS`: makes such a read, and then submits a quick operation.
+fn pipe(arguments: &[String]) {
+    let mut ring = IoUring::new(2).expect("a ring");
+    submit_and_reap(&mut ring, &[read_from_child(argument(arguments, 0))], 1);
     submit_and_reap(&mut ring, &[opcode::Nop::new().build()], 1);
 }
 
@@ -157,7 +161,8 @@ const RECEIVED: u64 = 2 << 32;
 const READY: u64 = 3 << 32;
 
 /// `uring-server`: an HTTP server of one thread, with multishots, provided buffers and registered sockets.
-/// It answers `/timer/MILLISECONDS` after that long, `/log` once it has written to the FIFO that may be its
+/// It answers `/timer/MILLISECONDS` after that long, `/child/MILLISECONDS` once a child has slept that
+/// long, `/log` once it has written to the FIFO that may be its
 /// argument, and anything else at once.
 fn server(arguments: &[String]) {
     let log = arguments.first().map(|it| File::options().write(true).open(it).expect("a FIFO"));
@@ -193,6 +198,9 @@ fn server(arguments: &[String]) {
                     if words[0] == "timer" {
                         let timer = opcode::Timeout::new(leak(Timespec::from(duration)));
                         timer.build().user_data(READY | u64::from(connection))
+                    } else if words[0] == "child" {
+                        read_from_child(duration.as_secs_f64())
+                            .user_data(READY | u64::from(connection))
                     } else if let Some(log) = log.as_ref().filter(|_| words[0] == "log") {
                         static PAGE: [u8; 4096] = [b'x'; _];
                         let write = opcode::Write::new(

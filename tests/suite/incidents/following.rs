@@ -211,3 +211,12 @@ fn memory_is_bounded_with_a_hundred_thousand_connections_and_what_is_dropped_is_
     let dropped: u64 = before.rsplit(' ').next().unwrap().parse().unwrap();
     assert_eq!(counted + dropped, 200_000, "{verdict}");
 }
+
+#[test]
+fn processes_that_have_ended_take_none_of_the_places_for_peers() {
+    let script =
+        "for i in $(seq 100); do head -c 200000 /dev/zero | (sleep 0.02; exec wc -c); done";
+    let trace = tracer("--why --json").command(["sh", "-c", script]).run();
+    assert!(trace.of_type("call").iter().any(|it| it["name"] == "write"), "no write has waited");
+    assert!(!trace.stderr.contains("not followed"), "{}", trace.stderr);
+}

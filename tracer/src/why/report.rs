@@ -139,6 +139,8 @@ pub struct Finding {
     pub has_other_peers: bool,
     /// The requests did not all have the same number of round trips.
     pub has_uneven_trips: bool,
+    /// The part of its time in waits that were too brief to be counted.
+    pub summed_ns: u64,
     /// For a deadlock, each wait of the cycle: its lock is held by the next one's thread.
     pub cycle: Vec<Example>,
     /// What the whole trace showed and no one hop did: a loop of calls, a full accept queue, or a
@@ -220,6 +222,7 @@ impl Finding {
             has_other_files: false,
             has_other_peers: false,
             has_uneven_trips: false,
+            summed_ns: 0,
             cycle: Vec::new(),
             further: None,
             chain: vec![hop],

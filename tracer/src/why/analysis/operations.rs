@@ -21,6 +21,7 @@ use crate::why::report::Verdict;
 pub struct Reaped {
     span: Interval,
     label: Label,
+    is_on_pipe: bool,
     /// Without its memory.
     invocation: Invocation<'static>,
     pieces: Vec<u8>,
@@ -53,6 +54,7 @@ impl Analysis {
             && outcome.errno() != Some(libc::ECANCELED as u16);
         if has_ended && !is_for_a_client && self.graph.find(call.thread.tid).is_some() {
             let example = Example::of_call(call, &why);
+            let is_on_pipe = example.is_pipe;
             // The turns of a socket tell of what it waits for.
             if example.socket.is_none() {
                 let wait = Wait {
@@ -64,7 +66,8 @@ impl Analysis {
                 self.graph.operations.add(call.thread.pid, wait);
             }
             let invocation = Invocation { abi, number, args, outcome, memory: Memory::default() };
-            let reaped = Reaped { span, label, invocation, pieces: memory.as_bytes().to_vec() };
+            let reaped =
+                Reaped { span, label, is_on_pipe, invocation, pieces: memory.as_bytes().to_vec() };
             self.reaped.insert(call.thread.tid, reaped);
         }
         let idle = match label {
@@ -85,7 +88,7 @@ impl Analysis {
             .then(|| self.reaped.remove(&call.thread.tid))
             .flatten()
             .filter(|it| it.span.within(waited).nanoseconds() >= waited.nanoseconds() / 2)
-            .filter(|it| it.label.is_stall() || !serves());
+            .filter(|it| it.label.is_stall() || it.is_on_pipe || !serves());
         let Some(Reaped { invocation, pieces, .. }) = reaped else {
             return self.call(call, true, is_peer);
         };

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tracer_ebpf::why::shortest_wait;
+
 use super::Analysis;
 use crate::base::ids::Time;
 use crate::syscall::capture::Outcome;
@@ -319,6 +321,14 @@ impl Analysis {
             (labels::label(call, why, &mut self.lock_words), Example::of_call(call, why));
         self.follow_retries(call, &example, label, is_peer);
         self.learn_runtime(&example, call.invocation.args[0]);
+        let Times { sleeping, disk, runqueue, .. } = why.times;
+        let slept = sleeping.saturating_add(disk);
+        if slept != 0
+            && slept.saturating_add(runqueue) < shortest_wait(self.threshold)
+            && let Some(line) = self.graph.find_mut(call.thread.tid)
+        {
+            line.brief_waits.add_example(call.exited, &example);
+        }
         if call.is_sampled && !is_peer {
             self.sample_short_span(example, why, label);
         }

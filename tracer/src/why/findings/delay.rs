@@ -38,6 +38,8 @@ pub enum Class {
 pub struct Delay {
     pub total_ns: u64,
     pub count: u64,
+    /// The part in waits that were too brief to be counted.
+    pub summed_ns: u64,
     pub longest_ns: u64,
     pub longest_at: Time,
     /// About how much of the trace it went on for, however many it held up at once.
@@ -70,6 +72,7 @@ impl Delay {
         let (count, longest) =
             if is_one { (1, share.total_ns) } else { (share.parts, share.longest_ns) };
         self.total_ns = self.total_ns.saturating_add(share.total_ns);
+        self.summed_ns = self.summed_ns.saturating_add(share.summed_ns);
         self.count = self.count.saturating_add(count);
         if longest > self.longest_ns {
             self.longest_ns = longest;
@@ -138,6 +141,7 @@ impl Delay {
     /// Takes over the time of another, and keeps its own chains.
     pub fn absorb(&mut self, other: Self) {
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.summed_ns = self.summed_ns.saturating_add(other.summed_ns);
         self.count = self.count.saturating_add(other.count);
         self.elapsed_ns = self.elapsed_ns.max(other.elapsed_ns);
         if other.longest_ns > self.longest_ns {
@@ -210,10 +214,12 @@ impl Delay {
         Some(nanoseconds as f64 / self.total_ns.max(1) as f64)
     }
 
-    /// The time that a fix would give back, with long stalls ahead of time that is spread thinly.
+    /// The time that a fix would give back, with long stalls ahead of time that is spread thinly. The
+    /// briefest waits count as the running does that they lie in.
     pub fn weight(&self, threshold: u64) -> u64 {
         let each = self.total_ns as f64 / self.count.max(1) as f64;
         let factor = (each / (STALL_THRESHOLDS * threshold as f64)).sqrt().clamp(1.0 / 3.0, 1.0);
-        (self.total_ns as f64 * factor) as u64
+        let summed_ns = self.summed_ns.min(self.total_ns);
+        summed_ns.saturating_add(((self.total_ns - summed_ns) as f64 * factor) as u64)
     }
 }

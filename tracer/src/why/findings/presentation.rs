@@ -217,6 +217,7 @@ pub fn finding(
                 || (example.peer.as_ref().is_none_or(|peer| peer.address.is_none())
                     && delay.peers.is_several())),
         has_uneven_trips,
+        summed_ns: delay.summed_ns,
         example,
         culprit,
         cycle,

@@ -77,7 +77,7 @@ impl Finding {
                     Cause::ManyCommands | Cause::Pause | Cause::Import => String::new(),
                     // The stretches in which it ran, or wanted to, are no events that could be counted.
                     Cause::Computing | Cause::CpuWait => String::new(),
-                    _ if self.count < 2 => String::new(),
+                    _ if self.count < 2 || self.summed_ns != 0 => String::new(),
                     _ => format!("{} times, ", self.count),
                 };
                 // The time is that of all the threads and processes which met the cause in turn.
@@ -116,6 +116,9 @@ impl Finding {
         }
         text.push('.');
         if self.chain.len() == 1 {
+            if self.summed_ns > self.total_ns / 2 {
+                text.push_str(" That was mostly in many very brief waits.");
+            }
             text.push_str(&self.blame(first));
         }
         if self.cause != Cause::ManyCommands {

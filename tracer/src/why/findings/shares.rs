@@ -38,6 +38,8 @@ pub struct Share {
     pub parts: u64,
     /// The part before its request was read.
     pub queued_ns: u64,
+    /// The part in waits that were too brief to be counted.
+    pub summed_ns: u64,
     /// The parts that were those of other requests, which it waited behind.
     foreign_parts: u64,
     /// The requests among the parts. The walk may come back to one.
@@ -215,7 +217,10 @@ impl Sink for Shares {
             _ => hop.start.0,
         };
         let share = self.by_cause.entry(key).or_default();
-        if share.current.0 != part || share.parts == 0 {
+        if hop.is_summed {
+            share.summed_ns = share.summed_ns.saturating_add(last.total_ns);
+        }
+        if (share.current.0 != part && !hop.is_summed) || share.parts == 0 {
             if hop.request.is_none() || share.requests.insert(part) {
                 share.parts += 1;
                 let is_anothers = hop.serving.is_some() && hop.serving != chain[0].serving;

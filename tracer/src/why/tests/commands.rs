@@ -53,6 +53,11 @@ fn waits_that_are_too_brief_to_be_reported_do_not_pass_for_running() {
     });
     let times = Vec::from_iter(budget(&report).into_iter().map(|(what, .., time)| (what, time)));
     assert_eq!(times, [("in disk wait", 500), ("running", 300), ("sleeping", 200)]);
+    assert_eq!(
+        texts(&report)[0],
+        "`sh deploy` (pid 100) spent 500ms (50% of the time) in disk wait in pread64. That was mostly in \
+         many very brief waits."
+    );
 }
 
 #[test]

@@ -42,6 +42,8 @@ pub struct Hop {
     pub is_relay: bool,
     /// Only the times show that the work waited for this.
     pub is_inferred: bool,
+    /// It stands for many waits that were each too brief to be reported.
+    pub is_summed: bool,
     /// How many like round trips the work waited for here, where that is inside a peer.
     pub trips: u64,
     /// Other threads or processes did the same in turn, and the time is theirs too.
@@ -70,6 +72,7 @@ impl Hop {
             is_unowned: false,
             is_relay: false,
             is_inferred: false,
+            is_summed: false,
             trips: 0,
             has_others: false,
             start: Time(0),

@@ -252,7 +252,8 @@ impl<'a> Walk<'a> {
                 taken
             };
             let (asleep, runnable) = (take(share.asleep_ns), take(share.runqueue_ns));
-            self.give(self.hop(line, share.like, asleep));
+            let (hop, example) = (self.hop(line, share.like, asleep), share.example.cloned());
+            self.give(Hop { example, is_summed: true, ..hop });
             let hop = self.hop(line, share.like, runnable);
             self.give(Hop { label: Label::Stall(Cause::CpuWait), diagnosis: None, ..hop });
         }

@@ -4,7 +4,7 @@ use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::ids::Pid;
-use crate::base::privilege;
+use crate::base::{privilege, procfs};
 use crate::source::live::snapshot;
 use crate::source::probe::PeerEnroller;
 
@@ -32,14 +32,19 @@ impl Following {
         if other.0 <= 1 || other.0 == std::process::id() || self.hops.contains_key(&other) {
             return;
         }
+        // One that has ended would never give its place back.
+        if has_ended(other) {
+            return;
+        }
         let hops = self.hops.get(&waiter).map_or(1, |hops| hops + 1);
         if hops > MAX_HOPS || self.hops.len() == MAX_PEERS {
             self.refused += 1;
         } else if may_trace(other) {
             self.hops.insert(other, hops);
             self.midway.insert(other);
-            // A process that has ended meanwhile has nothing left to show.
-            let _ = self.enroller.enrol(other);
+            if self.enroller.enrol(other).is_err() || has_ended(other) {
+                self.note_exit(other);
+            }
         }
     }
 
@@ -55,6 +60,10 @@ impl Following {
     pub fn is_midway(&self, pid: Pid) -> bool {
         self.midway.contains(&pid)
     }
+}
+
+fn has_ended(pid: Pid) -> bool {
+    procfs::is_own() && !procfs::is_alive(pid)
 }
 
 /// With lent capabilities, the kernel is asked whether the user could `ptrace` the process.
