@@ -8,6 +8,8 @@ use crate::base::human::{Nanos, shortened};
 
 /// From this much of one CPU on, the targets were busy.
 const BUSY_SHARE: f64 = 0.2;
+/// An idle server's timers take less.
+const WORKING_SHARE: f64 = 0.01;
 const NAME_CHARS: usize = 60;
 
 pub struct Facts<'a> {
@@ -89,8 +91,13 @@ pub fn conclude(facts: &Facts<'_>) -> Conclusion {
         _ if facts.cpu_ns.is_none() => {
             format!("Nothing was slow in {duration}: no call or gap stalled, idle waits aside.")
         }
-        _ if busy(facts).is_empty() => format!(
+        _ if cpus(facts) < WORKING_SHARE => format!(
             "No work was seen in {duration}: no request, no stall and hardly any time on a CPU."
+        ),
+        _ if cpus(facts) < BUSY_SHARE => format!(
+            "Nothing was slow in {duration}: there was no request and no stall; it ran for about \
+             {:.0}% of the time.",
+            cpus(facts) * 100.0
         ),
         _ => format!(
             "Nothing was slow in {duration}: there was no request and no stall{}.",
@@ -112,8 +119,12 @@ pub fn conclude(facts: &Facts<'_>) -> Conclusion {
     Conclusion { text, requests, slow_requests, explained_ns, unexplained_ns }
 }
 
+fn cpus(facts: &Facts<'_>) -> f64 {
+    facts.cpu_ns.unwrap_or(0) as f64 / facts.duration_ns.max(1) as f64
+}
+
 fn busy(facts: &Facts<'_>) -> String {
-    let cpus = facts.cpu_ns.unwrap_or(0) as f64 / facts.duration_ns.max(1) as f64;
+    let cpus = cpus(facts);
     if cpus < BUSY_SHARE {
         String::new()
     } else {

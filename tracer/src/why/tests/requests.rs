@@ -198,6 +198,15 @@ fn what_is_reported_while_the_programs_are_detached_is_no_span() {
 }
 
 #[test]
+fn light_work_is_not_said_to_be_none() {
+    let report = report_on(&[101], |script| _ = script.gap(101, (100, 128), Default::default()));
+    assert_eq!(
+        verdict(&report),
+        "Nothing was slow in 2s: there was no request and no stall; it ran for about 1% of the time."
+    );
+}
+
+#[test]
 fn a_wait_for_a_cpu_leads_only_if_the_work_would_be_fast_without_it() {
     let first = |waited| {
         let report = report_on(&[101], |script| {
