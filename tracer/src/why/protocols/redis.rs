@@ -62,7 +62,7 @@ fn read_array(count: usize, mut rest: &[u8], is_known: bool) -> Option<Reading> 
     })
 }
 
-/// Any line of text could be one, so only the commonest prove the protocol.
+/// Any line of text could be one, so only the commonest and the slowest prove the protocol.
 fn read_inline(head: &[u8], is_known: bool) -> Option<Reading> {
     let (line, rest) = split_while(head, |byte| matches!(byte, b' '..=b'~'));
     if !rest.starts_with(b"\r\n") && !rest.starts_with(b"\n") {
@@ -73,6 +73,8 @@ fn read_inline(head: &[u8], is_known: bool) -> Option<Reading> {
     let is_proof = match words[..] {
         [b"GET", key] => !key.starts_with(b"/"),
         [b"PING" | b"DBSIZE" | b"FLUSHALL" | b"FLUSHDB" | b"BGSAVE"]
+        | [b"KEYS" | b"SMEMBERS" | b"HKEYS" | b"HVALS", _]
+        | [b"MGET" | b"LRANGE" | b"ZRANGE" | b"SINTER" | b"SUNION" | b"EVALSHA", _, _, ..]
         | [b"INCR" | b"DECR" | b"DEL" | b"TTL" | b"LPOP" | b"RPOP" | b"LLEN" | b"HGETALL", _]
         | [b"SET" | b"HGET" | b"EXPIRE", _, _]
         | [b"HSET" | b"LPUSH" | b"RPUSH" | b"SADD" | b"ZADD" | b"BLPOP" | b"BRPOP", _, _, ..]

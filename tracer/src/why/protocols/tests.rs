@@ -284,6 +284,8 @@ fn redis_command_shows_the_shape_of_its_key() {
     }
     assert_eq!(text(first([resp(&["GET", "a:1"]), resp(&["PING"])].concat())), "GET a:?");
     assert_eq!(text(first("SET order:1 hunter\r\n")), "SET order:?");
+    assert_eq!(text(first("KEYS order:1*\r\n")), "KEYS order:?");
+    assert_eq!(text(first("LRANGE jobs 0 -1\r\n")), "LRANGE jobs");
 }
 
 #[test]
