@@ -256,7 +256,9 @@ fn ticks_in_compiled_code_have_whole_stacks() {
             let is_leaf = |name: &&str| name.contains("ambda") || name.starts_with("java.lang.");
             let callers = Vec::from_iter(names.into_iter().skip_while(is_leaf));
             let path = ["Frames.branch", "Frames.compute", "Frames.main"];
-            if reaches_its_start(tick) {
+            // As while deoptimisation rebuilds a frame.
+            let is_nameless = |frame: &Value| frame["kind"] == "jit" && frame["function"].is_null();
+            if reaches_its_start(tick) && !frames(tick).iter().any(is_nameless) {
                 assert!(callers == path || callers == path[1..], "{tick}");
             } else {
                 assert!(callers.iter().all(|name| path.contains(name)), "{tick}");

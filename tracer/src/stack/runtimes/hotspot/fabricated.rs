@@ -193,6 +193,13 @@ impl Jvm {
         self.process.put(slot, &[self.compiled_return - CALL + DEOPT_HANDLER]);
     }
 
+    /// The interpreted frame is as deoptimisation pushes one, on the words of an earlier frame.
+    #[cfg(test)]
+    pub fn push_skeleton(&mut self) {
+        let last_sp = self.process.snapshot().registers.fp - 16;
+        self.process.put(last_sp, &[0]);
+    }
+
     /// With the address of its bytecodes. Those from 0 are of line 7, and those from 4 of line 9.
     fn method(&mut self, class: &str, name: &str) -> (u64, u64) {
         let file = format!("{}.java", class.rsplit('/').next().unwrap_or(class));

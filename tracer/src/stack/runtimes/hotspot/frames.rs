@@ -120,6 +120,10 @@ impl Frames<'_> {
     fn interpreted(&mut self, frame: Frame) -> Option<Role> {
         frame.fp.checked_sub(frame.sp).filter(|&size| size >= FIXED_SIZE)?;
         let slots = self.stack.interpreted(frame.fp)?;
+        // Deoptimisation pushes frames that call nothing, whose slots still hold an earlier frame's method.
+        if frame.is_return && !slots.is_calling_java {
+            self.code.return_at(self.jvm, frame.pc).filter(|&it| it == Return::FromCall)?;
+        }
         let method = self.methods.get(self.jvm, slots.method)?;
         let fits = method.bytecodes.is_empty() || method.bytecodes.contains(&slots.bytecode);
         if !fits || method.pool_cache() != slots.pool_cache {

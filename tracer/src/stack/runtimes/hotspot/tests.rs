@@ -49,6 +49,13 @@ fn a_frame_that_awaits_deoptimisation_keeps_its_lines() {
 }
 
 #[test]
+fn a_frame_that_deoptimisation_has_not_filled_in_has_no_name() {
+    let (mut jvm, mut reader) = seen();
+    jvm.push_skeleton();
+    assert_eq!(names(&mut jvm, &mut *reader), WHOLE[3..]);
+}
+
+#[test]
 fn code_that_was_freed_has_no_name() {
     let (mut jvm, mut reader) = seen();
     jvm.free_compiled();
