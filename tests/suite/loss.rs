@@ -115,7 +115,8 @@ fn stacks_leave_the_last_of_a_ring_to_calls_and_are_counted() {
     let bare = shown.iter().filter(|call| call.get("stack").is_none()).count() as u64;
     assert_eq!(assert_accounted(&trace, calls), 0, "{trace}");
     assert_eq!(number(&trace.end()["lost_stacks"]), bare, "{trace}");
-    assert!((50..300).contains(&(calls - bare)), "{bare} bare\n{trace}");
+    // A stack of the workload takes from 1 to 16 KB, by its build.
+    assert!((50..1000).contains(&(calls - bare)), "{bare} bare\n{trace}");
 }
 
 #[test]

@@ -140,7 +140,7 @@ const EMPTY_SEARCHES: u32 = 3;
 
 pub struct Probe {
     programs: Programs,
-    _grace: Option<OwnedFd>,
+    grace: Option<OwnedFd>,
     possible_cpus: u32,
     stack_streams: usize,
     plans: Arc<Plans>,
@@ -191,7 +191,7 @@ impl Probe {
                 },
             )
         };
-        let ((mut programs, ((rings, streams), plans, tables)), _grace) =
+        let ((mut programs, ((rings, streams), plans, tables)), grace) =
             side_by_side(prepare, || Ok(grace::wait()))?;
         let Lineup { exit, lives, hooks, optional, uring, .. } = lineup;
         programs.set_tail_call("EXITS", exit)?;
@@ -225,7 +225,7 @@ impl Probe {
                 vec![clocks::events(it), SoftwareEvents::major_faults()]
             }),
             programs,
-            _grace,
+            grace,
             possible_cpus: possible as u32,
             stack_streams: tables::stack_sizes(config).len(),
             plans: plans.into(),
@@ -294,6 +294,7 @@ impl Probe {
     /// Stops tracing. Returns the programs that the kernel ever skipped, and how often.
     pub fn detach(&mut self) -> Result<Vec<(&'static str, u64)>> {
         self.software_events.clear();
+        drop(self.grace.take());
         let mut skipped = self.programs.detach()?;
         // What they miss is only left without its cause.
         skipped.retain(|(program, _)| !FOR_CAUSES.contains(program));
