@@ -102,7 +102,10 @@ pub struct Running {
 impl Service {
     pub fn start(&self, trial: &Trial) -> Result<Running> {
         let (first, last) = cpus::first_and_last()?;
-        let on = |cpu, line| trial.start(&tools::words(&format!("taskset -c {cpu} {line}")));
+        // A shell has its background jobs ignore the signal that ends them here.
+        let on = |cpu, line| {
+            trial.start(&tools::words(&format!("env --default-signal=INT taskset -c {cpu} {line}")))
+        };
         let mut server = on(last, (self.prepare)(trial)?)?;
         server.wait_until(|| Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, PORT)).is_ok()))?;
         Ok(Running { client: on(first, (self.client)(trial)?)?, server })
