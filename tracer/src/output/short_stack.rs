@@ -21,6 +21,7 @@ const JOINT: &str = " < ";
 const ELLIPSIS: &str = "...";
 /// The innermost names, which are always shown.
 const TOP_NAMES: usize = 2;
+const MAX_TOP_NAMES: usize = 4;
 
 /// Stops at the name that would take it past `room` characters, and then ends in `...`. If that comes
 /// before the user's code, what lies between the top and the function which that called is left out.
@@ -49,9 +50,13 @@ fn line(all: &[Frame], cut: Option<Cut>, room: usize) -> String {
     if let Some(own) = own.map(name) {
         least += names.iter().position(|it| *it == own).unwrap_or(0);
     }
-    if fitting(&names, room) < least && least > TOP_NAMES + 3 {
-        names.splice(TOP_NAMES..least - 2, [ELLIPSIS.to_owned()]);
-        least = TOP_NAMES + 3;
+    // The library's function that made the call says what it was for.
+    let caller = frames.iter().find(|it| is_of_runtime(it)).map(|it| name(it));
+    let caller = names.iter().take(MAX_TOP_NAMES).position(|it| Some(it) == caller.as_ref());
+    let top = caller.map_or(0, |index| index + 1).max(TOP_NAMES);
+    if fitting(&names, room) < least && least > top + 3 {
+        names.splice(top..least - 2, [ELLIPSIS.to_owned()]);
+        least = top + 3;
     }
     let fitting = fitting(&names, room).max(least);
     let lacks_frames = cut.is_some_and(|cut| {
@@ -125,15 +130,17 @@ mod tests {
             ..native(name)
         };
         let mut frames = Vec::from(["poll", "sock_call", "_PyEval_EvalFrameDefault"].map(native));
-        frames.extend(["readinto", "begin", "get"].map(|it| python(it, "/v/site-packages/a.py")));
+        frames.extend(
+            ["readinto", "begin", "send", "get"].map(|it| python(it, "/v/site-packages/a.py")),
+        );
         frames.extend(["start_threads", "main"].map(|it| python(it, "/app/shop.py")));
         assert_eq!(
             line(&frames, None, 100),
-            "poll < sock_call < readinto < begin < get < start_threads (shop.py:3) < main"
+            "poll < sock_call < readinto < begin < send < get < start_threads (shop.py:3) < main"
         );
         assert_eq!(
             line(&frames, None, 30),
-            "poll < sock_call < ... < get < start_threads (shop.py:3) < ..."
+            "poll < sock_call < readinto < ... < get < start_threads (shop.py:3) < ..."
         );
     }
 

@@ -24,6 +24,8 @@ pub struct Example {
     pub socket: Option<u32>,
     /// The name of the client's last request, for a wait for it; or of one sent just before a sleep.
     pub after: Option<Arc<str>>,
+    /// The server that the one before a sleep was sent to.
+    pub after_at: Option<String>,
     /// The name of the request with which it had asked the other end to wait, such as a `BLPOP`.
     pub asked_to_wait: Option<Arc<str>>,
     /// The start of what was sent, for a wait for its reply.
@@ -137,6 +139,7 @@ impl Example {
                 .filter(|it| it.file.socket().is_some())
                 .map(|it| it.file.inode() as u32),
             after: None,
+            after_at: None,
             asked_to_wait: None,
             request: awaited.and_then(|awaited| request(&awaited)),
             futex: (call_kind == CallKind::Futex).then(|| labels::lock_word(invocation)).flatten(),

@@ -42,6 +42,7 @@ impl Analysis {
             let sent = self.graph.find(call.thread.tid).and_then(|line| line.last_sent.as_ref());
             let sent = sent.filter(|it| call.entered.since(it.span.end) < self.threshold / 5);
             example.after = sent.map(|request| request.name.clone());
+            example.after_at = sent.filter(|it| it.is_named).and_then(|it| it.route.server.clone());
         }
         example.asked_to_wait = example.socket.and_then(|it| self.exchanges.asked_to_wait(it));
         self.follow_retries(call, &example, label, is_peer);
@@ -71,11 +72,21 @@ impl Analysis {
             }
             label => label.is_stall(),
         };
+        let has_asked_to_wait = example.asked_to_wait.is_some();
         wait.example = Some(Arc::new(example));
         let is_in_silence = counts && !is_peer && self.join_silence(call, &wait);
         let is_stall = is_stall && !is_in_silence;
         let idle = match wait.label {
             Label::Idle(reason) if !is_in_request => Some(reason),
+            // A scheduler of tasks parks its threads whatever they have read.
+            Label::Idle(reason @ Idle::Condition)
+                if self.graph.process_with(call.thread.pid).is_some_and(|it| it.moves_tasks) =>
+            {
+                Some(reason)
+            }
+            Label::Stall(Cause::Reply) if has_asked_to_wait && !is_in_request && !is_stall => {
+                Some(Idle::Input)
+            }
             _ => None,
         };
         Some(self.long_span(call.thread, wait, Judged { idle, is_stall, counts, is_peer }))
@@ -117,7 +128,10 @@ impl Analysis {
         let Judged { idle, is_stall, counts, is_peer } = judged;
         let awake = wait.runqueue.max(wait.runnable().saturating_sub(wait.runqueue));
         let idle_ns = idle.map_or(0, |_| wait.asleep.nanoseconds());
-        let idle = idle.filter(|_| awake < self.threshold.min(wait.asleep.nanoseconds()));
+        // A gap is idle only in a thread of the kernel's. That is its whole life, polling included.
+        let idle = idle.filter(|_| {
+            wait.call.is_none() || awake < self.threshold.min(wait.asleep.nanoseconds())
+        });
         if let Some(reason) = idle.filter(|_| counts && !is_peer) {
             wait.idle_ns.set(Some(wait.asleep.nanoseconds()));
             self.works.add_idle(reason, wait.asleep.nanoseconds());

@@ -92,7 +92,8 @@ pub fn in_user_code(hop: &Hop) -> String {
 }
 
 pub fn after(example: &Example) -> String {
-    example.after.as_ref().map_or(String::new(), |name| format!(" after {name}"))
+    let at = example.after_at.as_ref().map_or(String::new(), |server| format!(" at {server}"));
+    example.after.as_ref().map_or(String::new(), |name| format!(" after {name}{at}"))
 }
 
 pub fn another(hop: &Hop, next: &Hop) -> &'static str {

@@ -117,7 +117,10 @@ impl Graph {
             return false;
         };
         line.ended = Some(time);
-        let key = line.process;
+        let (own, key) = (line.key, line.process);
+        if let Some(creator) = line.creator.and_then(|it| self.timelines.get_mut(&it)) {
+            creator.note_end_of_created(time, own);
+        }
         let Some(process) = self.processes.get_mut(&key) else { return false };
         process.threads -= 1;
         if process.threads != 0 {

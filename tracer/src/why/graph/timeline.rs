@@ -29,6 +29,8 @@ pub struct Timeline {
     /// If it was born at `since`.
     pub creator: Option<ThreadKey>,
     pub ended: Option<Time>,
+    /// The threads and processes that it has created and that have ended, in the order of that.
+    ended_created: VecDeque<(Time, ThreadKey)>,
     /// Its id in its own pid namespace.
     pub inner_tid: u32,
     /// It works for many requests at once, as an event loop or a scheduler of tasks does.
@@ -78,6 +80,7 @@ impl Timeline {
             since,
             creator: None,
             ended: None,
+            ended_created: VecDeque::new(),
             inner_tid: thread.tid.0,
             multiplexes: false,
             serves: false,
@@ -116,6 +119,15 @@ impl Timeline {
     pub fn add_brief_waits(&mut self, sum: Wait) {
         let first = self.waits.partition_point(|wait| wait.span.end <= sum.span.start);
         self.brief_waits.add(sum, self.waits.range(first..));
+    }
+
+    pub fn note_end_of_created(&mut self, time: Time, created: ThreadKey) {
+        self.ended_created.push_back((time, created));
+    }
+
+    pub fn created_ending_in(&self, span: Interval) -> impl Iterator<Item = ThreadKey> {
+        let first = self.ended_created.partition_point(|(time, _)| *time < span.start);
+        self.ended_created.range(first..).take_while(move |it| it.0 <= span.end).map(|it| it.1)
     }
 
     /// The last wait that began before this time, with its place.
@@ -225,6 +237,7 @@ impl Timeline {
         }
         self.samples.drain(..self.samples.partition_point(|sample| sample.time < time));
         self.brief_waits.forget_before(time);
+        self.ended_created.drain(..self.ended_created.partition_point(|it| it.0 < time));
         let old = self.serving.partition_point(|(since, _)| *since < time);
         self.serving.drain(..old.saturating_sub(1));
     }

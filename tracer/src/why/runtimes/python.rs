@@ -20,7 +20,8 @@ pub(super) const TABLE: Runtime = Runtime {
     glue: &["_call_with_frames_removed", "_load_unlocked", "_find_and_load_unlocked"],
     library_files: &[
         "*/site-packages/*", "*/dist-packages/*", "*/lib/python3*/*", "*/lib64/python3*/*",
-        "<frozen *",
+        // Frozen modules and generated code, but not `<string>` and `<stdin>`.
+        "<* *", "<decorator-gen-*",
     ],
     loops: &["*run_forever", "*serve_forever", "*run_until_complete", "Runner.run"],
     signs: &[

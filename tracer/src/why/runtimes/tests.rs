@@ -61,6 +61,7 @@ fn the_users_code_is_the_innermost_that_no_library_has() {
              python!_load@<frozen importlib._bootstrap> < python!fetch@/app/a.py < python!main@/app/b.py",
             "fetch (a.py:7)",
         ),
+        ("python!flush@<orm generated wrapper> < python!add@/app/a.py", "add (a.py:7)"),
         ("python!<garbage collection> < python!<module>@<string>", "<module> (<string>:7)"),
         (
             "javascript!pbkdf2Sync@node:internal/crypto/pbkdf2 < \

@@ -46,6 +46,62 @@ fn the_budget_adds_up_to_the_wall_time_and_leaves_out_what_ran_beside_the_path()
 }
 
 #[test]
+fn a_parent_that_polls_for_its_children_waits_for_them() {
+    let report = report_on_script(1000, |script| {
+        for (pid, from) in [(200, 0), (300, 500)] {
+            script.start(pid, from, 100, 0).execute(pid, from, "gzip");
+            (from..from + 450).step_by(50).for_each(|time| _ = script.nap(100, (time, time + 50)));
+            script.gap(pid, (from, from + 480), Split::default()).exit(pid, from + 480);
+            script.nap(100, (from + 450, from + 500));
+        }
+    });
+    assert_eq!(budget(&report), [("running", "gzip", 2, 960), ("sleeping", "sh deploy", 1, 40)]);
+}
+
+#[test]
+fn a_loop_that_looks_before_it_sleeps_has_a_pause_after_the_last_look() {
+    let report = report_on_script(550, |script| {
+        script.start(200, 0, 100, 0).execute(200, 0, "gzip");
+        (0..450).step_by(50).for_each(|time| _ = script.nap(100, (time, time + 50)));
+        script.gap(200, (0, 480), Split::default()).exit(200, 480);
+        script.nap(100, (450, 500)).nap(100, (500, 550));
+    });
+    assert_eq!(budget(&report), [("running", "gzip", 1, 480), ("sleeping", "sh deploy", 1, 70)]);
+}
+
+#[test]
+fn a_shell_polls_with_children_that_sleep() {
+    let report = report_on_script(1000, |script| {
+        script.start(200, 0, 100, 0).execute(200, 0, "gzip");
+        for (pid, from) in (3..).map(|it| 100 * it).zip([0, 250, 500, 750]) {
+            script.start(pid, from, 100, 0).execute(pid, from, "sleep 0.25");
+            if from == 750 {
+                script.gap(200, (0, 900), Split::default()).exit(200, 900);
+            }
+            let span = (from, from + 250);
+            script.nap(pid, span).exit(pid, span.1).woken(100, span, "wait4", pid);
+        }
+    });
+    assert_eq!(budget(&report), [("running", "gzip", 1, 900), ("sleeping", "sleep 0.25", 1, 100)]);
+}
+
+#[test]
+fn a_child_is_not_polled_for_by_one_sleep_nor_by_sleeps_that_go_on() {
+    for (length, child_ends) in [(1000, 980), (50, 480)] {
+        let report = report_on_script(1000, |script| {
+            script.start(200, 0, 100, 0).execute(200, 0, "gzip");
+            for from in (0..1000).step_by(length as usize) {
+                if (from..from + length).contains(&child_ends) {
+                    script.gap(200, (0, child_ends), Split::default()).exit(200, child_ends);
+                }
+                script.nap(100, (from, from + length));
+            }
+        });
+        assert_eq!(budget(&report), [("sleeping", "sh deploy", 1, 1000)]);
+    }
+}
+
+#[test]
 fn waits_that_are_too_brief_to_be_reported_do_not_pass_for_running() {
     let report = report_on_script(1000, |script| {
         script.nap(100, (100, 300)).brief_waits(100, (0, 600), "pread64", 300);

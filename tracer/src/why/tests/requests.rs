@@ -333,6 +333,26 @@ fn a_worker_of_io_uring_that_sleeps_is_idle() {
 }
 
 #[test]
+fn the_kernels_thread_that_polls_a_ring_is_no_stall() {
+    let report = report_on(&[100], |script| {
+        let (header, comm) = (header(kind::START, 101, 0), *b"iou-sqp-100\0\0\0\0\0");
+        script.item(&Start { header, comm, ..Default::default() }, &[]);
+        script.gap(101, (1, 1900), split(off_cpu::SLEEPING, 400));
+    });
+    assert_eq!((causes(&report), report.idle.len()), (vec![], 1));
+}
+
+#[test]
+fn a_worker_that_has_asked_to_wait_for_a_job_is_idle() {
+    let report = report_on(&[100], |script| {
+        script.write(100, 100, upstream(1), b"BRPOP jobs 0\r\n");
+        script.call(Step::new(100, (100, 400), "read", &[3], 9).on_connected(upstream(1), 100));
+        script.read(100, (400, 400), upstream(1), b"$-1\r\n");
+    });
+    assert_eq!((causes(&report), report.idle.len()), (vec![], 1));
+}
+
+#[test]
 fn a_client_that_is_slow_to_send_holds_up_the_queue_behind_it() {
     let report = report_on(&[100], |script| {
         script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/upload"));
@@ -399,7 +419,9 @@ fn a_sleep_between_tries_names_what_was_tried() {
     });
     assert_eq!(
         texts(&report),
-        ["GET /book slept for 300ms (once, 100% of its time) in nanosleep after GET /lock."]
+        [
+            "GET /book slept for 300ms (once, 100% of its time) in nanosleep after GET /lock at 10.0.0.1:9000."
+        ]
     );
 }
 

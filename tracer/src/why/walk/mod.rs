@@ -8,6 +8,7 @@ mod goroutines;
 mod hop;
 mod operations;
 mod pauses;
+mod polled_children;
 mod requests;
 mod sleeps;
 mod turn_taking;
@@ -54,6 +55,8 @@ pub struct Walk<'a> {
     has_read_reply: bool,
     /// The thread on the path that the last one to be walked was handed back to.
     handed_to: Option<ThreadKey>,
+    /// The birth of the last child that a thread was found to have polled for.
+    polled_from: Option<Time>,
     /// A wait was left out, as it seemed to be meant.
     has_met_long_poll: bool,
     /// The time that has been given to the sink.
@@ -83,6 +86,7 @@ impl<'a> Walk<'a> {
             is_queue: false,
             has_read_reply: false,
             handed_to: None,
+            polled_from: None,
             has_met_long_poll: false,
             given: 0,
         }
@@ -157,7 +161,8 @@ impl<'a> Walk<'a> {
         let asleep = wait.asleep.within(within);
         let mut cursor = within.end.min(wait.asleep.start);
         if !asleep.is_empty() {
-            match self.sleep(line, found, asleep, within.start) {
+            let polled = self.polled_child(line, found, asleep, within.start);
+            match polled.unwrap_or_else(|| self.sleep(line, found, asleep, within.start)) {
                 Reached::Until(time) => cursor = time,
                 handed_back => return handed_back,
             }
