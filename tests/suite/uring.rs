@@ -114,6 +114,23 @@ fn fio_and_the_tracer_count_the_same_reads_and_writes() {
     }
 }
 
+mod on_disk {
+    use super::*;
+
+    /// fio's first process polls for the one that does the work.
+    #[test]
+    fn many_short_syncs_through_a_ring_are_a_wait_for_the_disk() {
+        let folder = TempDir::new_in("/var/tmp").unwrap();
+        let job = "fio --name=job --ioengine=io_uring --size=4m --rw=write --fsync=1 --time_based \
+                   --runtime=2";
+        let run = tracer("--why --json --slow 100ms").current_dir(folder.path());
+        let trace = run.command(job.split(' ')).run();
+        let findings = trace.of_type("finding");
+        let is_it = |it: &Value| it["kind"] == "disk" && it["call"] == "IORING_OP_FSYNC";
+        assert!(findings.iter().any(is_it), "{findings:#?}");
+    }
+}
+
 #[test]
 fn only_the_operation_that_was_slow_is_shown_with_its_time() {
     let trace = tracer("--slow 1s --json -e trace=/^IORING").workload("uring-pipe 2").run();

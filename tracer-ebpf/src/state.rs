@@ -140,6 +140,11 @@ pub struct Watch {
     /// The first disk that the thread sent a request to, in the span that began at `disk_span`.
     pub disk: u32,
     pub disk_span: u64,
+    /// In the span that began at `reaped_span`: the operation of its io_uring on a file that was in
+    /// progress for longest, and for how long.
+    pub reaped: u32,
+    pub reaped_ns: u32,
+    pub reaped_span: u64,
     /// The inode of the file that it last asked a disk for, or 0. Nothing holds that.
     pub last_read: u64,
     /// The address of the kernel's read-write lock that it is waiting for, or 0, and who had that.

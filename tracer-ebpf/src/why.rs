@@ -177,7 +177,8 @@ pub struct ShortWait {
     pub since: u64,
     pub off_cpu: [u64; off_cpu::COUNT],
     pub first_argument: u64,
-    /// The call's, or [`TotalKey::GAPS`].
+    /// The call's, or [`TotalKey::GAPS`]. For a wait on an io_uring, that of the operation on a file that
+    /// filled it, if one did.
     pub number: u32,
     /// The thread that woke it, or 0.
     pub waker: u32,

@@ -9,12 +9,11 @@ use tracer_ebpf::causes::{DiskWriter, WRITER_PAUSE_NS};
 use tracer_ebpf::layout::Field;
 use tracer_ebpf::state::{Thread, phase};
 
-use crate::files::S_IFMT;
+use crate::files::{S_IFMT, S_IFREG};
 use crate::kernel::{Kernel, PF_KTHREAD, Task, now};
 use crate::maps::traced;
 use crate::tasks::identify;
 
-const S_IFREG: u16 = 0o100_000;
 /// The low byte of `bio.bi_opf`.
 const REQ_OP_READ: u8 = 0;
 const REQ_OP_WRITE: u8 = 1;

@@ -11,6 +11,8 @@ pub const AF_INET6: u16 = 10;
 pub const AF_NETLINK: u16 = 16;
 pub const IPPROTO_TCP: u16 = 6;
 pub const S_IFMT: u16 = 0o170_000;
+pub const S_IFREG: u16 = 0o100_000;
+pub const S_IFBLK: u16 = 0o060_000;
 
 /// The `struct file` behind a task's descriptor, or null.
 #[inline(always)]

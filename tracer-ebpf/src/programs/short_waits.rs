@@ -6,6 +6,7 @@ use tracer_ebpf::settings::{FAILURES, Settings};
 use tracer_ebpf::state::Thread;
 use tracer_ebpf::why::{ShortWait, TotalKey, shortest_wait};
 
+use crate::arch::ABI_64;
 use crate::batch::Batch;
 use crate::maps::{setting, switched_on};
 use crate::output::{Context, count_loss, header};
@@ -13,6 +14,8 @@ use crate::words;
 
 const SHORTEST_WAITS_PER_SUM: u64 = 10;
 const JUST_BEFORE_NS: u64 = 1_000_000;
+/// On every architecture.
+const IO_URING_ENTER: u32 = 426;
 
 /// `result` is None for a gap.
 #[inline(always)]
@@ -55,8 +58,14 @@ fn send(context: Context, thread: &mut Thread, number: u32, result: i64, time: u
     wait.header = header::<ShortWait>(kind::SHORT_WAIT, flags, thread, time);
     wait.first_argument = thread.call.args[0];
     wait.result = result.clamp(FAILURES.start, 1) as i16;
-    wait.abi = thread.call.abi as u16;
-    wait.number = number;
+    (wait.abi, wait.number) = (thread.call.abi as u16, number);
+    let watch = &thread.watch;
+    if number == IO_URING_ENTER
+        && watch.reaped_span == watch.since
+        && u64::from(watch.reaped_ns) > (sleeping + disk) / 2
+    {
+        (wait.abi, wait.number) = (ABI_64.into(), watch.reaped);
+    }
     batch.len.set(start + size_of::<ShortWait>() as u32);
     batch.count(false, time);
     batch.release(context);

@@ -33,7 +33,8 @@ use crate::selection::{
 };
 use crate::stacks::send_with_stack;
 use crate::uring_requests::{
-    adopt_request, end_request, find_file, note_submission, rule_of_operation, set_file,
+    adopt_request, end_request, find_file, note_reaped, note_submission, rule_of_operation,
+    set_file,
 };
 use crate::uring_resources::provided_buffer;
 use crate::{totals, turns};
@@ -138,6 +139,9 @@ fn follow<const STACKS: bool, const DESCRIBES: bool, const EXPLAINS: bool>(
         }
     }
     if EXPLAINS {
+        if has(operation, Operation::HAS_RESULT) {
+            note_reaped(request);
+        }
         turns::of_operation(context, operation, rule);
     }
     let has_taken_stack = STACKS && operation.stack != 0 && !has(operation, Operation::HAS_RESULT);

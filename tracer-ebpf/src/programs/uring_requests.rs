@@ -9,7 +9,7 @@ use tracer_ebpf::state::{OpenFile, Thread};
 use tracer_ebpf::uring::{OPCODES, Operation, Submission, number_of, opcode, opcode_of};
 
 use crate::arch::{ABI_32, ABI_64};
-use crate::files::file_of;
+use crate::files::{S_IFBLK, S_IFMT, S_IFREG, file_of};
 use crate::kernel::{Kernel, now, present};
 use crate::maps::{shared, switched_on, tables, thread_of};
 use crate::multishots::{follow_multishot, forget_multishot};
@@ -44,6 +44,34 @@ fn submitter(task: Kernel) -> Option<&'static mut Thread> {
     let is_polling = task.get::<u32>(Field::TaskFlags) & PF_IO_WORKER != 0;
     let leader = if is_polling { thread_of(task.follow(Field::TaskLeader)) } else { None };
     leader.or_else(|| thread_of(task))
+}
+
+#[inline(always)]
+fn task_of(request: Kernel) -> Kernel {
+    if present(Field::RequestTask) {
+        request.follow(Field::RequestTask)
+    } else {
+        request.follow(Field::RequestTaskContext).follow(Field::TaskContextTask)
+    }
+}
+
+/// An operation that is too short to be sent may still be what its submitter is waiting for. Those on
+/// sockets are told of by their turns.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn note_reaped(request: u64) -> i32 {
+    let Some(operation) = operation_of(request) else { return 0 };
+    let kind = Kernel(operation.thread.files[0].inode).get::<u16>(Field::InodeMode) & S_IFMT;
+    if kind != S_IFREG && kind != S_IFBLK {
+        return 0;
+    }
+    let Some(Thread { watch, .. }) = submitter(task_of(Kernel(request))) else { return 0 };
+    let length = operation.seen.saturating_sub(operation.began.max(watch.since));
+    if watch.reaped_span != watch.since || length > watch.reaped_ns.into() {
+        watch.reaped_ns = length.min(u32::MAX.into()) as u32;
+        (watch.reaped, watch.reaped_span) = (operation.thread.call.number, watch.since);
+    }
+    0
 }
 
 /// Returns 0 if the operation is of no interest, or if the table has no room.
@@ -139,11 +167,7 @@ pub fn set_file(thread: &mut Thread, file: Kernel) {
 #[inline(never)]
 pub extern "C" fn adopt_request(request: u64, may_go_on: u32) -> i32 {
     let from = Kernel(request);
-    let task = if present(Field::RequestTask) {
-        from.follow(Field::RequestTask)
-    } else {
-        from.follow(Field::RequestTaskContext).follow(Field::TaskContextTask)
-    };
+    let task = task_of(from);
     let opcode: u8 = from.get(Field::RequestOpcode);
     if begin_request(request, task.0, opcode.into()) == 0 {
         return 0;

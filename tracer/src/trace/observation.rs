@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tracer_ebpf::causes::{self, TcpState};
 use tracer_ebpf::exchange;
 use tracer_ebpf::piece::{image, kind};
+use tracer_ebpf::uring::opcode_of;
 use tracer_ebpf::why::{self, Split, TotalKey, off_cpu, role};
 
 use super::event::Thread;
@@ -15,6 +16,7 @@ use crate::base::ids::{Pid, Tid, Time};
 use crate::format::payload::{Item, Limits, Overflow};
 use crate::stack::Stack;
 use crate::syscall::capture::{Abi, Endpoints, Memory, Phase};
+use crate::syscall::{CallKind, call_kind};
 
 #[derive(Debug)]
 pub enum Observation<'a> {
@@ -212,10 +214,19 @@ impl<'a> Observation<'a> {
         let throttled = if is_throttled { wait.off_cpu[off_cpu::RUNQUEUE as usize] } else { 0 };
         let call = call_of(wait.abi.into(), wait.number);
         let times = Times::new(until.since(since), wait.off_cpu, throttled);
-        // Only that tells a wait on an io_uring for a disk from one for anything else.
+        // The kernel calls any wait on an io_uring one for I/O. That or its operation tells if it was.
         let is_for_disk =
             item.has(why::ShortWait::AFTER_DISK_REQUEST) && times.disk > times.sleeping;
-        let times = if is_for_disk { times } else { times.in_call(call) };
+        let asleep = times.sleeping.saturating_add(times.disk);
+        let operation = call.filter(|it| opcode_of(it.1).is_some());
+        let times = match operation.map(|(abi, number)| call_kind(abi, number)) {
+            _ if is_for_disk => times,
+            Some(CallKind::Receives(_) | CallKind::Syncs) => {
+                Times { disk: asleep, sleeping: 0, ..times }
+            }
+            Some(_) => Times { sleeping: asleep, disk: 0, ..times },
+            None => times.in_call(call),
+        };
         let why = (!is_summed && evidence.knows_sleep(thread.tid, since)).then(|| {
             Box::new(Why { times, ..evidence.explain(thread.tid, since, until, &Split::default()) })
         });

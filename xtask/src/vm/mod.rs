@@ -20,7 +20,7 @@ use machine::Machine;
 
 /// Modules of the suite that run large programs, and would take too long under emulation.
 const TOO_HEAVY: &[&str] = &[
-    "backlog::on_disk::",
+    "::on_disk::",
     "differential::",
     "flight::a_stall",
     "incidents::",
