@@ -220,3 +220,18 @@ fn processes_that_have_ended_take_none_of_the_places_for_peers() {
     assert!(trace.of_type("call").iter().any(|it| it["name"] == "write"), "no write has waited");
     assert!(!trace.stderr.contains("not followed"), "{}", trace.stderr);
 }
+
+#[test]
+fn a_wait_for_more_of_a_stream_is_followed_to_its_sender() {
+    let script = "import os, select, socket, time\n\
+        listener = socket.create_server(('127.0.0.1', 0))\n\
+        if os.fork() == 0:\n \
+            connection, _ = listener.accept()\n \
+            for _ in range(8): time.sleep(0.2); connection.send(b'more')\n \
+            os._exit(0)\n\
+        stream = socket.create_connection(listener.getsockname())\n\
+        while select.select([stream], [], []) and stream.recv(99): pass";
+    let trace = tracer("--why --json").command(["/usr/bin/python3", "-c", script]).run();
+    let finding = cause(&trace);
+    assert_eq!(last_hop(&finding)["kind"], "sleep", "{finding}");
+}

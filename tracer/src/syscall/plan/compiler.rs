@@ -255,9 +255,6 @@ impl Compiler<'_> {
 
     fn describe_bits(&self, len: &Value, site: Site<'_>) -> Code {
         const MOST_BYTES: u64 = libc::FD_SETSIZE as u64 / 8;
-        if !matches!(self.options.descriptors, DescriptorCapture::AtCall) {
-            return Code::default();
-        }
         let [end, index, bits, number, lowest] = [0, 1, 2, 3, 4].map(|n| Register(site.free.0 + n));
         let each_bit = step(op::SET, lowest, bits)
             + step(op::AND, lowest, 1)
@@ -273,7 +270,13 @@ impl Compiler<'_> {
             + step(op::ADD, index, 1);
         let start =
             self.value(len, site) + step(op::MIN, end, MOST_BYTES) + step(op::SET, index, 0);
-        self.at_call(start + each_byte.until(op::JUMP_IF_NOT_BELOW, index, end))
+        let describe = start + each_byte.until(op::JUMP_IF_NOT_BELOW, index, end);
+        match (self.options.descriptors, self.phase) {
+            (DescriptorCapture::AtCall, _) => self.at_call(describe),
+            // The set then has those that ended the wait, or all while that goes on.
+            (DescriptorCapture::AtExit, Phase::Exit) => describe,
+            _ => Code::default(),
+        }
     }
 
     fn follow(&self, pointer: Pointer, is_late: bool, site: Site<'_>) -> Code {

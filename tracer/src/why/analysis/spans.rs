@@ -249,6 +249,14 @@ impl Analysis {
                 EndedBy::Nothing(other.filter(|_| example.is_pipe).and_then(key))
             }
             Some(Waker::Timer) => EndedBy::Timer,
+            // No turn tells who sent more of a stream, and the kernel delivers it in nobody's name.
+            Some(Waker::Softirq)
+                if example.socket.is_some()
+                    && matches!(label, Label::Idle(Idle::Input | Idle::Events))
+                    && self.graph.find(example.thread.tid).is_some_and(|line| !line.serves) =>
+            {
+                self.only_thread_across(example)
+            }
             _ if matches!(label, Label::Idle(Idle::Sleep | Idle::Timeout)) => EndedBy::Timer,
             _ => EndedBy::Other,
         }

@@ -91,6 +91,10 @@ pub fn in_user_code(hop: &Hop) -> String {
     frame.map_or(String::new(), |frame| format!(", in {}", place(frame)))
 }
 
+pub fn percent(part: u64, whole: u64) -> u64 {
+    (u128::from(part) * 100 / u128::from(whole.max(1))).min(100) as u64
+}
+
 pub fn after(example: &Example) -> String {
     let at = example.after_at.as_ref().map_or(String::new(), |server| format!(" at {server}"));
     example.after.as_ref().map_or(String::new(), |name| format!(" after {name}{at}"))

@@ -151,6 +151,10 @@ pub fn finding(
         _ if matches!(key.cause, Cause::Deadlock | Cause::ManyCommands) => key.cause,
         cause @ (Cause::CpuWait | Cause::Throttled) => cause,
         _ if class == Class::Short => Cause::ManyCalls,
+        // The parts of a stream were not asked for one by one.
+        Cause::Reply if chain[edge].request.is_none() && !chain[edge].label.is_stall() => {
+            Cause::Reply
+        }
         Cause::Reply if trips >= MANY_TRIPS && key.upstream().is_some() => Cause::ManyRequests,
         Cause::Sleep | Cause::Blocked
             if class == Class::Served && chain[edge].diagnosis.is_none() =>

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::phrases::in_user_code;
+use super::phrases::{in_user_code, percent};
 use crate::base::human::Nanos;
 use crate::why::diagnosis::{Diagnosis, KnownCause, runtimes};
 use crate::why::walk::Hop;
@@ -53,12 +53,13 @@ impl RuntimeParts {
         }
     }
 
-    /// What is to be added to `chain`, which stands for `total_ns`.
+    /// What is to be added to `chain`, which stands for `total_ns`. That may be of many requests at
+    /// once, and so longer than the trace.
     pub fn beyond(&self, chain: &[Hop], total_ns: u64) -> Option<Arc<Diagnosis>> {
         let least = total_ns / LEAST_PART;
         let import = chain.last()?.diagnosis.as_ref().filter(|it| it.cause == KnownCause::Import);
         if let Some(import) = import {
-            return Some(runtimes::retold(import, self.slowest_modules(least)?));
+            return Some(runtimes::retold(import, self.slowest_modules(total_ns)?));
         }
         let (waited_ns, hop) = self.waits.values().max_by_key(|(total_ns, _)| *total_ns)?;
         let is_told = chain.iter().any(|it| it.known_cause() == hop.known_cause());
@@ -69,11 +70,14 @@ impl RuntimeParts {
         Some(runtimes::retold(wait, sentence))
     }
 
-    fn slowest_modules(&self, least: u64) -> Option<String> {
+    fn slowest_modules(&self, whole_ns: u64) -> Option<String> {
+        let least = whole_ns / LEAST_PART;
         let mut modules = Vec::from_iter(self.modules.iter().filter(|(_, it)| **it >= least));
         modules.sort_by_key(|(_, total_ns)| Reverse(**total_ns));
         let named = modules.iter().take(NAMED_MODULES);
-        let named = Vec::from_iter(named.map(|(name, it)| format!("{name} ({})", Nanos(**it))));
-        (!named.is_empty()).then(|| format!("By module, in all: {}.", named.join(", ")))
+        let named = Vec::from_iter(
+            named.map(|(name, it)| format!("{name} ({}%)", percent(**it, whole_ns))),
+        );
+        (!named.is_empty()).then(|| format!("By module: {}.", named.join(", ")))
     }
 }

@@ -2,13 +2,14 @@
 
 use super::phrases::{
     after, another, asked_to_wait, awaited, by_command, call_name, diagnosed, doing, in_user_code,
-    known, peer_name, script_or_program, to_peer,
+    known, peer_name, percent, script_or_program, to_peer,
 };
 use crate::base::human::{Nanos, printable};
 use crate::syscall::decode;
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::KnownCause;
 use crate::why::example::Example;
+use crate::why::exchanges::Request;
 use crate::why::report::{Finding, Subject};
 use crate::why::walk::Hop;
 
@@ -44,7 +45,9 @@ impl Finding {
                 own_spread,
                 ..
             } => {
+                // A pause stops the queue too, so nobody is behind another.
                 let is_own = !first.is_queue
+                    && self.chain.last().is_none_or(|last| last.cause() != Cause::Pause)
                     && !first.is_unowned
                     && first.serving.as_ref().is_none_or(|it| it == name);
                 let queued_ns = if is_own && *queued_ns > total_ns / 5 { *queued_ns } else { 0 };
@@ -168,7 +171,12 @@ impl Finding {
             Cause::Reply if hop.is_inferred => {
                 format!("took {total}{times}, while its process waited for {}", awaited(hop, &peer))
             }
-            Cause::Reply => format!("waited {total}{times} for {}", awaited(hop, &peer)),
+            Cause::Reply => {
+                let is_dropped = |it: &Request| it.answered_by.is_none() && !it.is_cut;
+                let is_dropped = hop.request.as_deref().is_some_and(is_dropped);
+                let outcome = if is_dropped { ", which got no reply" } else { "" };
+                format!("waited {total}{times} for {}{outcome}", awaited(hop, &peer))
+            }
             Cause::Connect => format!("waited {total}{times} to connect to {peer}"),
             Cause::SocketFull => {
                 format!("waited {total}{times} to send to {peer}, as the socket was full")
@@ -248,7 +256,8 @@ impl Finding {
         let is_news = |name: &&std::sync::Arc<str>| {
             before.request.as_ref().map(|it| &it.name).or(before.serving.as_ref()) != Some(name)
         };
-        let serving = hop.serving.as_ref().filter(is_news);
+        let is_idle = hop.label == Label::Idle(Idle::NextRequest);
+        let serving = hop.serving.as_ref().filter(|name| !is_idle && is_news(name));
         let who = if hop.has_others { who + " and others" } else { who };
         let who = serving.map_or(who.clone(), |name| format!("{who}, serving {name},"));
         let (mostly, meanwhile) = match place == 1 && self.share < 0.5 {
@@ -273,6 +282,17 @@ impl Finding {
     }
 
     pub fn also_held_up(&self) -> Option<String> {
+        let mut hops = self.lead_in.iter().chain(&self.chain);
+        if let Some(reader) = hops.find(|hop| hop.is_left_open)
+            && let Some(writer) = hops.next()
+            && !matches!(self.subject, Subject::Request { .. })
+        {
+            return Some(format!(
+                "{} ran in the background, but kept a pipe open that {} was reading to its end.",
+                by_command(writer),
+                by_command(reader)
+            ));
+        }
         let Subject::Request { name, .. } = &self.subject else {
             let others =
                 self.lead_in.iter().filter(|hop| hop.thread.pid != self.chain[0].thread.pid);
@@ -405,10 +425,6 @@ fn agreeing(predicate: String, is_plural: bool) -> String {
         Some(rest) if is_plural => format!("were {rest}"),
         _ => predicate,
     }
-}
-
-fn percent(part: u64, whole: u64) -> u64 {
-    (u128::from(part) * 100 / u128::from(whole.max(1))).min(100) as u64
 }
 
 /// The example's file or peer does not stand for all of the time.

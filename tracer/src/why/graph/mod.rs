@@ -201,6 +201,12 @@ impl Graph {
         self.processes.get(&line.process)
     }
 
+    /// Whether the parent of its process was seen, and had ended by then.
+    pub fn is_orphan(&self, line: &Timeline, time: Time) -> bool {
+        let parent = self.process(line).and_then(|it| self.processes.get(&it.parent?));
+        parent.and_then(|it| it.ended).is_some_and(|ended| ended < time)
+    }
+
     /// Whether it is a process for one connection, as a database's backend is. All that it waits for in
     /// a request is then for that request, also if it waits as an event loop does.
     pub fn has_one_client(&self, line: &Timeline) -> bool {

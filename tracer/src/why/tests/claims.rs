@@ -309,6 +309,19 @@ fn time_in_a_peers_queue_is_not_told_as_the_requests_own_work() {
 }
 
 #[test]
+fn a_request_that_was_given_up_on_is_said_to_have_had_no_reply() {
+    let report = report_on(&[101], |script| {
+        script.read(101, (100, 100), client(1), &get("/price"));
+        script.write(101, 100, store(1), &get("/rate"));
+        let read = Step::new(101, (100, 400), "read", &[3], -i64::from(libc::EAGAIN));
+        script.call(read.on_connected(store(1), 100)).close(101, 400, store(1));
+        script.write(101, 400, client(1), OK);
+    });
+    let texts = texts(&report);
+    assert!(texts[0].contains("GET /rate at 10.0.0.1:6000, which got no reply"), "{texts:?}");
+}
+
+#[test]
 fn a_wait_at_a_broker_is_named_by_the_command_that_asked_for_it() {
     let report = report_on(&[101], |script| {
         script.read(101, (100, 100), client(1), &get("/render"));

@@ -102,6 +102,18 @@ fn a_child_is_not_polled_for_by_one_sleep_nor_by_sleeps_that_go_on() {
 }
 
 #[test]
+fn a_background_job_that_keeps_a_pipe_open_is_said_to() {
+    let report = report_on_script(1000, |script| {
+        script.start(200, 0, 100, 0).start(300, 0, 200, 0).execute(300, 0, "warm").exit(200, 1);
+        script.nap(300, (0, 1000)).wake(100, (0, 1000), Some(300), "pipe_release");
+        script.call(Step::new(100, (0, 1000), "read", &[3], 0).on_pipe(1, 0)).exit(300, 1000);
+    });
+    let text = &texts(&report)[0];
+    let end = "kept a pipe open that `sh deploy` (pid 100) was reading to its end.";
+    assert!(text.starts_with("`warm` (pid 300) slept") && text.ends_with(end), "{text}");
+}
+
+#[test]
 fn waits_that_are_too_brief_to_be_reported_do_not_pass_for_running() {
     let report = report_on_script(1000, |script| {
         script.nap(100, (100, 300)).brief_waits(100, (0, 600), "pread64", 300);

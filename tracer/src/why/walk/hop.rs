@@ -40,6 +40,8 @@ pub struct Hop {
     pub is_unowned: bool,
     /// It was ahead of the hop before in the same queue, and passed on what it got at once.
     pub is_relay: bool,
+    /// It read a pipe to its end, which the next hop's process had kept open after its parent's end.
+    pub is_left_open: bool,
     /// Only the times show that the work waited for this.
     pub is_inferred: bool,
     /// It stands for many waits that were each too brief to be reported.
@@ -71,6 +73,7 @@ impl Hop {
             is_queue: false,
             is_unowned: false,
             is_relay: false,
+            is_left_open: false,
             is_inferred: false,
             is_summed: false,
             trips: 0,
@@ -106,6 +109,8 @@ impl Hop {
             }
             // Its request was sent before the trace.
             Label::Idle(Idle::Input) if self.address().is_some() => Cause::Reply,
+            // A client waits for more of a stream.
+            Label::Idle(Idle::Events) if !self.serves && self.address().is_some() => Cause::Reply,
             Label::Idle(_) => Cause::Blocked,
         }
     }

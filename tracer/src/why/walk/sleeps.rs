@@ -128,6 +128,10 @@ impl<'a> Walk<'a> {
         if is_merged && hop.diagnosis.is_none() {
             hop.diagnosis = self.full_pool(next, whole);
         }
+        hop.is_left_open = hop.cause() == Cause::PipeEmpty
+            && next.ended.is_none_or(|ended| ended.since(whole.end) < EXIT_DELAY_NS)
+            && (next.ended.is_some() || !is_waker)
+            && self.graph.is_orphan(next, whole.middle());
         self.handed_to = None;
         let reached = match is_waker {
             true => self.follow_waker(hop.clone(), next, whole, limit),
