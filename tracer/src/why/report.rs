@@ -137,6 +137,8 @@ pub struct Finding {
     /// Some of the time went to another file than the example's, or to another peer.
     pub has_other_files: bool,
     pub has_other_peers: bool,
+    /// Some of the time was in waits for other requests than the first hop's.
+    pub has_other_requests: bool,
     /// The requests did not all have the same number of round trips.
     pub has_uneven_trips: bool,
     /// The part of its time in waits that were too brief to be counted.
@@ -221,6 +223,7 @@ impl Finding {
             held_up: Vec::new(),
             has_other_files: false,
             has_other_peers: false,
+            has_other_requests: false,
             has_uneven_trips: false,
             summed_ns: 0,
             cycle: Vec::new(),

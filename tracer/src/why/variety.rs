@@ -17,6 +17,14 @@ impl<T: Clone + PartialEq> Variety<T> {
         }
     }
 
+    pub fn join(&mut self, other: &Self) {
+        match other {
+            Self::None => {}
+            Self::One(value) => self.add(Some(value)),
+            Self::Several => *self = Self::Several,
+        }
+    }
+
     pub fn is_several(&self) -> bool {
         matches!(self, Self::Several)
     }

@@ -58,6 +58,7 @@ pub struct Delay {
     pub files: Variety<Vec<u8>>,
     pub addresses: Variety<SocketAddr>,
     pub peers: Variety<Pid>,
+    pub awaited: Variety<Arc<str>>,
     pub in_runtime: RuntimeParts,
 }
 
@@ -100,6 +101,7 @@ impl Delay {
             self.threads.insert(subject.thread.tid);
             self.threads.extend(share.threads.iter().flatten().filter(|_| class == Class::Command));
         }
+        self.awaited.join(&share.awaited);
         if let Some(example) = &cause.example {
             self.files.add(example.file.as_ref());
             let peer = example.peer.clone().unwrap_or_default();

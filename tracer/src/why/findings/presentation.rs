@@ -220,6 +220,7 @@ pub fn finding(
             && (delay.addresses.is_several()
                 || (example.peer.as_ref().is_none_or(|peer| peer.address.is_none())
                     && delay.peers.is_several())),
+        has_other_requests: class == Class::Served && delay.awaited.is_several(),
         has_uneven_trips,
         summed_ns: delay.summed_ns,
         example,

@@ -175,7 +175,8 @@ impl Finding {
                 let is_dropped = |it: &Request| it.answered_by.is_none() && !it.is_cut;
                 let is_dropped = hop.request.as_deref().is_some_and(is_dropped);
                 let outcome = if is_dropped { ", which got no reply" } else { "" };
-                format!("waited {total}{times} for {}{outcome}", awaited(hop, &peer))
+                let what = among(awaited(hop, &peer), self.has_other_requests);
+                format!("waited {total}{times} for {what}{outcome}")
             }
             Cause::Connect => format!("waited {total}{times} to connect to {peer}"),
             Cause::SocketFull => {

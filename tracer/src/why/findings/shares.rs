@@ -14,6 +14,7 @@ use crate::why::exchanges::Request;
 use crate::why::graph::Wait;
 use crate::why::path::Path;
 use crate::why::runtimes::{code_of, user_code};
+use crate::why::variety::Variety;
 use crate::why::walk::{Hop, Sink};
 
 /// Further causes of one piece of work count as unexplained.
@@ -49,6 +50,8 @@ pub struct Share {
     pub longest_ns: u64,
     pub longest_at: Time,
     pub in_runtime: RuntimeParts,
+    /// The names of the requests that its chains begin with a wait for.
+    pub awaited: Variety<Arc<str>>,
     /// The part that is being added to, and its time so far.
     current: (u64, u64),
     chains: TopK<u64, Vec<Hop>>,
@@ -248,6 +251,7 @@ impl Sink for Shares {
         let story = story(chain);
         *share.actors.entry((story, last.thread.tid)).or_default() += last.total_ns;
         share.in_runtime.add_chain(chain);
+        share.awaited.add(chain[0].request.as_ref().map(|request| &request.name));
         let weight = evidence(chain, last.total_ns);
         share.chains.add_detailed(story, weight, completeness(chain), || chain.to_vec());
     }

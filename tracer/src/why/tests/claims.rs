@@ -382,6 +382,27 @@ fn a_wait_for_a_cpu_is_a_finding_only_if_it_is_long_or_usual_and_explains_slow_r
 }
 
 #[test]
+fn the_waits_for_a_starved_peer_are_not_all_put_down_to_one_request() {
+    let texts = with_peer(|script| {
+        script.read(101, (100, 100), client(1), &get("/item"));
+        for (from, path) in [(100, "/first"), (400, "/second")] {
+            let (far, to) = (upstream(1).across(), from + 300);
+            script.write(101, from, upstream(1), &get(path)).read(
+                200,
+                (from, from),
+                far,
+                &get(path),
+            );
+            script.gap(200, (from, to), split(off_cpu::RUNQUEUE, 300)).write(200, to, far, OK);
+            script.call(Step::new(101, (from, to), "read", &[3], 9));
+            script.read(101, (to, to), upstream(1), OK);
+        }
+        script.write(101, 700, client(1), OK);
+    });
+    assert!(texts[0].contains("600ms") && texts[0].contains(":9000 among others"), "{texts:?}");
+}
+
+#[test]
 fn on_busy_cpus_a_slightly_late_reply_is_no_finding_of_its_own() {
     assert_eq!(on_busy_cpus(50, (20, 12)), [Cause::CpuWait]);
 }
