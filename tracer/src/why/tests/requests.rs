@@ -321,25 +321,25 @@ fn requests_that_take_turns_on_an_upstream_are_held_up_by_the_first() {
     assert!(held_up.eq([("GET /ping", 3), ("GET /archive", 1)]), "{:?}", texts(&report));
 }
 
-#[test]
-fn a_worker_of_io_uring_that_sleeps_is_idle() {
+/// Of a thread of the kernel's that is in one gap all through the trace.
+#[track_caller]
+fn assert_is_idle(comm: [u8; 16], slept: u64) {
     let report = report_on(&[100], |script| {
-        let comm = *b"iou-wrk-100\0\0\0\0\0";
         let header = header(kind::START, 101, 0);
         script.item(&Start { header, comm, ..Default::default() }, &[]);
-        script.gap(101, (1, 1900), split(off_cpu::SLEEPING, 1899));
+        script.gap(101, (1, 1900), split(off_cpu::SLEEPING, slept));
     });
     assert_eq!((causes(&report), report.idle.len()), (vec![], 1));
 }
 
 #[test]
+fn a_worker_of_io_uring_that_sleeps_is_idle() {
+    assert_is_idle(*b"iou-wrk-100\0\0\0\0\0", 1899);
+}
+
+#[test]
 fn the_kernels_thread_that_polls_a_ring_is_no_stall() {
-    let report = report_on(&[100], |script| {
-        let (header, comm) = (header(kind::START, 101, 0), *b"iou-sqp-100\0\0\0\0\0");
-        script.item(&Start { header, comm, ..Default::default() }, &[]);
-        script.gap(101, (1, 1900), split(off_cpu::SLEEPING, 400));
-    });
-    assert_eq!((causes(&report), report.idle.len()), (vec![], 1));
+    assert_is_idle(*b"iou-sqp-100\0\0\0\0\0", 400);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //!
 //! No wake-up shows that. The timing does: the sleeps fill the child's life, and stop when it ends.
 
+use super::sleeps::EXIT_DELAY_NS;
 use super::{Hop, Reached, Walk};
 use crate::base::ids::Time;
 use crate::why::cause::{Idle, Label};
@@ -12,8 +13,6 @@ const LEAST_PAUSES: usize = 3;
 /// How many waits are looked at before the last pause, and after it.
 const REACH_BEFORE: usize = 64;
 const REACH_AFTER: usize = 8;
-/// A child may say that it is done this long before it ends.
-const FAREWELL_NS: u64 = 10_000_000;
 /// A loop's next pause is no more than this many times longer or shorter.
 const GROWTH: u64 = 3;
 
@@ -27,7 +26,7 @@ impl<'a> Walk<'a> {
         limit: Time,
     ) -> Option<Reached> {
         let pause = self.pause(line, wait).filter(|_| asleep.end == wait.asleep.end)?;
-        let ends = Interval::new(pause.start, Time(pause.end.0.saturating_add(FAREWELL_NS)));
+        let ends = Interval::new(pause.start, Time(pause.end.0.saturating_add(EXIT_DELAY_NS)));
         let ended = line.created_ending_in(ends).take(REACH_BEFORE);
         let child = ended.filter_map(|key| self.graph.get(key)).min_by_key(|it| it.since)?;
         if child.since >= pause.start

@@ -8,8 +8,8 @@ use crate::why::exchanges::Request;
 use crate::why::graph::{EndedBy, ProcessStall, ThreadKey, Timeline, Wait};
 use crate::why::interval::Interval;
 
-/// A thread that ends within this long of waking another was waited for as a whole.
-const EXIT_DELAY_NS: u64 = 10_000_000;
+/// A thread that ends within this long of telling another that it is done was waited for as a whole.
+pub(super) const EXIT_DELAY_NS: u64 = 10_000_000;
 /// A timed wait that is made again within this long, on a word this near, is the same wait.
 const RENEWAL_NS: u64 = 1_000_000;
 const SAME_OBJECT_BYTES: u64 = 64;
@@ -129,8 +129,7 @@ impl<'a> Walk<'a> {
             hop.diagnosis = self.full_pool(next, whole);
         }
         hop.is_left_open = hop.cause() == Cause::PipeEmpty
-            && next.ended.is_none_or(|ended| ended.since(whole.end) < EXIT_DELAY_NS)
-            && (next.ended.is_some() || !is_waker)
+            && next.ended.map_or(!is_waker, |ended| ended.since(whole.end) < EXIT_DELAY_NS)
             && self.graph.is_orphan(next, whole.middle());
         self.handed_to = None;
         let reached = match is_waker {
