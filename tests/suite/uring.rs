@@ -126,7 +126,9 @@ mod on_disk {
         let run = tracer("--why --json --slow 100ms").current_dir(folder.path());
         let trace = run.command(job.split(' ')).run();
         let findings = trace.of_type("finding");
-        let is_it = |it: &Value| it["kind"] == "disk" && it["call"] == "IORING_OP_FSYNC";
+        let is_it = |it: &Value| {
+            it["kind"] == "disk" && it["call"] == "IORING_OP_FSYNC" && it["file"] == "job.0.0"
+        };
         assert!(findings.iter().any(is_it), "{findings:#?}");
     }
 }

@@ -25,6 +25,7 @@ pub const WORKLOADS: &[Workload] = &[
         files(IoUring::builder().setup_sqpoll(1000).build(8).expect("a ring"), &arguments[0])
     }),
     ("uring-server", server),
+    ("uring-stats", stats),
     ("uring-twins", twins),
 ];
 
@@ -80,6 +81,26 @@ fn nops(arguments: &[String]) {
     let (mut ring, batch) =
         (IoUring::new(32).expect("a ring"), vec![opcode::Nop::new().build(); 32]);
     (0..argument(arguments, 0)).for_each(|_: u32| _ = submit_and_reap(&mut ring, &batch, 32));
+}
+
+/// `uring-stats COUNT`: one after another, each awaited on an epoll set as an event loop does.
+fn stats(arguments: &[String]) {
+    let mut ring = IoUring::builder().setup_sqpoll(1000).build(2).expect("a ring");
+    let event = leak(libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 });
+    // SAFETY: see above.
+    let set = unsafe { libc::epoll_create1(0) };
+    // SAFETY: see above.
+    assert_eq!(unsafe { libc::epoll_ctl(set, libc::EPOLL_CTL_ADD, ring.as_raw_fd(), event) }, 0);
+    let stat = opcode::Statx::new(Fd(libc::AT_FDCWD), c"/".as_ptr(), leak([0u64; 32]).cast());
+    let stat = stat.build();
+    for _ in 0..argument::<u32>(arguments, 0) {
+        push(&mut ring, &stat);
+        ring.submit().expect("io_uring_enter");
+        while ring.completion().next().is_none() {
+            // SAFETY: see above.
+            unsafe { libc::epoll_wait(set, event, 1, -1) };
+        }
+    }
 }
 
 /// A read of what a child writes after so long.

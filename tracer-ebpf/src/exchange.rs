@@ -50,6 +50,11 @@ pub struct Server {
     pub reserved: u32,
 }
 
+impl Server {
+    /// A signal or a debugger had stopped it.
+    pub const STOPPED: u32 = 1 << 0;
+}
+
 /// Where the goroutine was that had read a slow request. User space looks at it. The bytes of its stack
 /// follow, if it was waiting.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]

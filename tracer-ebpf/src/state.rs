@@ -145,6 +145,8 @@ pub struct Watch {
     pub reaped: u32,
     pub reaped_ns: u32,
     pub reaped_span: u64,
+    /// Its inode, or 0. Nothing holds that.
+    pub reaped_inode: u64,
     /// The inode of the file that it last asked a disk for, or 0. Nothing holds that.
     pub last_read: u64,
     /// The address of the kernel's read-write lock that it is waiting for, or 0, and who had that.

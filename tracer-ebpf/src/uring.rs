@@ -7,6 +7,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::state::Thread;
 
+/// The syscall's number on every architecture.
+pub const IO_URING_ENTER: u32 = 426;
 /// The number of opcode 0. No kernel has a call near it.
 const FIRST_NUMBER: u32 = 0x1ac0_0000;
 /// The last stands for all higher ones.
@@ -57,6 +59,12 @@ pub fn holds_its_file(number: u32) -> bool {
         opcode_of(number),
         Some(OPENAT | CLOSE | STATX | OPENAT2 | EPOLL_CTL | RENAMEAT..=LINKAT)
     )
+}
+
+#[inline(always)]
+pub fn is_on_path(number: u32) -> bool {
+    use opcode::*;
+    matches!(opcode_of(number), Some(OPENAT | STATX | OPENAT2 | RENAMEAT..=LINKAT))
 }
 
 /// Whether the result of a call with these registers is a descriptor, and not a registered file's index.

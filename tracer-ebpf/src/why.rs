@@ -177,8 +177,8 @@ pub struct ShortWait {
     pub since: u64,
     pub off_cpu: [u64; off_cpu::COUNT],
     pub first_argument: u64,
-    /// The call's, or [`TotalKey::GAPS`]. For a wait on an io_uring, that of the operation on a file that
-    /// filled it, if one did.
+    /// The call's, or [`TotalKey::GAPS`]. For a wait on an io_uring or for events, that of the
+    /// operation on a file that filled it, if one did.
     pub number: u32,
     /// The thread that woke it, or 0.
     pub waker: u32,
@@ -187,6 +187,15 @@ pub struct ShortWait {
     pub abi: u16,
     /// The time off the CPU of all those that it is a sample of.
     pub sum_ns: u32,
+}
+
+/// A [`ShortWait`] for an operation on a file.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct OperationWait {
+    pub wait: ShortWait,
+    /// The last part of the file's path, which ends in a NUL.
+    pub name: [u8; 64],
 }
 
 impl ShortWait {

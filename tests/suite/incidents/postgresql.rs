@@ -9,7 +9,7 @@ use serde_json::json;
 use tempfile::TempDir;
 use tracer_tests::{Process, tracer, wait_until};
 
-use crate::requests::{cause, totals};
+use crate::requests::{cause, last_hop, totals};
 
 struct Database {
     _server: Process,
@@ -65,4 +65,30 @@ fn a_wait_for_a_row_is_followed_from_the_client_to_the_backend_that_has_it() {
     let pids = finding["chain"].as_array().unwrap().iter().map(|hop| &hop["pid"]);
     assert!(pids.eq(&[client.pid(), waiter, holder]), "{}", finding["text"]);
     assert_eq!(finding["chain"][2]["serving"], json!("select pg_sleep(?)"));
+    assert!(finding["text"].to_string().contains("a row that another transaction had locked"));
+}
+
+#[test]
+fn a_transaction_that_is_left_open_is_followed_into_its_client() {
+    let database = Database::start();
+    database.session("create table stock as select 0 n, 'pear' item").0.wait();
+    let hold = "begin; update stock set n = n + 1;\n\\! sleep 0.3\ncommit; select pg_sleep(0.1);\n";
+    let _holding = database.session(&hold.repeat(100));
+    let take = "update stock set n = n - 1 where item = 'pear';\n\\! sleep 0.15\n";
+    let (client, _) = database.session(&take.repeat(100));
+    let finding = cause(&tracer("--why --json --for 4s -e signal=none").pid(&client).run());
+    assert_eq!(last_hop(&finding)["command"], "sleep 0.3", "{}", finding["text"]);
+}
+
+#[test]
+fn a_lock_that_is_never_released_comes_with_the_transactions_that_are_open() {
+    let database = Database::start();
+    database.session("create table stock as select 0 n").0.wait();
+    let (holding, holder) = database.session("begin; table stock;\n\\! sleep 30\n");
+    wait_until("the lock", || (holding.stdout().lines().count() == 2).then_some(()));
+    let alter = "alter table stock add note text;\n\\! sleep 0.1\n".repeat(100);
+    let (client, _) = database.session(&format!("set lock_timeout = 500;\n{alter}"));
+    let finding = cause(&tracer("--why --json --for 3s -e signal=none").pid(&client).run());
+    let open = format!("all that time: postgres (pid {holder}).");
+    assert!(finding["text"].to_string().contains(&open), "{}", finding["text"]);
 }

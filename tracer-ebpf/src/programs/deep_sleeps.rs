@@ -99,7 +99,7 @@ fn name_lock(task: Kernel, address: Kernel, name: &mut [u8; 64]) -> u32 {
 
 /// Returns whether there is an inode at that address: an inode's own mapping points back to it.
 #[inline(always)]
-fn name_inode(inode: Kernel, name: &mut [u8; 64]) -> bool {
+pub fn name_inode(inode: Kernel, name: &mut [u8; 64]) -> bool {
     if inode.is_null() || inode.follow_optional(Field::InodeOwnHost) != inode {
         return false;
     }

@@ -12,6 +12,8 @@ use zerocopy::FromBytes;
 
 /// In `task_struct.flags`.
 pub const PF_EXITING: u32 = 4;
+/// A worker of an io_uring's, or the thread that polls its queue.
+pub const PF_IO_WORKER: u32 = 0x10;
 pub const PF_KTHREAD: u32 = 0x0020_0000;
 /// In `signal_struct.flags`: the whole process is ending.
 pub const SIGNAL_GROUP_EXIT: u32 = 4;

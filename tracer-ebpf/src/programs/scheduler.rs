@@ -18,14 +18,15 @@ use tracer_ebpf::why::{Party, Wake, off_cpu, shortest_wait};
 use crate::arch::{entered_by_call, stack_pointer};
 use crate::deep_sleeps::describe_sleep;
 use crate::files::file_of;
-use crate::kernel::{PF_EXITING, PF_KTHREAD, Task, now, present, task_frames};
-use crate::maps::{rule_of, setting, shared, switched_on, traced};
+use crate::kernel::{PF_EXITING, PF_IO_WORKER, PF_KTHREAD, Task, now, present, task_frames};
+use crate::maps::{rule_of, setting, shared, switched_on, thread_of, traced};
 use crate::output::{Context, Single, header};
 use crate::preemptors::{LONG_SLICE_NS, Preemptors};
 use crate::rights::is_hidden;
 use crate::stacks::send_with_stack;
 use crate::tasks::{identify, is_in_deep_sleep, pid_of, tid_of, waiting_for};
 use crate::totals::THRESHOLDS_PER_SAMPLE;
+use crate::{lifecycle, spans};
 
 struct Cpu {
     preemptors: Preemptors,
@@ -82,6 +83,9 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
     let (Some(cpu), time) = (this_cpu(), now()) else { return 0 };
     cpu.preemptors.note_slice(previous, time);
     cpu.preemptors.slice_start = time;
+    if is_ring_worker(previous) && is_in_deep_sleep(previous) {
+        adopt_worker(Context(context.as_ptr()), previous);
+    }
     if let Some(Thread { watch, .. }) = traced(previous) {
         let is_preempted = context.arg::<u8>(0) != 0;
         watch.off_kind = if is_preempted { off_cpu::RUNQUEUE } else { waiting_for(previous) };
@@ -120,6 +124,24 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
     0
 }
 
+#[inline(always)]
+fn is_ring_worker(task: Task) -> bool {
+    task.get::<u32>(Field::TaskFlags) & PF_IO_WORKER != 0
+}
+
+/// No fork announces a worker, so it is traced from its first sleep inside an operation on.
+#[inline(always)]
+fn adopt_worker(context: Context, worker: Task) {
+    if switched_on(Settings::FOLLOW)
+        && worker.get::<u32>(Field::TaskFlags) & PF_EXITING == 0
+        && traced(worker).is_none()
+        && let Some(leader) = thread_of(worker.address().follow(Field::TaskLeader))
+    {
+        let (creator, flags) = ((leader.pid, leader.tid), leader.flags & Thread::PEER);
+        lifecycle::start(context, worker.address(), creator, flags);
+    }
+}
+
 #[btf_tracepoint]
 fn sched_waking(context: BtfTracePointContext) -> i32 {
     let sleeper = Task(context.arg(0));
@@ -129,6 +151,12 @@ fn sched_waking(context: BtfTracePointContext) -> i32 {
         return 0;
     }
     watch.woken = time;
+    // A worker of an io_uring makes no calls, so its gaps end with its sleeps: with one for work, and with
+    // one inside an operation once that is long. Only the latter is reported.
+    if is_ring_worker(sleeper) && !is_in_deep_sleep(sleeper) {
+        spans::begin_woken(watch, sleeper, time);
+        return 0;
+    }
     let slept = time.saturating_sub(watch.off_since);
     if time.saturating_sub(watch.since) < threshold {
         if switched_on(Settings::WORK) && slept >= shortest_wait(threshold) / 2 {
@@ -155,6 +183,9 @@ fn sched_waking(context: BtfTracePointContext) -> i32 {
     note_throttling(sleeper, watch);
     note_ready_descriptor(sleeper, thread);
     report_wake(Context(context.as_ptr()), sleeper, thread, time);
+    if is_ring_worker(sleeper) && time.saturating_sub(thread.watch.since) >= threshold {
+        spans::end_gap_at_wake(Context(context.as_ptr()), thread, sleeper, time);
+    }
     0
 }
 

@@ -2,20 +2,21 @@
 //! are added up, and the one that completes a sum is sent as a sample of it.
 
 use tracer_ebpf::item::kind;
-use tracer_ebpf::settings::{FAILURES, Settings};
+use tracer_ebpf::settings::{FAILURES, Rule, Settings};
 use tracer_ebpf::state::Thread;
-use tracer_ebpf::why::{ShortWait, TotalKey, shortest_wait};
+use tracer_ebpf::uring::IO_URING_ENTER;
+use tracer_ebpf::why::{OperationWait, ShortWait, TotalKey, shortest_wait};
 
 use crate::arch::ABI_64;
 use crate::batch::Batch;
-use crate::maps::{setting, switched_on};
+use crate::deep_sleeps::name_inode;
+use crate::kernel::Kernel;
+use crate::maps::{rule_of, setting, switched_on};
 use crate::output::{Context, count_loss, header};
 use crate::words;
 
 const SHORTEST_WAITS_PER_SUM: u64 = 10;
 const JUST_BEFORE_NS: u64 = 1_000_000;
-/// On every architecture.
-const IO_URING_ENTER: u32 = 426;
 
 /// `result` is None for a gap.
 #[inline(always)]
@@ -43,7 +44,7 @@ fn send(context: Context, thread: &mut Thread, number: u32, result: i64, time: u
     let Some(batch) = Batch::acquire() else { return count_loss(0, 1, time) };
     let start = batch.len.get();
     // SAFETY: there is room for a piece of any length, and each field is written.
-    let wait = unsafe { &mut *batch.at::<ShortWait>(start) };
+    let OperationWait { wait, name } = unsafe { &mut *batch.at::<OperationWait>(start) };
     let mut flags = if watch.split.throttled > runqueue / 2 { ShortWait::THROTTLED } else { 0 };
     if watch.since.wrapping_sub(watch.disk_span) < JUST_BEFORE_NS {
         flags |= ShortWait::AFTER_DISK_REQUEST;
@@ -60,13 +61,22 @@ fn send(context: Context, thread: &mut Thread, number: u32, result: i64, time: u
     wait.result = result.clamp(FAILURES.start, 1) as i16;
     (wait.abi, wait.number) = (thread.call.abi as u16, number);
     let watch = &thread.watch;
-    if number == IO_URING_ENTER
-        && watch.reaped_span == watch.since
-        && u64::from(watch.reaped_ns) > (sleeping + disk) / 2
+    let polls = |rule: Rule| rule.flags & (Rule::EPOLLS | Rule::POLLS | Rule::SELECTS) != 0;
+    let mut size = size_of::<ShortWait>();
+    // Most of a brief wait is the time that waking takes.
+    if watch.reaped_span == watch.since
+        && (waited < shortest || u64::from(watch.reaped_ns) > (sleeping + disk) / 2)
+        && (number == IO_URING_ENTER
+            || (number != TotalKey::GAPS && rule_of(&thread.call).is_some_and(polls)))
     {
         (wait.abi, wait.number) = (ABI_64.into(), watch.reaped);
+        *name = [0; _];
+        if name_inode(Kernel(watch.reaped_inode), name) {
+            wait.header = header::<OperationWait>(kind::SHORT_WAIT, flags, thread, time);
+            size = size_of::<OperationWait>();
+        }
     }
-    batch.len.set(start + size_of::<ShortWait>() as u32);
+    batch.len.set(start + size as u32);
     batch.count(false, time);
     batch.release(context);
 }

@@ -90,14 +90,34 @@ pub fn end_gap(context: Context, thread: &mut Thread, task: Task, time: u64) {
     begin(&mut thread.watch, task, time);
 }
 
+#[inline(always)]
+pub fn begin_woken(watch: &mut Watch, task: Task, time: u64) {
+    begin(watch, task, time);
+    begin_off_cpu(watch, off_cpu::SLEEPING, time);
+}
+
+#[inline(always)]
+pub fn end_gap_at_wake(context: Context, thread: &mut Thread, task: Task, time: u64) {
+    let watch = &mut thread.watch;
+    watch.split.off_cpu[watch.off_kind as usize % off_cpu::COUNT] +=
+        time.saturating_sub(watch.off_since);
+    send_gap(context, thread, 0, time);
+    begin_woken(&mut thread.watch, task, time);
+}
+
 #[inline(never)]
 fn report_gap(context: Context, thread: &Thread, time: u64, duration: u64) {
     let is_long = duration >= setting!(slow_ns);
     if is_long || totals::add_short(thread, (TotalKey::GAPS, 0), duration, false) {
-        let header = header::<Gap>(kind::GAP, if is_long { 0 } else { Gap::SAMPLED }, thread, time);
-        let Watch { since, split, .. } = thread.watch;
-        Single::new(Gap { header, since, split }).send(context, time);
+        send_gap(context, thread, if is_long { 0 } else { Gap::SAMPLED }, time);
     }
+}
+
+#[inline(always)]
+fn send_gap(context: Context, thread: &Thread, flags: u32, time: u64) {
+    let header = header::<Gap>(kind::GAP, flags, thread, time);
+    let Watch { since, split, .. } = thread.watch;
+    Single::new(Gap { header, since, split }).send(context, time);
 }
 
 /// Appends the pieces that explain the current thread's call.

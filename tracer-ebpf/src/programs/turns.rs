@@ -17,7 +17,7 @@ use crate::batch::Batch;
 use crate::conversations::{find, forget, meet_socket, socket_number};
 use crate::kernel::{Kernel, load};
 use crate::maps::{setting, switched_on, thread_of};
-use crate::messages::{keep_request, message_of};
+use crate::messages::{is_http_reply, keep_request, message_of};
 use crate::output::{Context, count_loss, header};
 use crate::pieces::Pieces;
 use crate::tcp::age;
@@ -34,6 +34,8 @@ const ADDRESS_BYTES: u64 = 28;
 const PAUSE: u64 = 10;
 /// The id and the flags of a DNS message.
 const REPLY_HEAD_BYTES: u32 = 4;
+/// `HTTP/1.1 200`
+const STATUS_BYTES: u32 = 12;
 
 /// What [`take_turn`] is told of.
 const WRITE: u32 = 0;
@@ -301,6 +303,7 @@ fn follow_conversation(
         _ if is_asking => WANTS_HEAD,
         _ if is_late && !is_new_turn => WANTS_REPLY_HEAD,
         READ if state.flags & SocketState::DATAGRAM != 0 => WANTS_REPLY_HEAD,
+        READ if is_new_turn => WANTS_STATUS,
         _ => 0,
     };
     Some(flags | wants_head)
@@ -317,6 +320,8 @@ const WANTS_HEAD: u32 = 1 << 31;
 /// It tells the rest of a reply from a message that nobody asked for, and whether DNS found a name.
 const WANTS_REPLY_HEAD: u32 = 1 << 30;
 const WANTS_TCP_STATE: u32 = 1 << 29;
+/// If it is a reply of HTTP/1. Any other may begin with its data.
+const WANTS_STATUS: u32 = 1 << 28;
 
 #[inline(always)]
 fn write_turn<const OPERATION: bool>(
@@ -332,7 +337,8 @@ fn write_turn<const OPERATION: bool>(
     };
     let (message, role) = (message_of(&thread.call, rule, result), state.conversation.role);
     // Before any other test of the length: after one, Linux 6.1 follows a branch that cannot be taken.
-    let wanted = if flags & WANTS_HEAD != 0 { setting!(head_bytes) } else { REPLY_HEAD_BYTES };
+    let of_reply = if flags & WANTS_STATUS != 0 { STATUS_BYTES } else { REPLY_HEAD_BYTES };
+    let wanted = if flags & WANTS_HEAD != 0 { setting!(head_bytes) } else { of_reply };
     let head_len = core::hint::black_box(message.len.min(wanted.into()));
     if role == role::CLIENT && flags & WANTS_HEAD != 0 && state.spoken == 0 {
         keep_request(&mut state.conversation, &message);
@@ -343,7 +349,7 @@ fn write_turn<const OPERATION: bool>(
         return 0;
     }
     state.serial += 1;
-    let mut own = flags & !(WANTS_HEAD | WANTS_REPLY_HEAD | WANTS_TCP_STATE) | role;
+    let mut own = flags & !(WANTS_HEAD | WANTS_REPLY_HEAD | WANTS_TCP_STATE | WANTS_STATUS) | role;
     own |= if state.flags & SocketState::DATAGRAM != 0 { Turn::DATAGRAM } else { 0 };
     own |= if thread.flags & Thread::HAS_POLLED != 0 { Turn::HAS_POLLED } else { 0 };
     let (start, descriptor) = (batch.len.get(), thread.call.args[0] as i32);
@@ -361,7 +367,8 @@ fn write_turn<const OPERATION: bool>(
     batch.phase.set(piece::phase::EXIT.into());
     let pieces = Pieces(batch);
     let is_gathered = flags & WANTS_HEAD != 0 && rule.flags & (Rule::MESSAGE | Rule::IOVECS) != 0;
-    if flags & (WANTS_HEAD | WANTS_REPLY_HEAD) != 0 && !is_gathered {
+    let has_status = flags & WANTS_STATUS != 0 && is_http_reply(message.bytes);
+    if has_status || (flags & (WANTS_HEAD | WANTS_REPLY_HEAD) != 0 && !is_gathered) {
         let copied = pieces.read(message.bytes, head_len);
         pieces.commit(piece::kind::MESSAGE, 0, copied);
         if copied == 0 && message.len != 0 && flags & WANTS_HEAD != 0 {

@@ -6,19 +6,19 @@ use tracer_ebpf::layout::Field;
 use tracer_ebpf::plan::Machine;
 use tracer_ebpf::settings::{Rule, Settings};
 use tracer_ebpf::state::{OpenFile, Thread};
-use tracer_ebpf::uring::{OPCODES, Operation, Submission, number_of, opcode, opcode_of};
+use tracer_ebpf::uring::{
+    OPCODES, Operation, Submission, is_on_path, number_of, opcode, opcode_of,
+};
 
 use crate::arch::{ABI_32, ABI_64};
 use crate::files::{S_IFBLK, S_IFMT, S_IFREG, file_of};
-use crate::kernel::{Kernel, now, present};
+use crate::kernel::{Kernel, PF_IO_WORKER, now, present};
 use crate::maps::{shared, switched_on, tables, thread_of};
 use crate::multishots::{follow_multishot, forget_multishot};
 use crate::operations::{add_operation, operation_of, remove_operation};
 use crate::output::count_loss;
 use crate::uring_resources::{registered_file, submission_at_head};
 
-/// In `task_struct.flags`: a worker of a ring's, or the thread that polls its queue.
-const PF_IO_WORKER: u32 = 0x10;
 /// In `io_sr_msg.flags`.
 const RECV_MULTISHOT: u16 = 1 << 1;
 
@@ -62,13 +62,14 @@ fn task_of(request: Kernel) -> Kernel {
 pub extern "C" fn note_reaped(request: u64) -> i32 {
     let Some(operation) = operation_of(request) else { return 0 };
     let kind = Kernel(operation.thread.files[0].inode).get::<u16>(Field::InodeMode) & S_IFMT;
-    if kind != S_IFREG && kind != S_IFBLK {
+    if kind != S_IFREG && kind != S_IFBLK && !is_on_path(operation.thread.call.number) {
         return 0;
     }
     let Some(Thread { watch, .. }) = submitter(task_of(Kernel(request))) else { return 0 };
     let length = operation.seen.saturating_sub(operation.began.max(watch.since));
     if watch.reaped_span != watch.since || length > watch.reaped_ns.into() {
         watch.reaped_ns = length.min(u32::MAX.into()) as u32;
+        watch.reaped_inode = operation.thread.files[0].inode;
         (watch.reaped, watch.reaped_span) = (operation.thread.call.number, watch.since);
     }
     0

@@ -43,6 +43,17 @@ pub fn is_alive(pid: Pid) -> bool {
     numbers(&status, "Threads:").next() > Some(is_zombie.into())
 }
 
+/// Whether a signal or a debugger has stopped a process's first thread.
+pub fn is_stopped(pid: Pid) -> bool {
+    let status = read(pid, "status");
+    [b"\nState:\tT", b"\nState:\tt"].iter().any(|it| memchr::memmem::find(&status, *it).is_some())
+}
+
+/// Those that one thread has created.
+pub fn children(pid: Pid, tid: Tid) -> Vec<Pid> {
+    numbers(&read(pid, &format!("task/{tid}/children")), "").map(Pid).collect()
+}
+
 /// Whether a process's first thread has begun to exit, or is gone.
 pub fn is_exiting(pid: Pid) -> bool {
     const FLAGS_FIELD: usize = 6;

@@ -6,7 +6,7 @@ use super::percentile::percentile;
 use super::why_text::{KERNEL_ROOM, USER_ROOM, WIDTH, evidence, labelled, wrap};
 use crate::base::human::{Nanos, shortened};
 use crate::base::ids::Time;
-use crate::why::{BudgetRow, Cause, Direction, Finding, Report, RequestTotal};
+use crate::why::{BudgetRow, Cause, Direction, Finding, Report, RequestTotal, percent};
 
 /// What is spelt out. `--json` has all.
 const FINDINGS: usize = 5;
@@ -123,7 +123,7 @@ fn write_finding(
         evidence("woken from:", culprit.stack.as_deref(), USER_ROOM, out);
     }
     let further = finding.further.as_ref().map(|diagnosis| diagnosis.text());
-    further.into_iter().chain(finding.also_held_up()).for_each(|text| wrap(&text, "   ", out));
+    further.into_iter().chain(finding.asides()).for_each(|text| wrap(&text, "   ", out));
     if let Some(diagnosis) = finding.diagnosis() {
         labelled("evidence:", &diagnosis.evidence, out);
         labelled("advice:", diagnosis.advice(), out);
@@ -170,7 +170,7 @@ fn write_budget(rows: &[BudgetRow], out: &mut String) {
     }
     let _ = writeln!(out, "\n{:>8} {:>5} {:>8}  Where the time went", "time", "share", "runs");
     let mut line = |total: u64, count: u64, what: &str| {
-        let share = format!("{:.0}%", total as f64 * 100.0 / wall as f64);
+        let share = format!("{}%", percent(total, wall));
         let count = if count == 0 { String::new() } else { count.to_string() };
         let what = shortened(what, WIDTH - BUDGET_FIGURES - 4);
         let _ = writeln!(out, "{:>8} {share:>5} {count:>8}  {what}", Nanos(total));

@@ -13,10 +13,9 @@ use super::event::Thread;
 use super::evidence::Evidence;
 use super::why::{Hot, Times, Why, party};
 use crate::base::ids::{Pid, Tid, Time};
-use crate::format::payload::{Item, Limits, Overflow};
+use crate::format::payload::{Item, Limits, Overflow, Reading};
 use crate::stack::Stack;
 use crate::syscall::capture::{Abi, Endpoints, Memory, Phase};
-use crate::syscall::{CallKind, call_kind};
 
 #[derive(Debug)]
 pub enum Observation<'a> {
@@ -42,6 +41,7 @@ pub enum Observation<'a> {
     Server {
         socket: u32,
         process: Thread,
+        is_stopped: bool,
     },
     /// The goroutine that had last read a socket, with its stack if it was waiting.
     Goroutine {
@@ -55,6 +55,7 @@ pub enum Observation<'a> {
     /// What a process's cgroups allow it, from now on.
     Limits(Pid, &'a Limits),
     Overflow(Time, &'a Overflow),
+    Reading(Pid, &'a Reading),
 }
 
 /// A stretch in which TCP kept a socket's data from going on.
@@ -135,6 +136,8 @@ pub struct ShortWait {
     pub times: Times,
     /// None for a gap.
     pub call: Option<(Abi, u32)>,
+    /// The name of an operation's file, without its directory.
+    pub file: Option<Arc<[u8]>>,
     pub first_argument: u64,
     /// An error, 0, or 1 for any other result.
     pub result: i64,
@@ -202,7 +205,8 @@ impl<'a> Observation<'a> {
         thread: Thread,
         evidence: &mut Evidence,
     ) -> Option<Self> {
-        let (mut wait, _) = item.parse::<why::ShortWait>()?;
+        let (mut wait, name) = item.parse::<why::ShortWait>()?;
+        let name = name.split(|&byte| byte == 0).next().filter(|name| !name.is_empty());
         let is_summed = item.has(why::ShortWait::SUMMED);
         if is_summed {
             let own = wait.off_cpu.iter().map(|&part| part as f64).sum::<f64>().max(1.0);
@@ -217,15 +221,12 @@ impl<'a> Observation<'a> {
         // The kernel calls any wait on an io_uring one for I/O. That or its operation tells if it was.
         let is_for_disk =
             item.has(why::ShortWait::AFTER_DISK_REQUEST) && times.disk > times.sleeping;
-        let asleep = times.sleeping.saturating_add(times.disk);
-        let operation = call.filter(|it| opcode_of(it.1).is_some());
-        let times = match operation.map(|(abi, number)| call_kind(abi, number)) {
+        let times = match call {
             _ if is_for_disk => times,
-            Some(CallKind::Receives(_) | CallKind::Syncs) => {
-                Times { disk: asleep, sleeping: 0, ..times }
+            Some(operation) if opcode_of(operation.1).is_some() => {
+                times.in_operation(operation, true)
             }
-            Some(_) => Times { sleeping: asleep, disk: 0, ..times },
-            None => times.in_call(call),
+            _ => times.in_call(call),
         };
         let why = (!is_summed && evidence.knows_sleep(thread.tid, since)).then(|| {
             Box::new(Why { times, ..evidence.explain(thread.tid, since, until, &Split::default()) })
@@ -238,6 +239,7 @@ impl<'a> Observation<'a> {
             call,
             why,
             is_summed,
+            file: name.map(Arc::from),
             first_argument: wait.first_argument,
             result: wait.result.into(),
             waker: (wait.waker != 0).then_some(Tid(wait.waker)),
@@ -270,7 +272,8 @@ impl<'a> Observation<'a> {
 
     pub(super) fn of_server(item: &Item<'_>) -> Option<Self> {
         let (server, _) = item.parse::<exchange::Server>()?;
-        Some(Self::Server { socket: server.socket, process: party(&server.process)? })
+        let is_stopped = item.has(exchange::Server::STOPPED);
+        Some(Self::Server { socket: server.socket, process: party(&server.process)?, is_stopped })
     }
 
     pub(super) fn of_arguments(item: &Item<'a>) -> Option<Self> {

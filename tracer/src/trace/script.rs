@@ -163,18 +163,18 @@ impl Step {
 
     /// A TCP socket to 10.0.0.1:80 whose last request was `??`, or with `role::OTHER` a listener.
     pub fn on_socket(self, role: u32, sent_at: u64, received_at: u64) -> Self {
-        self.on_inode(0, role, sent_at, received_at)
+        self.on_inode(None, role, sent_at, received_at)
     }
 
     pub fn on_accepted(self, end: End) -> Self {
-        self.on_inode(end.inode().into(), why::role::ACCEPTED, 0, 0)
+        self.on_inode(Some(end), why::role::ACCEPTED, 0, 0)
     }
 
     pub fn on_connected(self, end: End, sent_at: u64) -> Self {
-        self.on_inode(end.inode().into(), why::role::CLIENT, sent_at, 0)
+        self.on_inode(Some(end), why::role::CLIENT, sent_at, 0)
     }
 
-    fn on_inode(self, inode: u64, role: u32, sent_at: u64, received_at: u64) -> Self {
+    fn on_inode(self, end: Option<End>, role: u32, sent_at: u64, received_at: u64) -> Self {
         let mut socket = piece::Socket {
             family: libc::AF_INET as u16,
             state: if role == why::role::OTHER { TCP_LISTEN } else { TCP_ESTABLISHED },
@@ -184,6 +184,11 @@ impl Step {
             ..Default::default()
         };
         socket.remote_address[..4].copy_from_slice(&[10, 0, 0, 1]);
+        if let Some(end) = end.filter(|end| !end.is_client) {
+            socket.local_address = socket.remote_address;
+            (socket.local_port, socket.remote_port) = (end.server_port, end.client_port);
+        }
+        let inode = end.map_or(0, |end| end.inode().into());
         let (sent_at, received_at) = (sent_at * MS, received_at * MS);
         let conversation =
             Conversation { sent_at, received_at, role, request_len: 2, request: [b'?'; 64] };

@@ -359,6 +359,9 @@ impl Tracker {
             Note::Limits(limits) => {
                 to.observe(&Event::Observed(&Observation::Limits(item.pid(), limits)))
             }
+            Note::Reading(reading) => {
+                to.observe(&Event::Observed(&Observation::Reading(item.pid(), reading)))
+            }
             Note::Overflow(overflow) => {
                 to.observe(&Event::Observed(&Observation::Overflow(time, overflow)))
             }

@@ -117,15 +117,31 @@ impl Times {
     pub fn in_call(self, call: Option<(Abi, u32)>) -> Self {
         match call {
             Some((abi, number)) if call_kind(abi, number) == CallKind::Syncs => {
-                Self { disk: self.disk.saturating_add(self.sleeping), sleeping: 0, ..self }
+                self.asleep_for(true)
             }
             Some((abi, number))
                 if lookup(abi, number).is_some_and(|it| it.marks.contains(Marks::URING)) =>
             {
-                Self { sleeping: self.disk.saturating_add(self.sleeping), disk: 0, ..self }
+                self.asleep_for(false)
             }
             _ => self,
         }
+    }
+
+    /// For a wait for an operation of an io_uring. One that syncs waits for a disk, and so does a slow
+    /// read of a file.
+    pub fn in_operation(self, (abi, number): (Abi, u32), is_on_file: bool) -> Self {
+        self.asleep_for(match call_kind(abi, number) {
+            CallKind::Receives(_) => is_on_file,
+            kind => kind == CallKind::Syncs,
+        })
+    }
+
+    /// With all of its sleep in disk wait, or none of it.
+    pub fn asleep_for(self, is_for_disk: bool) -> Self {
+        let asleep = self.sleeping.saturating_add(self.disk);
+        let (disk, sleeping) = if is_for_disk { (asleep, 0) } else { (0, asleep) };
+        Self { disk, sleeping, ..self }
     }
 
     pub fn duration(&self) -> u64 {

@@ -15,6 +15,8 @@ use crate::syscall;
 const OWN_ROW: u64 = 20;
 /// A row under one part in this many joins the other small ones.
 const SMALL_ROW: u64 = 200;
+/// From this many on, the small requests to one server share a row.
+const MANY_NAMES: usize = 4;
 const MAX_PROGRAMS: usize = 4096;
 const SHORT_RUNS: &str = "short runs";
 
@@ -56,6 +58,8 @@ pub struct Budget {
 struct Part {
     total_ns: u64,
     processes: Vec<Pid>,
+    /// Whose replies it waited for.
+    server: Option<String>,
 }
 
 impl Sink for Budget {
@@ -70,6 +74,12 @@ impl Sink for Budget {
             .map_or_else(|| hop.program().to_string(), |it| it.without_directory().into());
         let part = self.parts.entry((hop.program(), text, activity(hop))).or_default();
         part.total_ns = part.total_ns.saturating_add(last.total_ns);
+        if let Some(request) = hop.request.as_ref().filter(|_| part.processes.is_empty())
+            && hop.diagnosis.is_none()
+            && !hop.is_brief
+        {
+            part.server = request.route.server.clone();
+        }
         if part.processes.last() != Some(&hop.thread.pid) {
             part.processes.push(hop.thread.pid);
         }
@@ -112,7 +122,23 @@ impl Budget {
 
     pub fn into_rows(self, wall_ns: u64, short_runs: &ShortRuns) -> Vec<BudgetRow> {
         let mut merged: BTreeMap<(String, String), (Option<String>, Part)> = BTreeMap::new();
-        for ((program, text, what), part) in self.parts {
+        // By program and name, and then by server: the requests that have too little time for a row.
+        let mut by_name: BTreeMap<_, u64> = BTreeMap::new();
+        for ((program, _, what), part) in &self.parts {
+            let key = (program.clone(), part.server.clone(), what.clone());
+            *by_name.entry(key).or_default() += part.total_ns;
+        }
+        by_name
+            .retain(|(_, server, _), total_ns| server.is_some() && *total_ns < wall_ns / OWN_ROW);
+        let mut names: BTreeMap<_, usize> = BTreeMap::new();
+        by_name.keys().for_each(|(it, server, _)| *names.entry((it, server)).or_default() += 1);
+        for ((program, text, mut what), part) in self.parts {
+            if by_name.contains_key(&(program.clone(), part.server.clone(), what.clone()))
+                && names[&(&program, &part.server)] >= MANY_NAMES
+                && let Some(server) = &part.server
+            {
+                what = format!("waiting for {server}");
+            }
             let has_own_row = part.total_ns >= wall_ns / OWN_ROW && what != SHORT_RUNS;
             let name = if has_own_row { text.clone() } else { program.to_string() };
             let (command, sum) = merged.entry((name, what)).or_default();

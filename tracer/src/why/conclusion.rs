@@ -143,7 +143,9 @@ fn slow_ones(
     let mut text = format!("{slow} of {all} requests{sent} {were} slow, in {duration}");
     if let Some(most) = rows.iter().max_by_key(|row| row.slow_ns) {
         let name = shortened(&most.name, NAME_CHARS);
-        let each = Nanos(most.slow_ns / most.slow.max(1));
+        // One that is cut short can only be known to take longer than the others.
+        let of_ended = (most.slow_ns - most.cut_ns) / (most.slow - most.cut).max(1);
+        let each = Nanos(of_ended.max(most.slow_ns / most.slow.max(1)));
         text += &match most.slow {
             1 if slow == 1 => format!(": {name}, which took {each}"),
             1 => format!(": the slowest was {name}, which took {each}"),
@@ -151,8 +153,10 @@ fn slow_ones(
             count => format!(": {count} of them were {name} ({each} on average)"),
         };
     }
-    match rows.iter().map(|row| row.unanswered).sum::<u64>() {
-        0 => text + ".",
-        count => format!("{text}, and {count} had no reply."),
+    let cut: u64 = rows.iter().map(|row| row.cut).sum();
+    match (rows.iter().map(|row| row.unanswered).sum::<u64>() - cut, cut) {
+        (0, 0) => text + ".",
+        (0, _) => format!("{text}, and {cut} had no reply yet at the end."),
+        (dropped, _) => format!("{text}, and {} had no reply.", dropped + cut),
     }
 }

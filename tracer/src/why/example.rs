@@ -3,6 +3,9 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+use tracer_ebpf::why::role;
+
+use super::exchanges::{ConnectionId, Direction, Request};
 use super::{labels, runtimes};
 use crate::base::human::printable;
 use crate::base::top_k::TopK;
@@ -22,10 +25,16 @@ pub struct Example {
     pub peer: Option<Peer>,
     /// The inode, if it waited on a socket.
     pub socket: Option<u32>,
+    /// If that is one of TCP, its connection and which end it is.
+    pub connection: Option<(ConnectionId, Direction)>,
     /// The name of the client's last request, for a wait for it; or of one sent just before a sleep.
     pub after: Option<Arc<str>>,
     /// The server that the one before a sleep was sent to.
     pub after_at: Option<String>,
+    /// That request, if it failed.
+    pub failed: Option<Arc<Request>>,
+    /// The name of the request of which it had sent only a part.
+    pub amid: Option<Arc<str>>,
     /// The name of the request with which it had asked the other end to wait, such as a `BLPOP`.
     pub asked_to_wait: Option<Arc<str>>,
     /// The start of what was sent, for a wait for its reply.
@@ -113,7 +122,9 @@ impl Example {
                 | CallKind::AwaitsChild
         );
         let is_killed = invocation.outcome == Outcome::Never;
-        if is_killed || ((why.is_signalled || is_interrupted) && !awaits_signals) {
+        // What such a thread has done is a part of the operation that was waited for.
+        let is_by_worker = why.waking_task().is_some_and(|it| labels::is_kernel_worker(it.thread));
+        if is_killed || is_by_worker || ((why.is_signalled || is_interrupted) && !awaits_signals) {
             why.waker = None;
         }
         // A deep sleep is for something of the kernel's, and not for the call's pipe or lock.
@@ -138,8 +149,11 @@ impl Example {
             socket: awaited
                 .filter(|it| it.file.socket().is_some())
                 .map(|it| it.file.inode() as u32),
+            connection: awaited.as_ref().and_then(connection),
             after: None,
             after_at: None,
+            failed: None,
+            amid: None,
             asked_to_wait: None,
             request: awaited.and_then(|awaited| request(&awaited)),
             futex: (call_kind == CallKind::Futex).then(|| labels::lock_word(invocation)).flatten(),
@@ -200,6 +214,17 @@ fn is_same_end(awaited: &Awaited<'_>, woken_from: &Stack) -> bool {
         if awaited.direction == decode::Direction::Out { b"pipe_write" } else { b"pipe_read" };
     let mut functions = woken_from.frames.iter().filter_map(|frame| frame.function.as_deref());
     awaited.file.file_type() == libc::S_IFIFO && functions.any(|name| name.ends_with(own))
+}
+
+fn connection(awaited: &Awaited<'_>) -> Option<(ConnectionId, Direction)> {
+    let socket = awaited.file.socket().filter(|it| it.protocol == libc::IPPROTO_TCP as u16)?;
+    let Endpoints::Internet { local: Some(local), remote: Some(remote) } = socket.endpoints else {
+        return None;
+    };
+    Some(match awaited.role() {
+        role::ACCEPTED => (ConnectionId::between(remote, local, false), Direction::Served),
+        _ => (ConnectionId::between(local, remote, false), Direction::Sent),
+    })
 }
 
 fn has_other_end(awaited: &Awaited<'_>) -> bool {

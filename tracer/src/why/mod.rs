@@ -38,7 +38,7 @@ pub use cause::Cause;
 pub use diagnosis::Diagnosis;
 pub use example::{Example, Peer};
 pub use exchanges::{Direction, Request, RequestTotal};
-pub use findings::{doing, in_user_code};
+pub use findings::{doing, in_user_code, percent};
 pub use interval::Interval;
 pub use path::{Path, Slots, Step};
 pub use protocols::Protocol;

@@ -10,6 +10,7 @@ use super::exchanges::{Request, RequestTotal};
 use super::path::Path;
 use super::walk::Hop;
 use crate::base::ids::{Tid, Time};
+use crate::format::payload::Reading;
 use crate::stack::Stack;
 use crate::syscall::capture::Abi;
 use crate::trace::{Hot, Thread};
@@ -148,6 +149,10 @@ pub struct Finding {
     /// What the whole trace showed and no one hop did: a loop of calls, a full accept queue, or a
     /// runtime's part.
     pub further: Option<Arc<Diagnosis>>,
+    /// The file that a process which computed was working through.
+    pub input: Option<Reading>,
+    /// For a lock of a database's whose holder was not seen, those that may have it.
+    pub open_transactions: Vec<Thread>,
 }
 
 /// Whose delay a finding is told as.
@@ -178,6 +183,8 @@ pub struct HeldUp {
     pub name: Arc<str>,
     pub count: u64,
     pub total_ns: u64,
+    /// The part before they were read.
+    pub queued_ns: u64,
     pub spread: Spread,
 }
 
@@ -228,6 +235,8 @@ impl Finding {
             summed_ns: 0,
             cycle: Vec::new(),
             further: None,
+            input: None,
+            open_transactions: Vec::new(),
             chain: vec![hop],
         }
     }

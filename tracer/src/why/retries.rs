@@ -7,7 +7,7 @@ use super::example::Example;
 use super::interval::Interval;
 use super::labels;
 use crate::base::ids::Tid;
-use crate::trace::Call;
+use crate::trace::{Call, Thread};
 
 #[derive(Default)]
 pub struct Episodes {
@@ -19,6 +19,14 @@ pub struct Episode {
     pub span: Interval,
     /// An attempt that failed, with the state of the loop at its last.
     pub example: Example,
+    /// Its attempts have found the lock in different hands.
+    has_several_holders: bool,
+}
+
+impl Episode {
+    pub fn only_holder(&self) -> Option<Thread> {
+        self.example.lock_holder.filter(|_| !self.has_several_holders)
+    }
 }
 
 impl Episodes {
@@ -42,10 +50,15 @@ impl Episodes {
         let is_another = self.open.get(&tid).is_some_and(|episode| !is_same(episode));
         let ended = if is_another { self.end(tid) } else { None };
         let span = Interval::new(retry.since, call.exited);
-        let episode =
-            self.open.entry(tid).or_insert_with(|| Episode { span, example: example.clone() });
+        let episode = self.open.entry(tid).or_insert_with(|| Episode {
+            span,
+            example: example.clone(),
+            has_several_holders: false,
+        });
         episode.span = span;
         episode.example.why.retry = Some(retry);
+        let holders = episode.example.lock_holder.zip(example.lock_holder);
+        episode.has_several_holders |= holders.is_some_and(|(first, now)| first.pid != now.pid);
         episode.example.lock_holder = episode.example.lock_holder.or(example.lock_holder);
         episode.example.unfinished = call.invocation.outcome.errno().is_some();
         (ended, Some(episode.clone()))

@@ -6,7 +6,7 @@ mod packed;
 mod surroundings;
 
 use bytes::Bytes;
-pub use note::{INTERRUPTED, Note, Other, Sampling};
+pub use note::{INTERRUPTED, Note, Other, Reading, Sampling};
 pub use packed::{Packer, unpack};
 pub use surroundings::{CpuLimit, DiskLoad, Limits, MemoryLimit, Overflow, Process, Writer};
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX};
@@ -50,6 +50,8 @@ pub struct StackAnnotations {
 pub mod call_flag {
     /// The call was in progress when the trace ended.
     pub const AT_END: u32 = 1 << 31;
+    /// The pending call is sent only so that whom it waits for can be traced. No recording has it.
+    pub const LEAD: u32 = 1 << 29;
 }
 
 /// A flag of a total that only user space sets: its process has ended, and has no further totals.

@@ -53,6 +53,14 @@ pub enum Note {
     Limits(Limits),
     Disk(DiskLoad),
     Overflow(Overflow),
+    /// The item's process is busy, and it or the writer of its input has read on in a file.
+    Reading(Reading),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reading {
+    pub path: Vec<u8>,
+    pub position: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -109,7 +109,7 @@ pub fn finding(finding: &Finding) -> Lines {
     let mut lines = vec![Line::from(finding.headline()).bold()];
     let hops = (1..finding.chain.len()).filter_map(|place| finding.hop_text(place));
     lines.extend(hops.map(|text| Line::from(format!("└ {text}")).yellow()));
-    lines.extend(finding.also_held_up().map(Line::from));
+    lines.extend(finding.asides().into_iter().map(Line::from));
     if let Some(diagnosis) = finding.diagnosis() {
         lines.push(Line::from(format!("Evidence: {}. {}", diagnosis.evidence, diagnosis.advice())));
     }

@@ -162,6 +162,8 @@ fn old_requests_leave_the_recent_window_and_every_size_has_room_for_the_rest() {
             slow: 1,
             slow_ns: 300 * MS,
             unanswered: 0,
+            cut: 0,
+            cut_ns: 0,
             buckets: [(bucket_of(MS), 10 * second), (bucket_of(300 * MS), 1)].into(),
         };
         bench.model.work.update(second * SECOND, &Report::default(), &[so_far]);

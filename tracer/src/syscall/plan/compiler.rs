@@ -273,8 +273,14 @@ impl Compiler<'_> {
         let describe = start + each_byte.until(op::JUMP_IF_NOT_BELOW, index, end);
         match (self.options.descriptors, self.phase) {
             (DescriptorCapture::AtCall, _) => self.at_call(describe),
-            // The set then has those that ended the wait, or all while that goes on.
-            (DescriptorCapture::AtExit, Phase::Exit) => describe,
+            // The set then has those that ended the wait, or all while that goes on. After a timeout it is
+            // empty, and only the count tells of one that it had: the highest.
+            (DescriptorCapture::AtExit, Phase::Exit) => {
+                let highest = self.value(len.source(), site)
+                    + step(op::ADD, end, u64::MAX)
+                    + step(op::DESCRIBE, end, 0);
+                describe + highest.unless(op::JUMP_IF_NOT_EQUAL, Register::RESULT, 0)
+            }
             _ => Code::default(),
         }
     }

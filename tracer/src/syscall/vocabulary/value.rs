@@ -66,6 +66,11 @@ impl Value {
         Self::Apply(self, Operation::ShiftRight, bits as u64)
     }
 
+    /// The value that this one is computed from.
+    pub fn source(&self) -> &Self {
+        if let Self::Apply(inner, ..) = self { inner.source() } else { self }
+    }
+
     /// Any of `bits` is set.
     pub const fn has(self, bits: u32) -> Condition {
         Condition::Within { value: self, mask: bits as u64, low: 1, high: u64::MAX }

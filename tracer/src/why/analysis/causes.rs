@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use tracer_ebpf::uring::IO_URING_ENTER;
 use tracer_ebpf::why::role;
 
 use super::Analysis;
@@ -13,10 +14,10 @@ use crate::syscall::capture::Outcome;
 use crate::syscall::{CallKind, call_kind, decode};
 use crate::trace::{Call, Thread, Why};
 use crate::why::cause::{Cause, Label};
-use crate::why::diagnosis::{Diagnosis, KnownCause, dns, runtimes, tcp};
+use crate::why::diagnosis::{Diagnoses, Diagnosis, KnownCause, dns, loops, runtimes, tcp};
 use crate::why::example::{Example, Peer};
 use crate::why::exchanges::Direction;
-use crate::why::graph::{Graph, Wait};
+use crate::why::graph::{EndedBy, Graph, Wait};
 use crate::why::interval::Interval;
 use crate::why::protocols::Protocol;
 use crate::why::report::{Finding, Subject};
@@ -55,6 +56,16 @@ impl Analysis {
         let mut diagnoses = self.diagnostician.of_span(call.thread.pid, why);
         diagnoses.asleep = diagnoses.asleep.or_else(|| self.on_socket(call, example, &wait));
         diagnoses.asleep = diagnoses.asleep.or_else(|| in_runtime(example, wait.label));
+        let completions = call.invocation.args[2] as u32;
+        if call.invocation.number == IO_URING_ENTER
+            && completions > 1
+            && wait.ended_by == EndedBy::Timer
+        {
+            // It is idle unless some work is waiting.
+            wait.diagnoses =
+                Diagnoses { asleep: Some(loops::of_ring_batch(completions)), ..diagnoses }.shared();
+            return wait;
+        }
         let sleep = why.clues.as_ref().and_then(|clues| clues.deep_sleep.as_ref());
         // No call waits for work, a pipe or a file's lock in a sleep that nothing can end.
         if !matches!(wait.label, Label::Stall(Cause::Disk | Cause::Stopped))

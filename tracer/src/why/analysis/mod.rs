@@ -7,6 +7,7 @@ mod requests;
 mod spans;
 mod windows;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,7 +26,7 @@ use super::silences::Silences;
 use super::work::Works;
 use crate::base::ids::{Pid, Tid, Time, nanoseconds};
 use crate::syscall::capture::Abi;
-use crate::trace::{Comm, Event, Exit, Observation, Origin, TcpDelay, Thread};
+use crate::trace::{Comm, Event, Exit, Gap, Observation, Origin, TcpDelay, Thread};
 
 /// How far back the graph goes when no work needs more: a wait is reported only as it ends.
 const HISTORY_NS: u64 = 30_000_000_000;
@@ -88,6 +89,8 @@ pub struct Analysis {
     /// The stalls that have been reported as stuck, and not yet as ended.
     stuck: FxHashMap<Tid, (ThreadKey, Wait)>,
     reaped: FxHashMap<Tid, operations::Reaped>,
+    /// The latest in which workers of an io_uring have slept inside an operation.
+    worker_gaps: VecDeque<Gap>,
     /// The events so far have been from before the start.
     is_early: bool,
     /// Of the time before this, the records have only the state that it left.
@@ -127,6 +130,7 @@ impl Analysis {
             is_closed: false,
             stuck: FxHashMap::default(),
             reaped: FxHashMap::default(),
+            worker_gaps: VecDeque::new(),
             is_early: false,
             unseen_before: Time(0),
         }
@@ -172,7 +176,12 @@ impl Analysis {
             Event::Observed(observation) => self.observe(observation, is_peer),
             Event::ShortCall(call) => self.short_call(call, is_peer),
             Event::Renamed { thread, .. } => _ = self.graph.line(thread, self.now, is_peer),
-            Event::Exit(Exit { thread, time, superseded_by: None, .. }) => self.end(thread, time),
+            Event::Exit(Exit { thread, time, status, superseded_by: None, .. }) => {
+                if let Some((process, _)) = self.graph.process_mut(thread.tid) {
+                    process.status = status.code().unwrap_or(0) as u8;
+                }
+                self.end(thread, time);
+            }
             Event::Vanished(thread) => self.end(thread, self.now),
             Event::Renumbered { old, thread } => self.end(Thread { tid: old, ..thread }, self.now),
             _ if is_peer => {}
@@ -233,13 +242,18 @@ impl Analysis {
                     self.graph.execute(*pid, *time, command);
                 }
             }
+            Observation::Reading(pid, reading) => {
+                if let Some((process, _)) = self.graph.process_mut(pid.leader()) {
+                    process.note_reading(reading);
+                }
+            }
             Observation::Turn(turn) => self.turn(turn, is_peer),
             Observation::Closed { socket, time } => {
                 self.exchanges.close(*socket, *time);
                 self.take_changes();
             }
-            Observation::Server { socket, process } => {
-                self.graph.calls.add_server(*socket, *process)
+            &Observation::Server { socket, process, is_stopped } => {
+                self.graph.calls.add_server(socket, process, is_stopped)
             }
             Observation::Goroutine { socket, seen, stack } => {
                 let parked = stack.clone().and_then(|stack| {

@@ -62,6 +62,9 @@ impl Analysis {
                         self.graph.calls.add_passage(passage);
                     }
                 }
+                Change::BrokeSilence(end, thread, time) => {
+                    self.graph.calls.add_speaker(end, thread.tid, time);
+                }
                 Change::Subscribed(connection)
                     if self.subscriptions.len() < MAX_OWN_CONNECTIONS =>
                 {
@@ -83,6 +86,7 @@ impl Analysis {
         line.last_name = Some(name.clone());
         line.serve(time, Some(name), floor);
         (line.last_request, line.last_socket) = ids;
+        line.count_request(time);
         line.serves = true;
     }
 

@@ -38,9 +38,11 @@ impl Analysis {
             example.lock_holder = self.holder(call, label).or(example.lock_holder);
         }
         let label = self.with_client(label, call.entered, &mut example);
-        if label == Label::Idle(Idle::Sleep) {
+        if matches!(label, Label::Idle(Idle::Sleep | Idle::Timeout)) {
             let sent = self.graph.find(call.thread.tid).and_then(|line| line.last_sent.as_ref());
             let sent = sent.filter(|it| call.entered.since(it.span.end) < self.threshold / 5);
+            example.failed = sent.filter(|it| it.failure.is_some()).cloned();
+            let sent = sent.filter(|it| it.failure.is_none() && label == Label::Idle(Idle::Sleep));
             example.after = sent.map(|request| request.name.clone());
             example.after_at = sent.filter(|it| it.is_named).and_then(|it| it.route.server.clone());
         }
@@ -54,7 +56,7 @@ impl Analysis {
         // A call that is still stuck has had its time on a CPU, or waiting for one, before its sleep.
         let woken = why.woken.or(example.unfinished.then_some(call.exited));
         let wait = Wait {
-            ended_by: self.ended_by(&example, label),
+            ended_by: self.ended_by(&example, label, Interval::new(call.entered, call.exited)),
             call: example.call,
             resource: call.invocation.args[0],
             ..Wait::new(Interval::new(call.entered, call.exited), &why.times, woken, label)
@@ -109,11 +111,14 @@ impl Analysis {
     }
 
     pub(super) fn gap(&mut self, gap: &Gap, is_peer: bool) -> Verdict {
+        if labels::is_kernel_worker(gap.thread) && !gap.unfinished {
+            return self.gap_of_worker(gap);
+        }
         let (example, label) = (Example::of_gap(gap), labels::of_gap(gap.thread));
         self.graph.line(gap.thread, gap.since, is_peer);
         self.learn_runtime(&example, 0);
         let wait = Wait {
-            ended_by: self.ended_by(&example, label),
+            ended_by: self.ended_by(&example, label, Interval::new(gap.since, gap.until)),
             example: Some(Arc::new(example)),
             ..Wait::new(Interval::new(gap.since, gap.until), &gap.why.times, gap.why.woken, label)
         }
@@ -225,14 +230,31 @@ impl Analysis {
 
     /// Without a waker, which thread is at the other end is known only if there is just one.
     pub(super) fn only_thread_across(&self, example: &Example) -> EndedBy {
-        let other = example.peer.as_ref().and_then(|peer| peer.process);
+        self.only_thread_of(example.peer.as_ref().and_then(|peer| peer.process))
+    }
+
+    fn only_thread_of(&self, process: Option<Thread>) -> EndedBy {
         let is_alone =
             |it: &Thread| self.graph.process_with(it.pid).is_some_and(|it| !it.has_had_threads);
-        let line = other.filter(is_alone).and_then(|it| self.graph.find(it.tid));
+        let line = process.filter(is_alone).and_then(|it| self.graph.find(it.tid));
         line.map_or(EndedBy::Other, |line| EndedBy::Thread(line.key))
     }
 
-    fn ended_by(&self, example: &Example, label: Label) -> EndedBy {
+    /// Who wrote what a thread has waited for, where no request leads there: more of a stream, or its
+    /// client's next request.
+    fn speaker_to(&self, example: &Example, label: Label, span: Interval) -> Option<ThreadKey> {
+        let line = self.graph.find(example.thread.tid)?;
+        let is_its_own = match label {
+            Label::Idle(Idle::NextRequest) => !line.multiplexes || self.graph.has_one_client(line),
+            Label::Idle(Idle::Input | Idle::Events) => !line.serves,
+            Label::Stall(Cause::Reply) => !line.multiplexes,
+            _ => false,
+        };
+        let end = example.connection.filter(|_| is_its_own)?;
+        Some(self.graph.find(self.graph.calls.speaker_to(end, span)?)?.key)
+    }
+
+    fn ended_by(&self, example: &Example, label: Label, span: Interval) -> EndedBy {
         let key = |thread: Thread| self.graph.find(thread.tid).map(|line| line.key);
         match &example.why.waker {
             _ if example.is_passed_on => self.only_thread_across(example),
@@ -249,7 +271,10 @@ impl Analysis {
                 EndedBy::Nothing(other.filter(|_| example.is_pipe).and_then(key))
             }
             Some(Waker::Timer) => EndedBy::Timer,
-            // No turn tells who sent more of a stream, and the kernel delivers it in nobody's name.
+            // The kernel delivers what TCP carries in nobody's name.
+            Some(Waker::Softirq) if let Some(speaker) = self.speaker_to(example, label, span) => {
+                EndedBy::Thread(speaker)
+            }
             Some(Waker::Softirq)
                 if example.socket.is_some()
                     && matches!(label, Label::Idle(Idle::Input | Idle::Events))
@@ -274,7 +299,8 @@ impl Analysis {
         let is_shared = |line: &Timeline| !self.graph.has_one_client(line);
         let is_loop = is_epoll && self.graph.find(short.thread.tid).is_none_or(is_shared);
         let waker = short.waker.and_then(|tid| self.graph.find(tid)).filter(|waker| {
-            !is_loop || waker.thread.pid == short.thread.pid || waker.creator.is_some()
+            !labels::is_kernel_worker(waker.thread)
+                && (!is_loop || waker.thread.pid == short.thread.pid || waker.creator.is_some())
         });
         let ended_by = match waker {
             Some(waker) => EndedBy::Thread(waker.key),
@@ -288,6 +314,7 @@ impl Analysis {
             ended_by,
             call: short.call,
             resource: short.first_argument,
+            file: short.file.clone(),
             ..Wait::new(span, &short.times, None, label)
         }
         .diagnosed(diagnoses);
@@ -394,7 +421,9 @@ impl Analysis {
     /// The loop so far takes the place of its sleeps.
     pub(super) fn retry_loop(&mut self, episode: &Episode, has_ended: bool) {
         let times = Times { sleeping: episode.span.nanoseconds(), ..Default::default() };
+        let holder = episode.only_holder().filter(|it| it.pid != episode.example.thread.pid);
         let wait = Wait {
+            ended_by: self.only_thread_of(holder),
             call: episode.example.call,
             example: Some(Arc::new(episode.example.clone())),
             ..Wait::new(episode.span, &times, None, Label::Stall(Cause::RetryLoop))

@@ -23,6 +23,11 @@ pub struct Calls<'a> {
     pub file: Option<&'a [u8]>,
 }
 
+pub fn of_ring_batch(completions: u32) -> Arc<Diagnosis> {
+    let detail = format!("It had asked for {completions} at once.");
+    Diagnosis::new(KnownCause::RingBatch, "a timer ended the wait").with([detail])
+}
+
 pub fn diagnose(calls: &Calls<'_>) -> Option<Arc<Diagnosis>> {
     let Calls { name, count, errors, samples, .. } = calls;
     if *count < LEAST_CALLS {

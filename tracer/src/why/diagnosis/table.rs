@@ -367,6 +367,35 @@ table! {
         gathers_as: None,
         docs: seen("TCP", "The socket's round-trip time is two thirds of the request's or more"),
     }
+    NewConnection {
+        name: "new_connection",
+        title: "opening a connection",
+        sentence: "That was a part of opening a new connection.",
+        advice: "Keep connections open and use them again, as with a pool.",
+        is_general: true,
+        gathers_as: Some(Cause::Reply),
+        docs: seen(
+            "TCP",
+            "The request is a login of PostgreSQL, MySQL or Redis, or the start of TLS, and is answered \
+             within ten thresholds",
+        ),
+    }
+    RingBatch {
+        name: "ring_batch",
+        title: "waiting for a batch of completions",
+        sentence: "Completions are not handled until the batch is full or the timeout has run out.",
+        advice: "Wait for one completion at a time, or shorten the timeout.",
+        gathers_as: Some(Cause::Sleep),
+        docs: seen("The rest", "A timer ends an `io_uring_enter` that asked for several completions"),
+    }
+    StoppedServer {
+        name: "stopped_server",
+        title: "waiting for a stopped server",
+        sentence: "That server had been stopped by a signal or a debugger.",
+        advice: "Let it go on with `kill -CONT`, or detach the debugger, and find out who stopped it.",
+        gathers_as: None,
+        docs: seen("The rest", "Its state in `/proc`, as the request becomes slow"),
+    }
     RemoteServer {
         name: "remote_server",
         title: "waiting for a remote server",

@@ -83,6 +83,22 @@ pub fn of_overflow(overflow: &Overflow) -> Arc<Diagnosis> {
     Diagnosis::new(KnownCause::AcceptQueue, evidence).with([listener(overflow)])
 }
 
+/// A step that takes longer than `limit` does so for a reason of the server's.
+pub fn of_handshake(request: &Request, limit: u64) -> Option<Arc<Diagnosis>> {
+    (request.is_handshake && request.answered_by.is_some() && request.duration() < limit).then(
+        || {
+            let evidence = format!("{} is a step of the handshake", request.name);
+            let diagnosis = Diagnosis::new(KnownCause::NewConnection, evidence);
+            diagnosis.about(request.route.server.clone()).with([])
+        },
+    )
+}
+
+pub fn of_stopped_server(server: Thread) -> Arc<Diagnosis> {
+    let evidence = format!("{server} was in the state of a stopped process");
+    Diagnosis::new(KnownCause::StoppedServer, evidence).with([])
+}
+
 /// For a wait to send.
 pub fn of_window(state: &TcpState) -> Option<Arc<Diagnosis>> {
     let percent = u128::from(state.window_limited_ns) * 100 / u128::from(state.sending_ns.max(1));

@@ -32,6 +32,10 @@ pub struct Request {
     /// Who read or sent it, and when.
     pub opened_by: Thread,
     pub opened: Time,
+    /// For one that was sent: when its sender went on with it after its last long pause, or else `opened`.
+    pub resumed: Time,
+    /// It is a step in opening the connection, such as a login.
+    pub is_handshake: bool,
     /// Who wrote or read the reply. None if it never got one.
     pub answered_by: Option<Thread>,
     /// It had no reply yet when the trace ended.
@@ -41,6 +45,8 @@ pub struct Request {
     /// For one that was sent over TCP, once its reply has begun.
     pub transit: Option<Transit>,
     pub query: Query,
+    /// For one that was sent: the status of HTTP with which it failed.
+    pub failure: Option<u16>,
     /// If that is asked for.
     pub trace_parent: Option<Arc<TraceParent>>,
 }
@@ -94,7 +100,22 @@ pub enum ConnectionId {
     Unix(u64),
 }
 
+impl ConnectionId {
+    pub fn between(client: SocketAddr, server: SocketAddr, is_datagram: bool) -> Self {
+        let (client_port, server_port) = (client.port(), server.port());
+        let client = (!is_datagram).then(|| client.ip().to_canonical());
+        Self::Internet { client_port, server_port, client }
+    }
+}
+
 impl Direction {
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Served => Self::Sent,
+            Self::Sent => Self::Served,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Served => "served",
@@ -135,11 +156,14 @@ impl Request {
             span: Interval::new(sent.time, received.time),
             opened_by: sent.thread,
             opened: sent.time,
+            resumed: sent.time,
+            is_handshake: false,
             answered_by: Some(received.thread),
             is_cut: false,
             arrived: received.time,
             transit: None,
             query: Query::default(),
+            failure: None,
             trace_parent: None,
         }
     }
@@ -204,11 +228,7 @@ impl Ends {
             Direction::Served => (self.remote, self.local, self.peer_inode),
         };
         let connection = match client.zip(server) {
-            Some((client, server)) => Some(ConnectionId::Internet {
-                client_port: client.port(),
-                server_port: server.port(),
-                client: (!self.is_datagram).then(|| client.ip()),
-            }),
+            Some((client, server)) => Some(ConnectionId::between(client, server, self.is_datagram)),
             None => client_inode.map(ConnectionId::Unix),
         };
         let server = server.map(|address| address.to_string()).or_else(|| self.path.clone());

@@ -10,7 +10,7 @@ use super::request::{ConnectionId, Direction, Ends, Passage, Query, Request, Rou
 use crate::base::ids::{Pid, Time};
 use crate::trace::{TcpDelay, TcpDelayKind, Thread, Turn};
 use crate::why::interval::Interval;
-use crate::why::protocols::{Connection, Kind, Message, Protocol, is_not_found};
+use crate::why::protocols::{Connection, Kind, Message, Protocol, failure, is_not_found};
 
 /// A reader may take a header first. Up to this many bytes, the next read is the same message.
 const SHORT_HEAD: usize = tracer_ebpf::exchange::SHORT_HEAD as usize;
@@ -44,6 +44,8 @@ pub enum Change {
     /// A thread has answered a request that it read before it was traced.
     Replied(ConnectionId, Thread, Time),
     Spoke(Passage),
+    /// A thread has written at this end of a connection, for the first time or after a long silence.
+    BrokeSilence((ConnectionId, Direction), Thread, Time),
     /// The connection has turned out to carry no requests, but for those that have a name.
     Subscribed(ConnectionId),
     /// The request is as it will stay.
@@ -169,6 +171,13 @@ impl Socket {
         let before = std::mem::replace(&mut self.last_used, said.time);
         let has_paused = before != Time(0) && said.time.since(before) >= context.threshold;
         let is_rest = std::mem::take(&mut self.awaits_rest);
+        if said.is_sent
+            && (has_paused || before == Time(0))
+            && let Some(connection) = self.route.connection
+        {
+            let end = (connection, self.direction);
+            context.changes.push(Change::BrokeSilence(end, said.thread, said.time));
+        }
         if said.is_sent != (self.direction == Direction::Sent) {
             self.answer(said, before, has_paused, context);
         } else {
@@ -178,6 +187,14 @@ impl Socket {
                 self.note_unpaired(context);
             }
             self.ask(said, is_rest, context);
+            if has_paused
+                && said.is_sent
+                && !said.message.is_datagram
+                && !said.message.head.is_empty()
+                && let State::Open(open) = &mut self.state
+            {
+                open.request.resumed = said.time;
+            }
         }
         self.note_shared(said, context);
     }
@@ -380,6 +397,7 @@ impl Socket {
             Some(name) if !self.is_pipelined() => name,
             _ => self.route.name(self.direction, named.protocol, self.is_pipelined()).into(),
         };
+        let is_handshake = named.protocol.is_handshake(&name, head);
         *context.next_id += 1;
         let id = *context.next_id;
         if self.direction == Direction::Served {
@@ -404,11 +422,14 @@ impl Socket {
             span: Interval::new(said.since, said.time),
             opened_by: said.thread,
             opened: said.time,
+            resumed: said.time,
+            is_handshake,
             answered_by: None,
             is_cut: false,
             arrived: said.time,
             transit: None,
             query: Query::default(),
+            failure: None,
             trace_parent: (context.names.trace_parent(named.protocol, head))
                 .filter(|_| !self.is_pipelined()),
         };
@@ -444,6 +465,7 @@ impl Socket {
                 });
                 open.request.query.is_not_found =
                     open.request.protocol == Protocol::Dns && is_not_found(said.message);
+                open.request.failure = failure(said.message.head);
                 self.replies = self.replies.saturating_add(1);
                 self.unpaired = self.unpaired.saturating_sub((!has_paused).into());
                 let may_go_on = match open.request.protocol {

@@ -28,6 +28,9 @@ pub struct RequestTotal {
     pub slow: u64,
     pub slow_ns: u64,
     pub unanswered: u64,
+    /// Those of them that were still open as the trace ended, and their time.
+    pub cut: u64,
+    pub cut_ns: u64,
     /// Counts by [`bucket_of`].
     pub buckets: BTreeMap<u16, u64>,
 }
@@ -65,6 +68,10 @@ impl RequestTotals {
             row.slow += 1;
             row.slow_ns = row.slow_ns.saturating_add(duration);
         }
+        if is_slow && request.is_cut {
+            row.cut += 1;
+            row.cut_ns = row.cut_ns.saturating_add(duration);
+        }
     }
 
     fn others(&mut self, direction: Direction) -> usize {
@@ -86,6 +93,8 @@ impl RequestTotals {
             slow: 0,
             slow_ns: 0,
             unanswered: 0,
+            cut: 0,
+            cut_ns: 0,
             buckets: BTreeMap::new(),
         });
         self.rows.len() - 1

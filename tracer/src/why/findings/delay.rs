@@ -59,6 +59,7 @@ pub struct Delay {
     pub addresses: Variety<SocketAddr>,
     pub peers: Variety<Pid>,
     pub awaited: Variety<Arc<str>>,
+    pub has_unlike_requests: bool,
     pub in_runtime: RuntimeParts,
 }
 
@@ -102,6 +103,7 @@ impl Delay {
             self.threads.extend(share.threads.iter().flatten().filter(|_| class == Class::Command));
         }
         self.awaited.join(&share.awaited);
+        self.files.add(cause.file.as_deref().map(Vec::from).as_ref());
         if let Some(example) = &cause.example {
             self.files.add(example.file.as_ref());
             let peer = example.peer.clone().unwrap_or_default();
@@ -156,6 +158,14 @@ impl Delay {
             let common = self.held_up.entry(name).or_default().absorb(&theirs);
             self.count = self.count.saturating_sub(common);
         }
+    }
+
+    /// Takes over the waits of the same work for requests of another name.
+    pub fn absorb_unlike(&mut self, other: Self) {
+        let count = self.count.saturating_add(other.count);
+        self.absorb(other);
+        self.count = count;
+        self.has_unlike_requests = true;
     }
 
     /// Takes over the time of another that held up the same work.

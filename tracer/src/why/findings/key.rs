@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::base::ids::Tid;
 use crate::stack::StackId;
 use crate::syscall::capture::Abi;
-use crate::why::cause::Cause;
+use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::KnownCause;
 use crate::why::example::{Example, Lock};
 use crate::why::runtimes::code_of;
@@ -134,7 +134,10 @@ impl Key {
                 Site::Pool(name.copied().collect())
             }),
             Cause::Sleep => {
-                let command = hop.command.as_ref().map(|it| Site::Command(it.text.clone()));
+                // How long a program is to sleep is often among its arguments.
+                let command =
+                    hop.command.as_ref().filter(|_| hop.label == Label::Idle(Idle::Sleep));
+                let command = command.map(|it| Site::Command(it.text.clone()));
                 serving.or(command).unwrap_or(Site::Anywhere)
             }
             Cause::Blocked | Cause::SetAside => serving.unwrap_or(Site::Call(hop.call)),

@@ -3,7 +3,7 @@
 //! Peers are found one hop at a time, so the first chains of a trace end at a wait that later ones go through.
 
 use super::key::root;
-use crate::why::cause::{Cause, Idle, Label};
+use crate::why::cause::Cause;
 use crate::why::walk::Hop;
 
 /// A wait that is this many times shorter than another does not explain it.
@@ -51,9 +51,7 @@ pub fn end_alike(one: &[Hop], other: &[Hop]) -> bool {
 
 /// It waited for somebody, and who that was or what they did is not known.
 fn is_loose(hop: &Hop) -> bool {
-    hop.diagnosis.is_none()
-        && hop.label != Label::Idle(Idle::NextRequest)
-        && (hop.cause().waits_for_another() || hop.cause() == Cause::Blocked)
+    hop.diagnosis.is_none() && (hop.cause().waits_for_another() || hop.cause() == Cause::Blocked)
 }
 
 /// The request of a wait that began before its process was traced is not known.

@@ -1,5 +1,6 @@
 //! Gathers the causes of all the work, and says which of them matter, in which order.
 
+mod asides;
 mod contention;
 mod delay;
 mod held;
@@ -23,7 +24,7 @@ pub use held::Work;
 use held::{Held, Tally};
 pub use key::Key;
 use loose_ends::is_told_by;
-pub use phrases::{doing, in_user_code};
+pub use phrases::{doing, in_user_code, percent};
 pub use precedents::Precedents;
 pub use presentation::{culprit_at, tell};
 pub use shares::{Share, Shares};
@@ -197,6 +198,27 @@ impl Causes {
         }
     }
 
+    /// A command's requests to one server are one cause, if none of their names is a finding by itself.
+    fn join_small_requests(&mut self, scale: &Scale<'_>) {
+        let mut by_server: BTreeMap<&str, Vec<(u64, Key)>> = BTreeMap::new();
+        for (key, delays) in &self.delays {
+            if let Some(((server, true), delay)) = key.upstream().zip(delays.get(&Class::Command))
+                && scale.tier(key.cause, Class::Command, delay).is_none()
+            {
+                by_server.entry(server).or_default().push((delay.total_ns, key.clone()));
+            }
+        }
+        for mut keys in Vec::from_iter(by_server.into_values()) {
+            keys.sort();
+            let Some(((_, largest), others)) = keys.split_last() else { continue };
+            for (_, key) in others {
+                let delay = self.delays.remove(key).and_then(|mut it| it.remove(&Class::Command));
+                let into = self.delays.get_mut(largest).and_then(|it| it.get_mut(&Class::Command));
+                into.zip(delay).into_iter().for_each(|(into, delay)| into.absorb_unlike(delay));
+            }
+        }
+    }
+
     /// The time between the calls of a loop is a part of its cost, unless it is much the larger part.
     pub fn join_loops(&mut self, is_in_loop: impl Fn(&Hop) -> bool) {
         let mut loops = Vec::new();
@@ -246,6 +268,7 @@ impl Causes {
         self.join_vaguer(scale);
         self.join_unnamed();
         self.join_views();
+        self.join_small_requests(scale);
         let served = self.delays.values_mut().filter_map(|delays| delays.get_mut(&Class::Served));
         served.for_each(Delay::drop_crumbs);
         self.drop_shadows(scale);

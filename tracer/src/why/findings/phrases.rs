@@ -6,7 +6,7 @@ use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::{KnownCause, Row};
 use crate::why::example::Example;
 use crate::why::runtimes::{place, user_code};
-use crate::why::walk::Hop;
+use crate::why::walk::{Failure, Hop};
 
 /// This many like round trips for one request are a finding of their own kind.
 pub const MANY_TRIPS: u64 = 10;
@@ -26,7 +26,7 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
         (Cause::Computing, _) => "was computing".into(),
         (Cause::InKernel, _) => format!("was on a CPU inside {call}{on_file}"),
         (Cause::Sleep, Label::Idle(Idle::Sleep)) => format!("slept in {call}{}", after(&example)),
-        (Cause::Sleep, _) => format!("waited for a timer in {call}"),
+        (Cause::Sleep, _) => format!("waited for a timer in {call}{}", timed_out(&example)),
         (Cause::Reply, _) if hop.trips >= MANY_TRIPS => {
             // Those before the peer was traced, and those that it did not sleep for, are not counted.
             format!("made at least {} round trips of {}", hop.trips, awaited(hop, &peer))
@@ -34,7 +34,9 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
         (Cause::Reply, _) => format!("waited for {}", awaited(hop, &peer)),
         (Cause::Connect, _) => format!("waited to connect to {peer}"),
         (Cause::SocketFull, _) => format!("waited to send to {peer}"),
-        (Cause::Lock | Cause::Deadlock, _) => "waited for a lock".into(),
+        (Cause::Lock | Cause::Deadlock, _) => {
+            format!("waited for {}", hop.in_database().unwrap_or("a lock"))
+        }
         (Cause::FileLock, _) => format!("waited for the lock{on_file}"),
         (Cause::RetryLoop, _) => {
             format!("kept retrying {call}{}", to_peer(&example).unwrap_or(on_file))
@@ -59,6 +61,7 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
             format!("waited for its client at {peer} to send the rest")
         }
         (_, Label::Idle(Idle::Child)) => "waited for a child".into(),
+        _ if let Some(what) = hop.in_database() => format!("waited for {what}"),
         _ => match next {
             Some(next) if !hop.waits_through_kernel() => {
                 format!("waited for {}", another(hop, next))
@@ -76,7 +79,24 @@ pub fn to_peer(example: &Example) -> Option<String> {
 
 pub fn diagnosed(hop: &Hop) -> String {
     let text = hop.diagnosis.as_ref().map(|diagnosis| diagnosis.text()).filter(|it| !it.is_empty());
-    text.map_or(String::new(), |text| format!(" {text}"))
+    text.into_iter()
+        .chain(hop.after_failure.as_ref().map(failure))
+        .map(|it| format!(" {it}"))
+        .collect()
+}
+
+fn failure(failure: &Failure) -> String {
+    match failure {
+        Failure::Request(request) => {
+            let at = request.route.server.as_ref().map_or(String::new(), |it| format!(" at {it}"));
+            let status = request.failure.unwrap_or_default();
+            format!("Just before, {}{at} had failed with {status}.", request.name)
+        }
+        Failure::Command(command, status) => {
+            let command = shortened(command.without_directory(), COMMAND_CHARS);
+            format!("Just before, `{command}` had exited with {status}.")
+        }
+    }
 }
 
 /// A hop that is a runtime's doing always has a diagnosis.
@@ -95,7 +115,21 @@ pub fn percent(part: u64, whole: u64) -> u64 {
     (u128::from(part) * 100 / u128::from(whole.max(1))).min(100) as u64
 }
 
+/// What a wait that ran out had been for, to follow its call's name.
+pub fn timed_out(example: &Example) -> String {
+    match (&example.amid, &example.file) {
+        (Some(name), _) => format!(", before it sent the rest of {name}"),
+        (_, Some(file)) if example.socket.is_some() || example.is_pipe => {
+            format!(", as nothing came on {}", printable(file))
+        }
+        _ => String::new(),
+    }
+}
+
 pub fn after(example: &Example) -> String {
+    if example.amid.is_some() {
+        return timed_out(example);
+    }
     let at = example.after_at.as_ref().map_or(String::new(), |server| format!(" at {server}"));
     example.after.as_ref().map_or(String::new(), |name| format!(" after {name}{at}"))
 }

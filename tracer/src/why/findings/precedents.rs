@@ -16,6 +16,7 @@ use crate::why::walk::Hop;
 const MAX_PRECEDENTS: usize = 1 << 14;
 /// Beside a cause this many times its size, a delay is not worth a fix. It is often a stray link, too.
 const CRUMB_PART: u64 = 20;
+const REST_PART: u64 = 6;
 
 /// For each kind of hop, the longest that it has held up a piece of work that then ended.
 #[derive(Default)]
@@ -45,9 +46,13 @@ impl Finding {
                 && self.total_ns / 4 <= other.total_ns
                 && last.serving.clone().is_some_and(is_held);
         }
+        // The rest of one wait would seem to be all of it.
+        let requests = self.chain[0].request.as_ref().zip(other.chain[0].request.as_ref());
+        let is_same_wait = requests.is_some_and(|(own, theirs)| own.is_like(theirs));
+        let part = if is_same_wait { REST_PART } else { CRUMB_PART };
         let is_crumb = |held: &HeldUp| {
             let same = other.held_up.iter().find(|it| it.name == held.name);
-            same.is_some_and(|it| it.total_ns / CRUMB_PART >= held.total_ns)
+            same.is_some_and(|it| it.total_ns / part >= held.total_ns)
         };
         if !self.held_up.is_empty()
             && self.held_up.iter().all(is_crumb)

@@ -29,6 +29,9 @@ pub fn tell(chain: &[Hop]) -> Vec<Hop> {
             && match hop.label {
                 Label::Stall(Cause::PipeFull) => true,
                 _ if hop.known_cause() == Some(KnownCause::Gil) => hop.is_in_queue_with(next),
+                _ if hop.in_database().is_some() => {
+                    (hop.in_database(), &hop.serving) == (next.in_database(), &next.serving)
+                }
                 label if label.is_lock() => lock(hop).is_some() && lock(hop) == lock(next),
                 _ => hop.waits_through_kernel() && hop.known_cause() == next.known_cause(),
             };
@@ -155,7 +158,12 @@ pub fn finding(
         Cause::Reply if chain[edge].request.is_none() && !chain[edge].label.is_stall() => {
             Cause::Reply
         }
-        Cause::Reply if trips >= MANY_TRIPS && key.upstream().is_some() => Cause::ManyRequests,
+        Cause::Reply if delay.has_unlike_requests && delay.count >= MANY_TRIPS => {
+            Cause::ManyRequests
+        }
+        Cause::Reply if trips >= MANY_TRIPS && key.upstream().is_some() && edge == root(&chain) => {
+            Cause::ManyRequests
+        }
         Cause::Sleep | Cause::Blocked
             if class == Class::Served && chain[edge].diagnosis.is_none() =>
         {
@@ -181,8 +189,8 @@ pub fn finding(
     let works = [Class::Served, Class::Sent, Class::Command].into_iter();
     let works = works.filter_map(|class| delays.get(&class)).take(1).flat_map(|it| &it.held_up);
     let mut held_up = Vec::from_iter(works.map(|(name, held)| {
-        let Tally { count, total_ns, spread, .. } = held.sum();
-        HeldUp { name: name.clone(), count, total_ns, spread }
+        let Tally { count, total_ns, queued_ns, spread, .. } = held.sum();
+        HeldUp { name: name.clone(), count, total_ns, queued_ns, spread }
     }));
     held_up.sort_by_key(|held| Reverse(held.total_ns));
 
@@ -220,7 +228,8 @@ pub fn finding(
             && (delay.addresses.is_several()
                 || (example.peer.as_ref().is_none_or(|peer| peer.address.is_none())
                     && delay.peers.is_several())),
-        has_other_requests: class == Class::Served && delay.awaited.is_several(),
+        has_other_requests: delay.has_unlike_requests
+            || (class == Class::Served && delay.awaited.is_several()),
         has_uneven_trips,
         summed_ns: delay.summed_ns,
         example,
@@ -229,6 +238,8 @@ pub fn finding(
         held_up,
         edge,
         further: delay.in_runtime.beyond(&chain, delay.total_ns),
+        input: None,
+        open_transactions: Vec::new(),
         lead_in: lead_in.to_vec(),
         chain,
     })

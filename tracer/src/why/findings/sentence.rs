@@ -2,7 +2,7 @@
 
 use super::phrases::{
     after, another, asked_to_wait, awaited, by_command, call_name, diagnosed, doing, in_user_code,
-    known, peer_name, percent, script_or_program, to_peer,
+    known, peer_name, percent, timed_out, to_peer,
 };
 use crate::base::human::{Nanos, printable};
 use crate::syscall::decode;
@@ -11,19 +11,18 @@ use crate::why::diagnosis::KnownCause;
 use crate::why::example::Example;
 use crate::why::exchanges::Request;
 use crate::why::report::{Finding, Subject};
-use crate::why::walk::Hop;
+use crate::why::runtimes::{place, user_code};
+use crate::why::walk::{Hop, Startup};
 
 /// Below this share of a finding's time, its example's evidence is said to hold "most often".
 const NEARLY_ALL: f64 = 0.9;
-/// How many other requests are named.
-const ALSO_NAMED: usize = 3;
 
 impl Finding {
     pub fn text(&self) -> String {
         let hops = (1..self.chain.len()).filter_map(|place| self.hop_text(place));
         let further = self.further.as_ref().map(|diagnosis| diagnosis.text());
         let sentences =
-            [self.headline()].into_iter().chain(hops).chain(further).chain(self.also_held_up());
+            [self.headline()].into_iter().chain(hops).chain(further).chain(self.asides());
         Vec::from_iter(sentences).join(" ")
     }
 
@@ -77,7 +76,9 @@ impl Finding {
             Subject::Command { wall_ns } => {
                 let part = percent(self.total_ns, *wall_ns);
                 let runs = match self.cause {
-                    Cause::ManyCommands | Cause::Pause | Cause::Import => String::new(),
+                    Cause::ManyCommands | Cause::ManyRequests | Cause::Pause | Cause::Import => {
+                        String::new()
+                    }
                     // The stretches in which it ran, or wanted to, are no events that could be counted.
                     Cause::Computing | Cause::CpuWait => String::new(),
                     _ if self.count < 2 || self.summed_ns != 0 => String::new(),
@@ -98,7 +99,12 @@ impl Finding {
                 let verb = if first.is_queue { "was queued for" } else { "was held up for" };
                 let others = if first.has_others { " and others" } else { "" };
                 let did = agreeing(doing(first, self.chain.get(1)), first.has_others);
-                format!("{who} {verb} {total}{times}, while {}{others}{other} {did}", first.thread)
+                let (when, other) = match first.startup {
+                    Some(Startup::Pending) => ("until a process was started for it, while", other),
+                    Some(Startup::Begun) => ("while", ", which had only just been started,".into()),
+                    None => ("while", other),
+                };
+                format!("{who} {verb} {total}{times}, {when} {}{others}{other} {did}", first.thread)
             }
             _ if self.cause == Cause::ManyCommands => {
                 let program = self.chain[self.edge].program();
@@ -121,6 +127,10 @@ impl Finding {
         if self.chain.len() == 1 {
             if self.summed_ns > self.total_ns / 2 {
                 text.push_str(" That was mostly in many very brief waits.");
+                let between = first.between.as_ref().filter(|_| in_user_code(first).is_empty());
+                if let Some(frame) = between.and_then(|stack| user_code(&stack.frames)) {
+                    text.push_str(&format!(" Between them it ran {}.", place(frame)));
+                }
             }
             text.push_str(&self.blame(first));
         }
@@ -163,6 +173,7 @@ impl Finding {
                 let each = Nanos(total.0 / trips.max(1));
                 let unnamed = hop.request.as_ref().filter(|request| !request.is_named);
                 let what = unnamed.map_or_else(|| awaited(hop, &peer), |it| it.name.to_string());
+                let what = among(what, self.has_other_requests);
                 let about = if self.has_uneven_trips { "about " } else { "" };
                 format!(
                     "spent {total}{times} on {about}{trips} round trips in a row, {each} each, of {what}"
@@ -174,7 +185,12 @@ impl Finding {
             Cause::Reply => {
                 let is_dropped = |it: &Request| it.answered_by.is_none() && !it.is_cut;
                 let is_dropped = hop.request.as_deref().is_some_and(is_dropped);
-                let outcome = if is_dropped { ", which got no reply" } else { "" };
+                let outcome = match hop.request.as_ref().and_then(|request| request.failure) {
+                    Some(status) if self.count == 1 => format!(", which failed with {status}"),
+                    Some(status) => format!(", which failed with {status} at least once"),
+                    None if is_dropped => ", which got no reply".into(),
+                    None => String::new(),
+                };
                 let what = among(awaited(hop, &peer), self.has_other_requests);
                 format!("waited {total}{times} for {what}{outcome}")
             }
@@ -187,7 +203,9 @@ impl Finding {
             Cause::Sleep if hop.label == Label::Idle(Idle::Sleep) => {
                 format!("slept for {total}{times} in {call}{}", after(&example))
             }
-            Cause::Sleep => format!("waited {total}{times} for a timer, in {call}"),
+            Cause::Sleep => {
+                format!("waited {total}{times} for a timer, in {call}{}", timed_out(&example))
+            }
             Cause::SetAside => format!(
                 "was set aside for {total}{times} by its event loop or scheduler. It sent no request \
                  meanwhile, so it waited inside the process, as for a timer, a lock or a queue"
@@ -234,6 +252,9 @@ impl Finding {
                     "spent {total} in {count} short calls of {call} ({each} on average){file}{spent}"
                 )
             }
+            Cause::Blocked if let Some(what) = hop.in_database() => {
+                format!("waited {total}{times} for {what}")
+            }
             Cause::Blocked | Cause::Deadlock | Cause::ManyCommands => match self.chain.get(1) {
                 Some(next) if !hop.waits_through_kernel() => {
                     format!("waited {total}{times} for {}", another(hop, next))
@@ -260,7 +281,13 @@ impl Finding {
         let is_idle = hop.label == Label::Idle(Idle::NextRequest);
         let serving = hop.serving.as_ref().filter(|name| !is_idle && is_news(name));
         let who = if hop.has_others { who + " and others" } else { who };
-        let who = serving.map_or(who.clone(), |name| format!("{who}, serving {name},"));
+        let who = match serving {
+            _ if hop.startup == Some(Startup::Begun) => {
+                format!("{who}, which had only just been started,")
+            }
+            Some(name) => format!("{who}, serving {name},"),
+            None => who,
+        };
         let (mostly, meanwhile) = match place == 1 && self.share < 0.5 {
             true => ("For some of that time, ", ""),
             false => ("", " meanwhile"),
@@ -276,47 +303,10 @@ impl Finding {
         let blame = blame + &diagnosed(hop);
         let did = agreeing(doing(hop, self.chain.get(place + 1)), hop.has_others);
         let code = in_user_code(hop);
-        Some(match before.label.is_lock() && !before.is_inferred {
+        Some(match before.is_for_lock() && !before.is_inferred {
             true => format!("{mostly}{who} held it, and {did}{meanwhile}{code}.{blame}"),
             false => format!("{mostly}{who} {did}{meanwhile}{code}.{blame}"),
         })
-    }
-
-    pub fn also_held_up(&self) -> Option<String> {
-        let mut hops = self.lead_in.iter().chain(&self.chain);
-        if let Some(reader) = hops.find(|hop| hop.is_left_open)
-            && let Some(writer) = hops.next()
-            && !matches!(self.subject, Subject::Request { .. })
-        {
-            return Some(format!(
-                "{} ran in the background, but kept a pipe open that {} was reading to its end.",
-                by_command(writer),
-                by_command(reader)
-            ));
-        }
-        let Subject::Request { name, .. } = &self.subject else {
-            let others =
-                self.lead_in.iter().filter(|hop| hop.thread.pid != self.chain[0].thread.pid);
-            let mut programs = Vec::from_iter(others.map(script_or_program));
-            programs.dedup();
-            return (programs.len() > 1)
-                .then(|| format!("It was waited for by {}.", programs.join(" > ")));
-        };
-        let others = Vec::from_iter(self.held_up.iter().filter(|held| held.name != *name));
-        let named = others.iter().take(ALSO_NAMED).map(|held| match held.count {
-            1 => format!("{} (once, {})", held.name, Nanos(held.total_ns)),
-            count => {
-                let mean = held.total_ns / count;
-                let each = if held.spread.is_near(mean) { "each" } else { "on average" };
-                format!("{} ({count} times, {} {each})", held.name, Nanos(mean))
-            }
-        });
-        let more = match others.len().saturating_sub(ALSO_NAMED) {
-            0 => String::new(),
-            count => format!(", and {count} more"),
-        };
-        let named = Vec::from_iter(named).join(", ");
-        (!others.is_empty()).then(|| format!("This also held up {named}{more}."))
     }
 
     fn who(&self) -> String {

@@ -141,7 +141,10 @@ pub fn story(chain: &[Hop]) -> u64 {
     let other = other.map_or(0, |thread| thread.tid.0);
     let serving = last.serving.as_ref().map_or(0, |name| crc32fast::hash(name.as_bytes()));
     let through = chain.iter().find(|hop| hop.waits_through_runtime()).and_then(Hop::known_cause);
+    // A request that waits its turn to do something is told apart from one that does it.
+    let is_behind = chain.iter().any(|hop| hop.is_for_lock() || hop.in_database().is_some());
     code ^ (u64::from(serving) << 32)
+        ^ (u64::from(is_behind) << 63)
         ^ through.map_or(0, |cause| (cause as u64 + 1) << 56)
         ^ (u64::from(other) << 16)
         ^ ((last.cause() as u64) << 8)
@@ -166,8 +169,13 @@ fn details(chain: &[Hop]) -> usize {
 pub fn completeness(chain: &[Hop]) -> usize {
     let example = chain.last().and_then(|hop| hop.example.as_ref());
     let has_user_code = example.and_then(|it| user_code(&it.stack.as_ref()?.frames)).is_some();
+    let has_user_code = has_user_code || chain.last().is_some_and(|hop| hop.between.is_some());
     let has_peer = example.and_then(|it| it.peer.as_ref()?.process).is_some();
-    4 * details(chain) + 2 * usize::from(has_user_code) + usize::from(has_peer)
+    let has_failure = chain.last().is_some_and(|hop| hop.after_failure.is_some());
+    4 * details(chain)
+        + usize::from(has_failure)
+        + 2 * usize::from(has_user_code)
+        + usize::from(has_peer)
 }
 
 /// A chain without evidence stands for a finding only if there is no other.

@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 
 use crate::base::ids::{Pid, Tid, Time};
 use crate::trace::Thread;
-use crate::why::exchanges::{ConnectionId, Passage, Request};
+use crate::why::exchanges::{ConnectionId, Direction, Passage, Request};
+use crate::why::interval::Interval;
 
 /// For each process.
 const MAX_UNCLAIMED: usize = 1 << 15;
@@ -19,7 +20,7 @@ const MAX_UNCLAIMED: usize = 1 << 15;
 const MAX_SERVED: usize = 1 << 10;
 /// A thread passes a request on, or answers it once it has the reply, within this long.
 const ADJACENT_NS: u64 = 5_000_000;
-/// Past this many replies or servers, their table starts again.
+/// Past this many replies, servers or speakers, their table starts again.
 const MAX_REMEMBERED: usize = 1 << 14;
 
 #[derive(Default)]
@@ -34,8 +35,10 @@ pub struct Calls {
     served: FxHashMap<ConnectionId, VecDeque<Arc<Request>>>,
     /// Who answered, and when, where the server was not traced yet when it read the request.
     replies: FxHashMap<ConnectionId, (Thread, Time)>,
-    /// By socket, the process at its other end.
-    servers: FxHashMap<u32, Thread>,
+    /// By socket, the process at its other end, and whether that was stopped.
+    servers: FxHashMap<u32, (Thread, bool)>,
+    /// By connection and end, who last broke a long silence there, and when.
+    speakers: FxHashMap<(ConnectionId, Direction), (Tid, Time)>,
 }
 
 impl Calls {
@@ -155,15 +158,32 @@ impl Calls {
         reply.filter(|(_, time)| (sent.opened..=sent.span.end).contains(time))
     }
 
-    pub fn add_server(&mut self, socket: u32, process: Thread) {
+    pub fn add_server(&mut self, socket: u32, process: Thread, is_stopped: bool) {
         if self.servers.len() == MAX_REMEMBERED {
             self.servers.clear();
         }
-        self.servers.insert(socket, process);
+        self.servers.insert(socket, (process, is_stopped));
     }
 
     pub fn server_of(&self, socket: u32) -> Option<Thread> {
-        self.servers.get(&socket).copied()
+        self.servers.get(&socket).map(|(process, _)| *process)
+    }
+
+    pub fn has_stopped_server(&self, socket: u32) -> bool {
+        self.servers.get(&socket).is_some_and(|(_, is_stopped)| *is_stopped)
+    }
+
+    pub fn add_speaker(&mut self, end: (ConnectionId, Direction), thread: Tid, time: Time) {
+        if self.speakers.len() == MAX_REMEMBERED {
+            self.speakers.clear();
+        }
+        self.speakers.insert(end, (thread, time));
+    }
+
+    /// Whose write at the other end of a connection has ended a long wait at this one.
+    pub fn speaker_to(&self, end: (ConnectionId, Direction), wait: Interval) -> Option<Tid> {
+        let (thread, time) = self.speakers.get(&(end.0, end.1.opposite()))?;
+        (wait.middle()..=wait.end).contains(time).then_some(*thread)
     }
 
     pub fn len(&self) -> usize {

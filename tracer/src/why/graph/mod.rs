@@ -231,6 +231,20 @@ impl Graph {
         self.process(line).is_some_and(|process| process.libuv_pool.contains(&line.key))
     }
 
+    /// The sessions of PostgreSQL that have been idle in a transaction ever since they were first followed.
+    pub fn open_transactions(&self) -> Vec<Thread> {
+        let is_open = |line: &&Timeline| {
+            let title = self.process(line).and_then(|process| process.first_command());
+            self.has_had_no_turn(line)
+                && line.ended.is_none()
+                && title.is_some_and(|it| it.is_title && it.text.ends_with(" idle in transaction"))
+        };
+        let mut sessions =
+            Vec::from_iter(self.timelines.values().filter(is_open).map(|it| it.thread));
+        sessions.sort_by_key(|thread| thread.pid);
+        sessions
+    }
+
     pub fn process_with(&self, pid: Pid) -> Option<&Process> {
         self.processes.get(self.by_pid.get(&pid)?)
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::wait::ThreadKey;
 use crate::base::human::{printable, shortened};
 use crate::base::ids::{Pid, Time};
+use crate::base::top_k::TopK;
+use crate::format::payload::Reading;
 use crate::why::diagnosis::Diagnosis;
 
 const BRIEF_THRESHOLDS: u64 = 3;
@@ -30,6 +32,8 @@ pub struct Process {
     pub is_peer: bool,
     pub born: Option<Time>,
     pub ended: Option<Time>,
+    /// Its exit status, or else 0.
+    pub status: u8,
     /// When it first executed a program, in the trace.
     pub first_exec: Option<Time>,
     /// How long its first thread has waited for a CPU.
@@ -47,6 +51,8 @@ pub struct Process {
     pub gil: Option<(u64, Arc<Diagnosis>)>,
     /// The threads that have been seen to be of libuv's pool.
     pub libuv_pool: Vec<ThreadKey>,
+    /// The files that it was found working through while it was busy, each as far as it had come.
+    inputs: TopK<Vec<u8>, Reading>,
     commands: Vec<(Time, Arc<Command>)>,
 }
 
@@ -75,6 +81,7 @@ impl Process {
             is_peer,
             born: None,
             ended: None,
+            status: 0,
             first_exec: None,
             runqueue: 0,
             threads: 0,
@@ -85,6 +92,7 @@ impl Process {
             computing: Vec::new(),
             gil: None,
             libuv_pool: Vec::new(),
+            inputs: TopK::default(),
             commands: Vec::new(),
         }
     }
@@ -109,6 +117,16 @@ impl Process {
         if self.libuv_pool.len() < MAX_POOL && !self.libuv_pool.contains(&thread) {
             self.libuv_pool.push(thread);
         }
+    }
+
+    pub fn note_reading(&mut self, reading: &Reading) {
+        self.inputs
+            .add_detailed(reading.path.clone(), 1, reading.position as usize, || reading.clone());
+    }
+
+    /// The one that it was found at most of the time.
+    pub fn input(&self) -> Option<&Reading> {
+        self.inputs.heaviest().filter(|(_, share)| *share > 0.5).map(|(reading, _)| reading)
     }
 
     pub fn first_command(&self) -> Option<&Arc<Command>> {

@@ -8,7 +8,7 @@ use super::wait::{EndedBy, ThreadKey, Wait};
 use crate::base::ids::Time;
 use crate::syscall::capture::Abi;
 use crate::trace::{Hot, Thread, Times};
-use crate::why::cause::{Cause, Label};
+use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::Diagnosis;
 use crate::why::exchanges::Request;
 use crate::why::interval::Interval;
@@ -18,6 +18,9 @@ use crate::why::variety::Variety;
 const REPLY_REACH: usize = 64;
 /// A loop that has had this many waits of other kinds since it read a request is still at that.
 const POLL_REACH: usize = 64;
+/// The arrival of a reply is known to within a tick of the kernel's clock.
+const UNHEEDED_NS: u64 = 12_000_000;
+const COUNT_STEP_NS: u64 = 20_000_000;
 
 pub struct Timeline {
     pub key: ThreadKey,
@@ -37,6 +40,10 @@ pub struct Timeline {
     pub multiplexes: bool,
     /// It has read a request, or written a reply.
     pub serves: bool,
+    /// When it read its first.
+    pub first_served: Option<Time>,
+    /// Steps of time, each with the number of requests that it had read by the end of that.
+    requests_read: VecDeque<(Time, u64)>,
     /// The sockets on which it has done so.
     pub clients: Variety<u32>,
     pub waits: VecDeque<Wait>,
@@ -84,6 +91,8 @@ impl Timeline {
             inner_tid: thread.tid.0,
             multiplexes: false,
             serves: false,
+            first_served: None,
+            requests_read: VecDeque::new(),
             clients: Variety::None,
             waits: VecDeque::new(),
             brief_waits: BriefWaits::default(),
@@ -98,7 +107,11 @@ impl Timeline {
     }
 
     pub fn len(&self) -> usize {
-        self.waits.len() + self.brief_waits.len() + self.samples.len() + self.serving.len()
+        self.waits.len()
+            + self.brief_waits.len()
+            + self.samples.len()
+            + self.serving.len()
+            + self.requests_read.len()
     }
 
     /// Takes the place of what it covers: the same call while it was stuck, or the sleeps of a loop.
@@ -143,14 +156,21 @@ impl Timeline {
     /// The thread has read the reply to a request, so its last waits were for that. One that was too
     /// short to be reported, which is under `floor`, is added.
     pub fn add_reply(&mut self, request: &Arc<Request>, floor: u64, may_add: bool) {
-        let (asked, read) = (request.span.start, request.span.end);
+        let (mut asked, read) = (request.span.start, request.span.end);
+        if request.resumed > request.opened && !self.multiplexes {
+            self.note_pauses_in(request);
+            asked = request.resumed;
+        }
         let mut is_covered = false;
         for wait in self.waits.iter_mut().rev().take(REPLY_REACH) {
             if wait.span.end <= asked || (!wait.asleep.is_empty() && !wait.may_be_for_a_socket()) {
                 break;
             }
-            // A wait that began with the reply already there was for something else.
-            if wait.asleep.is_empty() || wait.asleep.start > request.arrived {
+            // A wait that began with the reply already there was for something else. So was one that went on.
+            if wait.asleep.is_empty()
+                || wait.asleep.start > request.arrived
+                || wait.asleep.end.min(read).since(request.arrived) > UNHEEDED_NS
+            {
                 continue;
             }
             let is_last = wait.span.end >= Time(request.arrived.0.saturating_sub(floor));
@@ -178,6 +198,43 @@ impl Timeline {
             // It lost its CPU until the reply was there.
             last.reply.get_or_insert_with(|| request.clone());
         }
+    }
+
+    /// No reply is due while a part of the request is yet to be sent, so a wait for one that ran out was
+    /// the sender's own choice.
+    fn note_pauses_in(&mut self, request: &Request) {
+        let waits = self.waits.iter_mut().rev().take(REPLY_REACH);
+        for wait in waits.take_while(|it| it.span.start >= request.opened) {
+            if wait.span.end <= request.resumed
+                && wait.ended_by == EndedBy::Timer
+                && let Some(example) = &mut wait.example
+            {
+                Arc::make_mut(example).amid = Some(request.name.clone());
+                if wait.label == Label::Stall(Cause::Reply) {
+                    wait.label = Label::Idle(Idle::Timeout);
+                }
+            }
+        }
+    }
+
+    pub fn count_request(&mut self, time: Time) {
+        self.first_served.get_or_insert(time);
+        match self.requests_read.back_mut() {
+            Some((since, count)) if time.since(*since) < COUNT_STEP_NS => *count += 1,
+            last => {
+                let count = last.map_or(0, |(_, count)| *count) + 1;
+                self.requests_read.push_back((time, count));
+            }
+        }
+    }
+
+    /// With those of the steps that it begins and ends in.
+    pub fn requests_read_in(&self, span: Interval) -> u64 {
+        let before = |time: Time| {
+            let steps = self.requests_read.partition_point(|(since, _)| *since <= time);
+            steps.checked_sub(1).map_or(0, |last| self.requests_read[last].1)
+        };
+        before(span.end) - before(Time(span.start.0.saturating_sub(COUNT_STEP_NS)))
     }
 
     pub fn serve(&mut self, time: Time, name: Option<Arc<str>>, floor: u64) {
@@ -238,6 +295,8 @@ impl Timeline {
         self.samples.drain(..self.samples.partition_point(|sample| sample.time < time));
         self.brief_waits.forget_before(time);
         self.ended_created.drain(..self.ended_created.partition_point(|it| it.0 < time));
+        let old = self.requests_read.partition_point(|(since, _)| *since < time);
+        self.requests_read.drain(..old.saturating_sub(1));
         let old = self.serving.partition_point(|(since, _)| *since < time);
         self.serving.drain(..old.saturating_sub(1));
     }
@@ -277,7 +336,6 @@ impl Timeline {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::why::cause::Idle;
 
     #[test]
     fn sleeps_that_are_dropped_do_not_pass_for_running() {

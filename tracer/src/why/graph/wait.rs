@@ -33,6 +33,8 @@ pub struct Wait {
     pub resource: u64,
     /// Only a long span has one.
     pub example: Option<Arc<Example>>,
+    /// What a short wait for an operation was on.
+    pub file: Option<Arc<[u8]>>,
     pub diagnoses: Option<Arc<Diagnoses>>,
     /// The request whose reply the thread read next.
     pub reply: Option<Arc<Request>>,
@@ -71,6 +73,7 @@ impl Wait {
             call: None,
             resource: 0,
             example: None,
+            file: None,
             diagnoses: None,
             reply: None,
             idle_ns: Cell::new(None),

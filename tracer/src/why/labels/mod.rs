@@ -62,14 +62,14 @@ pub fn label(call: &Call<'_>, why: &Why, words: &mut LockWords) -> Label {
     })
 }
 
-/// A sleep between calls is a fault, but for the threads that the kernel runs inside a process. Those make
-/// no calls, and sleep until they have work.
+/// Whether the kernel runs the thread inside its process. It makes no calls, and sleeps until it has work.
+pub fn is_kernel_worker(thread: Thread) -> bool {
+    const NAMES: [&[u8]; 4] = [b"iou-wrk-", b"iou-sqp-", b"vhost-", b"kvm-nx-lpage"];
+    NAMES.iter().any(|prefix| thread.comm.as_bytes().starts_with(prefix))
+}
+
 pub fn of_gap(thread: Thread) -> Label {
-    const KERNEL_WORKERS: [&[u8]; 4] = [b"iou-wrk-", b"iou-sqp-", b"vhost-", b"kvm-nx-lpage"];
-    match KERNEL_WORKERS.iter().any(|prefix| thread.comm.as_bytes().starts_with(prefix)) {
-        true => Label::Idle(Idle::Events),
-        false => Label::Stall(Cause::Fault),
-    }
+    if is_kernel_worker(thread) { Label::Idle(Idle::Events) } else { Label::Stall(Cause::Fault) }
 }
 
 pub fn of_short_wait(wait: &ShortWait) -> Label {

@@ -124,3 +124,9 @@ fn has_waiting_header(mut rest: &[u8]) -> bool {
     }
     false
 }
+
+/// The status of a reply that refuses or fails.
+pub fn failure(head: &[u8]) -> Option<u16> {
+    let [_, b' ', status @ ..] = head.strip_prefix(b"HTTP/1.")? else { return None };
+    str::from_utf8(status.get(..3)?).ok()?.parse().ok().filter(|it| (400..600).contains(it))
+}

@@ -26,9 +26,11 @@ mod tests;
 mod tls;
 
 pub use dns::is_not_found;
+pub use http::failure;
 use reading::Reading;
 pub use reading::{Kind, Message};
 pub use redis::is_by_first_key;
+pub use sql::ends_transaction;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Protocol {
@@ -52,6 +54,17 @@ impl Protocol {
     /// Nothing of its messages can be read.
     pub fn is_opaque(self) -> bool {
         matches!(self, Self::Tls | Self::Http2)
+    }
+
+    /// Whether a request is a step in opening a connection.
+    pub fn is_handshake(self, name: &str, head: &[u8]) -> bool {
+        match self {
+            Self::Postgres => postgres::HANDSHAKE.contains(&name),
+            Self::Mysql => mysql::HANDSHAKE.contains(&name),
+            Self::Redis => ["AUTH", "HELLO"].contains(&name),
+            Self::Tls => head.first() == Some(&tls::HANDSHAKE),
+            _ => false,
+        }
     }
 
     /// Whether a server that has been silent for long after a part of its reply goes on with that, by

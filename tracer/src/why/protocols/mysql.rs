@@ -7,6 +7,10 @@ use super::sql;
 use super::sql_lexer::Dialect;
 use super::statements::Statements;
 
+const LOGIN_NAME: &str = "MySQL login";
+const PASSWORD_NAME: &str = "MySQL password";
+pub const HANDSHAKE: [&str; 2] = [LOGIN_NAME, PASSWORD_NAME];
+
 const COM_QUIT: u8 = 0x01;
 const COM_INIT_DB: u8 = 0x02;
 const COM_QUERY: u8 = 0x03;
@@ -68,7 +72,7 @@ impl Session {
         }
         if is_alone && is_login(first) {
             self.is_logging_in = true;
-            return Some(Reading::request("MySQL login"));
+            return Some(Reading::request(LOGIN_NAME));
         }
         if first.sequence > 0 {
             return self.read_sequel(first, rest, is_alone, is_known);
@@ -94,7 +98,7 @@ impl Session {
         is_known: bool,
     ) -> Option<Reading> {
         if self.is_logging_in && packet.sequence % 2 == 1 {
-            return Some(Reading::request("MySQL password"));
+            return Some(Reading::request(PASSWORD_NAME));
         }
         if let (1, 12, &[0, a, b, c, d, ..]) = (packet.sequence, packet.len, packet.body)
             && let Unnumbered::One(statement) = std::mem::take(&mut self.unnumbered)

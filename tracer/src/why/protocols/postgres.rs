@@ -12,6 +12,11 @@ use super::sql;
 use super::sql_lexer::Dialect;
 use super::statements::Statements;
 
+const ENCRYPTION_NAME: &str = "PostgreSQL encryption request";
+const STARTUP_NAME: &str = "PostgreSQL startup";
+const PASSWORD_NAME: &str = "PostgreSQL password";
+pub const HANDSHAKE: [&str; 3] = [ENCRYPTION_NAME, STARTUP_NAME, PASSWORD_NAME];
+
 #[derive(Default)]
 pub struct Session {
     statements: Statements,
@@ -109,7 +114,7 @@ impl Session {
             (b'E', _) => return chore("PostgreSQL fetch", Kind::Request),
             (b'S' | b'H', _) if packet.len == 0 => return chore("PostgreSQL sync", Kind::Request),
             (b'X', _) if packet.len == 0 => return chore("PostgreSQL terminate", Kind::OneWay),
-            (b'p', _) => return chore("PostgreSQL password", Kind::Request),
+            (b'p', _) => return chore(PASSWORD_NAME, Kind::Request),
             (b'F', _) => return chore("PostgreSQL function call", Kind::Request),
             // A standby's report of its progress.
             (b'd', [b'r', ..]) if packet.len == 34 => {
@@ -162,9 +167,9 @@ fn read_startup(message: Message<'_>) -> Option<Reading> {
     }
     match rest {
         [0, 3, 0, 0..=2, b'_' | b'a'..=b'z' | b'A'..=b'Z', ..] => {
-            Some(Reading::request("PostgreSQL startup"))
+            Some(Reading::request(STARTUP_NAME))
         }
-        [0x04, 0xd2, 0x16, 0x2f | 0x30] => Some(Reading::request("PostgreSQL encryption request")),
+        [0x04, 0xd2, 0x16, 0x2f | 0x30] => Some(Reading::request(ENCRYPTION_NAME)),
         [0x04, 0xd2, 0x16, 0x2e, ..] => Some(Reading::new("PostgreSQL cancel", Kind::OneWay)),
         _ => None,
     }

@@ -27,6 +27,12 @@ const BEFORE_OPERANDS: &[&str] =
 /// The name of a statement of which nothing but comments was seen.
 pub const UNSEEN: &str = "SQL";
 
+pub fn ends_transaction(name: &str) -> bool {
+    ["COMMIT", "ROLLBACK", "END"]
+        .iter()
+        .any(|it| name.trim_end_matches(';').eq_ignore_ascii_case(it))
+}
+
 /// None unless `text` begins as SQL does.
 pub fn read(text: &[u8], dialect: Dialect, is_cut: bool) -> Option<Reading> {
     let lexer = Lexer::new(text, dialect, is_cut);

@@ -4,7 +4,7 @@ use super::reading::{Kind, Reading};
 
 const CHANGE_CIPHER_SPEC: u8 = 20;
 const ALERT: u8 = 21;
-const HANDSHAKE: u8 = 22;
+pub const HANDSHAKE: u8 = 22;
 const APPLICATION_DATA: u8 = 23;
 const SERVER_HELLO: u8 = 2;
 const MAX_RECORD: u16 = (1 << 14) + 2048;

@@ -3,6 +3,7 @@
 //! All names are in the runtimes' tables. A `*` in one stands for any text.
 
 mod code;
+pub mod databases;
 mod go;
 pub mod java;
 pub mod node;

@@ -1,10 +1,10 @@
 //! A command's critical path, and its budget.
 
-use tracer_ebpf::item::Start;
-use tracer_ebpf::why::Split;
+use tracer_ebpf::item::{Exit, Start, kind};
+use tracer_ebpf::why::{Split, role};
 
-use super::{causes, report_on, texts, verdict};
-use crate::trace::script::{MS, Script, Step};
+use super::{OK, causes, get, report_on, texts, upstream, verdict};
+use crate::trace::script::{MS, Script, Step, header};
 use crate::why::{Cause, Report};
 
 /// Of a script that runs from 0 to `end`.
@@ -200,4 +200,69 @@ fn a_script_between_the_command_and_the_cause_goes_by_its_own_name() {
     });
     let text = &texts(&report)[0];
     assert!(text.ends_with("It was waited for by sh > hooks/t200."), "{text}");
+}
+
+#[test]
+fn a_pause_after_a_command_that_failed_names_that() {
+    for (status, is_named) in [(7, true), (0, false)] {
+        let report = report_on_script(1000, |script| {
+            script.start(200, 0, 100, 0).execute(200, 0, "curl -f health");
+            let header = header(kind::EXIT, 200, 5);
+            script.item(&Exit { header, status: status << 8, superseded_by: 0 }, &[]);
+            script.start(300, 6, 100, 0).execute(300, 6, "sleep 1").nap(300, (7, 1000));
+            script.exit(300, 1000).woken(100, (6, 1000), "wait4", 300);
+        });
+        let text = &texts(&report)[0];
+        assert_eq!(
+            text.ends_with("Just before, `curl -f health` had exited with 7."),
+            is_named,
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn requests_to_one_server_that_are_each_too_small_for_a_finding_are_one() {
+    let report = report_on_script(1000, |script| {
+        for (place, from) in (0..1000).step_by(25).enumerate() {
+            let name = String::from_iter(
+                [place / 26, place % 26].map(|it| (b'g' + it as u8 % 20) as char),
+            );
+            let span = (from, from + 25);
+            script.write(
+                100,
+                from,
+                upstream(1),
+                &get(&format!("/simple/{name}x{}", "y".repeat(place / 20))),
+            );
+            script
+                .call(Step::new(100, span, "read", &[3], 9).on_connected(upstream(1), from.max(1)));
+            script.read(100, (span.1, span.1), upstream(1), OK);
+        }
+    });
+    let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
+    assert!(text.contains("spent 1s (100% of the time) on 40 round trips in a row"), "{text}");
+    assert!(text.ends_with("at 10.0.0.1:9000 among others."), "{text}");
+    assert_eq!(budget(&report), [("waiting for 10.0.0.1:9000", "sh deploy", 1, 1000)]);
+}
+
+#[test]
+fn a_wait_that_runs_out_in_the_midst_of_a_request_is_its_senders_own() {
+    let report = report_on_script(1000, |script| {
+        script.write(100, 1, upstream(1), b"PUT /app HTTP/1.1\r\nExpect: 100-continue\r\n\r\n");
+        script.wake(100, (1, 990), None, "hrtimer_wakeup");
+        script.call(Step::new(100, (1, 990), "read", &[3], -11).on_connected(upstream(1), 1));
+        script.write(100, 990, upstream(1), b"the body").read(100, (995, 995), upstream(1), OK);
+    });
+    let text = &texts(&report)[0];
+    assert!(text.ends_with("for a timer, in read, before it sent the rest of PUT /app."), "{text}");
+}
+
+#[test]
+fn a_wait_for_a_connection_that_runs_out_is_one_for_its_timer() {
+    let report = report_on_script(500, |script| {
+        script.wake(100, (0, 500), None, "hrtimer_wakeup");
+        script.call(Step::new(100, (0, 500), "accept", &[3], -11).on_socket(role::OTHER, 0, 0));
+    });
+    assert_eq!(causes(&report), [Cause::Sleep]);
 }

@@ -3,8 +3,9 @@
 use tracer_ebpf::item::{Start, kind};
 use tracer_ebpf::why::Split;
 
-use super::{OK, client, get, report_on, texts, upstream};
-use crate::trace::script::{Script, header};
+use super::{OK, causes, client, get, report_on, texts, upstream};
+use crate::trace::script::{Script, Step, header};
+use crate::why::Cause;
 
 /// The four threads of a pool have a job of 200 ms each for `/login`, and then one more. `/file` waits.
 fn with_full_pool(report_back: impl FnOnce(&mut Script)) -> String {
@@ -118,4 +119,58 @@ fn a_job_of_the_loops_own_is_not_said_of_a_request_that_was_once_read_just_befor
     });
     let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
     assert!(text.starts_with("GET /fast was held up for 199ms each time (2 times,"), "{text}");
+}
+
+/// The loop has `/quota` from 100 to 300, and a pause of a millisecond in every ten.
+fn in_brief_steps(has_other_requests: bool) -> Vec<Cause> {
+    causes(&report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/quota"));
+        for time in 100..300 {
+            if time % 10 == 0 {
+                script.short_wait(100, (time, time + 1), "epoll_wait", 0);
+            } else if has_other_requests {
+                script.read(100, (time, time), client(2), &get("/fast")).write(
+                    100,
+                    time,
+                    client(2),
+                    OK,
+                );
+            }
+        }
+        script.write(100, 300, client(1), OK).stay_busy(100, (300, 400));
+    }))
+}
+
+#[test]
+fn a_loop_that_hardly_rests_is_at_work_on_its_request_unless_it_has_many_others() {
+    assert_eq!(in_brief_steps(false), [Cause::Computing]);
+    assert_eq!(in_brief_steps(true), [Cause::SetAside]);
+}
+
+#[test]
+fn a_request_that_is_set_aside_after_a_refusal_gives_its_status() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/cart"));
+        script.write(100, 100, upstream(1), &get("/stock"));
+        script.read(100, (101, 101), upstream(1), b"HTTP/1.1 503").stay_busy(100, (101, 401));
+        script.write(100, 401, client(1), OK);
+    });
+    let text = &texts(&report)[0];
+    assert!(
+        text.ends_with("Just before, GET /stock at 10.0.0.1:9000 had failed with 503."),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_wait_for_a_batch_of_completions_is_not_put_down_to_the_reply_that_lay_ready() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/cart"));
+        script.write(100, 100, upstream(1), &get("/stock"));
+        script.wake(100, (100, 300), None, "hrtimer_wakeup");
+        script.call(Step::new(100, (100, 300), "io_uring_enter", &[3, 1, 32], 1));
+        script.read(100, (101, 300), upstream(1), OK).write(100, 300, client(1), OK);
+    });
+    let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
+    assert!(text.ends_with("It had asked for 32 at once.") && !text.contains("/stock"), "{text}");
 }

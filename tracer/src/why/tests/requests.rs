@@ -1,7 +1,7 @@
 //! The walk from a slow request to its cause.
 
-use tracer_ebpf::item::{Call, Start, kind};
-use tracer_ebpf::why::{Split, off_cpu, role};
+use tracer_ebpf::item::{Call, Header, Start, kind};
+use tracer_ebpf::why::{Gap, Split, off_cpu, role};
 
 use super::{OK, OPTIONS, analyse, causes, client, get, report_on, texts, upstream, verdict};
 use crate::format::payload::{Note, call_flag};
@@ -92,7 +92,7 @@ fn time_in_the_queue_is_put_down_to_the_request_that_had_the_thread() {
         texts(&report),
         [
             "GET /report slept for 300ms (once, 100% of its time) in nanosleep. This also held up GET /fast \
-          (once, 250ms)."
+          (once, 250ms), which no thread was free to read."
         ]
     );
 }
@@ -325,9 +325,10 @@ fn requests_that_take_turns_on_an_upstream_are_held_up_by_the_first() {
 #[track_caller]
 fn assert_is_idle(comm: [u8; 16], slept: u64) {
     let report = report_on(&[100], |script| {
-        let header = header(kind::START, 101, 0);
-        script.item(&Start { header, comm, ..Default::default() }, &[]);
-        script.gap(101, (1, 1900), split(off_cpu::SLEEPING, slept));
+        script
+            .item(&Start { header: header(kind::START, 101, 0), comm, ..Default::default() }, &[]);
+        let header = Header { flags: Gap::UNFINISHED, ..header(kind::GAP, 101, 1900) };
+        script.item(&Gap { header, since: MS, split: split(off_cpu::SLEEPING, slept) }, &[]);
     });
     assert_eq!((causes(&report), report.idle.len()), (vec![], 1));
 }
@@ -364,7 +365,7 @@ fn a_client_that_is_slow_to_send_holds_up_the_queue_behind_it() {
         texts(&report),
         [
             "GET /upload waited 300ms (once, 100% of its time) for its client to send the rest, from \
-          10.0.0.1:80. This also held up GET /ping (once, 250ms)."
+          10.0.0.1:10001. This also held up GET /ping (once, 250ms), which no thread was free to read."
         ]
     );
 }
@@ -469,4 +470,90 @@ fn time_in_the_queue_behind_like_requests_is_not_told_as_a_requests_own() {
         text.contains("slept for 100ms each time") && text.contains("queued for 100ms"),
         "{text}"
     );
+}
+
+#[test]
+fn a_queue_before_a_new_process_says_that_it_was_starting() {
+    let report = report_on(&[100], |script| {
+        script.nap(100, (0, 300)).start(200, 300, 100, 0).gap(200, (300, 700), Split::default());
+        script.read(200, (100, 700), client(1), &get("/page")).write(200, 700, client(1), OK);
+    });
+    let [starting, unborn] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
+    assert!(
+        starting.contains("(pid 200), which had only just been started, was computing"),
+        "{starting}"
+    );
+    assert!(unborn.contains("until a process was started for it, while t100"), "{unborn}");
+}
+
+#[test]
+fn the_steps_of_a_login_for_each_request_are_one_finding() {
+    let report = report_on(&[100], |script| {
+        for (number, from) in (0..20).zip((0..).step_by(50)) {
+            script.read(100, (from, from), client(1), &get("/note"));
+            let login: [&[u8]; 2] = [b"\0\0\0\x11\0\x03\0\0user\0me\0\0", b"p\0\0\0\x08abc\0"];
+            for (message, from) in login.into_iter().zip([from, from + 8]) {
+                script.write(100, from, upstream(number), message);
+                script.short_wait(100, (from, from + 8), "poll", 0);
+                script.read(100, (from + 8, from + 8), upstream(number), b"");
+            }
+            script.write(100, from + 16, client(1), OK);
+        }
+    });
+    let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
+    assert!(text.starts_with("GET /note waited 16ms each time"), "{text}");
+    assert!(text.ends_with("That was a part of opening a new connection."), "{text}");
+}
+
+/// Thread 101 waits for 102, which waits for its client after this request.
+fn behind_a_session(last_request: &[u8]) -> String {
+    let report = report_on(&[101, 102, 200], |script| {
+        script.write(200, 50, client(2).across(), last_request);
+        script.read(102, (50, 50), client(2), last_request).write(102, 50, client(2), OK);
+        script.read(200, (50, 50), client(2).across(), OK);
+        script.read(101, (100, 100), client(1), &get("/page")).nap(200, (60, 399));
+        script.write(200, 399, client(2).across(), last_request);
+        script.wake(102, (50, 400), None, "net_rx_action handle_softirqs");
+        script.call(Step::new(102, (50, 400), "read", &[3], 9).on_accepted(client(2)));
+        script.woken(101, (100, 400), "futex", 102).write(101, 400, client(1), OK);
+    });
+    texts(&report).remove(0)
+}
+
+#[test]
+fn a_holder_that_waits_for_its_client_is_followed_there_unless_its_transaction_is_over() {
+    let text = behind_a_session(b"Q\0\0\0\x0aBEGIN\0");
+    assert!(text.ends_with("t200 (pid 200) slept in nanosleep meanwhile."), "{text}");
+    let text = behind_a_session(b"Q\0\0\0\x0bCOMMIT\0");
+    assert!(!text.contains("idle") && !text.contains("t200"), "{text}");
+}
+
+#[test]
+fn a_request_that_polls_for_a_child_waits_for_it() {
+    let report = report_on(&[100], |script| {
+        script.read(100, (10, 10), client(1), &get("/zip")).start(200, 10, 100, 0);
+        (10..460).step_by(50).for_each(|time| _ = script.nap(100, (time, time + 50)));
+        script.gap(200, (10, 490), Split::default()).exit(200, 490).nap(100, (460, 510));
+        script.write(100, 510, client(1), OK);
+    });
+    let text = &texts(&report)[0];
+    assert!(text.ends_with("t200 (pid 200) was computing meanwhile."), "{text}");
+}
+
+#[test]
+fn requests_that_queue_for_a_lock_around_a_call_are_told_by_the_lock() {
+    let report = report_on(&[101, 102, 103, 104], |script| {
+        (1..5).for_each(|it| _ = script.read(100 + it, (100, 100), client(it), &get("/buy")));
+        for (number, from) in (1..5).zip((100..).step_by(50)) {
+            let (tid, span) = (100 + number, (from, from + 50));
+            if number > 1 {
+                script.stack(tid, 100, "mutex_lock").woken(tid, (100, from), "futex", tid - 1);
+            }
+            script.write(tid, from, upstream(number), &get("/charge"));
+            script.call(Step::new(tid, span, "read", &[3], 9).on_connected(upstream(number), from));
+            script.read(tid, (span.1, span.1), upstream(number), OK);
+            script.write(tid, span.1, client(number), OK);
+        }
+    });
+    assert_eq!(causes(&report), [Cause::Lock]);
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::Failure;
 use crate::base::ids::Time;
+use crate::stack::Stack;
 use crate::syscall::{self, capture::Abi};
 use crate::trace::{Hot, Thread, Times};
 use crate::why::cause::{Cause, Idle, Label};
@@ -11,6 +13,7 @@ use crate::why::example::{Example, Peer};
 use crate::why::exchanges::Request;
 use crate::why::graph::{Command, ProcessStall};
 use crate::why::interval::Interval;
+use crate::why::runtimes::databases;
 
 /// What a thread did for a stretch of the work's time. In all but the last hop, it waited for the next.
 #[derive(Clone, Debug)]
@@ -27,6 +30,8 @@ pub struct Hop {
     pub call: Option<(Abi, u32)>,
     /// The long span that this is a part of.
     pub example: Option<Arc<Example>>,
+    /// What it was on, if this is a short wait for an operation.
+    pub file: Option<Arc<[u8]>>,
     /// Where it was found running, if this is no long span.
     pub hot: Option<Hot>,
     pub diagnosis: Option<Arc<Diagnosis>>,
@@ -36,6 +41,8 @@ pub struct Hop {
     pub serving: Option<Arc<str>>,
     /// The work's request had not been read yet.
     pub is_queue: bool,
+    /// That was because the process that read it had yet to begin serving.
+    pub startup: Option<Startup>,
     /// An event loop did this on its return from a wait, and nothing shows for which request, if any.
     pub is_unowned: bool,
     /// It was ahead of the hop before in the same queue, and passed on what it got at once.
@@ -46,12 +53,23 @@ pub struct Hop {
     pub is_inferred: bool,
     /// It stands for many waits that were each too brief to be reported.
     pub is_summed: bool,
+    /// Where a tick found the user's code running between those.
+    pub between: Option<Arc<Stack>>,
+    /// What had failed just before this pause.
+    pub after_failure: Option<Failure>,
     /// How many like round trips the work waited for here, where that is inside a peer.
     pub trips: u64,
     /// Other threads or processes did the same in turn, and the time is theirs too.
     pub has_others: bool,
     pub start: Time,
     pub total_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Startup {
+    /// The hop is of its parent.
+    Pending,
+    Begun,
 }
 
 impl Hop {
@@ -66,16 +84,20 @@ impl Hop {
             label,
             call: None,
             example: None,
+            file: None,
             hot: None,
             diagnosis: None,
             request: None,
             serving: None,
             is_queue: false,
+            startup: None,
             is_unowned: false,
             is_relay: false,
             is_left_open: false,
             is_inferred: false,
             is_summed: false,
+            between: None,
+            after_failure: None,
             trips: 0,
             has_others: false,
             start: Time(0),
@@ -143,6 +165,18 @@ impl Hop {
             }
     }
 
+    /// Whether it slept until it got a lock, or polled for one.
+    pub fn is_for_lock(&self) -> bool {
+        self.label.is_lock() || self.label == Label::Stall(Cause::RetryLoop)
+    }
+
+    /// What it waited for, if it is a session of a database's.
+    pub fn in_database(&self) -> Option<&'static str> {
+        let stack =
+            self.example.as_ref().filter(|_| self.serves || self.is_peer)?.stack.as_ref()?;
+        databases::awaited(&stack.frames)
+    }
+
     pub fn known_cause(&self) -> Option<KnownCause> {
         self.diagnosis.as_ref().map(|diagnosis| diagnosis.cause)
     }
@@ -182,7 +216,10 @@ impl Hop {
     pub fn to_example(&self) -> Example {
         let mut example = match &self.example {
             Some(example) => Example::clone(example),
-            None => Example { thread: self.thread, call: self.call, ..Example::default() },
+            None => {
+                let file = self.file.as_deref().map(Vec::from);
+                Example { thread: self.thread, call: self.call, file, ..Example::default() }
+            }
         };
         if let Some(hot) = &self.hot {
             example.stack = hot.user.clone();

@@ -4,6 +4,8 @@
 //! wait, for that interval. Each stretch of the work's time is given at most once, with the chain of hops
 //! that leads to it. What is not given is unexplained. A chain that meets itself is a deadlock.
 
+mod brief_steps;
+mod failures;
 mod goroutines;
 mod hop;
 mod operations;
@@ -15,16 +17,20 @@ mod turn_taking;
 
 use std::sync::Arc;
 
-pub use hop::Hop;
+pub use failures::Failure;
+pub use hop::{Hop, Startup};
 
 use super::cause::{Cause, Idle, Label};
 use super::diagnosis::KnownCause;
 use super::exchanges::Request;
 use super::graph::{Graph, Sample, ThreadKey, Timeline, Wait};
 use super::interval::Interval;
+use super::runtimes::user_code;
 use crate::base::ids::Time;
 
 const MAX_DEPTH: usize = 48;
+/// So many of a stretch's samples are searched for the user's code.
+const TICKS_FOR_CODE: usize = 8;
 /// A stretch that no tick fell in is taken to be like a sample this near to it.
 const SAMPLE_REACH_NS: u64 = 20_000_000;
 
@@ -47,16 +53,21 @@ pub struct Walk<'a> {
     path: Vec<ThreadKey>,
     /// The request that is being walked. An event loop's other waits are then none of its business.
     serving: Option<Arc<str>>,
-    /// The socket that it came on, and when it was read.
+    /// The socket that it came on, when it was read, and by whom.
     socket: Option<u32>,
     opened: Option<Time>,
+    reader: Option<ThreadKey>,
     is_queue: bool,
     /// The thread is going on with a reply that it has just read for that request.
     has_read_reply: bool,
+    /// The reply before the stretch that is being walked, if it was a failure.
+    failed: Option<Arc<Request>>,
     /// The thread on the path that the last one to be walked was handed back to.
     handed_to: Option<ThreadKey>,
     /// The birth of the last child that a thread was found to have polled for.
     polled_from: Option<Time>,
+    /// The last stretch in which an event loop was found to work in brief steps.
+    brief_steps: Option<(ThreadKey, Interval)>,
     /// A wait was left out, as it seemed to be meant.
     has_met_long_poll: bool,
     /// The time that has been given to the sink.
@@ -83,10 +94,13 @@ impl<'a> Walk<'a> {
             serving: None,
             socket: None,
             opened: None,
+            reader: None,
             is_queue: false,
             has_read_reply: false,
+            failed: None,
             handed_to: None,
             polled_from: None,
+            brief_steps: None,
             has_met_long_poll: false,
             given: 0,
         }
@@ -243,6 +257,10 @@ impl<'a> Walk<'a> {
     /// Gives the stretch's share of the brief waits, as if they had come first, and returns the rest.
     fn less_brief_waits(&mut self, line: &Timeline, stretch: Interval) -> Interval {
         let mut rest = stretch;
+        let first = line.samples.partition_point(|sample| sample.time < stretch.start);
+        let samples = line.samples.range(first..).take_while(|it| it.time < stretch.end);
+        let mut stacks = samples.take(TICKS_FOR_CODE).filter_map(|it| it.hot.user.as_ref());
+        let between = stacks.find(|stack| user_code(&stack.frames).is_some()).cloned();
         for share in line.brief_waits.shares_of(stretch) {
             if self.steps == 0 {
                 return Interval::new(stretch.end, stretch.end);
@@ -258,7 +276,7 @@ impl<'a> Walk<'a> {
             };
             let (asleep, runnable) = (take(share.asleep_ns), take(share.runqueue_ns));
             let (hop, example) = (self.hop(line, share.like, asleep), share.example.cloned());
-            self.give(Hop { example, is_summed: true, ..hop });
+            self.give(Hop { example, is_summed: true, between: between.clone(), ..hop });
             let hop = self.hop(line, share.like, runnable);
             self.give(Hop { label: Label::Stall(Cause::CpuWait), diagnosis: None, ..hop });
         }
@@ -305,6 +323,7 @@ impl<'a> Walk<'a> {
         Hop {
             call: wait.call,
             example: wait.example.clone(),
+            file: wait.file.clone(),
             diagnosis,
             is_unowned,
             serving,
@@ -344,9 +363,26 @@ impl<'a> Walk<'a> {
                 _ => line.serving_at(stretch.middle()).or(walked).cloned(),
             },
             is_queue: self.is_queue,
+            startup: self.startup(line, stretch),
+            after_failure: (self.failed.clone().map(Failure::Request))
+                .filter(|_| is_first && label == Label::Stall(Cause::SetAside)),
             start: stretch.start,
             total_ns: stretch.nanoseconds(),
             ..Hop::new(line.thread, label)
+        }
+    }
+
+    /// For a thread that keeps a request in its queue.
+    fn startup(&self, line: &Timeline, stretch: Interval) -> Option<Startup> {
+        let reader = self.graph.get(self.reader.filter(|_| self.is_queue)?)?;
+        let born = self.graph.process(reader)?.born?;
+        let is_first_hop = self.chain.last().is_none_or(|hop| hop.request.is_some());
+        if !is_first_hop {
+            None
+        } else if line.process != reader.process {
+            (stretch.end <= born).then_some(Startup::Pending)
+        } else {
+            reader.first_served.is_some_and(|it| stretch.end <= it).then_some(Startup::Begun)
         }
     }
 

@@ -15,6 +15,7 @@ use crate::why::protocols::Protocol;
 /// A row of sent requests is known to be the served one's if it leaves no more than this part of it
 /// uncovered at either end. Otherwise they only happened meanwhile.
 const ADJACENT_PART: u64 = 10;
+const HANDSHAKE_THRESHOLDS: u64 = 10;
 
 impl<'a> Walk<'a> {
     pub fn served(&mut self, request: &Request, within: Interval) {
@@ -36,7 +37,9 @@ impl<'a> Walk<'a> {
         self.handling(request, Interval::new(request.opened, request.span.end).within(within));
         self.is_queue = true;
         if let Some(reader) = self.graph.find(request.opened_by.tid) {
+            let outer = self.reader.replace(reader.key);
             self.thread(reader, Interval::new(request.span.start, request.opened).within(within));
+            self.reader = outer;
         }
         (self.serving, self.is_queue) = outer;
         (self.socket, self.opened) = (outer_socket, outer_opened);
@@ -65,7 +68,10 @@ impl<'a> Walk<'a> {
                 self.trip_of_sender(call, with_pause, !is_adjacent);
             } else {
                 let reader = call.answered_by.unwrap_or(call.opened_by);
+                let failed = call.failure.map(|_| call.clone());
+                let outer = std::mem::replace(&mut self.failed, failed);
                 self.between(reader, actor, after.within(within));
+                self.failed = outer;
                 self.call(call, within, !is_adjacent);
             }
             cursor = call.span.start;
@@ -111,7 +117,13 @@ impl<'a> Walk<'a> {
             self.is_queue = outer;
             awaited.end = request.arrived;
         }
+        let sender = self.graph.find(request.opened_by.tid);
+        let sender = sender.filter(|it| request.resumed > request.opened && !it.multiplexes);
+        awaited.start = if sender.is_some() { request.resumed } else { awaited.start };
         self.trip_of_sender(request, awaited.within(within), is_inferred);
+        if let Some(sender) = sender {
+            self.thread(sender, Interval::new(request.span.start, request.resumed).within(within));
+        }
     }
 
     fn trip_of_sender(&mut self, request: &Arc<Request>, awaited: Interval, is_inferred: bool) {
@@ -141,7 +153,11 @@ impl<'a> Walk<'a> {
                     ..hop
                 }),
                 Some(_) => self.give(Hop { diagnosis, ..hop }),
-                None => self.in_server(Hop { diagnosis, ..hop }, request, part),
+                None => {
+                    let limit = self.threshold.saturating_mul(HANDSHAKE_THRESHOLDS);
+                    let diagnosis = tcp::of_handshake(request, limit);
+                    self.in_server(Hop { diagnosis, ..hop }, request, part);
+                }
             }
         }
     }
@@ -194,7 +210,13 @@ impl<'a> Walk<'a> {
         // The rest is the way there and back, and what the server does not explain.
         let explained = self.given - before;
         let is_most = explained == 0 && awaited.nanoseconds() >= request.duration() / 2;
-        let diagnosis = outside.filter(|_| is_most);
+        let stopped = || {
+            let (calls, socket) = (&self.graph.calls, request.route.socket);
+            let server = calls.server_of(socket).filter(|_| calls.has_stopped_server(socket));
+            let is_slow = request.duration() >= self.threshold;
+            server.filter(|_| is_slow && request.answered_by.is_none()).map(tcp::of_stopped_server)
+        };
+        let diagnosis = outside.or_else(stopped).filter(|_| is_most).or(hop.diagnosis.clone());
         self.give(Hop { total_ns: hop.total_ns.saturating_sub(explained), diagnosis, ..hop });
     }
 

@@ -1,12 +1,13 @@
 //! Where the walk goes from a thread that was asleep.
 
-use super::{Hop, Reached, Walk};
+use super::{Failure, Hop, Reached, Walk};
 use crate::base::ids::Time;
 use crate::syscall::{CallKind, call_kind};
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::exchanges::Request;
 use crate::why::graph::{EndedBy, ProcessStall, ThreadKey, Timeline, Wait};
 use crate::why::interval::Interval;
+use crate::why::protocols::ends_transaction;
 
 /// A thread that ends within this long of telling another that it is done was waited for as a whole.
 pub(super) const EXIT_DELAY_NS: u64 = 10_000_000;
@@ -29,7 +30,10 @@ impl<'a> Walk<'a> {
             return Reached::HandedBack(asleep.end);
         }
         let gil = self.gil_of(line, wait);
-        let is_merged = self.merges(line) && wait.is_poll() && gil.is_none();
+        let is_merged = self.merges(line)
+            && wait.is_poll()
+            && gil.is_none()
+            && !self.is_in_brief_steps(line, (index, wait), limit);
         let is_relay = !is_merged && self.is_relay(line, wait, asleep);
         let start = match wait.ended_by {
             // Before it joined the queue, the same holder had been keeping the others waiting.
@@ -87,6 +91,9 @@ impl<'a> Walk<'a> {
         if is_for_a_client && is_not_needed && reporter.is_none() {
             return Reached::Until(whole.start);
         }
+        if is_for_a_client && reporter.is_none() && !self.is_idle_holder(wait) {
+            return Reached::HandedBack(asleep.end);
+        }
         let (next, is_waker) = match wait.ended_by {
             _ if reporter.is_some() => (reporter, true),
             EndedBy::Thread(waker) if self.path.contains(&waker) && waker != line.key => {
@@ -112,8 +119,17 @@ impl<'a> Walk<'a> {
             hop.diagnosis = gil;
         } else if wait.ended_by == EndedBy::Timer && next.is_some() {
             hop.label = Label::Idle(Idle::Condition);
+        } else if wait.ended_by == EndedBy::Timer
+            && matches!(wait.label, Label::Idle(Idle::Listener | Idle::Events))
+        {
+            hop.label = Label::Idle(Idle::Timeout);
         }
         let Some(next) = next.and_then(|next| self.graph.get(next)) else {
+            if hop.cause() == Cause::Sleep {
+                let failed = self.failed.clone().filter(|_| is_merged && is_own_thread);
+                hop.after_failure =
+                    failed.map(Failure::Request).or_else(|| self.failure_before(line, wait));
+            }
             if hop.label == Label::Idle(Idle::Timeout)
                 || (wait.is_poll()
                     && matches!(wait.ended_by, EndedBy::Nothing(_))
@@ -156,6 +172,20 @@ impl<'a> Walk<'a> {
             Some(stall) => self.give(hop.stalled(stall)),
             None => self.give(hop),
         }
+    }
+
+    /// Whether a server's thread keeps the work waiting by waiting for its client. Far from the work's own
+    /// thread, it may only have woken one that had other things to wait for.
+    fn is_idle_holder(&self, wait: &Wait) -> bool {
+        let mut in_server = self.chain.iter().rev().take_while(|hop| hop.request.is_none());
+        let Some(waiter) = in_server.next() else { return true };
+        let after = wait.example.as_ref().and_then(|example| example.after.as_deref());
+        waiter.is_for_lock()
+            || waiter.waits_through_runtime()
+            || waiter.in_database().is_some()
+            || (in_server.filter(|hop| hop.serves && !hop.is_for_lock()).count()
+                <= self.chain.iter().filter(|hop| hop.is_relay).count()
+                && !after.is_some_and(ends_transaction))
     }
 
     fn is_relay(&self, line: &Timeline, wait: &Wait, asleep: Interval) -> bool {
@@ -218,7 +248,7 @@ impl<'a> Walk<'a> {
             next = leader;
         }
         // All of a child's life is on the path, and whatever its parent did meanwhile ran beside it.
-        if next.creator.is_some() && next.ended.is_some_and(ends_soon) && !hop.label.is_lock() {
+        if next.creator.is_some() && next.ended.is_some_and(ends_soon) && !hop.is_for_lock() {
             start = start.min(next.since).max(limit);
         }
         self.go_over(hop, next, Interval::new(start, whole.end))
@@ -306,7 +336,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Since when an event loop has done nothing long but wait.
-    fn polling_since(&mut self, line: &Timeline, index: usize, limit: Time) -> Time {
+    pub(super) fn polling_since(&mut self, line: &Timeline, index: usize, limit: Time) -> Time {
         for earlier in line.waits.range(..index).rev().take_while(|it| it.span.end > limit) {
             self.steps = self.steps.saturating_sub(1);
             let is_long = earlier.example.is_some();

@@ -35,6 +35,8 @@ const SETTLING: Duration = Duration::from_millis(1);
 const ROUNDS_PER_COLLECTION: u64 = 8;
 /// Calls that are stuck only after a second or more are looked for once in this many.
 const ROUNDS_PER_LATE_SWEEP: u64 = 4;
+/// A call is a lead to another process once it has lasted for this many thresholds.
+const LEAD_THRESHOLDS: u32 = 3;
 
 /// After a new program has started, until it has mapped its libraries.
 const SHORT_ROUNDS: u32 = 8;
@@ -46,6 +48,8 @@ pub struct Rounds {
     pub events: Events,
     pub queue: Sender,
     sweep: Sweep,
+    leads: Sweep,
+    rounds_per_lead_sweep: u64,
     wide: Option<Wide>,
     /// How many threads had come into a wide trace by the last round.
     joined: u64,
@@ -87,8 +91,8 @@ impl Rounds {
     ) -> Self {
         clock::set_offset(probe.clock_offset_ns);
         let selection = &config.probe.selection;
-        let short_rounds =
-            if config.command.is_some() && selection.stacks.any() { SHORT_ROUNDS } else { 0 };
+        let is_of_command = config.command.is_some();
+        let short_rounds = if is_of_command && selection.stacks.any() { SHORT_ROUNDS } else { 0 };
         let pace = Pace { rings: rings.cpus().count(), short_rounds, threads: 0 };
         Self {
             probe,
@@ -99,7 +103,10 @@ impl Rounds {
             wide,
             joined: 0,
             newcomers: FxHashSet::default(),
-            sweep: Sweep::new(selection.clone()),
+            sweep: Sweep::new(selection.clone(), is_of_command),
+            leads: Sweep::new(selection.clone(), is_of_command),
+            // A service has later requests, and a command may wait but once.
+            rounds_per_lead_sweep: if is_of_command { 1 } else { ROUNDS_PER_LATE_SWEEP },
             selection: selection.clone(),
             announce: config.announce,
             with_mappings: config.probe.mappings,
@@ -184,6 +191,16 @@ impl Rounds {
         {
             self.sweep(Occasion::Stuck, began.before(stuck), began)?;
             self.pace.threads = self.sweep.threads;
+        }
+        if let Some(slow) = self.selection.slow.filter(|_| self.selection.follows_peers)
+            && self.pace.short_rounds == 0
+            && self.count.is_multiple_of(self.rounds_per_lead_sweep)
+        {
+            let (means, cutoff) = (
+                (&self.probe, &mut self.reader, &self.queue),
+                began.before(slow.saturating_mul(LEAD_THRESHOLDS)),
+            );
+            self.leads.run(means, Occasion::Lead, cutoff, began)?;
         }
         if self.reader.needs_census && began > self.next_census {
             self.recount()?;

@@ -22,9 +22,9 @@ use crate::format::payload::{self, call_flag};
 use crate::source::live::queue::Sender;
 use crate::source::live::snapshot;
 use crate::source::probe::{Probe, TaskKey};
-use crate::syscall;
 use crate::syscall::capture::{Abi, AddressSpace, Memory, Outcome, Phase, push_piece, run_plan};
 use crate::syscall::selection::Selection;
+use crate::syscall::{self, CallKind, call_kind};
 
 /// Why calls in progress are reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,14 +39,18 @@ pub enum Occasion {
     Stuck,
     /// Likewise, and again if they have been reported before: the trace is ending.
     End,
+    /// They may be waiting for a process that is to be traced while they do.
+    Lead,
 }
 
 /// What one sweep may send. Further calls wait for the next, or if there is none go without their
 /// memory and their user stacks.
 const BUDGET: usize = 64 << 20;
+const MAX_LEADS: usize = 32;
 
 pub struct Sweep {
     selection: Selection,
+    is_of_command: bool,
     /// The entry time of each call that has been reported and was still in progress last time.
     reported: FxHashMap<TaskKey, u64>,
     /// How many threads there were last time.
@@ -56,8 +60,8 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn new(selection: Selection) -> Self {
-        Self { selection, reported: FxHashMap::default(), threads: 0, bare: 0 }
+    pub fn new(selection: Selection, is_of_command: bool) -> Self {
+        Self { selection, is_of_command, reported: FxHashMap::default(), threads: 0, bare: 0 }
     }
 
     /// Reports, at `now`, the calls that were entered by `cutoff`.
@@ -71,7 +75,9 @@ impl Sweep {
         let mut sent = 0;
         for (step, (task, entered)) in self.find(probe, occasion, cutoff)?.into_iter().enumerate() {
             let is_bare = sent >= BUDGET;
-            if is_bare && matches!(occasion, Occasion::Entry | Occasion::Stuck) {
+            if (is_bare && matches!(occasion, Occasion::Entry | Occasion::Stuck))
+                || (occasion == Occasion::Lead && step == MAX_LEADS)
+            {
                 break;
             }
             if let Some(thread) = probe.thread(task).filter(|it| it.call.entered == entered)
@@ -110,17 +116,18 @@ impl Sweep {
             let call = &thread.call;
             let Some(abi) = Abi::from_wire(call.abi as u8) else { return };
             let is_own = thread.flags & Thread::LAUNCHING != 0;
-            let is_of_unknown_age =
-                occasion == Occasion::End && call.flags & Call::BEFORE_ATTACH != 0;
+            let is_of_unknown_age = matches!(occasion, Occasion::End | Occasion::Lead)
+                && call.flags & Call::BEFORE_ATTACH != 0;
             if thread.phase != phase::IN_CALL
                 || (call.entered > cutoff.0 && !is_of_unknown_age)
                 || !self.selection.calls.contains(abi, call.number)
+                || (occasion == Occasion::Lead && !is_lead(thread, abi, self.is_of_command))
                 || (is_own && !syscall::lookup(abi, call.number).is_some_and(|row| row.is_exec()))
             {
                 return;
             }
             if earlier.get(&task) == Some(&call.entered)
-                && matches!(occasion, Occasion::Entry | Occasion::Stuck)
+                && matches!(occasion, Occasion::Entry | Occasion::Stuck | Occasion::Lead)
             {
                 self.reported.insert(task, call.entered);
             } else {
@@ -128,6 +135,21 @@ impl Sweep {
             }
         })?;
         Ok(due)
+    }
+}
+
+/// A server's threads are in such calls all the time, and its requests tell which of them matter. Nothing
+/// tells that of a command, or of what a peer was in as it came to be traced.
+fn is_lead(thread: &Thread, abi: Abi, is_of_command: bool) -> bool {
+    let is_midway =
+        thread.flags & Thread::PEER != 0 && thread.call.flags & Call::BEFORE_ATTACH != 0;
+    match call_kind(abi, thread.call.number) {
+        CallKind::Locks => true,
+        CallKind::AwaitsChild => is_midway,
+        CallKind::Receives(_) | CallKind::Sends(_) | CallKind::Polls | CallKind::Selects => {
+            is_midway || is_of_command
+        }
+        _ => false,
     }
 }
 
@@ -209,6 +231,7 @@ fn capture(
             Occasion::Entry | Occasion::Attach => 0,
             Occasion::Unfinished => call_flag::AT_END,
             Occasion::Stuck => Call::STUCK,
+            Occasion::Lead => call_flag::LEAD,
             Occasion::End => Call::STUCK | call_flag::AT_END,
         };
     let (entered, number, abi) = (state.entered, state.number, state.abi as u8);

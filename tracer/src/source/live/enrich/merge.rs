@@ -10,7 +10,7 @@ use super::build_ids::BuildIds;
 use super::interpreters::Interpreters;
 use super::jit_names::JitNames;
 use super::kernel_names::KernelNames;
-use super::lookups::Lookups;
+use super::lookups::{self, Lookups};
 use super::mapped_inputs::MappedInputs;
 use super::moved_text::MovedText;
 use super::runtimes::Runtimes;
@@ -190,6 +190,9 @@ impl<'a> Annotator<'a> {
             let names = [jit_names.before(&body, time), runtimes.before(&body)].concat();
             streams.records(names.into()).try_for_each(|names| consume(names?))?;
             consume(build_ids.add_to(answer, streams, runtimes)?)?;
+        }
+        if lookups.is_some() && lookups::is_lead(&body) {
+            return Ok(());
         }
         let mut names = jit_names.before(&body, time);
         names.extend(runtimes.before(&body));

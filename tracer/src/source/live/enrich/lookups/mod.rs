@@ -15,7 +15,9 @@ mod locks;
 mod namespaces;
 mod overflows;
 mod peers;
+mod progress;
 mod requests;
+mod sessions;
 mod sockets;
 mod stalled;
 mod surroundings;
@@ -30,6 +32,7 @@ use following::Following;
 use goroutines::Goroutines;
 use idle_holders::IdleHolders;
 use peers::{End, Found, Peers};
+use progress::Progress;
 use requests::{SentRequests, Slow};
 use rustc_hash::FxHashMap;
 use surroundings::Surroundings;
@@ -54,12 +57,17 @@ const MAX_WAKERS: usize = 1024;
 /// The sleepers whose last waker is remembered, until their calls come.
 const MAX_WOKEN: usize = 1 << 12;
 
+/// A peer that waits with more children than this is a server's master.
+const MAX_AWAITED_CHILDREN: usize = 4;
+
 /// Where the kernel takes a FUSE daemon's reply.
 const FUSE_REPLY: &[u8] = b"fuse_dev_do_write";
 
 pub struct Lookups {
     /// From this long on, a request is slow. None unless the sockets' turns are sent.
     threshold: Option<u64>,
+    /// The targets are a command, any of whose waits may be on its path.
+    has_command: bool,
     following: Option<Following>,
     requests: SentRequests,
     goroutines: Goroutines,
@@ -71,6 +79,7 @@ pub struct Lookups {
     /// With the time of their last wake-up.
     wakers: FxHashMap<Pid, Time>,
     peers: Peers,
+    progress: Progress,
     surroundings: Surroundings,
     /// The thread whose wake-up comes next, if it has waited for a lock of the kernel's.
     lock_waiter: Option<Tid>,
@@ -88,6 +97,7 @@ impl Lookups {
     ) -> Self {
         Self {
             threshold,
+            has_command: false,
             following: enroller.map(Following::new),
             requests: SentRequests::default(),
             goroutines: Goroutines::default(),
@@ -96,6 +106,7 @@ impl Lookups {
             awaited: Vec::new(),
             wakers: FxHashMap::default(),
             peers: Peers::default(),
+            progress: Progress::default(),
             surroundings: Surroundings::new(writers),
             lock_waiter: None,
             budget: Budget::default(),
@@ -110,17 +121,25 @@ impl Lookups {
         let threshold = self.threshold.filter(|_| procfs::is_own()).unwrap_or(u64::MAX);
         for slow in self.requests.take_slow(time, threshold) {
             let found = self.name_other_end(slow, &is_traced);
+            let is_followed = self.following.is_some();
+            let rivals = found.holder.filter(|_| is_followed);
+            let rivals = rivals.and_then(|it| self.budget.spend(|| sessions::rivals_of(it)));
             let servers = found.holder.into_iter().chain(found.listeners);
+            let servers = servers.chain(rivals.into_iter().flatten());
             self.awaited.extend(servers.map(|server| (slow.pid, server)));
         }
         for payload in self.surroundings.after_round(time, &is_traced) {
             self.send(&payload);
         }
+        for (pid, reading) in self.progress.poll(time, &mut self.peers, &mut self.budget) {
+            self.note(pid, pid.leader(), time, &Note::Reading(reading));
+        }
         for payload in self.goroutines.after_round(time, &is_traced) {
             self.send(&payload);
         }
         for socket in self.idle_holders.take_due() {
-            self.name_other_end(socket, &is_traced);
+            let client = self.name_other_end(socket, &is_traced).holder;
+            self.awaited.extend(client.map(|client| (socket.pid, client)));
         }
         for (waiter, other) in self.awaited.drain(..).filter(|&(_, other)| !is_traced(other)) {
             if let Some(following) = &mut self.following {
@@ -136,8 +155,12 @@ impl Lookups {
         is_traced: impl Fn(Pid) -> bool,
     ) -> Found {
         let found = self.peers.find(pid, end, is_traced, &mut self.budget);
-        if let Some(pid) = found.holder {
-            let header = payload::header(kind::SERVER, Pid(0), Tid(0), self.time);
+        // A server that is stopped accepts no connection.
+        let is_listener_stopped = || found.listeners.iter().all(|&pid| procfs::is_stopped(pid));
+        let listener = || found.listeners.first().copied().filter(|_| is_listener_stopped());
+        if let Some(pid) = found.holder.or_else(listener) {
+            let mut header = payload::header(kind::SERVER, Pid(0), Tid(0), self.time);
+            header.flags = if procfs::is_stopped(pid) { Server::STOPPED } else { 0 };
             let mut process = Party { pid: pid.0, tid: pid.0, ..Party::default() };
             let name = snapshot::comm(pid, pid.leader());
             process.comm.iter_mut().zip(name).for_each(|(to, from)| *to = from);
@@ -191,6 +214,9 @@ impl Lookups {
             Body::Sample(sample) => {
                 for (_, item) in payload::items(sample.raw.unwrap_or_default()) {
                     self.item(&item, sample.stack_user.is_some(), &is_traced);
+                    if is_lead_item(&item) {
+                        continue;
+                    }
                     self.follow_through_kernel(&item, names);
                     for note in self.surroundings.before(&item).into_iter().flatten() {
                         self.note(item.pid(), item.tid(), just_before(&item), &note);
@@ -232,11 +258,17 @@ impl Lookups {
                 self.requests.take(item, threshold)
             }
             kind::START if let Some((start, _)) = item.parse::<item::Start>() => {
+                self.has_command |= item.has(item::Start::COMMAND);
                 let is_attached =
                     start.parent_pid == 0 && !item.has(item::Start::COMMAND | item::Start::AGAIN);
                 if is_attached && item.tid() == item.pid().leader() && self.threshold.is_some() {
                     self.introduce(item);
                 }
+            }
+            kind::HOT | kind::RUNNING
+                if self.has_command && self.threshold.is_some() && procfs::is_own() =>
+            {
+                self.progress.note_busy(item.pid());
             }
             kind::EXIT if item.has(item::Exit::LAST_THREAD) => {
                 self.following.iter_mut().for_each(|following| following.note_exit(item.pid()));
@@ -341,8 +373,14 @@ impl Lookups {
         let is_socket = awaited.is_some_and(|it| it.file.socket().is_some());
         let is_stall = matches!(kind, CallKind::Locks | CallKind::Semaphore)
             || awaited.is_some_and(|it| it.direction == Direction::Out && !is_socket);
-        let is_in_request = call.memory.circumstances().is_some_and(|it| it.request_at != 0)
-            || self.following.as_ref().is_some_and(|following| following.is_midway(item.pid()));
+        let is_midway = self.following.as_ref().is_some_and(|it| it.is_midway(item.pid()));
+        let is_in_request =
+            is_midway || call.memory.circumstances().is_some_and(|it| it.request_at != 0);
+        if kind == CallKind::AwaitsChild && is_pending && is_midway {
+            let children = procfs::children(item.pid(), item.tid());
+            let few = children.iter().filter(|_| children.len() <= MAX_AWAITED_CHILDREN);
+            self.awaited.extend(few.map(|&child| (item.pid(), child)));
+        }
         let span = (Time(raw.entered), item.time());
         // Whoever wakes a server by a socket is a client of it, or a server that its turns tell of.
         if let Some((since, waker, waking_thread)) = self.woken.remove(&item.tid())
@@ -361,6 +399,7 @@ impl Lookups {
             let (thread, socket) = ((item.pid(), item.tid()), awaited.file.inode() as u32);
             self.idle_holders.note_idle(thread, socket, end, span);
         }
+        let is_for_input = awaited.direction == Direction::In && (is_midway || self.has_command);
         let pid = if kind == CallKind::Locks {
             // A lock that the call got has changed hands.
             if !is_pending && raw.result >= 0 {
@@ -369,11 +408,13 @@ impl Lookups {
             let kind = locks::Kind::wanted_by(&call)?;
             self.budget.spend(|| locks::holder(item.pid(), kind, &awaited.file)).flatten()?
         } else {
-            self.peers
-                .find(item.pid(), End::awaited(&awaited)?, is_traced, &mut self.budget)
-                .holder?
+            let found =
+                self.peers.find(item.pid(), End::awaited(&awaited)?, is_traced, &mut self.budget);
+            let writers = found.ancestors.into_iter().filter(|_| is_long && is_for_input);
+            self.awaited.extend(writers.map(|writer| (item.pid(), writer)));
+            found.holder?
         };
-        if is_stall && is_long {
+        if is_long && (is_stall || is_for_input) {
             self.awaited.push((item.pid(), pid));
         }
         let other =
@@ -383,6 +424,16 @@ impl Lookups {
         self.note(item.pid(), item.tid(), just_before(item), &note);
         Some(())
     }
+}
+
+/// Whether it is only for the lookups.
+pub fn is_lead(body: &Body<'_>) -> bool {
+    let Body::Sample(sample) = body else { return false };
+    payload::items(sample.raw.unwrap_or_default()).next().is_some_and(|(_, it)| is_lead_item(&it))
+}
+
+fn is_lead_item(item: &Item<'_>) -> bool {
+    item.header.kind == kind::CALL_PENDING && item.has(payload::call_flag::LEAD)
 }
 
 fn just_before(item: &Item<'_>) -> Time {

@@ -14,6 +14,7 @@ use super::budget::Budget;
 use super::namespaces::{has_address, inhabitants};
 use super::sockets::{ServerEnd, server_end};
 use crate::base::ids::Pid;
+use crate::base::procfs;
 use crate::base::sys::sock_diag;
 use crate::source::live::snapshot::numbered;
 use crate::syscall::capture::{Descriptor, Endpoints};
@@ -58,6 +59,8 @@ pub struct Found {
     pub holder: Option<Pid>,
     /// Failing that, those that have the listener: the next connection goes to one, or to its child.
     pub listeners: Vec<Pid>,
+    /// The holder's ancestors from which it has inherited that end of a pipe. Any of them may write next.
+    pub ancestors: Vec<Pid>,
 }
 
 pub struct Peers {
@@ -155,7 +158,7 @@ fn search(own: Pid, end: End, remote_hosts: &mut FxHashSet<IpAddr>) -> Found {
             let pids = numbered("/proc").map(Pid).collect();
             let is_it = |pid, link: &DirEntry| is_fifo(pid, link, device, inode);
             let holder = holders_of(pids, own, of_end(is_reader), is_it).next();
-            return Found { holder, listeners: Vec::new() };
+            return Found { holder, ..Found::default() };
         }
         End::Socket { inode } => (socket(inode), 0o600),
         End::PeerOf { inode } => match sock_diag::unix_peer(inode) {
@@ -172,12 +175,20 @@ fn search(own: Pid, end: End, remote_hosts: &mut FxHashSet<IpAddr>) -> Found {
                     // A socket of UDP is its server's one end for all clients.
                     let holder =
                         listeners.first().copied().filter(|_| !is_tcp && listeners.len() == 1);
-                    return Found { holder, listeners };
+                    return Found { holder, listeners, ancestors: Vec::new() };
                 }
             }
         }
     };
-    Found { holder: holders(own, &[link], rights).next(), listeners: Vec::new() }
+    let link = [link];
+    let holder = holders(own, &link, rights).next();
+    let parent = |child: &Pid| {
+        let parent = procfs::parent_of(*child).filter(|&parent| parent != own)?;
+        holders_among(vec![parent], own, &link, rights).next()
+    };
+    let first = holder.filter(|_| matches!(end, End::Pipe { .. }));
+    let ancestors = std::iter::successors(first, parent).skip(1).collect();
+    Found { holder, ancestors, ..Found::default() }
 }
 
 /// A server in a container has its sockets in a namespace of its own.

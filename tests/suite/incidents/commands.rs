@@ -1,0 +1,144 @@
+//! Commands that wait but once, for a process that is not theirs. Each wait is over before it is stuck.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tracer_tests::{Process, tracer};
+
+use crate::requests::{Server, cause, last_hop};
+
+const PYTHON: &str = "/usr/bin/python3";
+const LISTEN: &str = "import socket, subprocess, time\n\
+    listener = socket.create_server(('127.0.0.1', 0))\n\
+    print('address', listener.getsockname()[1], flush=True)\n";
+const CONNECT: &str = "import select, socket, sys, time\n\
+    server = socket.create_connection(('127.0.0.1', int(sys.argv[1])))\n";
+
+fn server(script: &str) -> Server {
+    Server::start(Command::new(PYTHON).args(["-c", &format!("{LISTEN}{script}")]))
+}
+
+fn cause_of_client(server: &Server, script: &str) -> Value {
+    let script = format!("{CONNECT}{script}");
+    cause(&tracer("--why --json").command([PYTHON, "-c", &script, &server.address]).run())
+}
+
+#[track_caller]
+fn assert_says(finding: &Value, words: &str) {
+    assert!(finding["text"].as_str().unwrap().contains(words), "{}", finding["text"]);
+}
+
+#[test]
+fn a_stream_is_followed_through_its_sender_to_children_that_were_there_before() {
+    let server = server(
+        "connection, _ = listener.accept()\n\
+         connection.send(subprocess.check_output('sleep 0.9; echo done', shell=True))",
+    );
+    let finding = cause_of_client(&server, "server.recv(9)");
+    assert_eq!(last_hop(&finding)["command"], "sleep 0.9", "{}", finding["text"]);
+}
+
+#[test]
+fn a_select_whose_time_runs_out_names_what_it_waited_on() {
+    let server = server("time.sleep(60)");
+    let finding = cause_of_client(&server, "select.select([server], [], [], 0.5)");
+    assert_says(&finding, &format!("127.0.0.1:{}", server.address));
+}
+
+#[test]
+fn a_server_that_is_stopped_is_said_to_be() {
+    let server = server("time.sleep(60)");
+    server.process.signal(libc::SIGSTOP);
+    let script =
+        "server.send(b'GET /price HTTP/1.1\\r\\n\\r\\n'); select.select([server], [], [], 0.6)";
+    let finding = cause_of_client(&server, script);
+    assert_eq!(finding["cause"], "stopped_server", "{}", finding["text"]);
+    assert_eq!(finding["culprit"]["pid"], server.process.pid());
+}
+
+#[test]
+fn a_pause_after_a_refusal_gives_its_status() {
+    let server = server(
+        "connection, _ = listener.accept()\n\
+         while connection.recv(99): connection.send(b'HTTP/1.1 429 Too Many Requests\\r\\n\\r\\n')",
+    );
+    let script =
+        "server.send(b'GET /price HTTP/1.1\\r\\n\\r\\n'); server.recv(99); time.sleep(0.6)";
+    let finding = cause_of_client(&server, script);
+    assert_says(
+        &finding,
+        &format!("GET /price at 127.0.0.1:{} had failed with 429", server.address),
+    );
+}
+
+#[test]
+fn a_lock_that_is_polled_for_is_followed_into_its_holder() {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("lock").display().to_string();
+    let open = "import fcntl, os, sys, time\nfile = open(sys.argv[1], 'w')\n";
+    let hold = format!(
+        "{open}fcntl.lockf(file, fcntl.LOCK_EX); print('ready', flush=True)\n\
+         while not os.path.exists(sys.argv[1] + '.wanted'): time.sleep(0.01)\n\
+         time.sleep(0.8)"
+    );
+    let poll = format!(
+        "{open}open(sys.argv[1] + '.wanted', 'w')\n\
+         while True:\n try: fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB); break\n \
+         except OSError: time.sleep(0.02)"
+    );
+    let holder = Process::start(Command::new(PYTHON).args(["-c", &hold, &file]));
+    holder.wait_for_stdout("ready");
+    let finding = cause(&tracer("--why --json").command([PYTHON, "-c", &poll, &file]).run());
+    let last = last_hop(&finding);
+    assert_eq!(finding["kind"], "retry_loop");
+    assert_eq!((&last["pid"], &last["kind"]), (&json!(holder.pid()), &json!("sleep")), "{finding}");
+}
+
+#[test]
+fn the_code_that_waits_for_a_slow_child_is_named() {
+    let folder = TempDir::new().unwrap();
+    let script = folder.path().join("deploy.py");
+    let text = "import subprocess\ndef warm_up(): subprocess.run(['sleep', '0.6'])\nwarm_up()";
+    std::fs::write(&script, text).unwrap();
+    let trace = tracer("--why --json").command([PYTHON, script.to_str().unwrap()]).run();
+    assert_says(&cause(&trace), "waited for that, in warm_up (deploy.py:2).");
+}
+
+#[test]
+fn a_write_through_a_ring_is_followed_to_the_holder_of_its_inodes_lock() {
+    let folder = TempDir::new_in("/var/tmp").unwrap();
+    let file = folder.path().join("volume").display().to_string();
+    let write = "import os, sys\n\
+        file, data = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT), bytes(256 << 20)\n\
+        os.pwrite(file, data, 0); print('ready', flush=True)\n\
+        while True: os.pwrite(file, data, 0)";
+    let holder = Process::start(Command::new(PYTHON).args(["-c", write, &file]));
+    holder.wait_for_stdout("ready");
+    let job = format!(
+        "fio --name=job --thread --filename={file} --size=4m --ioengine=io_uring --rw=randwrite \
+         --invalidate=0 --thinktime=1ms --time_based --runtime=2"
+    );
+    let trace = tracer("--why --json --slow 5ms").command(job.split(' ')).run();
+    let finding = cause(&trace);
+    assert_eq!(finding["call"], "IORING_OP_WRITE", "{}", finding["text"]);
+    assert_eq!(finding["culprit"]["pid"], holder.pid(), "{}", finding["text"]);
+    assert_says(&finding, "an inode's lock");
+}
+
+#[test]
+fn brief_operations_behind_an_epoll_set_are_named() {
+    let trace = tracer("--why --json").workload("uring-stats 30000").run();
+    let findings = trace.of_type("finding");
+    assert!(findings.iter().any(|it| it["call"] == "IORING_OP_STATX"), "{findings:#?}");
+}
+
+#[test]
+fn the_file_that_is_being_compressed_is_named() {
+    let folder = TempDir::new().unwrap();
+    let run = |script| Command::new("sh").args(["-c", script]).current_dir(&folder).status();
+    assert!(run("mkdir app; head -c 60M /dev/urandom >app/core").unwrap().success());
+    let run = tracer("--why --json").current_dir(folder.path());
+    let finding = cause(&run.command(["sh", "-c", "tar c app | gzip >/dev/null"]).run());
+    assert_says(&finding, "/app/core, of which");
+}

@@ -1,0 +1,82 @@
+//! Finds the file that a busy process of a command is working through, by the positions of its descriptors.
+//!
+//! Its reads are too quick to be sampled. If its input is a pipe, the file is that of the pipe's writer.
+
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::budget::Budget;
+use super::peers::{End, Peers};
+use crate::base::ids::{Pid, Time};
+use crate::base::procfs;
+use crate::format::payload::Reading;
+use crate::source::live::snapshot::numbered;
+
+const POLL_NS: u64 = 150_000_000;
+const MAX_PROCESSES: usize = 8;
+const MAX_DESCRIPTORS: usize = 32;
+
+#[derive(Default)]
+pub struct Progress {
+    /// Those that ticks have found running since the last look.
+    busy: FxHashSet<Pid>,
+    /// By busy process and path, the positions at the last look.
+    positions: FxHashMap<(Pid, Vec<u8>), u64>,
+    polled: Time,
+}
+
+impl Progress {
+    pub fn note_busy(&mut self, pid: Pid) {
+        if self.busy.len() < MAX_PROCESSES {
+            self.busy.insert(pid);
+        }
+    }
+
+    /// For each, the file in which it has come furthest since the last look.
+    pub fn poll(
+        &mut self,
+        now: Time,
+        peers: &mut Peers,
+        budget: &mut Budget,
+    ) -> Vec<(Pid, Reading)> {
+        if now.since(self.polled) < POLL_NS {
+            return Vec::new();
+        }
+        self.polled = now;
+        let (before, mut found) = (std::mem::take(&mut self.positions), Vec::new());
+        for pid in self.busy.drain() {
+            let writer =
+                input_pipe(pid).and_then(|end| peers.find(pid, end, |_| false, budget).holder);
+            let files =
+                budget.spend(|| Vec::from_iter([pid].into_iter().chain(writer).flat_map(inputs)));
+            let files = files.unwrap_or_default();
+            let gain =
+                |it: &Reading| it.position.checked_sub(*before.get(&(pid, it.path.clone()))?);
+            let furthest = files.iter().filter(|it| gain(it) > Some(0)).max_by_key(|it| gain(it));
+            found.extend(furthest.map(|reading| (pid, reading.clone())));
+            self.positions.extend(files.into_iter().map(|it| ((pid, it.path), it.position)));
+        }
+        found
+    }
+}
+
+fn input_pipe(pid: Pid) -> Option<End> {
+    let link = fs::read_link(format!("/proc/{pid}/fd/0")).ok()?;
+    let inode = link.to_str()?.strip_prefix("pipe:[")?.strip_suffix(']')?.parse().ok()?;
+    Some(End::Pipe { inode, is_reader: false })
+}
+
+fn inputs(pid: Pid) -> Vec<Reading> {
+    let input = |descriptor: u32| {
+        let path = fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).ok()?;
+        let info = String::from_utf8(procfs::read(pid, &format!("fdinfo/{descriptor}"))).ok()?;
+        let field = |key| info.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+        let flags = i32::from_str_radix(field("flags:")?, 8).ok()?;
+        let position = field("pos:")?.parse().ok()?;
+        (path.is_absolute() && flags & (libc::O_ACCMODE | libc::O_DIRECTORY) == libc::O_RDONLY)
+            .then(|| Reading { path: path.into_os_string().into_vec(), position })
+    };
+    numbered(&format!("/proc/{pid}/fd")).take(MAX_DESCRIPTORS).filter_map(input).collect()
+}

@@ -1,0 +1,77 @@
+//! The sentences after a finding's chain: who else had a part in it, or was held up.
+
+use super::phrases::{by_command, in_user_code, script_or_program};
+use crate::base::human::{Bytes, Nanos, printable};
+use crate::format::payload::Reading;
+use crate::why::report::{Finding, Subject};
+
+/// How many other requests are named.
+const ALSO_NAMED: usize = 3;
+
+impl Finding {
+    pub fn asides(&self) -> Vec<String> {
+        let asides = match &self.subject {
+            Subject::Request { name, .. } => [self.also_held_up(name), None],
+            _ => [self.pipe_left_open().or_else(|| self.ancestors()), self.waiting_code()],
+        };
+        [self.input(), self.open_transactions()].into_iter().chain(asides).flatten().collect()
+    }
+
+    fn input(&self) -> Option<String> {
+        let Reading { path, position } = self.input.as_ref()?;
+        let (bytes, path) = (Bytes(*position), printable(path));
+        Some(format!("Its input was mostly {path}, of which {bytes} or more were read."))
+    }
+
+    fn open_transactions(&self) -> Option<String> {
+        let sessions = Vec::from_iter(self.open_transactions.iter().map(ToString::to_string));
+        let sessions = sessions.join(", ");
+        (!sessions.is_empty()).then(|| {
+            format!("The holder was not seen. Idle in a transaction all that time: {sessions}.")
+        })
+    }
+
+    fn pipe_left_open(&self) -> Option<String> {
+        let mut hops = self.lead_in.iter().chain(&self.chain);
+        let (reader, writer) = (hops.find(|hop| hop.is_left_open)?, hops.next()?);
+        Some(format!(
+            "{} ran in the background, but kept a pipe open that {} was reading to its end.",
+            by_command(writer),
+            by_command(reader)
+        ))
+    }
+
+    fn ancestors(&self) -> Option<String> {
+        let others = self.lead_in.iter().filter(|hop| hop.thread.pid != self.chain[0].thread.pid);
+        let mut programs = Vec::from_iter(others.map(script_or_program));
+        programs.dedup();
+        (programs.len() > 1).then(|| format!("It was waited for by {}.", programs.join(" > ")))
+    }
+
+    /// The place in the user's code that is nearest to the cause, of those that only waited for it.
+    fn waiting_code(&self) -> Option<String> {
+        let mut places = self.lead_in.iter().rev().map(|hop| (hop, in_user_code(hop)));
+        let (hop, place) = places.find(|(_, place)| !place.is_empty())?;
+        Some(format!("{} waited for that{place}.", hop.thread))
+    }
+
+    fn also_held_up(&self, name: &str) -> Option<String> {
+        let others = Vec::from_iter(self.held_up.iter().filter(|held| *held.name != *name));
+        let named = others.iter().take(ALSO_NAMED).map(|held| match held.count {
+            1 => format!("{} (once, {})", held.name, Nanos(held.total_ns)),
+            count => {
+                let mean = held.total_ns / count;
+                let each = if held.spread.is_near(mean) { "each" } else { "on average" };
+                format!("{} ({count} times, {} {each})", held.name, Nanos(mean))
+            }
+        });
+        let more = match others.len().saturating_sub(ALSO_NAMED) {
+            0 => String::new(),
+            count => format!(", and {count} more"),
+        };
+        let named = Vec::from_iter(named).join(", ");
+        let are_queued = others.iter().all(|held| held.queued_ns > held.total_ns / 2);
+        let how = if are_queued { ", which no thread was free to read" } else { "" };
+        (!others.is_empty()).then(|| format!("This also held up {named}{more}{how}."))
+    }
+}
