@@ -48,7 +48,8 @@ fn a_select_whose_time_runs_out_names_what_it_waited_on() {
 
 #[test]
 fn a_server_that_is_stopped_is_said_to_be() {
-    let server = server("time.sleep(60)");
+    let server = server("import threading; threading.Timer(60, print).start(); print('ready', flush=True)");
+    server.process.wait_for_stdout("ready");
     server.process.signal(libc::SIGSTOP);
     let script =
         "server.send(b'GET /price HTTP/1.1\\r\\n\\r\\n'); select.select([server], [], [], 0.6)";

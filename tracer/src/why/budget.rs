@@ -142,7 +142,8 @@ impl Budget {
             let has_own_row = part.total_ns >= wall_ns / OWN_ROW && what != SHORT_RUNS;
             let name = if has_own_row { text.clone() } else { program.to_string() };
             let (command, sum) = merged.entry((name, what)).or_default();
-            *command = Some(if command.is_none() { text } else { format!("{program} ...") });
+            let is_same = command.as_ref().is_none_or(|it| *it == text);
+            *command = Some(if is_same { text } else { format!("{program} ...") });
             sum.total_ns = sum.total_ns.saturating_add(part.total_ns);
             sum.processes.extend(part.processes);
         }

@@ -26,6 +26,7 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
         (Cause::Computing, _) => "was computing".into(),
         (Cause::InKernel, _) => format!("was on a CPU inside {call}{on_file}"),
         (Cause::Sleep, Label::Idle(Idle::Sleep)) => format!("slept in {call}{}", after(&example)),
+        (Cause::Sleep, _) if let Some(what) = hop.in_database() => format!("waited for {what}"),
         (Cause::Sleep, _) => format!("waited for a timer in {call}{}", timed_out(&example)),
         (Cause::Reply, _) if hop.trips >= MANY_TRIPS => {
             // Those before the peer was traced, and those that it did not sleep for, are not counted.

@@ -121,6 +121,7 @@ impl<'a> Walk<'a> {
             hop.label = Label::Idle(Idle::Condition);
         } else if wait.ended_by == EndedBy::Timer
             && matches!(wait.label, Label::Idle(Idle::Listener | Idle::Events))
+            && hop.in_database().is_none()
         {
             hop.label = Label::Idle(Idle::Timeout);
         }
