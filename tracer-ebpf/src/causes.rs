@@ -78,6 +78,8 @@ impl TcpDelay {
     pub const DATA_LOST: u32 = 5;
     /// Only user space finds this: data is waiting, and the other end's window is zero.
     pub const WINDOW_CLOSED: u32 = 6;
+    /// The socket was closed while its SYN had no answer.
+    pub const ABANDONED: u32 = 7;
 }
 
 /// The body of a [`TCP_STATE`](crate::piece::kind::TCP_STATE) piece.

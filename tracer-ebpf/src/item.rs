@@ -135,7 +135,7 @@ impl Call {
     pub const CUT: u32 = 1 << 5;
     /// The call is an exec that gave the thread its leader's id; it was entered under another.
     pub const NEW_TID: u32 = 1 << 6;
-    /// The call is not selected. It is sent as evidence, for one of the three reasons below.
+    /// The call is not selected. It is sent as evidence, for one of the three reasons below or as a check.
     pub const UNSELECTED: u32 = 1 << 7;
     /// It is one of those that its thread made before the selected call that comes next.
     pub const CONTEXT: u32 = 1 << 8;
@@ -153,6 +153,8 @@ impl Call {
     pub const SUBMITTED: u32 = 1 << 13;
     /// Some of its inputs were not resident, and it has pieces that say where they are in their files.
     pub const MAPPED_INPUTS: u32 = 1 << 14;
+    /// It is one of the first that its thread has made after a sleep in a loop.
+    pub const CHECK: u32 = 1 << 15;
     /// Its arguments are not known.
     pub const NO_ARGS: u32 = 1 << 30;
 }

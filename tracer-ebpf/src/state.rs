@@ -161,6 +161,11 @@ pub struct Watch {
     pub retry_woke: u64,
     pub retry_sent: u64,
     pub retry_step: u64,
+    /// When its last sleep of any kind of loop ended, and when checks were last sent.
+    pub woke: u64,
+    pub checks_sent: u64,
+    /// How many of its next calls are to be sent as checks.
+    pub checks_due: u64,
 }
 
 impl Watch {

@@ -48,7 +48,8 @@ fn a_select_whose_time_runs_out_names_what_it_waited_on() {
 
 #[test]
 fn a_server_that_is_stopped_is_said_to_be() {
-    let server = server("import threading; threading.Timer(60, print).start(); print('ready', flush=True)");
+    let server =
+        server("import threading; threading.Timer(60, print).start(); print('ready', flush=True)");
     server.process.wait_for_stdout("ready");
     server.process.signal(libc::SIGSTOP);
     let script =
@@ -131,7 +132,8 @@ fn a_write_through_a_ring_is_followed_to_the_holder_of_its_inodes_lock() {
 fn brief_operations_behind_an_epoll_set_are_named() {
     let trace = tracer("--why --json").workload("uring-stats 30000").run();
     let findings = trace.of_type("finding");
-    assert!(findings.iter().any(|it| it["call"] == "IORING_OP_STATX"), "{findings:#?}");
+    let finding = findings.iter().find(|it| it["call"] == "IORING_OP_STATX");
+    assert_says(finding.unwrap_or_else(|| panic!("{findings:#?}")), "had 30000 of IORING_OP_STATX");
 }
 
 #[test]
@@ -142,4 +144,45 @@ fn the_file_that_is_being_compressed_is_named() {
     let run = tracer("--why --json").current_dir(folder.path());
     let finding = cause(&run.command(["sh", "-c", "tar c app | gzip >/dev/null"]).run());
     assert_says(&finding, "/app/core, of which");
+}
+
+#[test]
+fn a_loop_of_sleeps_says_what_it_looks_for() {
+    let script = "import os, time\n\
+        for _ in range(20): os.path.exists('/nonexistent/ready'); time.sleep(0.03)";
+    let finding = cause(&tracer("--why --json").command([PYTHON, "-c", script]).run());
+    assert_says(&finding, "Between its sleeps it found that /nonexistent/ready was not there yet.");
+}
+
+#[test]
+fn an_event_loop_that_gives_up_connecting_has_waited_for_that() {
+    let server = server(
+        "listener.listen(0); first = socket.create_connection(listener.getsockname())\n\
+         print('ready', flush=True); time.sleep(60)",
+    );
+    server.process.wait_for_stdout("ready");
+    let script = "import asyncio, sys\n\
+        connecting = asyncio.open_connection('127.0.0.1', int(sys.argv[1]))\n\
+        try: asyncio.run(asyncio.wait_for(connecting, 0.7))\n\
+        except TimeoutError: pass";
+    let trace = tracer("--why --json").command([PYTHON, "-c", script, &server.address]).run();
+    let finding = cause(&trace);
+    assert_eq!(finding["kind"], "connect", "{}", finding["text"]);
+    assert_says(&finding, &format!("to connect to 127.0.0.1:{}", server.address));
+}
+
+#[test]
+fn files_that_are_mapped_and_hashed_are_named_by_their_directory() {
+    let folder = TempDir::new().unwrap();
+    for name in 0..8 {
+        std::fs::write(folder.path().join(name.to_string()), vec![name; 4 << 20]).unwrap();
+    }
+    let script = "import hashlib, mmap, os, time\n\
+        for name in os.listdir():\n \
+            data = mmap.mmap(os.open(name, os.O_RDONLY), 0, prot=mmap.PROT_READ); end = time.time() + 0.2\n \
+            while time.time() < end: hashlib.sha1(data)\n \
+            data.close()";
+    let run = tracer("--why --json").current_dir(folder.path());
+    let finding = cause(&run.command([PYTHON, "-c", script]).run());
+    assert_says(&finding, "and other files of that directory");
 }

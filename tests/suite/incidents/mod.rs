@@ -114,6 +114,8 @@ fn a_niced_process_is_found_waiting_for_the_cpu_that_a_spinner_has() {
     let finding = first_finding(&tracer("--why --json --for 2s").pid(&target).run(), "runqueue");
     assert_eq!(finding["culprit"]["pid"], spinner.pid(), "{finding}");
     assert!(finding["total_ns"].as_u64().unwrap() > 500 * MILLISECOND, "{finding}");
+    let placement = "It may run only on CPU 0, and has a nice value of 19.";
+    assert!(finding["text"].as_str().unwrap().ends_with(placement), "{finding}");
 }
 
 #[test]

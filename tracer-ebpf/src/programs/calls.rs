@@ -302,6 +302,7 @@ impl<const STACKS: bool, const FULL: bool> Stop<'_, STACKS, FULL> {
             spans::settle(&mut self.thread.watch, self.task, time);
         }
         let is_attempt = Self::explains() && retries::follow(self.thread, rule, result, time);
+        let is_check = Self::explains() && retries::is_check(self.thread, rule, time);
         if !self.selects(rule) {
             return None;
         }
@@ -312,7 +313,8 @@ impl<const STACKS: bool, const FULL: bool> Stop<'_, STACKS, FULL> {
             status_of(result)
         };
         let duration = time.wrapping_sub(self.thread.call.entered);
-        let mut purpose = if is_attempt { Call::RETRY } else { 0 };
+        let mut purpose =
+            (u32::from(is_attempt) * Call::RETRY) | (u32::from(is_check) * Call::CHECK);
         if is_shown(status, duration) && (status != status::FAILED || is_wanted_error(result)) {
             if switched_on(Settings::COUNT)
                 && (status == status::UNFINISHED
@@ -343,7 +345,7 @@ impl<const STACKS: bool, const FULL: bool> Stop<'_, STACKS, FULL> {
         let is_selected = self.thread.call.flags & Call::UNSELECTED == 0;
         let is_only_kept = Self::keeps_context()
             && !is_selected
-            && self.thread.call.flags & (Call::SAMPLED | Call::RETRY) == 0;
+            && self.thread.call.flags & (Call::SAMPLED | Call::RETRY | Call::CHECK) == 0;
         let replaced_image = rule.flags & Rule::EXEC != 0 && result == 0;
         let duration = time.wrapping_sub(self.thread.call.entered);
         if STACKS

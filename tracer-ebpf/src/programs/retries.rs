@@ -4,7 +4,7 @@
 //! with the start of the episode.
 
 use tracer_ebpf::settings::Rule;
-use tracer_ebpf::state::Thread;
+use tracer_ebpf::state::{CallState, Thread};
 use tracer_ebpf::why::Retry;
 
 use crate::maps::setting;
@@ -14,6 +14,10 @@ const EACCES: i64 = -13;
 const EBUSY: i64 = -16;
 const EEXIST: i64 = -17;
 const ECONNREFUSED: i64 = -111;
+
+/// So many calls after a sleep are sent, once in this long.
+const CHECKS: u64 = 8;
+const CHECK_PERIOD_NS: u64 = 1_000_000_000;
 
 /// The values of `Watch::retry_step`: what the thread did last.
 const NOTHING: u64 = 0;
@@ -31,12 +35,39 @@ pub fn follow(thread: &mut Thread, rule: Rule, result: i64, time: u64) -> bool {
         && step(thread, rule.flags, fails_for_now, result, time)
 }
 
+#[inline(always)]
+fn is_sleep(call: &CallState, rule: u16) -> bool {
+    rule & Rule::SLEEPS != 0
+        || (rule & Rule::SELECTS != 0 && call.args[0] as u32 == 0)
+        || (rule & Rule::POLLS != 0 && call.args[1] as u32 == 0)
+}
+
+/// Whether a call that has just ended may show what a loop of sleeps is waiting for, and should be sent.
+#[inline(always)]
+pub fn is_check(thread: &mut Thread, rule: Rule, time: u64) -> bool {
+    (rule.flags & (Rule::SLEEPS | Rule::SELECTS | Rule::POLLS) != 0 || thread.watch.checks_due != 0)
+        && follow_sleeps(thread, rule.flags, time)
+}
+
+#[inline(never)]
+fn follow_sleeps(Thread { call, watch, .. }: &mut Thread, rule: u16, time: u64) -> bool {
+    let is_due = watch.checks_due != 0;
+    watch.checks_due -= u64::from(is_due);
+    if !is_sleep(call, rule) {
+        return is_due;
+    }
+    let is_in_loop = call.entered.wrapping_sub(watch.woke) < setting!(slow_ns);
+    (watch.woke, watch.checks_due) = (time, 0);
+    if is_in_loop && time.wrapping_sub(watch.checks_sent) >= CHECK_PERIOD_NS {
+        (watch.checks_sent, watch.checks_due) = (time, CHECKS);
+    }
+    false
+}
+
 #[inline(never)]
 fn step(thread: &mut Thread, rule: u16, fails_for_now: bool, result: i64, time: u64) -> bool {
     let (call, watch, patience) = (&thread.call, &mut thread.watch, setting!(slow_ns));
-    let is_sleep = rule & Rule::SLEEPS != 0
-        || (rule & Rule::SELECTS != 0 && call.args[0] as u32 == 0)
-        || (rule & Rule::POLLS != 0 && call.args[1] as u32 == 0);
+    let is_sleep = is_sleep(call, rule);
     // The loop does nothing else for long.
     let is_prompt = call.entered.saturating_sub(watch.retry_woke) < patience;
     let is_attempt = is_prompt && watch.retry.sleeps != 0 && call.number == watch.retry.number;

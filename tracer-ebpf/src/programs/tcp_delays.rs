@@ -75,6 +75,34 @@ pub extern "C" fn report_ended(index: u32, socket: u32, time: u64) -> i32 {
     0
 }
 
+/// A timeout for connecting is often shorter than the second after which a SYN is sent again.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn report_abandoned(index: u32, socket: u32, time: u64) -> i32 {
+    let (Some(batch), Some(state)) = (Batch::get(index), find(socket)) else { return 0 };
+    let (sock, start) = (Kernel(state.sock), batch.len.get());
+    if state.flags & SocketState::TCP != 0
+        && time.saturating_sub(state.began) >= setting!(slow_ns)
+        && sock.get::<u8>(Field::SockState) == TCP_SYN_SENT
+    {
+        append(batch, header(TcpDelay::ABANDONED, state, time), socket, (state.began, time));
+        // SAFETY: the item has just been written.
+        write_remote(sock, unsafe { &mut *batch.at::<TcpDelay>(start) });
+    }
+    0
+}
+
+#[inline(always)]
+fn write_remote(sock: Kernel, delay: &mut TcpDelay) {
+    delay.port = u16::from_be(sock.get(Field::SockRemotePort));
+    if sock.get::<u16>(Field::SockFamily) == AF_INET6 {
+        sock.at(Field::SockRemote6).read_into(&mut delay.address);
+    } else {
+        delay.address[10..12].copy_from_slice(&[0xff; 2]);
+        delay.address[12..].copy_from_slice(&sock.get::<[u8; 4]>(Field::SockRemote4));
+    }
+}
+
 #[inline(always)]
 fn append(batch: &Batch, header: Header, socket: u32, (since, until): (u64, u64)) {
     let start = batch.len.get();
@@ -124,15 +152,10 @@ fn tcp_retransmit_skb(context: RawTracePointContext) -> u32 {
     if since == 0 || time.saturating_sub(since) < LEAST_SILENCE_NS {
         return 0;
     }
-    let (header, port) = (header(kind, state, time), u16::from_be(sock.get(Field::SockRemotePort)));
-    let delay = TcpDelay { header, since, until: time, socket, count: 0, port, address: [0; _] };
+    let header = header(kind, state, time);
+    let delay = TcpDelay { header, since, until: time, socket, count: 0, port: 0, address: [0; _] };
     let mut payload = Single::new(delay);
-    if sock.get::<u16>(Field::SockFamily) == AF_INET6 {
-        sock.at(Field::SockRemote6).read_into(&mut payload.item.address);
-    } else {
-        payload.item.address[10..12].copy_from_slice(&[0xff; 2]);
-        payload.item.address[12..].copy_from_slice(&sock.get::<[u8; 4]>(Field::SockRemote4));
-    }
+    write_remote(sock, &mut payload.item);
     payload.send(Context(context.as_ptr()), time);
     0
 }

@@ -89,3 +89,10 @@ pub fn add_short(
     }
     is_due || watch.flags & Watch::SAMPLED != 0
 }
+
+/// Adds up an operation of an io_uring on a file, whatever its duration.
+#[inline(always)]
+pub fn add_operation(Thread { pid, call, .. }: &Thread, duration: u64) {
+    let (pid, number, abi) = (*pid, call.number, call.abi as u16);
+    add(&TotalKey { pid, number, cpu: cpu(), abi, bucket: 0 }, duration);
+}

@@ -239,6 +239,8 @@ fn take_turn_of<const OPERATION: bool>(
     }
     if tcp_delays::may_have_ended(state, time) {
         tcp_delays::report_ended(index, socket, time);
+    } else if what == CLOSE && state.began != 0 && state.serial == 0 {
+        tcp_delays::report_abandoned(index, socket, time);
     }
     let flags = match what {
         CLOSE => (state.serial != 0).then_some(Turn::CLOSED),

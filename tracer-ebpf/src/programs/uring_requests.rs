@@ -17,6 +17,7 @@ use crate::maps::{shared, switched_on, tables, thread_of};
 use crate::multishots::{follow_multishot, forget_multishot};
 use crate::operations::{add_operation, operation_of, remove_operation};
 use crate::output::count_loss;
+use crate::totals;
 use crate::uring_resources::{registered_file, submission_at_head};
 
 /// In `io_sr_msg.flags`.
@@ -65,6 +66,7 @@ pub extern "C" fn note_reaped(request: u64) -> i32 {
     if kind != S_IFREG && kind != S_IFBLK && !is_on_path(operation.thread.call.number) {
         return 0;
     }
+    totals::add_operation(&operation.thread, operation.seen.saturating_sub(operation.began));
     let Some(Thread { watch, .. }) = submitter(task_of(Kernel(request))) else { return 0 };
     let length = operation.seen.saturating_sub(operation.began.max(watch.since));
     if watch.reaped_span != watch.since || length > watch.reaped_ns.into() {

@@ -51,6 +51,7 @@ pub(super) fn bare_call<'a>(item: &Item<'a>, thread: Thread) -> Option<Call<'a>>
         has_args: !item.has(Wire::NO_ARGS),
         cut: item.has(Wire::CUT),
         is_sampled: item.has(Wire::SAMPLED),
+        is_check: item.has(Wire::CHECK),
         ..Call::of(invocation)
     })
 }

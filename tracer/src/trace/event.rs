@@ -52,6 +52,8 @@ pub enum Event<'a> {
     ShortGap(&'a Gap),
     /// All of a process's spans of one kind that were under the threshold.
     ShortTotal(Total),
+    /// Likewise for the operations of an io_uring on files, of any duration.
+    OperationTotal(Total),
     /// The process has ended, and all its [`Event::ShortTotal`]s have been given.
     Settled(Pid),
     /// Selected calls that were added up in the kernel, in place of being given one by one.
@@ -124,6 +126,8 @@ pub struct Call<'a> {
     pub peer: Option<Thread>,
     /// It stands for many calls under the threshold.
     pub is_sampled: bool,
+    /// It was made just after a sleep in a loop.
+    pub is_check: bool,
     /// The thread's calls just before this one, oldest first.
     pub context: Vec<Call<'a>>,
 }
@@ -244,6 +248,7 @@ impl<'a> Call<'a> {
             why: None,
             peer: None,
             is_sampled: false,
+            is_check: false,
             context: Vec::new(),
         }
     }

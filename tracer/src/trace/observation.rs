@@ -13,7 +13,7 @@ use super::event::Thread;
 use super::evidence::Evidence;
 use super::why::{Hot, Times, Why, party};
 use crate::base::ids::{Pid, Tid, Time};
-use crate::format::payload::{Item, Limits, Overflow, Reading};
+use crate::format::payload::{Item, Limits, Overflow, Placement, Reading};
 use crate::stack::Stack;
 use crate::syscall::capture::{Abi, Endpoints, Memory, Phase};
 
@@ -56,6 +56,7 @@ pub enum Observation<'a> {
     Limits(Pid, &'a Limits),
     Overflow(Time, &'a Overflow),
     Reading(Pid, &'a Reading),
+    Placement(Tid, &'a Placement),
 }
 
 /// A stretch in which TCP kept a socket's data from going on.
@@ -252,7 +253,7 @@ impl<'a> Observation<'a> {
         let kind = match item.header.flags {
             Wire::HELD => TcpDelayKind::Held,
             Wire::AWAITED_ACK => TcpDelayKind::AwaitedAck,
-            Wire::SYN_LOST => TcpDelayKind::SynLost,
+            Wire::SYN_LOST | Wire::ABANDONED => TcpDelayKind::SynLost,
             Wire::FIRST_DATA_LOST | Wire::DATA_LOST => TcpDelayKind::DataLost,
             Wire::WINDOW_CLOSED => TcpDelayKind::WindowClosed,
             _ => return None,
@@ -263,7 +264,7 @@ impl<'a> Observation<'a> {
             socket,
             remote: (port != 0)
                 .then(|| SocketAddr::new(IpAddr::from(address).to_canonical(), port)),
-            count: (count != 0).then_some(count),
+            count: (count != 0 || item.header.flags == Wire::ABANDONED).then_some(count),
             kind,
             since: Time(since).min(until),
             until,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tracer_ebpf::exchange;
 use tracer_ebpf::item::kind;
+use tracer_ebpf::uring::opcode_of;
 use tracer_ebpf::why as wire;
 
 use super::clues::PageSource;
@@ -138,7 +139,10 @@ impl Tracker {
                 if item.has(wire::Totals::SHORT) {
                     // They are of all files, and their samples only of those asked for.
                     if self.paths.is_empty() && self.is_whole {
-                        to.observe(&Event::ShortTotal(Total { key, sums }))?;
+                        to.observe(&match opcode_of(key.number) {
+                            Some(_) => Event::OperationTotal(Total { key, sums }),
+                            None => Event::ShortTotal(Total { key, sums }),
+                        })?;
                     }
                     if item.has(LAST_TOTAL) {
                         to.observe(&Event::Settled(Pid(key.pid)))?;

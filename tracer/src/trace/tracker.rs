@@ -362,6 +362,9 @@ impl Tracker {
             Note::Reading(reading) => {
                 to.observe(&Event::Observed(&Observation::Reading(item.pid(), reading)))
             }
+            Note::Placement(placement) => {
+                to.observe(&Event::Observed(&Observation::Placement(item.tid(), placement)))
+            }
             Note::Overflow(overflow) => {
                 to.observe(&Event::Observed(&Observation::Overflow(time, overflow)))
             }

@@ -11,6 +11,7 @@
 mod analysis;
 mod budget;
 mod cause;
+mod checks;
 mod conclusion;
 mod diagnosis;
 mod example;

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use super::budget::BudgetRow;
 use super::cause::{Cause, Idle};
+use super::checks::Check;
 use super::diagnosis::Diagnosis;
 use super::example::{Example, Peer};
 use super::exchanges::{Request, RequestTotal};
+use super::graph::{Input, OperationTotal};
 use super::path::Path;
 use super::walk::Hop;
 use crate::base::ids::{Tid, Time};
-use crate::format::payload::Reading;
+use crate::format::payload::Placement;
 use crate::stack::Stack;
 use crate::syscall::capture::Abi;
 use crate::trace::{Hot, Thread};
@@ -149,10 +151,22 @@ pub struct Finding {
     /// What the whole trace showed and no one hop did: a loop of calls, a full accept queue, or a
     /// runtime's part.
     pub further: Option<Arc<Diagnosis>>,
-    /// The file that a process which computed was working through.
-    pub input: Option<Reading>,
+    pub circumstance: Option<Circumstance>,
+}
+
+/// What else the trace showed of the thread or process at the end of a chain.
+#[derive(Clone, Debug)]
+pub enum Circumstance {
+    /// What one that computed was working through.
+    Input(Input),
+    /// What one that slept again and again was looking at.
+    Check(Check),
     /// For a lock of a database's whose holder was not seen, those that may have it.
-    pub open_transactions: Vec<Thread>,
+    OpenTransactions(Vec<Thread>),
+    /// What one that had many brief waits was giving to its io_urings.
+    Operations(OperationTotal),
+    /// What kept one that waited for a CPU from getting it.
+    Placement(Placement),
 }
 
 /// Whose delay a finding is told as.
@@ -235,8 +249,7 @@ impl Finding {
             summed_ns: 0,
             cycle: Vec::new(),
             further: None,
-            input: None,
-            open_transactions: Vec::new(),
+            circumstance: None,
             chain: vec![hop],
         }
     }

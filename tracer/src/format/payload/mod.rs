@@ -6,7 +6,7 @@ mod packed;
 mod surroundings;
 
 use bytes::Bytes;
-pub use note::{INTERRUPTED, Note, Other, Reading, Sampling};
+pub use note::{INTERRUPTED, Note, Other, Placement, Reading, Sampling};
 pub use packed::{Packer, unpack};
 pub use surroundings::{CpuLimit, DiskLoad, Limits, MemoryLimit, Overflow, Process, Writer};
 use tracer_ebpf::item::{self, Header, PAYLOAD_PREFIX};

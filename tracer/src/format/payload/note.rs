@@ -55,6 +55,15 @@ pub enum Note {
     Overflow(Overflow),
     /// The item's process is busy, and it or the writer of its input has read on in a file.
     Reading(Reading),
+    /// That of the item's thread, which has waited for a CPU and is held back by it.
+    Placement(Placement),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Placement {
+    /// As a list, if it may not run on all.
+    pub cpus: Option<String>,
+    pub nice: i32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

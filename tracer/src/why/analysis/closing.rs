@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::mem::take;
 use std::sync::Arc;
 
-use super::{Analysis, causes};
+use super::{Analysis, causes, circumstances};
 use crate::base::ids::Time;
 use crate::trace::Thread;
 use crate::why::budget::{Budget, BudgetRow};
@@ -12,7 +12,6 @@ use crate::why::cause::{Cause, Idle, Label};
 use crate::why::conclusion::{Facts, conclude};
 use crate::why::exchanges::{ConnectionId, Direction, RequestTotal, RequestTotals};
 use crate::why::findings::{Class, Focus, Scale};
-use crate::why::graph::Graph;
 use crate::why::interval::Interval;
 use crate::why::path::Path;
 use crate::why::report::{Culprit, Finding, Report};
@@ -121,7 +120,7 @@ impl Analysis {
         for finding in &mut findings {
             name_server(finding, |socket| self.graph.calls.server_of(socket));
             name_client(finding, |socket| self.graph.calls.server_of(socket));
-            add_surroundings(finding, &self.graph);
+            finding.circumstance = circumstances::of(finding, &self.graph);
             if finding.cause == Cause::ManyCommands && command.is_some() {
                 let runs = self.short_runs.of(&finding.chain[finding.edge].program());
                 finding.count = finding.count.max(runs);
@@ -189,15 +188,5 @@ fn name_client(finding: &mut Finding, other_end: impl Fn(u32) -> Option<Thread>)
         && let Some(client) = example.socket.and_then(other_end)
     {
         Arc::make_mut(example).peer.get_or_insert_default().process.get_or_insert(client);
-    }
-}
-
-fn add_surroundings(finding: &mut Finding, graph: &Graph) {
-    let Some(last) = finding.chain.last() else { return };
-    let is_woken = last.example.as_ref().is_some_and(|it| it.why.waking_task().is_some());
-    if last.in_database().is_some() && !is_woken {
-        finding.open_transactions = graph.open_transactions();
-    } else if matches!(last.cause(), Cause::Computing | Cause::InKernel) {
-        finding.input = graph.process_with(last.thread.pid).and_then(|it| it.input().cloned());
     }
 }

@@ -1,6 +1,7 @@
 //! Takes the events, keeps the graph and the exchanges up to date, and ends with the report.
 
 mod causes;
+mod circumstances;
 mod closing;
 mod operations;
 mod requests;
@@ -26,7 +27,7 @@ use super::silences::Silences;
 use super::work::Works;
 use crate::base::ids::{Pid, Tid, Time, nanoseconds};
 use crate::syscall::capture::Abi;
-use crate::trace::{Comm, Event, Exit, Gap, Observation, Origin, TcpDelay, Thread};
+use crate::trace::{Comm, Event, Exit, Gap, Observation, Origin, TcpDelay, Thread, Total};
 
 /// How far back the graph goes when no work needs more: a wait is reported only as it ends.
 const HISTORY_NS: u64 = 30_000_000_000;
@@ -188,6 +189,9 @@ impl Analysis {
             Event::ShortGap(gap) => {
                 self.sample_short_span(Example::of_gap(gap), &gap.why, labels::of_gap(gap.thread))
             }
+            Event::OperationTotal(Total { key, sums }) => {
+                self.graph.operations.count(Pid(key.pid), key.number, sums.calls, sums.total_ns)
+            }
             Event::ShortTotal(total) if !self.is_peer(Pid(total.key.pid)) => self.short.add(&total),
             Event::Settled(pid) => {
                 self.short.settle(pid, self.threshold, self.now.since(self.start))
@@ -244,8 +248,14 @@ impl Analysis {
             }
             Observation::Reading(pid, reading) => {
                 if let Some((process, _)) = self.graph.process_mut(pid.leader()) {
-                    process.note_reading(reading);
+                    process.inputs.add(reading);
                 }
+            }
+            &Observation::Placement(tid, placement) => {
+                self.graph
+                    .find_mut(tid)
+                    .into_iter()
+                    .for_each(|it| it.placement = Some(placement.clone()));
             }
             Observation::Turn(turn) => self.turn(turn, is_peer),
             Observation::Closed { socket, time } => {

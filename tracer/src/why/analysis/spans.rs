@@ -10,6 +10,7 @@ use crate::syscall::capture::Outcome;
 use crate::syscall::{CallKind, call_kind};
 use crate::trace::{Call, Gap, ShortWait, Thread, Times, Timing, Waker, Why};
 use crate::why::cause::{Cause, Idle, Label};
+use crate::why::checks::Check;
 use crate::why::diagnosis::Diagnosis;
 use crate::why::example::Example;
 use crate::why::findings::{Shares, culprit_at};
@@ -377,6 +378,11 @@ impl Analysis {
             && let Some(line) = self.graph.find_mut(call.thread.tid)
         {
             line.brief_waits.add_example(call.exited, &example);
+        }
+        if let Some(check) = call.is_check.then(|| Check::of(call)).flatten()
+            && let Some(line) = self.graph.find_mut(call.thread.tid)
+        {
+            line.add_check(call.exited, check);
         }
         if call.is_sampled && !is_peer {
             self.sample_short_span(example, why, label);

@@ -54,6 +54,14 @@ pub fn of_stall(
             format!("the window was zero for {took}, with data waiting"),
             None,
         ),
+        (_, Some(overflow)) if stall.count == 0 => (
+            KnownCause::AcceptQueue,
+            format!("the SYN had no answer in {took}, as ListenOverflows rose"),
+            Some(listener(overflow)),
+        ),
+        (TcpDelayKind::SynLost, None) if stall.count == 0 => {
+            (KnownCause::SynLost, format!("the SYN had no answer in {took}"), None)
+        }
         (_, Some(overflow)) => (
             KnownCause::AcceptQueue,
             format!("the client retransmitted {times} in {took}, as ListenOverflows rose"),

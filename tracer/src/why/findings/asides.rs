@@ -2,8 +2,10 @@
 
 use super::phrases::{by_command, in_user_code, script_or_program};
 use crate::base::human::{Bytes, Nanos, printable};
-use crate::format::payload::Reading;
-use crate::why::report::{Finding, Subject};
+use crate::format::payload::{Placement, Reading};
+use crate::syscall::{self, capture::Abi};
+use crate::why::graph::{Input, OperationTotal};
+use crate::why::report::{Circumstance, Finding, Subject};
 
 /// How many other requests are named.
 const ALSO_NAMED: usize = 3;
@@ -14,21 +16,7 @@ impl Finding {
             Subject::Request { name, .. } => [self.also_held_up(name), None],
             _ => [self.pipe_left_open().or_else(|| self.ancestors()), self.waiting_code()],
         };
-        [self.input(), self.open_transactions()].into_iter().chain(asides).flatten().collect()
-    }
-
-    fn input(&self) -> Option<String> {
-        let Reading { path, position } = self.input.as_ref()?;
-        let (bytes, path) = (Bytes(*position), printable(path));
-        Some(format!("Its input was mostly {path}, of which {bytes} or more were read."))
-    }
-
-    fn open_transactions(&self) -> Option<String> {
-        let sessions = Vec::from_iter(self.open_transactions.iter().map(ToString::to_string));
-        let sessions = sessions.join(", ");
-        (!sessions.is_empty()).then(|| {
-            format!("The holder was not seen. Idle in a transaction all that time: {sessions}.")
-        })
+        [self.circumstance.as_ref().map(sentence)].into_iter().chain(asides).flatten().collect()
     }
 
     fn pipe_left_open(&self) -> Option<String> {
@@ -73,5 +61,32 @@ impl Finding {
         let are_queued = others.iter().all(|held| held.queued_ns > held.total_ns / 2);
         let how = if are_queued { ", which no thread was free to read" } else { "" };
         (!others.is_empty()).then(|| format!("This also held up {named}{more}{how}."))
+    }
+}
+
+fn sentence(circumstance: &Circumstance) -> String {
+    match circumstance {
+        Circumstance::Input(Input::File(Reading { path, position })) => {
+            let (bytes, path) = (Bytes(*position), printable(path));
+            format!("Its input was mostly {path}, of which {bytes} or more were read.")
+        }
+        Circumstance::Input(Input::FilesLike(path)) => {
+            format!("Its input was mostly {} and other files of that directory.", printable(path))
+        }
+        Circumstance::Check(check) => format!("Between its sleeps it {}.", check.text),
+        Circumstance::OpenTransactions(sessions) => {
+            let sessions = Vec::from_iter(sessions.iter().map(ToString::to_string)).join(", ");
+            format!("The holder was not seen. Idle in a transaction all that time: {sessions}.")
+        }
+        &Circumstance::Operations(OperationTotal { number, count, total_ns }) => {
+            let (name, each) = (syscall::name(Abi::NATIVE, number), Nanos(total_ns / count.max(1)));
+            format!("In the whole trace its process had {count} of {name}, at {each} each.")
+        }
+        Circumstance::Placement(Placement { cpus, nice }) => {
+            let cpus =
+                cpus.as_ref().map(|it| format!("may run only on CPU {}", printable(it.as_bytes())));
+            let nice = (*nice > 0).then(|| format!("has a nice value of {nice}"));
+            format!("It {}.", Vec::from_iter(cpus.into_iter().chain(nice)).join(", and "))
+        }
     }
 }

@@ -40,7 +40,13 @@ enum Site {
 /// what lies inside one would split a finding into before and after.
 pub fn root(chain: &[Hop]) -> usize {
     let last = chain.len() - 1;
-    if matches!(chain[last].cause(), Cause::CpuWait | Cause::Throttled | Cause::Deadlock) {
+    let end = &chain[last];
+    // A peer that keeps itself from the CPUs is slow by its own work.
+    let rival = end.example.as_ref().and_then(|example| example.why.ran_instead);
+    let is_own_load = end.is_peer
+        && end.cause() == Cause::CpuWait
+        && rival.is_some_and(|it| it.pid == end.thread.pid || it.comm == end.thread.comm);
+    if matches!(end.cause(), Cause::CpuWait | Cause::Throttled | Cause::Deadlock) && !is_own_load {
         return last;
     }
     chain.iter().rposition(|hop| !hop.is_peer).unwrap_or(0)

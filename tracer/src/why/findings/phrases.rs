@@ -5,7 +5,7 @@ use crate::syscall;
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::{KnownCause, Row};
 use crate::why::example::Example;
-use crate::why::runtimes::{place, user_code};
+use crate::why::runtimes::{databases, place, user_code};
 use crate::why::walk::{Failure, Hop};
 
 /// This many like round trips for one request are a finding of their own kind.
@@ -52,6 +52,11 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
         (Cause::Network, _) => "was held up on the network".into(),
         (Cause::Stopped, _) => "was stopped".into(),
         (Cause::SetAside, _) => "had set it aside, and sent no request for it".into(),
+        (_, Label::Idle(Idle::NextRequest))
+            if example.stack.as_ref().is_some_and(|it| databases::is_replicating(&it.frames)) =>
+        {
+            format!("waited for its standby at {peer}")
+        }
         (_, Label::Idle(Idle::NextRequest)) => {
             let after = after(&example);
             let address = example.peer.and_then(|peer| peer.address);

@@ -238,8 +238,7 @@ pub fn finding(
         held_up,
         edge,
         further: delay.in_runtime.beyond(&chain, delay.total_ns),
-        input: None,
-        open_transactions: Vec::new(),
+        circumstance: None,
         lead_in: lead_in.to_vec(),
         chain,
     })

@@ -5,6 +5,7 @@
 mod brief_waits;
 mod calls;
 mod goroutines;
+mod inputs;
 mod network;
 mod operations;
 mod process;
@@ -16,8 +17,10 @@ use std::sync::Arc;
 pub use calls::Calls;
 use goroutines::Goroutines;
 pub use goroutines::Parked;
+pub use inputs::Input;
 use network::Network;
 pub use network::ProcessStall;
+pub use operations::OperationTotal;
 use operations::Operations;
 pub use process::{Command, Process};
 use rustc_hash::FxHashMap;

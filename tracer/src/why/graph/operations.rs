@@ -1,7 +1,7 @@
 //! The slow operations inside each process's io_urings. No thread need wait for one, so only times tell
 //! which work did.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 
@@ -14,20 +14,48 @@ const MAX_OPERATIONS: usize = 1 << 12;
 /// Work goes on within this part of its time once its operation has ended.
 const ADJACENT_PART: u64 = 10;
 
-/// In the order of their ends.
 #[derive(Default)]
-pub struct Operations(FxHashMap<Pid, VecDeque<Wait>>);
+pub struct Operations {
+    /// In the order of their ends.
+    slow: FxHashMap<Pid, VecDeque<Wait>>,
+    /// Of all those on files, by process and number.
+    totals: BTreeMap<(Pid, u32), OperationTotal>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OperationTotal {
+    pub number: u32,
+    pub count: u64,
+    pub total_ns: u64,
+}
 
 impl Operations {
+    pub fn count(&mut self, pid: Pid, number: u32, count: u64, nanoseconds: u64) {
+        if self.totals.len() < MAX_OPERATIONS || self.totals.contains_key(&(pid, number)) {
+            let none = OperationTotal { number, count: 0, total_ns: 0 };
+            let total = self.totals.entry((pid, number)).or_insert(none);
+            total.count = total.count.saturating_add(count);
+            total.total_ns = total.total_ns.saturating_add(nanoseconds);
+        }
+    }
+
+    /// Of this kind, or else of the one that a process has had in progress for the most time.
+    pub fn total(&self, pid: Pid, number: Option<u32>) -> Option<OperationTotal> {
+        let totals = self.totals.range((pid, 0)..=(pid, u32::MAX)).map(|(_, total)| *total);
+        totals
+            .filter(|total| number.is_none_or(|it| it == total.number))
+            .max_by_key(|total| total.total_ns)
+    }
+
     pub fn add(&mut self, pid: Pid, operation: Wait) {
-        let operations = self.0.entry(pid).or_default();
+        let operations = self.slow.entry(pid).or_default();
         operations.drain(..usize::from(operations.len() == MAX_OPERATIONS));
         operations.push_back(operation);
     }
 
     /// The longest that began within a stretch of work, and ended just before that did.
     pub fn ending(&self, pid: Pid, within: Interval) -> Option<&Wait> {
-        let operations = self.0.get(&pid)?;
+        let operations = self.slow.get(&pid)?;
         let earlier =
             operations.range(..operations.partition_point(|it| it.span.end <= within.end));
         let is_near =
@@ -37,11 +65,11 @@ impl Operations {
     }
 
     pub fn len(&self) -> usize {
-        self.0.values().map(VecDeque::len).sum()
+        self.slow.values().map(VecDeque::len).sum()
     }
 
     pub fn forget_before(&mut self, time: Time) {
-        self.0.retain(|_, operations| {
+        self.slow.retain(|_, operations| {
             operations.drain(..operations.partition_point(|it| it.span.end < time));
             !operations.is_empty()
         });

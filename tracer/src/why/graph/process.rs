@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use super::inputs::Inputs;
 use super::wait::ThreadKey;
 use crate::base::human::{printable, shortened};
 use crate::base::ids::{Pid, Time};
-use crate::base::top_k::TopK;
-use crate::format::payload::Reading;
 use crate::why::diagnosis::Diagnosis;
 
 const BRIEF_THRESHOLDS: u64 = 3;
@@ -51,8 +50,7 @@ pub struct Process {
     pub gil: Option<(u64, Arc<Diagnosis>)>,
     /// The threads that have been seen to be of libuv's pool.
     pub libuv_pool: Vec<ThreadKey>,
-    /// The files that it was found working through while it was busy, each as far as it had come.
-    inputs: TopK<Vec<u8>, Reading>,
+    pub inputs: Inputs,
     commands: Vec<(Time, Arc<Command>)>,
 }
 
@@ -92,7 +90,7 @@ impl Process {
             computing: Vec::new(),
             gil: None,
             libuv_pool: Vec::new(),
-            inputs: TopK::default(),
+            inputs: Inputs::default(),
             commands: Vec::new(),
         }
     }
@@ -117,16 +115,6 @@ impl Process {
         if self.libuv_pool.len() < MAX_POOL && !self.libuv_pool.contains(&thread) {
             self.libuv_pool.push(thread);
         }
-    }
-
-    pub fn note_reading(&mut self, reading: &Reading) {
-        self.inputs
-            .add_detailed(reading.path.clone(), 1, reading.position as usize, || reading.clone());
-    }
-
-    /// The one that it was found at most of the time.
-    pub fn input(&self) -> Option<&Reading> {
-        self.inputs.heaviest().filter(|(_, share)| *share > 0.5).map(|(reading, _)| reading)
     }
 
     pub fn first_command(&self) -> Option<&Arc<Command>> {

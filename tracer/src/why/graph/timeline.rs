@@ -6,9 +6,11 @@ use std::sync::Arc;
 use super::brief_waits::BriefWaits;
 use super::wait::{EndedBy, ThreadKey, Wait};
 use crate::base::ids::Time;
+use crate::format::payload::Placement;
 use crate::syscall::capture::Abi;
 use crate::trace::{Hot, Thread, Times};
 use crate::why::cause::{Cause, Idle, Label};
+use crate::why::checks::Check;
 use crate::why::diagnosis::Diagnosis;
 use crate::why::exchanges::Request;
 use crate::why::interval::Interval;
@@ -57,6 +59,10 @@ pub struct Timeline {
     /// The request whose reply it read last.
     pub last_sent: Option<Arc<Request>>,
     pub last_name: Option<Arc<str>>,
+    /// What it has last looked at between two sleeps, and what since the last.
+    pub check: Option<Check>,
+    new_check: Option<(Time, Check)>,
+    pub placement: Option<Placement>,
     thinned: Thinned,
 }
 
@@ -102,6 +108,9 @@ impl Timeline {
             last_socket: 0,
             last_sent: None,
             last_name: None,
+            check: None,
+            new_check: None,
+            placement: None,
             thinned: Thinned::default(),
         }
     }
@@ -116,6 +125,12 @@ impl Timeline {
 
     /// Takes the place of what it covers: the same call while it was stuck, or the sleeps of a loop.
     pub fn add(&mut self, mut wait: Wait) {
+        if wait.label == Label::Idle(Idle::Sleep)
+            && let Some((made, check)) = self.new_check.take()
+            && wait.span.start.since(made) < wait.span.nanoseconds()
+        {
+            self.check = Some(check);
+        }
         while self.waits.pop_back_if(|last| last.span.start >= wait.span.start).is_some() {}
         if let Some(last) = self.waits.back_mut() {
             if last.span.end == Time::MAX {
@@ -214,6 +229,13 @@ impl Timeline {
                     wait.label = Label::Idle(Idle::Timeout);
                 }
             }
+        }
+    }
+
+    /// Of those between two sleeps, the first that says most is kept.
+    pub fn add_check(&mut self, time: Time, check: Check) {
+        if self.new_check.as_ref().is_none_or(|(_, known)| check.rank > known.rank) {
+            self.new_check = Some((time, check));
         }
     }
 

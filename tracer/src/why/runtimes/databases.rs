@@ -20,6 +20,13 @@ const WAITS: [(Patterns, &str); 5] = [
     (&["LockAcquireExtended", "ProcSleep", "LWLockAcquire*"], "a lock of the database's"),
 ];
 
+/// Whether the session's client is a standby.
+pub fn is_replicating(frames: &[Frame]) -> bool {
+    frames
+        .iter()
+        .any(|it| is_among(&it.function, &["exec_replication_command", "mysql_binlog_send*"]))
+}
+
 pub fn awaited(frames: &[Frame]) -> Option<&'static str> {
     let has = |functions| frames.iter().any(|it| !it.inlined && is_among(&it.function, functions));
     WAITS.into_iter().find(|(functions, _)| has(functions)).map(|(_, what)| what)

@@ -5,7 +5,7 @@ use tracer_ebpf::why::{Gap, Split, off_cpu, role};
 
 use super::{OK, OPTIONS, analyse, causes, client, get, report_on, texts, upstream, verdict};
 use crate::format::payload::{Note, call_flag};
-use crate::trace::script::{End, MS, Script, Step, header, split};
+use crate::trace::script::{End, MS, Script, Step, header, party, split};
 use crate::why::{Cause, Options};
 
 /// A thread of a blocking server asks the upstream, and then answers its client.
@@ -556,4 +556,20 @@ fn requests_that_queue_for_a_lock_around_a_call_are_told_by_the_lock() {
         }
     });
     assert_eq!(causes(&report), [Cause::Lock]);
+}
+
+#[test]
+fn a_peer_that_competes_with_itself_for_the_cpus_is_slow_by_its_own_work() {
+    for (rival, first) in [(201, Cause::Reply), (900, Cause::CpuWait)] {
+        let report = report_on(&[101], |script| {
+            script.start(200, 0, 0, Start::PEER).read(101, (100, 100), client(1), &get("/order"));
+            script.write(101, 100, upstream(1), &get("/slow"));
+            script.read(200, (100, 100), upstream(1).across(), &get("/slow"));
+            let waited = Split { preemptor: party(rival), ..split(off_cpu::RUNQUEUE, 280) };
+            script.gap(200, (100, 400), waited).write(200, 400, upstream(1).across(), OK);
+            script.call(Step::new(101, (100, 400), "read", &[3], 9).on_connected(upstream(1), 100));
+            script.read(101, (400, 400), upstream(1), OK).write(101, 400, client(1), OK);
+        });
+        assert_eq!(causes(&report)[0], first, "{:?}", texts(&report));
+    }
 }

@@ -15,6 +15,7 @@ mod locks;
 mod namespaces;
 mod overflows;
 mod peers;
+mod placements;
 mod progress;
 mod requests;
 mod sessions;

@@ -1,10 +1,11 @@
-//! Finds the file that a busy process of a command is working through, by the positions of its descriptors.
+//! Finds the file that a busy process of a command is working through, by its descriptors and mappings.
 //!
 //! Its reads are too quick to be sampled. If its input is a pipe, the file is that of the pipe's writer.
 
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 
+use memchr::memmem;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::budget::Budget;
@@ -17,12 +18,14 @@ use crate::source::live::snapshot::numbered;
 const POLL_NS: u64 = 150_000_000;
 const MAX_PROCESSES: usize = 8;
 const MAX_DESCRIPTORS: usize = 32;
+/// A file that is seen for the first time counts from this size on.
+const LEAST_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Progress {
     /// Those that ticks have found running since the last look.
     busy: FxHashSet<Pid>,
-    /// By busy process and path, the positions at the last look.
+    /// By busy process and path, the positions at the last look. Each process has an empty path too.
     positions: FxHashMap<(Pid, Vec<u8>), u64>,
     polled: Time,
 }
@@ -52,10 +55,14 @@ impl Progress {
             let files =
                 budget.spend(|| Vec::from_iter([pid].into_iter().chain(writer).flat_map(inputs)));
             let files = files.unwrap_or_default();
-            let gain =
-                |it: &Reading| it.position.checked_sub(*before.get(&(pid, it.path.clone()))?);
+            let is_known = before.contains_key(&(pid, Vec::new()));
+            let gain = |it: &Reading| match before.get(&(pid, it.path.clone())) {
+                Some(&position) => it.position.checked_sub(position),
+                None => Some(it.position).filter(|&it| is_known && it >= LEAST_BYTES),
+            };
             let furthest = files.iter().filter(|it| gain(it) > Some(0)).max_by_key(|it| gain(it));
             found.extend(furthest.map(|reading| (pid, reading.clone())));
+            self.positions.insert((pid, Vec::new()), 0);
             self.positions.extend(files.into_iter().map(|it| ((pid, it.path), it.position)));
         }
         found
@@ -78,5 +85,25 @@ fn inputs(pid: Pid) -> Vec<Reading> {
         (path.is_absolute() && flags & (libc::O_ACCMODE | libc::O_DIRECTORY) == libc::O_RDONLY)
             .then(|| Reading { path: path.into_os_string().into_vec(), position })
     };
-    numbered(&format!("/proc/{pid}/fd")).take(MAX_DESCRIPTORS).filter_map(input).collect()
+    let folder = format!("/proc/{pid}/fd");
+    let descriptors = numbered(&folder).take(MAX_DESCRIPTORS);
+    descriptors.filter_map(input).chain(mapped_inputs(pid)).collect()
+}
+
+/// The files that are mapped whole to be read, each at its end.
+fn mapped_inputs(pid: Pid) -> Vec<Reading> {
+    let maps = procfs::read(pid, "maps");
+    let input = |line: &[u8]| {
+        let (fields, path) = line.split_at(memchr::memchr(b'/', line)?);
+        let mut fields = str::from_utf8(fields).ok()?.split([' ', '-']).filter(|it| !it.is_empty());
+        let mut number = || u64::from_str_radix(fields.next()?, 16).ok();
+        let (start, end) = (number()?, number()?);
+        let is_whole =
+            memmem::find(line, b" r--p 00000000 ").or(memmem::find(line, b" r--s 00000000 "));
+        let is_library = memmem::find(path, b".so").is_some();
+        is_whole
+            .filter(|_| !is_library)
+            .map(|_| Reading { path: path.to_vec(), position: end - start })
+    };
+    maps.split(|&byte| byte == b'\n').filter_map(input).take(MAX_DESCRIPTORS).collect()
 }

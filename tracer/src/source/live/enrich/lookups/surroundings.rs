@@ -11,6 +11,7 @@ use super::budget::Budget;
 use super::disks::{Disks, major_and_minor};
 use super::limits::CgroupLimits;
 use super::overflows::Overflows;
+use super::placements::Placements;
 use super::stalled::StalledSockets;
 use crate::base::ids::{Pid, Time};
 use crate::format::payload::{self, Item, Note};
@@ -25,6 +26,7 @@ pub struct Surroundings {
     disks: Disks,
     overflows: Overflows,
     stalled: StalledSockets,
+    placements: Placements,
     polled: Time,
     /// Its own, so that a flood of delays keeps no peer from being found.
     budget: Budget,
@@ -34,8 +36,8 @@ impl Surroundings {
     pub fn new(writers: DiskWriters) -> Self {
         let mut overflows = Overflows::default();
         overflows.note_old(Pid(std::process::id()));
-        let (limits, stalled, polled, budget) = Default::default();
-        Self { limits, disks: Disks::new(writers), overflows, stalled, polled, budget }
+        let (limits, stalled, placements, polled, budget) = Default::default();
+        Self { limits, disks: Disks::new(writers), overflows, stalled, placements, polled, budget }
     }
 
     /// The payloads to put after a round that ends now.
@@ -63,7 +65,9 @@ impl Surroundings {
     }
 
     fn overflow_for(&mut self, delay: &TcpDelay) -> Option<Note> {
-        if ![TcpDelay::SYN_LOST, TcpDelay::FIRST_DATA_LOST].contains(&delay.header.flags) {
+        if ![TcpDelay::SYN_LOST, TcpDelay::ABANDONED, TcpDelay::FIRST_DATA_LOST]
+            .contains(&delay.header.flags)
+        {
             return None;
         }
         let server = SocketAddr::new(IpAddr::from(delay.address).to_canonical(), delay.port);
@@ -73,11 +77,12 @@ impl Surroundings {
     }
 
     /// The notes to put in front of an item.
-    pub fn before(&mut self, item: &Item<'_>) -> [Option<Note>; 2] {
+    pub fn before(&mut self, item: &Item<'_>) -> [Option<Note>; 3] {
         let (pid, now) = (item.pid(), item.time());
         let is_due = may_have_met_limit(item) && self.limits.is_due(pid, now);
         let limits = is_due.then(|| self.budget.spend(|| self.limits.changed(pid, now)).flatten());
-        [limits.flatten().map(Note::Limits), self.look_around(item)]
+        let placement = self.placements.look(item, &mut self.budget).map(Note::Placement);
+        [limits.flatten().map(Note::Limits), placement, self.look_around(item)]
     }
 
     fn look_around(&mut self, item: &Item<'_>) -> Option<Note> {
@@ -103,7 +108,7 @@ impl Surroundings {
             }
             kind::TCP_DELAY => {
                 let (delay, _) = item.parse::<TcpDelay>()?;
-                if delay.header.flags == TcpDelay::SYN_LOST {
+                if matches!(delay.header.flags, TcpDelay::SYN_LOST | TcpDelay::ABANDONED) {
                     self.overflows.note_active(pid);
                     self.stalled.suspect(pid);
                 }

@@ -1,0 +1,44 @@
+//! Adds to a finding what the whole trace showed of the thread at the end of its chain.
+
+use tracer_ebpf::uring::{IO_URING_ENTER, opcode_of};
+
+use crate::why::cause::{Cause, Idle, Label};
+use crate::why::graph::Graph;
+use crate::why::report::{Circumstance, Finding, Subject};
+
+/// So many for one piece of work are a loop.
+const LOOP_SLEEPS: u64 = 3;
+const MANY_OPERATIONS: u64 = 1000;
+
+pub fn of(finding: &Finding, graph: &Graph) -> Option<Circumstance> {
+    let last = finding.chain.last()?;
+    let sleeps = match finding.subject {
+        Subject::Request { trips, .. } => trips,
+        _ => finding.count,
+    };
+    let is_woken = last.example.as_ref().is_some_and(|it| it.why.waking_task().is_some());
+    let number = last.call.map(|(_, number)| number);
+    let operation = number.filter(|&it| opcode_of(it).is_some());
+    let is_on_ring = operation.is_some() || number == Some(IO_URING_ENTER);
+    match last.cause() {
+        _ if last.in_database().is_some() && !is_woken => {
+            let sessions = graph.open_transactions();
+            (!sessions.is_empty()).then_some(Circumstance::OpenTransactions(sessions))
+        }
+        Cause::CpuWait => {
+            graph.find(last.thread.tid)?.placement.clone().map(Circumstance::Placement)
+        }
+        _ if last.is_summed || (is_on_ring && last.diagnosis.is_none()) => {
+            let operations = graph.operations.total(last.thread.pid, operation)?;
+            (operations.count >= MANY_OPERATIONS && operations.total_ns >= finding.total_ns / 4)
+                .then_some(Circumstance::Operations(operations))
+        }
+        Cause::Computing | Cause::InKernel => {
+            graph.process_with(last.thread.pid)?.inputs.main().map(Circumstance::Input)
+        }
+        _ if last.label == Label::Idle(Idle::Sleep) && sleeps >= LOOP_SLEEPS => {
+            graph.find(last.thread.tid)?.check.clone().map(Circumstance::Check)
+        }
+        _ => None,
+    }
+}
