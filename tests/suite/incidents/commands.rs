@@ -186,3 +186,35 @@ fn files_that_are_mapped_and_hashed_are_named_by_their_directory() {
     let finding = cause(&run.command([PYTHON, "-c", script]).run());
     assert_says(&finding, "and other files of that directory");
 }
+
+#[test]
+fn computing_is_put_down_to_the_function_that_its_ticks_share() {
+    let folder = TempDir::new().unwrap();
+    let script = folder.path().join("report.py");
+    let text = "import copy\nrows = [{'id': n, 'tags': [n]} for n in range(5000)]\n\
+        def render():\n for _ in range(30): copy.deepcopy(rows)\nrender()";
+    std::fs::write(&script, text).unwrap();
+    let trace = tracer("--why --json").command([PYTHON, script.to_str().unwrap()]).run();
+    let finding = trace.of_type("finding").into_iter().find(|it| it["kind"] == "gap").unwrap();
+    assert_says(&finding, "% of that computing was under ");
+    assert_says(&finding, "deepcopy");
+}
+
+#[test]
+fn a_wait_for_a_pool_is_named() {
+    let folder = TempDir::new().unwrap();
+    let script = folder.path().join("pool.py");
+    let text = "import threading\nclass QueuePool:\n def _do_get(self): threading.Event().wait(0.5)\n\
+        QueuePool()._do_get()";
+    std::fs::write(&script, text).unwrap();
+    let trace = tracer("--why --json").command([PYTHON, script.to_str().unwrap()]).run();
+    assert_says(&cause(&trace), "for a connection from a pool");
+}
+
+#[test]
+fn a_parent_that_waits_for_a_child_and_does_not_read_its_pipe_is_said_to() {
+    let script = "import subprocess\nchild = subprocess.Popen(['yes'], stdout=subprocess.PIPE)\n\
+        subprocess.Popen(['sh', '-c', f'sleep 0.7; kill {child.pid}']); child.wait()";
+    let finding = cause(&tracer("--why --json").command([PYTHON, "-c", script]).run());
+    assert_says(&finding, "has the other end, but was waiting for this process to finish.");
+}

@@ -7,7 +7,9 @@ use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::RawTracePointContext;
 use tracer_ebpf::causes::{DiskWriter, WRITER_PAUSE_NS};
 use tracer_ebpf::layout::Field;
-use tracer_ebpf::state::{Thread, phase};
+use tracer_ebpf::state::{Thread, Watch, phase};
+use tracer_ebpf::uring::IO_URING_ENTER;
+use tracer_ebpf::why::off_cpu;
 
 use crate::files::{S_IFMT, S_IFREG};
 use crate::kernel::{Kernel, PF_KTHREAD, Task, now};
@@ -17,6 +19,7 @@ use crate::tasks::identify;
 /// The low byte of `bio.bi_opf`.
 const REQ_OP_READ: u8 = 0;
 const REQ_OP_WRITE: u8 = 1;
+const JUST_BEFORE_NS: u64 = 1_000_000;
 
 /// The loader sets the number of entries.
 #[map]
@@ -36,12 +39,26 @@ fn disk_under(inode: Kernel) -> u32 {
     whole_disk(inode.follow(Field::InodeSuper).follow_optional(Field::SuperBlockDevice))
 }
 
+/// Whether the thread sent a request to a disk in its span, or just before.
+#[inline(always)]
+pub fn has_just_asked(watch: &Watch) -> bool {
+    watch.since.wrapping_sub(watch.disk_span) < JUST_BEFORE_NS
+}
+
+/// A wait on an io_uring is no deep sleep, also where it is for a disk.
+#[inline(always)]
+pub fn awaits_own_request(watch: &Watch) -> bool {
+    watch.off_kind == off_cpu::DISK && has_just_asked(watch)
+}
+
 /// The disk that a sleeping thread is likely to be waiting for, or 0.
 #[inline(always)]
 pub fn disk_of(thread: &Thread) -> u32 {
     let (watch, file) = (&thread.watch, &thread.files[0]);
     let is_on_file = thread.phase == phase::IN_CALL && file.is_set != 0 && file.inode != 0;
-    if watch.disk_span == watch.since {
+    if watch.disk_span == watch.since
+        || (thread.call.number == IO_URING_ENTER && has_just_asked(watch))
+    {
         watch.disk
     } else if is_on_file {
         disk_under(Kernel(file.inode))

@@ -17,6 +17,7 @@ use tracer_ebpf::why::{Party, Wake, off_cpu, shortest_wait};
 
 use crate::arch::{entered_by_call, stack_pointer};
 use crate::deep_sleeps::describe_sleep;
+use crate::disks::awaits_own_request;
 use crate::files::file_of;
 use crate::kernel::{PF_EXITING, PF_IO_WORKER, PF_KTHREAD, Task, now, present, task_frames};
 use crate::maps::{rule_of, setting, shared, switched_on, thread_of, traced};
@@ -167,7 +168,7 @@ fn sched_waking(context: BtfTracePointContext) -> i32 {
         // A deep sleep has a cause in the kernel, and a few of them can be all of a short command.
         if slept >= shortest_wait(threshold)
             && time.wrapping_sub(watch.deep_sleep_sampled) >= period
-            && is_in_deep_sleep(sleeper)
+            && (is_in_deep_sleep(sleeper) || awaits_own_request(watch))
         {
             watch.deep_sleep_sampled = time;
         } else if watch.unsampled_sleep < period {
@@ -235,7 +236,7 @@ fn is_in_interrupt(context: Context, current: Task) -> bool {
 #[inline(always)]
 fn report_wake(context: Context, sleeper: Task, thread: &Thread, time: u64) {
     let Some(Cpu { wake: payload, sleep, .. }) = this_cpu() else { return };
-    if is_in_deep_sleep(sleeper) {
+    if is_in_deep_sleep(sleeper) || awaits_own_request(&thread.watch) {
         describe_sleep(sleeper, thread, time, sleep.reuse());
         sleep.send(context, time);
     }

@@ -10,13 +10,13 @@ use tracer_ebpf::why::{OperationWait, ShortWait, TotalKey, shortest_wait};
 use crate::arch::ABI_64;
 use crate::batch::Batch;
 use crate::deep_sleeps::name_inode;
+use crate::disks::has_just_asked;
 use crate::kernel::Kernel;
 use crate::maps::{rule_of, setting, switched_on};
 use crate::output::{Context, count_loss, header};
 use crate::words;
 
 const SHORTEST_WAITS_PER_SUM: u64 = 10;
-const JUST_BEFORE_NS: u64 = 1_000_000;
 
 /// `result` is None for a gap.
 #[inline(always)]
@@ -46,7 +46,7 @@ fn send(context: Context, thread: &mut Thread, number: u32, result: i64, time: u
     // SAFETY: there is room for a piece of any length, and each field is written.
     let OperationWait { wait, name } = unsafe { &mut *batch.at::<OperationWait>(start) };
     let mut flags = if watch.split.throttled > runqueue / 2 { ShortWait::THROTTLED } else { 0 };
-    if watch.since.wrapping_sub(watch.disk_span) < JUST_BEFORE_NS {
+    if has_just_asked(watch) {
         flags |= ShortWait::AFTER_DISK_REQUEST;
     }
     (wait.since, wait.waker, wait.sum_ns) = (watch.since, watch.waker, 0);

@@ -29,6 +29,11 @@ pub fn short_stack(stack: &Stack, room: usize) -> String {
     line(&stack.frames, stack.cut, room)
 }
 
+/// From this depth outwards.
+pub fn outer_stack(stack: &Stack, depth: usize, room: usize) -> String {
+    line(&stack.frames[depth..], stack.cut, room)
+}
+
 fn line(all: &[Frame], cut: Option<Cut>, room: usize) -> String {
     let is_plumbing = |frame: &&Frame| {
         let name = frame.function.as_ref().filter(|_| !is_of_runtime(frame));

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::percentile::percentile;
+use super::short_stack::outer_stack;
 use super::why_text::{KERNEL_ROOM, USER_ROOM, WIDTH, evidence, labelled, wrap};
 use crate::base::human::{Nanos, shortened};
 use crate::base::ids::Time;
@@ -117,7 +118,10 @@ fn write_finding(
         if place == last && hop.cause().lies_in_kernel() {
             evidence("kernel:", example.why.kernel_stack().map(|stack| &**stack), KERNEL_ROOM, out);
         }
-        evidence("in:", example.stack.as_deref(), USER_ROOM, out);
+        match finding.hot_spot.as_ref().filter(|_| place == last) {
+            Some(spot) => labelled("in:", &outer_stack(&spot.stack, spot.depth, USER_ROOM), out),
+            None => evidence("in:", example.stack.as_deref(), USER_ROOM, out),
+        }
     }
     if let Some(culprit) = finding.culprit.as_ref().filter(|_| finding.cause != Cause::Reply) {
         evidence("woken from:", culprit.stack.as_deref(), USER_ROOM, out);

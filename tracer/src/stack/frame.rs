@@ -123,9 +123,12 @@ impl Stack {
 
     /// Whether [`JIT_HINT`](crate::stack::JIT_HINT) would help. It would not for a runtime that is read.
     pub fn has_unnamed_jit_frames(&self) -> bool {
-        let is_read = |it: &Frame| matches!(it.kind, FrameKind::Java | FrameKind::JavaScript);
         self.frames.iter().any(|frame| frame.kind == FrameKind::Jit && frame.function.is_none())
-            && !self.frames.iter().any(is_read)
+            && !self.has_frames_of_read_runtime()
+    }
+
+    pub fn has_frames_of_read_runtime(&self) -> bool {
+        self.frames.iter().any(|it| matches!(it.kind, FrameKind::Java | FrameKind::JavaScript))
     }
 }
 

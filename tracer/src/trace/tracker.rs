@@ -40,6 +40,8 @@ impl Observer for AsPeer<'_> {
 /// The items that are right only while all the programs are attached.
 const ABOUT_SPANS: [u8; 5] = [kind::CALL, kind::GAP, kind::TURN, kind::SHORT_WAIT, kind::RUNNING];
 
+const UNNAMED_STACKS: u32 = 8;
+
 pub struct Tracker {
     pub(super) peers: FxHashSet<Pid>,
     /// The moment that is being taken is of one of those.
@@ -70,6 +72,8 @@ pub struct Tracker {
     pub(super) lacks_operations: bool,
     /// The hint has been given, or names show that the user has no need of it.
     knows_of_jit_names: bool,
+    /// Those with generated code that has no names, since the last that had some.
+    unnamed_stacks: u32,
 }
 
 impl Tracker {
@@ -99,6 +103,7 @@ impl Tracker {
             operation_peer: None,
             lacks_operations: false,
             knows_of_jit_names: false,
+            unnamed_stacks: 0,
         }
     }
 
@@ -328,9 +333,17 @@ impl Tracker {
         stack: Option<&Stack>,
         to: &mut impl Observer,
     ) -> Result<()> {
-        if !self.knows_of_jit_names && stack.is_some_and(Stack::has_unnamed_jit_frames) {
-            self.knows_of_jit_names = true;
-            to.observe(&Event::Warning(JIT_HINT))?;
+        if let Some(stack) = stack.filter(|_| !self.knows_of_jit_names) {
+            // Among the ticks of `--why`, a few fall in stubs that no runtime names.
+            let least = if self.explains { UNNAMED_STACKS } else { 1 };
+            self.unnamed_stacks = match stack.has_unnamed_jit_frames() {
+                true => self.unnamed_stacks + 1,
+                false => self.unnamed_stacks * u32::from(!stack.has_frames_of_read_runtime()),
+            };
+            if self.unnamed_stacks == least {
+                self.knows_of_jit_names = true;
+                to.observe(&Event::Warning(JIT_HINT))?;
+            }
         }
         self.unwinder
             .take_notices()

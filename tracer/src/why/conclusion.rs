@@ -10,6 +10,8 @@ use crate::base::human::{Nanos, shortened};
 const BUSY_SHARE: f64 = 0.2;
 /// An idle server's timers take less.
 const WORKING_SHARE: f64 = 0.01;
+/// Fewer may be its heartbeats.
+const SOME_MESSAGES: u64 = 10;
 const NAME_CHARS: usize = 60;
 
 pub struct Facts<'a> {
@@ -27,6 +29,8 @@ pub struct Facts<'a> {
     pub explained_ns: u64,
     /// None if the trace has no samples to tell.
     pub cpu_ns: Option<u64>,
+    /// How many the targets are known to have read from sockets, with their operations on files.
+    pub messages: u64,
     pub has_lost: bool,
     pub forgotten_requests: u64,
     /// Some slow calls are left out by the selection.
@@ -91,6 +95,10 @@ pub fn conclude(facts: &Facts<'_>) -> Conclusion {
         _ if facts.cpu_ns.is_none() => {
             format!("Nothing was slow in {duration}: no call or gap stalled, idle waits aside.")
         }
+        _ if cpus(facts) < WORKING_SHARE && facts.messages >= SOME_MESSAGES => format!(
+            "Nothing was slow in {duration}: there was no request and no stall, in at least {} messages and operations.",
+            facts.messages
+        ),
         _ if cpus(facts) < WORKING_SHARE => format!(
             "No work was seen in {duration}: no request, no stall and hardly any time on a CPU."
         ),

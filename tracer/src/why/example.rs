@@ -15,6 +15,8 @@ use crate::syscall::decode::{self, Awaited};
 use crate::syscall::{CallKind, call_kind};
 use crate::trace::{Call, Gap, Hot, Thread, Timing, Why};
 
+const MAX_TICKS: usize = 16;
+
 #[derive(Clone, Debug, Default)]
 pub struct Example {
     pub thread: Thread,
@@ -33,8 +35,8 @@ pub struct Example {
     pub after_at: Option<String>,
     /// That request, if it failed.
     pub failed: Option<Arc<Request>>,
-    /// The name of the request of which it had sent only a part.
-    pub amid: Option<Arc<str>>,
+    /// The request of which it had sent only a part.
+    pub amid: Option<Arc<Request>>,
     /// The name of the request with which it had asked the other end to wait, such as a `BLPOP`.
     pub asked_to_wait: Option<Arc<str>>,
     /// The start of what was sent, for a wait for its reply.
@@ -45,6 +47,8 @@ pub struct Example {
     pub semaphores: Option<u64>,
     pub lock_holder: Option<Thread>,
     pub stack: Option<Arc<Stack>>,
+    /// Where some ticks, spread over a gap, found it.
+    pub ticks: Vec<Arc<Stack>>,
     pub why: Why,
     pub before_attach: bool,
     /// It was still going on when it was seen.
@@ -93,10 +97,13 @@ impl Example {
     }
 
     pub fn of_gap(gap: &Gap) -> Self {
+        let kept = gap.why.clues.as_ref().map_or(&[][..], |clues| &clues.ticks.kept);
+        let ticks = kept.iter().filter_map(|[_, user]| user.clone());
         let hot = hottest_in_user_code(&gap.why).or_else(|| gap.why.hot.clone());
         Self {
             thread: gap.thread,
             stack: hot.as_ref().and_then(|hot| hot.user.clone()),
+            ticks: ticks.step_by(kept.len().div_ceil(MAX_TICKS).max(1)).collect(),
             lock_holder: gap.why.lock_holder,
             why: Why { clues: None, hot, ..gap.why.clone() },
             unfinished: gap.unfinished,
@@ -160,6 +167,7 @@ impl Example {
             semaphores: (call_kind == CallKind::Semaphore).then_some(invocation.args[0]),
             lock_holder: waking_thread.filter(|_| has_locked).or(why.lock_holder),
             stack: call.stack.clone(),
+            ticks: Vec::new(),
             is_unserved: (is_interrupted && why.waker.is_none())
                 || invocation.outcome == Outcome::Pending,
             is_pipe: awaited.is_some_and(|awaited| awaited.file.file_type() == libc::S_IFIFO),

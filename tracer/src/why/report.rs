@@ -152,6 +152,16 @@ pub struct Finding {
     /// runtime's part.
     pub further: Option<Arc<Diagnosis>>,
     pub circumstance: Option<Circumstance>,
+    pub hot_spot: Option<HotSpot>,
+}
+
+/// The innermost function under which most of the computing lay, or the way into its library.
+#[derive(Clone, Debug)]
+pub struct HotSpot {
+    /// One that has it, at this depth.
+    pub stack: Arc<Stack>,
+    pub depth: usize,
+    pub percent: u64,
 }
 
 /// What else the trace showed of the thread or process at the end of a chain.
@@ -250,6 +260,7 @@ impl Finding {
             cycle: Vec::new(),
             further: None,
             circumstance: None,
+            hot_spot: None,
             chain: vec![hop],
         }
     }

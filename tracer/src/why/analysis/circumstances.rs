@@ -21,7 +21,7 @@ pub fn of(finding: &Finding, graph: &Graph) -> Option<Circumstance> {
     let operation = number.filter(|&it| opcode_of(it).is_some());
     let is_on_ring = operation.is_some() || number == Some(IO_URING_ENTER);
     match last.cause() {
-        _ if last.in_database().is_some() && !is_woken => {
+        _ if last.in_database().is_some_and(|it| it.contains("lock")) && !is_woken => {
             let sessions = graph.open_transactions();
             (!sessions.is_empty()).then_some(Circumstance::OpenTransactions(sessions))
         }

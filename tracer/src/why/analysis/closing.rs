@@ -144,6 +144,7 @@ impl Analysis {
             slow_ns,
             explained_ns,
             cpu_ns: self.options.follows_work.then_some(self.cpu_ns),
+            messages: take(&mut self.messages),
             has_lost: self.has_lost,
             forgotten_requests: self.exchanges.forgotten,
             is_narrowed: self.options.is_narrowed,

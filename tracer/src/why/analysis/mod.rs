@@ -85,6 +85,8 @@ pub struct Analysis {
     ended: FxHashMap<Pid, Time>,
     explained: FxHashSet<SpanKind>,
     cpu_ns: u64,
+    /// The targets' reads of sockets that were turns, and their operations on files.
+    messages: u64,
     has_lost: bool,
     is_closed: bool,
     /// The stalls that have been reported as stuck, and not yet as ended.
@@ -127,6 +129,7 @@ impl Analysis {
             ended: FxHashMap::default(),
             explained: FxHashSet::default(),
             cpu_ns: 0,
+            messages: 0,
             has_lost: false,
             is_closed: false,
             stuck: FxHashMap::default(),
@@ -190,6 +193,7 @@ impl Analysis {
                 self.sample_short_span(Example::of_gap(gap), &gap.why, labels::of_gap(gap.thread))
             }
             Event::OperationTotal(Total { key, sums }) => {
+                self.messages = self.messages.saturating_add(sums.calls);
                 self.graph.operations.count(Pid(key.pid), key.number, sums.calls, sums.total_ns)
             }
             Event::ShortTotal(total) if !self.is_peer(Pid(total.key.pid)) => self.short.add(&total),

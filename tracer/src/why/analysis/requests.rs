@@ -26,7 +26,17 @@ impl Analysis {
         let line = self.graph.line(turn.thread, turn.time, is_peer);
         line.multiplexes |= turn.has_polled;
         line.clients.add(Some(&turn.socket).filter(|_| turn.role == Role::Server));
+        let is_stream =
+            turn.role == Role::Client && !turn.is_sent && !line.serves && !line.multiplexes;
+        self.messages += u64::from(!turn.is_sent && !is_peer);
         self.exchanges.take(turn, &self.graph);
+        let floor = self.floor();
+        if is_stream
+            && let Some(remote) = self.exchanges.remote_of(turn.socket)
+            && let Some(line) = self.graph.find_mut(turn.thread.tid)
+        {
+            line.add_read(turn.time, remote, floor);
+        }
         self.take_changes();
     }
 

@@ -380,6 +380,14 @@ table! {
              within ten thresholds",
         ),
     }
+    BlockedConnection {
+        name: "blocked_connection",
+        title: "behind a blocking command",
+        sentence: "Redis answers nothing else on a connection while a command of it is waiting.",
+        advice: "Give the commands that block a connection of their own.",
+        gathers_as: Some(Cause::Reply),
+        docs: seen("The rest", "The request was sent while a `BLPOP` or its like had no answer"),
+    }
     RingBatch {
         name: "ring_batch",
         title: "waiting for a batch of completions",

@@ -102,6 +102,16 @@ pub fn of_handshake(request: &Request, limit: u64) -> Option<Arc<Diagnosis>> {
     )
 }
 
+pub fn of_blocked_connection(request: &Request) -> Option<Arc<Diagnosis>> {
+    let command = request.behind.as_ref()?;
+    let diagnosis = Diagnosis::new(KnownCause::BlockedConnection, "that command had no answer yet");
+    Some(
+        diagnosis
+            .about(request.route.server.clone())
+            .with([format!("It was sent after {command}.")]),
+    )
+}
+
 pub fn of_stopped_server(server: Thread) -> Arc<Diagnosis> {
     let evidence = format!("{server} was in the state of a stopped process");
     Diagnosis::new(KnownCause::StoppedServer, evidence).with([])

@@ -9,6 +9,7 @@ mod unknown_role;
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use names::Names;
@@ -227,6 +228,10 @@ impl Exchanges {
         let mut requests = Vec::from_iter(requests.map(Arc::new));
         requests.sort_by_key(|request| request.id);
         requests
+    }
+
+    pub fn remote_of(&self, socket: u32) -> Option<SocketAddr> {
+        self.sockets.get(&(socket, 0))?.route().remote
     }
 
     pub fn has_met(&self, socket: u32) -> bool {

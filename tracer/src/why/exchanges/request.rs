@@ -36,6 +36,8 @@ pub struct Request {
     pub resumed: Time,
     /// It is a step in opening the connection, such as a login.
     pub is_handshake: bool,
+    /// The command that had asked to wait on the same connection, and had no answer yet.
+    pub behind: Option<Arc<str>>,
     /// Who wrote or read the reply. None if it never got one.
     pub answered_by: Option<Thread>,
     /// It had no reply yet when the trace ended.
@@ -77,6 +79,7 @@ pub struct Passage {
     pub is_sent: bool,
     pub protocol: Protocol,
     pub is_pipelined: bool,
+    pub behind: Option<Arc<str>>,
     pub route: Arc<Route>,
 }
 
@@ -158,6 +161,7 @@ impl Request {
             opened: sent.time,
             resumed: sent.time,
             is_handshake: false,
+            behind: sent.behind.clone(),
             answered_by: Some(received.thread),
             is_cut: false,
             arrived: received.time,

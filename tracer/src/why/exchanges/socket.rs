@@ -82,6 +82,8 @@ pub struct Socket {
     pub rtt: Option<(u32, u32)>,
     /// The next message is the rest of the open request, which TCP had held up.
     awaits_rest: bool,
+    /// A command of Redis's that has asked to wait. The server reads no other until it has answered that.
+    blocker: Option<Arc<str>>,
 }
 
 enum State {
@@ -158,6 +160,7 @@ impl Socket {
             has_names: false,
             rtt: None,
             awaits_rest: false,
+            blocker: None,
         }
     }
 
@@ -179,6 +182,7 @@ impl Socket {
             context.changes.push(Change::BrokeSilence(end, said.thread, said.time));
         }
         if said.is_sent != (self.direction == Direction::Sent) {
+            self.blocker = None;
             self.answer(said, before, has_paused, context);
         } else {
             let is_plain = |open: &Open| open.request.protocol == Protocol::Unknown;
@@ -232,6 +236,7 @@ impl Socket {
                 is_sent: said.is_sent,
                 protocol,
                 is_pipelined: self.is_pipelined(),
+                behind: self.blocker.clone(),
                 route: self.route.clone(),
             }));
         }
@@ -388,7 +393,10 @@ impl Socket {
     fn open(&mut self, said: Utterance<'_>, named: Named, head: &[u8], context: &mut Context<'_>) {
         match named.kind {
             Kind::Request if self.unpaired < UNPAIRED_LIMIT || named.name.is_some() => {}
-            Kind::Waits => return self.state = State::Listening(named.name),
+            Kind::Waits => {
+                self.blocker = named.name.clone().filter(|_| named.protocol == Protocol::Redis);
+                return self.state = State::Listening(named.name);
+            }
             _ => return self.state = State::Idle,
         }
         let is_named = named.name.is_some();
@@ -424,6 +432,7 @@ impl Socket {
             opened: said.time,
             resumed: said.time,
             is_handshake,
+            behind: self.blocker.clone(),
             answered_by: None,
             is_cut: false,
             arrived: said.time,

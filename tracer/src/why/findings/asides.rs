@@ -1,14 +1,16 @@
 //! The sentences after a finding's chain: who else had a part in it, or was held up.
 
 use super::phrases::{by_command, in_user_code, script_or_program};
-use crate::base::human::{Bytes, Nanos, printable};
+use crate::base::human::{Bytes, Nanos, printable, shortened};
 use crate::format::payload::{Placement, Reading};
 use crate::syscall::{self, capture::Abi};
 use crate::why::graph::{Input, OperationTotal};
-use crate::why::report::{Circumstance, Finding, Subject};
+use crate::why::report::{Circumstance, Finding, HotSpot, Subject};
+use crate::why::runtimes::is_of_runtime;
 
 /// How many other requests are named.
 const ALSO_NAMED: usize = 3;
+const FUNCTION_CHARS: usize = 70;
 
 impl Finding {
     pub fn asides(&self) -> Vec<String> {
@@ -16,7 +18,12 @@ impl Finding {
             Subject::Request { name, .. } => [self.also_held_up(name), None],
             _ => [self.pipe_left_open().or_else(|| self.ancestors()), self.waiting_code()],
         };
-        [self.circumstance.as_ref().map(sentence)].into_iter().chain(asides).flatten().collect()
+        let (hot_spot, circumstance) = (self.hot_spot.as_ref(), self.circumstance.as_ref());
+        [hot_spot.map(of_hot_spot), circumstance.map(sentence)]
+            .into_iter()
+            .chain(asides)
+            .flatten()
+            .collect()
     }
 
     fn pipe_left_open(&self) -> Option<String> {
@@ -89,4 +96,12 @@ fn sentence(circumstance: &Circumstance) -> String {
             format!("It {}.", Vec::from_iter(cpus.into_iter().chain(nice)).join(", and "))
         }
     }
+}
+
+fn of_hot_spot(HotSpot { stack, depth, percent }: &HotSpot) -> String {
+    let frame = &stack.frames[*depth];
+    let function = shortened(&frame.title(), FUNCTION_CHARS);
+    let file =
+        if is_of_runtime(frame) { String::new() } else { format!(", of {}", frame.module_name()) };
+    format!("{percent}% of that computing was under {function}{file}.")
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::held::{Held, Work};
 use super::key::root;
 use super::loose_ends::is_continued_by;
+use super::profile::Profile;
 use super::runtime_parts::RuntimeParts;
 use super::shares::{Share, completeness, evidence, is_shared, preemptor, story};
 use crate::base::ids::{Pid, Tid, Time};
@@ -61,6 +62,7 @@ pub struct Delay {
     pub awaited: Variety<Arc<str>>,
     pub has_unlike_requests: bool,
     pub in_runtime: RuntimeParts,
+    pub profile: Profile,
 }
 
 /// A chain, with the name of the request that it is of.
@@ -97,6 +99,7 @@ impl Delay {
             || cause.request.as_ref().is_some_and(|request| request.is_cut);
         self.has_whole |= !is_cut;
         self.in_runtime.add(&share.in_runtime);
+        self.profile.add(&share.profile);
         let subject = if class == Class::Command { cause } else { first };
         if self.threads.len() < MAX_THREADS {
             self.threads.insert(subject.thread.tid);
@@ -154,6 +157,7 @@ impl Delay {
         self.has_whole |= other.has_whole;
         self.threads.extend(other.threads);
         self.in_runtime.add(&other.in_runtime);
+        self.profile.add(&other.profile);
         for (name, theirs) in other.held_up {
             let common = self.held_up.entry(name).or_default().absorb(&theirs);
             self.count = self.count.saturating_sub(common);
@@ -215,7 +219,9 @@ impl Delay {
         let last = best.2.1.last().filter(|last| last.is_peer);
         let ending = last.and_then(|last| self.endings.get(&last.cause()));
         let within = ending.map_or(1.0, |&(agreeing, all)| agreeing as f64 / all.max(1) as f64);
-        Some((best.2, among.min(within)))
+        // Which code a peer was found at differs from one instance to the next.
+        let is_computing = last.is_some_and(|last| last.cause() == Cause::Computing);
+        Some((best.2, if is_computing { within } else { among.min(within) }))
     }
 
     /// The part of the time in which the task that ran instead of this hop's thread is known to have done

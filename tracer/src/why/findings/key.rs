@@ -121,6 +121,7 @@ impl Key {
                 let name = hop.request.as_ref().map(|request| request.name.clone());
                 let server = match &hop.request {
                     Some(request) => request.route.server.clone(),
+                    None if example.is_none() => hop.remote.map(|address| address.to_string()),
                     None => example.and_then(|example| example.peer.as_ref()?.place()),
                 };
                 return shared(Site::Upstream(name, server));

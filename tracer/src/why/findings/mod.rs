@@ -10,6 +10,7 @@ mod peer_trips;
 mod phrases;
 mod precedents;
 mod presentation;
+mod profile;
 mod runtime_parts;
 mod sentence;
 mod shares;
@@ -378,6 +379,8 @@ impl Scale<'_> {
                 Class::Served
             }
             class if key.cause == Cause::CpuWait => class,
+            // The waits of many threads at once add up to more than the command lost.
+            Class::Command if total(Class::Waiter) / 6 * 5 > total(heaviest) => heaviest,
             Class::Command | Class::Own if total(Class::Waiter) > least_waited => Class::Waiter,
             Class::Command if total(Class::Short) > total(heaviest) / 2 => Class::Short,
             class => class,

@@ -16,17 +16,21 @@ const COMMAND_CHARS: usize = 60;
 /// What a hop's thread did, to follow its name.
 pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
     let (call, example) = (call_name(hop), hop.to_example());
-    let file = example.file.as_deref().map(printable);
+    let file = example.file.as_deref().filter(|it| !it.starts_with(b"anon_inode:")).map(printable);
     let on_file = file.map_or(String::new(), |file| format!(" on {file}"));
     let peer = peer_name(hop, &example);
     match (hop.cause(), hop.label) {
         (Cause::Pause | Cause::Import, _) => format!("was {}", known(hop).title),
+        (Cause::Blocked | Cause::Sleep | Cause::SetAside | Cause::Lock, _)
+            if let Some(what) = hop.awaited_by_stack() =>
+        {
+            format!("waited for {what}")
+        }
         _ if hop.waits_through_runtime() => format!("waited for {}", known(hop).awaited),
         (Cause::Computing, _) if hop.diagnosis.is_some() => "lost time between calls".into(),
         (Cause::Computing, _) => "was computing".into(),
         (Cause::InKernel, _) => format!("was on a CPU inside {call}{on_file}"),
         (Cause::Sleep, Label::Idle(Idle::Sleep)) => format!("slept in {call}{}", after(&example)),
-        (Cause::Sleep, _) if let Some(what) = hop.in_database() => format!("waited for {what}"),
         (Cause::Sleep, _) => format!("waited for a timer in {call}{}", timed_out(&example)),
         (Cause::Reply, _) if hop.trips >= MANY_TRIPS => {
             // Those before the peer was traced, and those that it did not sleep for, are not counted.
@@ -35,9 +39,7 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
         (Cause::Reply, _) => format!("waited for {}", awaited(hop, &peer)),
         (Cause::Connect, _) => format!("waited to connect to {peer}"),
         (Cause::SocketFull, _) => format!("waited to send to {peer}"),
-        (Cause::Lock | Cause::Deadlock, _) => {
-            format!("waited for {}", hop.in_database().unwrap_or("a lock"))
-        }
+        (Cause::Lock | Cause::Deadlock, _) => "waited for a lock".into(),
         (Cause::FileLock, _) => format!("waited for the lock{on_file}"),
         (Cause::RetryLoop, _) => {
             format!("kept retrying {call}{}", to_peer(&example).unwrap_or(on_file))
@@ -67,7 +69,6 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
             format!("waited for its client at {peer} to send the rest")
         }
         (_, Label::Idle(Idle::Child)) => "waited for a child".into(),
-        _ if let Some(what) = hop.in_database() => format!("waited for {what}"),
         _ => match next {
             Some(next) if !hop.waits_through_kernel() => {
                 format!("waited for {}", another(hop, next))
@@ -124,7 +125,10 @@ pub fn percent(part: u64, whole: u64) -> u64 {
 /// What a wait that ran out had been for, to follow its call's name.
 pub fn timed_out(example: &Example) -> String {
     match (&example.amid, &example.file) {
-        (Some(name), _) => format!(", before it sent the rest of {name}"),
+        (Some(request), _) => {
+            let to = request.route.server.as_ref().map_or(String::new(), |it| format!(" to {it}"));
+            format!(", before it sent the rest of {}{to}", request.name)
+        }
         (_, Some(file)) if example.socket.is_some() || example.is_pipe => {
             format!(", as nothing came on {}", printable(file))
         }

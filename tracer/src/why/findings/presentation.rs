@@ -155,9 +155,7 @@ pub fn finding(
         cause @ (Cause::CpuWait | Cause::Throttled) => cause,
         _ if class == Class::Short => Cause::ManyCalls,
         // The parts of a stream were not asked for one by one.
-        Cause::Reply if chain[edge].request.is_none() && !chain[edge].label.is_stall() => {
-            Cause::Reply
-        }
+        Cause::Reply if chain[edge].request.is_none() => Cause::Reply,
         Cause::Reply if delay.has_unlike_requests && delay.count >= MANY_TRIPS => {
             Cause::ManyRequests
         }
@@ -174,7 +172,7 @@ pub fn finding(
     let subject = match (class, name, scale.focus) {
         (Class::Served, Some(name), _) => Subject::Request {
             name: name.clone(),
-            count: held.count,
+            count: held.count.min((scale.count_of)(name).max(1)),
             total_ns: held.total_ns,
             queued_ns: held.queued_ns,
             whole_ns: held.whole_ns,
@@ -239,6 +237,7 @@ pub fn finding(
         edge,
         further: delay.in_runtime.beyond(&chain, delay.total_ns),
         circumstance: None,
+        hot_spot: delay.profile.hot_spot(&chain[last]),
         lead_in: lead_in.to_vec(),
         chain,
     })

@@ -153,6 +153,11 @@ impl Finding {
             if self.edge == 0 && self.cause != Cause::InRequest { self.cause } else { hop.cause() };
         match cause {
             Cause::Pause | Cause::Import => format!("spent {total}{times} {}", known(hop).title),
+            Cause::Blocked | Cause::Sleep | Cause::SetAside | Cause::Lock
+                if let Some(what) = hop.awaited_by_stack() =>
+            {
+                format!("waited {total}{times} for {what}")
+            }
             _ if hop.is_inferred && hop.known_cause() == Some(KnownCause::LibuvPool) => {
                 format!("took {total}{times}, while its process waited for {}", known(hop).awaited)
             }
@@ -251,9 +256,6 @@ impl Finding {
                 format!(
                     "spent {total} in {count} short calls of {call} ({each} on average){file}{spent}"
                 )
-            }
-            Cause::Blocked if let Some(what) = hop.in_database() => {
-                format!("waited {total}{times} for {what}")
             }
             Cause::Blocked | Cause::Deadlock | Cause::ManyCommands => match self.chain.get(1) {
                 Some(next) if !hop.waits_through_kernel() => {
@@ -382,7 +384,10 @@ impl Finding {
             }
             Cause::Lock | Cause::FileLock => format!(" {mostly}{name} held it."),
             Cause::RetryLoop => format!(" {name} held the lock."),
-            Cause::PipeFull => format!(" {name} reads that pipe."),
+            Cause::PipeFull if self.lead_in.iter().any(|hop| hop.thread.tid == name.tid) => {
+                format!(" {name} has the other end, but was waiting for this process to finish.")
+            }
+            Cause::PipeFull => format!(" {name} has the other end."),
             Cause::PipeEmpty => format!(" {name} writes to that pipe."),
             Cause::Reply if asked_to_wait(last).is_some() => {
                 format!(

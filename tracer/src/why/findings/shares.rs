@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::key::{Key, root};
 use super::peer_trips::PeerTrips;
+use super::profile::Profile;
 use super::runtime_parts::RuntimeParts;
 use crate::base::ids::{Tid, Time};
 use crate::base::top_k::TopK;
@@ -50,6 +51,7 @@ pub struct Share {
     pub longest_ns: u64,
     pub longest_at: Time,
     pub in_runtime: RuntimeParts,
+    pub profile: Profile,
     /// The names of the requests that its chains begin with a wait for.
     pub awaited: Variety<Arc<str>>,
     /// The part that is being added to, and its time so far.
@@ -259,6 +261,7 @@ impl Sink for Shares {
         let story = story(chain);
         *share.actors.entry((story, last.thread.tid)).or_default() += last.total_ns;
         share.in_runtime.add_chain(chain);
+        share.profile.add_hop(last);
         share.awaited.add(chain[0].request.as_ref().map(|request| &request.name));
         let weight = evidence(chain, last.total_ns);
         share.chains.add_detailed(story, weight, completeness(chain), || chain.to_vec());

@@ -1,6 +1,7 @@
 //! What one thread did, in time order. Between its waits it ran.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::brief_waits::BriefWaits;
@@ -22,6 +23,7 @@ const REPLY_REACH: usize = 64;
 const POLL_REACH: usize = 64;
 /// The arrival of a reply is known to within a tick of the kernel's clock.
 const UNHEEDED_NS: u64 = 12_000_000;
+const STREAM_NS: u64 = 1_000_000;
 const COUNT_STEP_NS: u64 = 20_000_000;
 
 pub struct Timeline {
@@ -132,6 +134,13 @@ impl Timeline {
             self.check = Some(check);
         }
         while self.waits.pop_back_if(|last| last.span.start >= wait.span.start).is_some() {}
+        // Reads that follow one another closely have no turns.
+        let is_like =
+            |it: &&Wait| (it.call, it.resource, it.label) == (wait.call, wait.resource, wait.label);
+        let like = self.waits.back().filter(is_like).filter(|_| wait.example.is_none());
+        let like =
+            like.filter(|it| it.reply.is_none() && wait.span.start.since(it.span.end) < STREAM_NS);
+        wait.remote = like.and_then(|it| it.remote);
         if let Some(last) = self.waits.back_mut() {
             if last.span.end == Time::MAX {
                 // The record of its end was lost.
@@ -217,14 +226,14 @@ impl Timeline {
 
     /// No reply is due while a part of the request is yet to be sent, so a wait for one that ran out was
     /// the sender's own choice.
-    fn note_pauses_in(&mut self, request: &Request) {
+    fn note_pauses_in(&mut self, request: &Arc<Request>) {
         let waits = self.waits.iter_mut().rev().take(REPLY_REACH);
         for wait in waits.take_while(|it| it.span.start >= request.opened) {
             if wait.span.end <= request.resumed
                 && wait.ended_by == EndedBy::Timer
                 && let Some(example) = &mut wait.example
             {
-                Arc::make_mut(example).amid = Some(request.name.clone());
+                Arc::make_mut(example).amid = Some(request.clone());
                 if wait.label == Label::Stall(Cause::Reply) {
                     wait.label = Label::Idle(Idle::Timeout);
                 }
@@ -236,6 +245,15 @@ impl Timeline {
     pub fn add_check(&mut self, time: Time, check: Check) {
         if self.new_check.as_ref().is_none_or(|(_, known)| check.rank > known.rank) {
             self.new_check = Some((time, check));
+        }
+    }
+
+    /// A client has read from a socket at this time. A wait that had just ended was for that.
+    pub fn add_read(&mut self, time: Time, remote: SocketAddr, floor: u64) {
+        let is_for_it =
+            |it: &&mut Wait| it.may_be_for_a_socket() && time.since(it.span.end) < floor;
+        if let Some(wait) = self.waits.back_mut().filter(is_for_it) {
+            wait.remote = Some(remote);
         }
     }
 

@@ -1,6 +1,7 @@
 //! An entry of a thread's timeline: a span in which it did more than run through short calls.
 
 use std::cell::Cell;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use crate::base::ids::Time;
@@ -35,6 +36,8 @@ pub struct Wait {
     pub example: Option<Arc<Example>>,
     /// What a short wait for an operation was on.
     pub file: Option<Arc<[u8]>>,
+    /// Whose data a short wait was for.
+    pub remote: Option<SocketAddr>,
     pub diagnoses: Option<Arc<Diagnoses>>,
     /// The request whose reply the thread read next.
     pub reply: Option<Arc<Request>>,
@@ -74,6 +77,7 @@ impl Wait {
             resource: 0,
             example: None,
             file: None,
+            remote: None,
             diagnoses: None,
             reply: None,
             idle_ns: Cell::new(None),

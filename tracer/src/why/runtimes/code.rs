@@ -33,6 +33,8 @@ fn is_users(frame: &Frame) -> bool {
             !is_among(&frame.file, runtime.library_files)
                 && !is_among(&frame.function, runtime.library_functions)
                 && !is_among(&frame.function, runtime.glue)
+                && !(is_among(&frame.file, &["<*>"])
+                    && is_among(&frame.function, runtime.generated))
         })
 }
 

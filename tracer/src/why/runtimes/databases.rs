@@ -6,7 +6,7 @@ use crate::stack::Frame;
 
 /// Of PostgreSQL, MySQL and MariaDB. The first that fits counts.
 #[rustfmt::skip]
-const WAITS: [(Patterns, &str); 5] = [
+const WAITS: [(Patterns, &str); 6] = [
     (
         &["SyncRepWaitForLSN", "Repl_semi_sync_master::commit_trx*", "ReplSemiSyncMaster::commitTrx*"],
         "a synchronous standby to confirm its commit",
@@ -15,6 +15,7 @@ const WAITS: [(Patterns, &str); 5] = [
         &["XactLockTableWait", "lock_wait(*", "lock_wait_suspend_thread*"],
         "a row that another transaction had locked",
     ),
+    (&["RequestCheckpoint"], "a checkpoint"),
     (&["MDL_wait::timed_wait*"], "a metadata lock"),
     (&["pg_advisory_*lock*"], "an advisory lock"),
     (&["LockAcquireExtended", "ProcSleep", "LWLockAcquire*"], "a lock of the database's"),

@@ -9,6 +9,7 @@ pub mod java;
 pub mod node;
 mod pattern;
 mod php;
+pub mod pools;
 pub mod python;
 mod ruby;
 mod signs;
@@ -37,6 +38,8 @@ struct Runtime {
     glue: Patterns,
     library_files: Patterns,
     library_functions: Patterns,
+    /// The methods that a library makes from a text, which then stands for their file.
+    generated: Patterns,
     /// Functions that serve for ever, so that their callers have no part in what they call.
     loops: Patterns,
     signs: &'static [Sign],
@@ -50,6 +53,7 @@ const PLAIN: Runtime = Runtime {
     glue: &[],
     library_files: &[],
     library_functions: &[],
+    generated: &[],
     loops: &[],
     signs: &[],
 };

@@ -24,6 +24,7 @@ pub(super) const TABLE: Runtime = Runtime {
         "<* *", "<decorator-gen-*",
     ],
     loops: &["*run_forever", "*serve_forever", "*run_until_complete", "Runner.run"],
+    generated: &["<lambda>", "*__init__", "*__eq__", "*__hash__", "*__repr__"],
     signs: &[
         Sign::wait(Gil, &["take_gil", "take_gil.*"]),
         // Where that has no name. No other wait of the interpreter's is on a condition variable.

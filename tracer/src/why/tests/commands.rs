@@ -255,7 +255,12 @@ fn a_wait_that_runs_out_in_the_midst_of_a_request_is_its_senders_own() {
         script.write(100, 990, upstream(1), b"the body").read(100, (995, 995), upstream(1), OK);
     });
     let text = &texts(&report)[0];
-    assert!(text.ends_with("for a timer, in read, before it sent the rest of PUT /app."), "{text}");
+    assert!(
+        text.ends_with(
+            "for a timer, in read, before it sent the rest of PUT /app to 10.0.0.1:9000."
+        ),
+        "{text}"
+    );
 }
 
 #[test]
@@ -265,4 +270,17 @@ fn a_wait_for_a_connection_that_runs_out_is_one_for_its_timer() {
         script.call(Step::new(100, (0, 500), "accept", &[3], -11).on_socket(role::OTHER, 0, 0));
     });
     assert_eq!(causes(&report), [Cause::Sleep]);
+}
+
+#[test]
+fn short_waits_for_a_stream_are_known_by_its_server() {
+    let report = report_on_script(1000, |script| {
+        script.read(100, (0, 0), upstream(1), b"hello");
+        for from in (0..1000).step_by(5) {
+            script.short_wait(100, (from, from + 5), "read", 0);
+            script.read(100, (from + 5, from + 5), upstream(1), b"more");
+        }
+    });
+    let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
+    assert!(text.contains("100% of the time) for data from 10.0.0.1:9000"), "{text}");
 }

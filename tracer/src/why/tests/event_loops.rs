@@ -174,3 +174,34 @@ fn a_wait_for_a_batch_of_completions_is_not_put_down_to_the_reply_that_lay_ready
     let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
     assert!(text.ends_with("It had asked for 32 at once.") && !text.contains("/stock"), "{text}");
 }
+
+#[test]
+fn a_request_behind_a_blocking_command_of_redis_says_so() {
+    let report = report_on(&[100], |script| {
+        let pop = b"*3\r\n$5\r\nBLPOP\r\n$4\r\njobs\r\n$1\r\n1\r\n";
+        script.stay_busy(100, (0, 100)).write(100, 100, upstream(1), pop);
+        script.read(100, (102, 102), client(1), &get("/profile"));
+        script
+            .write(100, 102, upstream(1), b"*2\r\n$3\r\nGET\r\n$4\r\nuser\r\n")
+            .stay_busy(100, (102, 402));
+        script.read(100, (402, 402), upstream(1), b"").write(100, 402, client(1), OK);
+    });
+    let text = &texts(&report)[0];
+    assert!(text.ends_with("It was sent after BLPOP jobs."), "{text}");
+}
+
+#[test]
+fn a_loop_that_computes_is_not_waiting_for_the_request_that_it_has_in_flight() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/feed"));
+        script.gap(100, (100, 140), Split::default()).write(
+            100,
+            140,
+            upstream(1),
+            &get("/profile"),
+        );
+        script.gap(100, (140, 300), Split::default()).read(100, (300, 300), upstream(1), OK);
+        script.gap(100, (300, 340), Split::default()).write(100, 340, client(1), OK);
+    });
+    assert_eq!(causes(&report), [Cause::Computing], "{:?}", texts(&report));
+}

@@ -213,7 +213,7 @@ fn of_two_full_pipes_the_one_nearest_to_the_slow_reader_leads() {
     });
     assert_eq!(
         text,
-        "t200 (pid 200) waited 200ms to write to a pipe that was full. t300 (pid 300) reads that pipe."
+        "t200 (pid 200) waited 200ms to write to a pipe that was full. t300 (pid 300) has the other end."
     );
 }
 

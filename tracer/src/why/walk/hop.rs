@@ -1,5 +1,6 @@
 //! One link of the chain from a piece of work to what was really busy.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Failure;
@@ -13,7 +14,7 @@ use crate::why::example::{Example, Peer};
 use crate::why::exchanges::Request;
 use crate::why::graph::{Command, ProcessStall};
 use crate::why::interval::Interval;
-use crate::why::runtimes::databases;
+use crate::why::runtimes::{databases, pools};
 
 /// What a thread did for a stretch of the work's time. In all but the last hop, it waited for the next.
 #[derive(Clone, Debug)]
@@ -32,6 +33,8 @@ pub struct Hop {
     pub example: Option<Arc<Example>>,
     /// What it was on, if this is a short wait for an operation.
     pub file: Option<Arc<[u8]>>,
+    /// Whose data it was for, if this is a short wait for a stream.
+    pub remote: Option<SocketAddr>,
     /// Where it was found running, if this is no long span.
     pub hot: Option<Hot>,
     pub diagnosis: Option<Arc<Diagnosis>>,
@@ -85,6 +88,7 @@ impl Hop {
             call: None,
             example: None,
             file: None,
+            remote: None,
             hot: None,
             diagnosis: None,
             request: None,
@@ -137,8 +141,8 @@ impl Hop {
         }
     }
 
-    fn address(&self) -> Option<std::net::SocketAddr> {
-        self.example.as_ref()?.peer.as_ref()?.address
+    fn address(&self) -> Option<SocketAddr> {
+        self.example.as_ref().map_or(self.remote, |example| example.peer.as_ref()?.address)
     }
 
     /// Whether the two seem to wait for one thing. A runtime that parks each waiter on a word of its own
@@ -175,6 +179,16 @@ impl Hop {
         let stack =
             self.example.as_ref().filter(|_| self.serves || self.is_peer)?.stack.as_ref()?;
         databases::awaited(&stack.frames)
+    }
+
+    /// What it waited for, if its stack says that better than its kind.
+    pub fn awaited_by_stack(&self) -> Option<&'static str> {
+        let stack = self.example.as_ref().and_then(|example| example.stack.as_ref());
+        let is_in_pool =
+            matches!(self.cause(), Cause::Blocked | Cause::Sleep | Cause::SetAside | Cause::Lock)
+                && self.known_cause() != Some(KnownCause::Gil)
+                && stack.is_some_and(|it| pools::is_waiting_for_connection(&it.frames));
+        is_in_pool.then_some("a connection from a pool").or_else(|| self.in_database())
     }
 
     pub fn known_cause(&self) -> Option<KnownCause> {
@@ -226,7 +240,8 @@ impl Hop {
             example.why.hot = Some(hot.clone());
             example.why.times = Times { running: self.total_ns, ..Times::default() };
         }
-        if let Some(address) = self.request.as_ref().and_then(|request| request.route.remote) {
+        let remote = self.request.as_ref().map_or(self.address(), |request| request.route.remote);
+        if let Some(address) = remote {
             example.peer.get_or_insert_default().address = Some(address);
         }
         example

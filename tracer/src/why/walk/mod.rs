@@ -324,6 +324,7 @@ impl<'a> Walk<'a> {
             call: wait.call,
             example: wait.example.clone(),
             file: wait.file.clone(),
+            remote: wait.remote,
             diagnosis,
             is_unowned,
             serving,

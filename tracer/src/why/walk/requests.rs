@@ -7,7 +7,7 @@ use crate::base::ids::Time;
 use crate::trace::Thread;
 use crate::why::cause::{Cause, Label};
 use crate::why::diagnosis::{Diagnosis, KnownCause, dns, tcp};
-use crate::why::exchanges::{Direction, Request};
+use crate::why::exchanges::{Direction, Request, Witness};
 use crate::why::graph::Timeline;
 use crate::why::interval::Interval;
 use crate::why::protocols::Protocol;
@@ -16,6 +16,8 @@ use crate::why::protocols::Protocol;
 /// uncovered at either end. Otherwise they only happened meanwhile.
 const ADJACENT_PART: u64 = 10;
 const HANDSHAKE_THRESHOLDS: u64 = 10;
+/// A loop that is held up has few spans meanwhile.
+const BUSY_REACH: usize = 32;
 
 impl<'a> Walk<'a> {
     pub fn served(&mut self, request: &Request, within: Interval) {
@@ -111,6 +113,10 @@ impl<'a> Walk<'a> {
         let unread = Interval::new(request.arrived, request.span.end);
         let reader = request.answered_by.and_then(|reader| self.graph.find(reader.tid));
         let mut awaited = request.span;
+        if let Some(reader) = reader.filter(|it| is_inferred && self.was_held_up(it, awaited)) {
+            self.thread(reader, awaited.within(within));
+            return;
+        }
         if let Some(reader) = reader.filter(|_| unread.nanoseconds() >= self.threshold / 2) {
             let outer = std::mem::replace(&mut self.is_queue, true);
             self.thread(reader, unread.within(within));
@@ -118,11 +124,34 @@ impl<'a> Walk<'a> {
             awaited.end = request.arrived;
         }
         let sender = self.graph.find(request.opened_by.tid);
-        let sender = sender.filter(|it| request.resumed > request.opened && !it.multiplexes);
-        awaited.start = if sender.is_some() { request.resumed } else { awaited.start };
+        let own = sender.and_then(|it| Some((it, self.held_by_sender(it, request)?)));
+        awaited.start = own.map_or(awaited.start, |(_, until)| until);
         self.trip_of_sender(request, awaited.within(within), is_inferred);
-        if let Some(sender) = sender {
-            self.thread(sender, Interval::new(request.span.start, request.resumed).within(within));
+        if let Some((sender, until)) = own {
+            let outer = self.is_queue;
+            self.is_queue |= sender.multiplexes;
+            self.thread(sender, Interval::new(request.span.start, until).within(within));
+            self.is_queue = outer;
+        }
+    }
+
+    /// Whether an event loop spent most of a time in long spans of its own, and not in waiting.
+    fn was_held_up(&self, line: &Timeline, during: Interval) -> bool {
+        let waits = line.waits_after(during.start).take_while(|it| it.span.start < during.end);
+        let own = waits.take(BUSY_REACH).filter(|it| it.example.is_some() && !it.is_poll());
+        let own_ns: u64 = own.map(|it| it.span.within(during).nanoseconds()).sum();
+        self.graph.is_event_loop(line) && own_ns > during.nanoseconds() / 2
+    }
+
+    /// Until when a request was not yet sent in full, for its sender's reasons: it paused, or it is an
+    /// event loop that had other work once it had begun to connect.
+    fn held_by_sender(&self, sender: &Timeline, request: &Request) -> Option<Time> {
+        let connecting = Interval::new(request.span.start, request.opened);
+        if sender.multiplexes {
+            let is_long = connecting.nanoseconds() >= self.threshold;
+            (is_long && self.graph.was_busy(sender.thread, connecting)).then_some(request.opened)
+        } else {
+            (request.resumed > request.opened).then_some(request.resumed)
         }
     }
 
@@ -153,6 +182,9 @@ impl<'a> Walk<'a> {
                     ..hop
                 }),
                 Some(_) => self.give(Hop { diagnosis, ..hop }),
+                None if let Some(blocked) = tcp::of_blocked_connection(request) => {
+                    self.give(Hop { diagnosis: Some(blocked), ..hop })
+                }
                 None => {
                     let limit = self.threshold.saturating_mul(HANDSHAKE_THRESHOLDS);
                     let diagnosis = tcp::of_handshake(request, limit);

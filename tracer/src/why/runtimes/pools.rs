@@ -1,0 +1,22 @@
+//! Tells a wait for a pool's connection by its stack. Each library makes that of a lock, a queue or a channel.
+
+use super::Patterns;
+use super::pattern::is_among;
+use crate::stack::Frame;
+
+#[rustfmt::skip]
+const FUNCTIONS: Patterns = &[
+    // Go
+    "net/http.(*Transport).getConn", "database/sql.(*DB).conn", "*/puddle*.(*Pool*).acquire",
+    "*redis*/pool.(*ConnPool).waitTurn",
+    // Python: SQLAlchemy, urllib3, psycopg and redis-py
+    "QueuePool._do_get", "HTTPConnectionPool._get_conn", "ConnectionPool.getconn",
+    "BlockingConnectionPool.get_connection",
+    // Java: HikariCP, Commons Pool and Apache's HTTP client
+    "*.HikariPool.getConnection", "*.GenericObjectPool.borrowObject",
+    "*.PoolingHttpClientConnectionManager.leaseConnection",
+];
+
+pub fn is_waiting_for_connection(frames: &[Frame]) -> bool {
+    frames.iter().any(|it| is_among(&it.function, FUNCTIONS))
+}
