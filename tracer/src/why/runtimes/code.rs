@@ -30,11 +30,12 @@ fn is_users(frame: &Frame) -> bool {
         && has_source
         && frame.function.is_some()
         && runtime_of(frame).is_some_and(|runtime| {
+            let is_generated =
+                is_among(&frame.file, &["<*>"]) && is_among(&frame.function, runtime.generated);
             !is_among(&frame.file, runtime.library_files)
                 && !is_among(&frame.function, runtime.library_functions)
                 && !is_among(&frame.function, runtime.glue)
-                && !(is_among(&frame.file, &["<*>"])
-                    && is_among(&frame.function, runtime.generated))
+                && !is_generated
         })
 }
 
