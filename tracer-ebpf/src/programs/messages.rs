@@ -68,8 +68,3 @@ pub fn keep_request(conversation: &mut Conversation, message: &Message) {
         unsafe { bpf_probe_read_user(request.as_mut_ptr().cast(), kept, message.bytes as _) };
     conversation.request_len = if error == 0 { message.len as u32 } else { 0 };
 }
-
-#[inline(always)]
-pub fn is_http_reply(bytes: u64) -> bool {
-    load_word(bytes, 0, 8) << 8 == u64::from_le_bytes(*b"\0HTTP/1.")
-}

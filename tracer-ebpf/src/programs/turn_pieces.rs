@@ -15,7 +15,7 @@ use crate::files::file_of;
 use crate::iovecs;
 use crate::kernel::{Kernel, Task, load_user, load_word};
 use crate::maps::{rule_of, setting};
-use crate::messages::{COUNT_AT, IOVECS_AT, moved, word_size};
+use crate::messages::{COUNT_AT, IOVECS_AT, message_of, moved, word_size};
 use crate::pieces::Pieces;
 use crate::tcp::append_state;
 use crate::uring_requests::rule_of_operation;
@@ -91,6 +91,25 @@ fn gather_head<const OPERATION: bool>(
         if is_put_off {
             put_off_head(thread, state);
         }
+    }
+    0
+}
+
+/// The start of a reply, if that is one of HTTP/1. Any other may begin with its data.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn add_status(index: u32, thread: *mut Thread, result: u64) -> i32 {
+    // SAFETY: the verifier checks that the pointer is null or has a thread behind it.
+    let (Some(batch), Some(Thread { call, .. })) = (Batch::get(index), unsafe { thread.as_ref() })
+    else {
+        return 0;
+    };
+    let Some(rule) = rule_of_operation(call.number).or_else(|| rule_of(call)) else { return 0 };
+    let (message, pieces) = (message_of(call, rule, result), Pieces(batch));
+    let len = b"HTTP/1.1 200".len() as u64;
+    if message.len >= len && load_user(message.bytes, 8) << 8 == u64::from_le_bytes(*b"\0HTTP/1.") {
+        pieces.commit(piece::kind::MESSAGE, 0, pieces.read(message.bytes, len));
+        set_size(batch);
     }
     0
 }

@@ -17,12 +17,12 @@ use crate::batch::Batch;
 use crate::conversations::{find, forget, meet_socket, socket_number};
 use crate::kernel::{Kernel, load};
 use crate::maps::{setting, switched_on, thread_of};
-use crate::messages::{is_http_reply, keep_request, message_of};
+use crate::messages::{keep_request, message_of};
 use crate::output::{Context, count_loss, header};
 use crate::pieces::Pieces;
 use crate::tcp::age;
 use crate::turn_pieces::{
-    add_gathered_head, add_goroutine, add_operation_head, add_tcp_state, describe_turn,
+    add_gathered_head, add_goroutine, add_operation_head, add_status, add_tcp_state, describe_turn,
     put_off_head, rule_for, set_size,
 };
 use crate::{context, tcp_delays};
@@ -34,8 +34,6 @@ const ADDRESS_BYTES: u64 = 28;
 const PAUSE: u64 = 10;
 /// The id and the flags of a DNS message.
 const REPLY_HEAD_BYTES: u32 = 4;
-/// `HTTP/1.1 200`
-const STATUS_BYTES: u32 = 12;
 
 /// What [`take_turn`] is told of.
 const WRITE: u32 = 0;
@@ -154,6 +152,8 @@ fn note<const OPERATION: bool>(
         add_operation_head(index, thread, socket, result);
     } else if written & WITH_GATHERED_HEAD != 0 {
         add_gathered_head(index, thread, socket, result);
+    } else if written & WITH_STATUS != 0 {
+        add_status(index, thread, result);
     }
     if written & FIRST != 0 {
         describe_turn(
@@ -317,12 +317,12 @@ const FIRST: i32 = 4;
 const WITH_TCP_STATE: i32 = 8;
 const WITH_GOROUTINE: i32 = 16;
 const WITH_GATHERED_HEAD: i32 = 32;
+const WITH_STATUS: i32 = 64;
 /// Beside the flags of a [`Turn`].
 const WANTS_HEAD: u32 = 1 << 31;
 /// It tells the rest of a reply from a message that nobody asked for, and whether DNS found a name.
 const WANTS_REPLY_HEAD: u32 = 1 << 30;
 const WANTS_TCP_STATE: u32 = 1 << 29;
-/// If it is a reply of HTTP/1. Any other may begin with its data.
 const WANTS_STATUS: u32 = 1 << 28;
 
 #[inline(always)]
@@ -339,8 +339,7 @@ fn write_turn<const OPERATION: bool>(
     };
     let (message, role) = (message_of(&thread.call, rule, result), state.conversation.role);
     // Before any other test of the length: after one, Linux 6.1 follows a branch that cannot be taken.
-    let of_reply = if flags & WANTS_STATUS != 0 { STATUS_BYTES } else { REPLY_HEAD_BYTES };
-    let wanted = if flags & WANTS_HEAD != 0 { setting!(head_bytes) } else { of_reply };
+    let wanted = if flags & WANTS_HEAD != 0 { setting!(head_bytes) } else { REPLY_HEAD_BYTES };
     let head_len = core::hint::black_box(message.len.min(wanted.into()));
     if role == role::CLIENT && flags & WANTS_HEAD != 0 && state.spoken == 0 {
         keep_request(&mut state.conversation, &message);
@@ -369,8 +368,7 @@ fn write_turn<const OPERATION: bool>(
     batch.phase.set(piece::phase::EXIT.into());
     let pieces = Pieces(batch);
     let is_gathered = flags & WANTS_HEAD != 0 && rule.flags & (Rule::MESSAGE | Rule::IOVECS) != 0;
-    let has_status = flags & WANTS_STATUS != 0 && is_http_reply(message.bytes);
-    if has_status || (flags & (WANTS_HEAD | WANTS_REPLY_HEAD) != 0 && !is_gathered) {
+    if flags & (WANTS_HEAD | WANTS_REPLY_HEAD) != 0 && !is_gathered {
         let copied = pieces.read(message.bytes, head_len);
         pieces.commit(piece::kind::MESSAGE, 0, copied);
         if copied == 0 && message.len != 0 && flags & WANTS_HEAD != 0 {
@@ -388,7 +386,8 @@ fn write_turn<const OPERATION: bool>(
     let may_be_go = is_request && state.flags & SocketState::NOT_GO == 0;
     let goroutine = if may_be_go { WITH_GOROUTINE } else { 0 };
     let head = if is_gathered { WITH_GATHERED_HEAD } else { 0 };
-    1 | context | tcp_state | goroutine | head | if state.serial == 1 { FIRST } else { 0 }
+    let status = if flags & WANTS_STATUS != 0 { WITH_STATUS } else { 0 };
+    1 | context | tcp_state | goroutine | head | status | if state.serial == 1 { FIRST } else { 0 }
 }
 
 #[inline(always)]
