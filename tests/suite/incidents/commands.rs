@@ -218,3 +218,30 @@ fn a_parent_that_waits_for_a_child_and_does_not_read_its_pipe_is_said_to() {
     let finding = cause(&tracer("--why --json").command([PYTHON, "-c", script]).run());
     assert_says(&finding, "has the other end, but was waiting for this process to finish.");
 }
+
+#[test]
+fn many_quick_requests_are_followed_to_what_their_server_waits_for() {
+    let server = server(
+        "connection, _ = listener.accept()\n\
+         while connection.recv(99): time.sleep(0.002); connection.send(b'HTTP/1.1 200 OK\\r\\n\\r\\n')",
+    );
+    let script =
+        "for _ in range(600): server.send(b'GET /row HTTP/1.1\\r\\n\\r\\n'); server.recv(99)";
+    let finding = cause_of_client(&server, script);
+    assert_eq!(
+        (&finding["kind"], &last_hop(&finding)["kind"]),
+        (&json!("many_requests"), &json!("sleep"))
+    );
+}
+
+#[test]
+fn a_server_that_calls_itself_is_said_to() {
+    let server = server(
+        "connection, _ = listener.accept(); connection.recv(99); time.sleep(0.2)\n\
+         own = socket.create_connection(listener.getsockname(), 0.8); own.send(b'GET /logo HTTP/1.1\\r\\n\\r\\n')\n\
+         try: own.recv(99)\n\
+         except TimeoutError: connection.send(b'HTTP/1.1 200 OK\\r\\n\\r\\n')",
+    );
+    let script = "server.send(b'GET /page HTTP/1.1\\r\\n\\r\\n'); server.recv(99)";
+    assert_says(&cause_of_client(&server, script), "is its own server, which needs another worker");
+}

@@ -122,6 +122,7 @@ pub struct Finding {
     /// When the longest instance began, and its length. None for what was added up in the kernel.
     pub longest: Option<(Time, u64)>,
     pub threads: Vec<Tid>,
+    pub has_other_processes: bool,
     /// For a command, the hops that come before [`Self::chain`], each of which only waited for the next.
     pub lead_in: Vec<Hop>,
     /// From the work to the cause, in the instance that stands for the most time. It is never empty.
@@ -244,6 +245,7 @@ impl Finding {
             count: 1,
             longest: Some((hop.start, hop.total_ns)),
             threads: vec![hop.thread.tid],
+            has_other_processes: false,
             lead_in: Vec::new(),
             is_partial: false,
             share: 1.0,

@@ -72,6 +72,10 @@ impl Analysis {
                         self.graph.calls.add_passage(passage);
                     }
                 }
+                Change::Heard(thread, time, route) => {
+                    let line = self.graph.find_mut(thread.tid).filter(|line| line.serves);
+                    line.into_iter().for_each(|line| line.add_message(time, &route));
+                }
                 Change::BrokeSilence(end, thread, time) => {
                     self.graph.calls.add_speaker(end, thread.tid, time);
                 }

@@ -388,6 +388,17 @@ table! {
         gathers_as: Some(Cause::Reply),
         docs: seen("The rest", "The request was sent while a `BLPOP` or its like had no answer"),
     }
+    ConnectionPool {
+        name: "connection_pool",
+        title: "waiting for a connection",
+        sentence: "All the connections that its process keeps to that server were in use.",
+        advice: "Allow more connections, or make the requests on them quicker.",
+        docs: seen(
+            "The rest",
+            "An event loop sends a request long after it read the one that it serves, and just as a like \
+             one on the same connection has its reply. That is so for a third of the slow ones' time.",
+        ),
+    }
     RingBatch {
         name: "ring_batch",
         title: "waiting for a batch of completions",

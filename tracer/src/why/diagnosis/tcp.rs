@@ -112,6 +112,13 @@ pub fn of_blocked_connection(request: &Request) -> Option<Arc<Diagnosis>> {
     )
 }
 
+pub fn of_full_pool(request: &Request) -> Arc<Diagnosis> {
+    let evidence = "its own request was sent just as another on the same connection had its reply";
+    let server = request.route.server.clone();
+    let detail = server.as_ref().map(|it| format!("They were busy with {} at {it}.", request.name));
+    Diagnosis::new(KnownCause::ConnectionPool, evidence).about(server).with(detail)
+}
+
 pub fn of_stopped_server(server: Thread) -> Arc<Diagnosis> {
     let evidence = format!("{server} was in the state of a stopped process");
     Diagnosis::new(KnownCause::StoppedServer, evidence).with([])

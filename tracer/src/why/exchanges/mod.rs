@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use names::Names;
 use request::Ends;
-pub use request::{ConnectionId, Direction, Passage, Request};
+pub use request::{ConnectionId, Direction, Passage, Request, Route};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 pub use socket::{Change, Ending};
 use socket::{Context, Socket, Utterance};

@@ -36,6 +36,8 @@ pub struct Request {
     pub resumed: Time,
     /// It is a step in opening the connection, such as a login.
     pub is_handshake: bool,
+    /// It was sent as soon as a like one on its connection had had its reply, which took far longer.
+    pub is_next_in_line: bool,
     /// The command that had asked to wait on the same connection, and had no answer yet.
     pub behind: Option<Arc<str>>,
     /// Who wrote or read the reply. None if it never got one.
@@ -161,6 +163,7 @@ impl Request {
             opened: sent.time,
             resumed: sent.time,
             is_handshake: false,
+            is_next_in_line: false,
             behind: sent.behind.clone(),
             answered_by: Some(received.thread),
             is_cut: false,

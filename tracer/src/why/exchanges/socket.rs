@@ -27,6 +27,9 @@ const STREAM_PAUSES: u32 = 2;
 /// A pipeline has drained once requests and replies have taken turns this often.
 const PIPELINE_TURNS: u32 = 16;
 
+/// A pool gives a connection to whoever waits for it within this long.
+const HAND_OVER_NS: u64 = 1_000_000;
+
 /// What a turn did to a request.
 pub enum Change {
     /// A thread has read a request.
@@ -46,6 +49,8 @@ pub enum Change {
     Spoke(Passage),
     /// A thread has written at this end of a connection, for the first time or after a long silence.
     BrokeSilence((ConnectionId, Direction), Thread, Time),
+    /// A client has read a message that answers no request.
+    Heard(Thread, Time, Arc<Route>),
     /// The connection has turned out to carry no requests, but for those that have a name.
     Subscribed(ConnectionId),
     /// The request is as it will stay.
@@ -183,6 +188,11 @@ impl Socket {
         }
         if said.is_sent != (self.direction == Direction::Sent) {
             self.blocker = None;
+            if self.direction == Direction::Sent
+                && matches!(self.state, State::Idle | State::Listening(_))
+            {
+                context.changes.push(Change::Heard(said.thread, said.time, self.route.clone()));
+            }
             self.answer(said, before, has_paused, context);
         } else {
             let is_plain = |open: &Open| open.request.protocol == Protocol::Unknown;
@@ -386,8 +396,17 @@ impl Socket {
         }
         // The client has had a whole reply, however slowly.
         self.trickle = None;
+        let is_next_in_line = self.answered().is_some_and(|last| {
+            let pause = said.time.since(last.span.end);
+            said.is_sent
+                && pause < HAND_OVER_NS.min(last.duration() / 10)
+                && named.name.as_ref() == Some(&last.name)
+        });
         self.settle(context.changes);
         self.open(said, named, said.message.head, context);
+        if let State::Open(open) = &mut self.state {
+            open.request.is_next_in_line = is_next_in_line;
+        }
     }
 
     fn open(&mut self, said: Utterance<'_>, named: Named, head: &[u8], context: &mut Context<'_>) {
@@ -432,6 +451,7 @@ impl Socket {
             opened: said.time,
             resumed: said.time,
             is_handshake,
+            is_next_in_line: false,
             behind: self.blocker.clone(),
             answered_by: None,
             is_cut: false,

@@ -4,6 +4,7 @@ use super::phrases::{by_command, in_user_code, script_or_program};
 use crate::base::human::{Bytes, Nanos, printable, shortened};
 use crate::format::payload::{Placement, Reading};
 use crate::syscall::{self, capture::Abi};
+use crate::why::cause::Cause;
 use crate::why::graph::{Input, OperationTotal};
 use crate::why::report::{Circumstance, Finding, HotSpot, Subject};
 use crate::why::runtimes::is_of_runtime;
@@ -19,11 +20,24 @@ impl Finding {
             _ => [self.pipe_left_open().or_else(|| self.ancestors()), self.waiting_code()],
         };
         let (hot_spot, circumstance) = (self.hot_spot.as_ref(), self.circumstance.as_ref());
-        [hot_spot.map(of_hot_spot), circumstance.map(sentence)]
+        [hot_spot.map(of_hot_spot), circumstance.map(sentence), self.call_to_itself()]
             .into_iter()
             .chain(asides)
             .flatten()
             .collect()
+    }
+
+    fn call_to_itself(&self) -> Option<String> {
+        let (last, earlier) = self.chain.split_last()?;
+        let address = last
+            .to_example()
+            .peer?
+            .address
+            .filter(|_| matches!(last.cause(), Cause::Reply | Cause::Sleep))?;
+        let outer = earlier.last()?.request.as_ref()?;
+        (outer.route.remote == Some(address)).then(|| {
+            format!("{address} is its own server, which needs another worker to answer it.")
+        })
     }
 
     fn pipe_left_open(&self) -> Option<String> {

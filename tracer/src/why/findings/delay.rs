@@ -49,6 +49,7 @@ pub struct Delay {
     /// Some instance was seen from its start to its end.
     pub has_whole: bool,
     pub threads: BTreeSet<Tid>,
+    pub processes: Variety<Pid>,
     pub held_up: BTreeMap<Arc<str>, Held>,
     instances: TopK<u64, Instance>,
     /// For the instances whose chain ends in a cause: the time that did, and all of their time.
@@ -106,6 +107,7 @@ impl Delay {
             self.threads.extend(share.threads.iter().flatten().filter(|_| class == Class::Command));
         }
         self.awaited.join(&share.awaited);
+        self.processes.join(&share.processes);
         self.files.add(cause.file.as_deref().map(Vec::from).as_ref());
         if let Some(example) = &cause.example {
             self.files.add(example.file.as_ref());
@@ -156,6 +158,7 @@ impl Delay {
         }
         self.has_whole |= other.has_whole;
         self.threads.extend(other.threads);
+        self.processes.join(&other.processes);
         self.in_runtime.add(&other.in_runtime);
         self.profile.add(&other.profile);
         for (name, theirs) in other.held_up {

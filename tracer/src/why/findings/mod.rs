@@ -46,6 +46,9 @@ const BESIDE_FACTOR: u64 = 3;
 /// A wait for a CPU leads only if it is this many times as long as any other cause.
 const CPU_WAIT_PART: u64 = 4;
 
+/// So many requests must have waited for a pool, where only the times show that.
+const LEAST_IN_LINE: u64 = 5;
+
 /// A loop may take this many times as long between its calls as in them.
 const LOOP_OVERHEAD: u64 = 4;
 
@@ -396,6 +399,13 @@ impl Scale<'_> {
         match (self.focus, class) {
             (Focus::Command(wall), Class::Command) => {
                 on_path(delay.total_ns >= self.threshold.max(wall / 20))
+            }
+            // Now and then a connection is free just then by chance.
+            _ if chain.last().and_then(Hop::known_cause) == Some(KnownCause::ConnectionPool) => {
+                let is_usual = |(name, held): (&Arc<str>, &Held)| {
+                    held.sum().total_ns >= (self.slow_time_of)(name) / 3
+                };
+                on_path(delay.count >= LEAST_IN_LINE && delay.held_up.iter().any(is_usual))
             }
             (Focus::Command(_), _) | (_, Class::Command) | (Focus::Threads, Class::Served) => None,
             (Focus::Requests, Class::Served) | (Focus::Threads, Class::Sent)

@@ -22,7 +22,7 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
     match (hop.cause(), hop.label) {
         (Cause::Pause | Cause::Import, _) => format!("was {}", known(hop).title),
         (Cause::Blocked | Cause::Sleep | Cause::SetAside | Cause::Lock, _)
-            if let Some(what) = hop.awaited_by_stack() =>
+            if let Some(what) = hop.awaited() =>
         {
             format!("waited for {what}")
         }
@@ -53,7 +53,7 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
         (Cause::Throttled, _) => "was out of CPU quota".into(),
         (Cause::Network, _) => "was held up on the network".into(),
         (Cause::Stopped, _) => "was stopped".into(),
-        (Cause::SetAside, _) => "had set it aside, and sent no request for it".into(),
+        (Cause::SetAside, _) => "had set it aside, with no request open for it".into(),
         (_, Label::Idle(Idle::NextRequest))
             if example.stack.as_ref().is_some_and(|it| databases::is_replicating(&it.frames)) =>
         {

@@ -119,7 +119,12 @@ pub fn finding(
     scale: &Scale<'_>,
 ) -> Option<Finding> {
     let delay = delays.get(&class)?;
-    let of_owner = likely_owner(delay, scale).and_then(|name| delay.instance(Some(name)));
+    // A pause is nobody's own, and is best told of those that lost the most by it.
+    let most_held = delay.held_up.iter().max_by_key(|(_, held)| held.sum().total_ns);
+    let most_held = most_held.filter(|_| key.cause == Cause::Pause).map(|(name, _)| name);
+    let of_owner = most_held
+        .or_else(|| likely_owner(delay, scale))
+        .and_then(|name| delay.instance(Some(name)));
     let ((name, whole_chain), share) = of_owner.or_else(|| delay.instance(None))?;
     let is_deadlock = key.cause == Cause::Deadlock;
     let is_telling = |hop: &Hop| {
@@ -216,6 +221,7 @@ pub fn finding(
         count: delay.count,
         longest: (class != Class::Short).then_some((delay.longest_at, delay.longest_ns)),
         threads: delay.threads.iter().copied().collect(),
+        has_other_processes: delay.processes.is_several(),
         is_partial: !delay.has_whole,
         share,
         preempted_share: delay.preempted_share(&chain[last]).unwrap_or(share),

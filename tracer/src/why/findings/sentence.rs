@@ -154,7 +154,7 @@ impl Finding {
         match cause {
             Cause::Pause | Cause::Import => format!("spent {total}{times} {}", known(hop).title),
             Cause::Blocked | Cause::Sleep | Cause::SetAside | Cause::Lock
-                if let Some(what) = hop.awaited_by_stack() =>
+                if let Some(what) = hop.awaited() =>
             {
                 format!("waited {total}{times} for {what}")
             }
@@ -212,8 +212,8 @@ impl Finding {
                 format!("waited {total}{times} for a timer, in {call}{}", timed_out(&example))
             }
             Cause::SetAside => format!(
-                "was set aside for {total}{times} by its event loop or scheduler. It sent no request \
-                 meanwhile, so it waited inside the process, as for a timer, a lock or a queue"
+                "was set aside for {total}{times} by its event loop or scheduler. No request of its \
+                 own was open meanwhile, so it may have waited for a timer, a lock or a queue"
             ),
             Cause::InRequest => format!(
                 "waited {total}{times} in {call}{on_file} between reading a request and answering it"
@@ -341,7 +341,7 @@ impl Finding {
         self.threads.len() > 1
             && match self.subject {
                 Subject::Threads => true,
-                Subject::Command { .. } => self.edge == 0,
+                Subject::Command { .. } => self.edge == 0 && self.has_other_processes,
                 Subject::Request { .. } => false,
             }
     }

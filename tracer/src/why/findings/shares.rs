@@ -8,7 +8,7 @@ use super::key::{Key, root};
 use super::peer_trips::PeerTrips;
 use super::profile::Profile;
 use super::runtime_parts::RuntimeParts;
-use crate::base::ids::{Tid, Time};
+use crate::base::ids::{Pid, Tid, Time};
 use crate::base::top_k::TopK;
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::exchanges::Request;
@@ -20,6 +20,7 @@ use crate::why::walk::{Hop, Sink};
 
 /// Further causes of one piece of work count as unexplained.
 const MAX_SHARES: usize = 4096;
+const QUICK_NS: u64 = 2_000_000;
 
 #[derive(Default)]
 pub struct Shares {
@@ -59,6 +60,7 @@ pub struct Share {
     chains: TopK<u64, Vec<Hop>>,
     /// The first thread that met the cause, and the last other one.
     pub threads: [Option<Tid>; 2],
+    pub processes: Variety<Pid>,
     /// The time of the chains that end in each cause.
     endings: FxHashMap<Cause, u64>,
     /// The time of each story, by the thread at its end.
@@ -187,9 +189,21 @@ pub fn evidence(chain: &[Hop], nanoseconds: u64) -> u64 {
         Some(last) if last.cause() == Cause::CpuWait => {
             if preemptor(last).is_some() {
                 nanoseconds
+            } else if last.is_peer {
+                nanoseconds / 4
             } else {
                 nanoseconds / 1000
             }
+        }
+        // What befalls a peer in a quick request does not stand for the round trip.
+        Some(last)
+            if last.is_peer
+                && chain[root(chain)]
+                    .request
+                    .as_ref()
+                    .is_some_and(|it| it.duration() < QUICK_NS) =>
+        {
+            nanoseconds.saturating_mul(2)
         }
         // Peers are found one hop at a time, so the later chains are the ones that reach the end.
         Some(last) if last.is_peer => {
@@ -256,6 +270,7 @@ impl Sink for Shares {
         if *share.threads[0].get_or_insert(hop.thread.tid) != hop.thread.tid {
             share.threads[1] = Some(hop.thread.tid);
         }
+        share.processes.add(Some(&hop.thread.pid));
         *share.endings.entry(last.cause()).or_default() += last.total_ns;
         share.peer_trips.add(chain);
         let story = story(chain);

@@ -110,7 +110,13 @@ impl Calls {
                 && sent.span.end <= request.span.end
                 && alone.is_none_or(|tid| tid == sent.opened_by.tid)
         });
-        let chosen = widest_row(&inside);
+        let is_adjacent = |last: &Arc<Request>| {
+            // Of several that are about as long, it has waited for the one that it was answered after.
+            let longest = inside.iter().map(|it| it.duration()).max().unwrap_or(0);
+            request.span.end.since(last.span.end) < last.duration() / 10
+                && last.duration() >= longest / 4 * 3
+        };
+        let chosen = widest_row(&inside, inside.last().is_some_and(is_adjacent));
         // Those that ran beside the row stay, since they may be another request's.
         let mut rest = others;
         let mut row = Vec::new();
@@ -209,7 +215,7 @@ impl Calls {
 }
 
 /// Of requests in the order of their ends, which to take so that none overlap and they cover the most.
-fn widest_row(requests: &[Arc<Request>]) -> Vec<bool> {
+fn widest_row(requests: &[Arc<Request>], ends_with_last: bool) -> Vec<bool> {
     let before = |index: usize| {
         requests[..index].partition_point(|other| other.span.end <= requests[index].span.start)
     };
@@ -219,7 +225,7 @@ fn widest_row(requests: &[Arc<Request>]) -> Vec<bool> {
     }
     let (mut chosen, mut count) = (vec![false; requests.len()], requests.len());
     while let Some(index) = count.checked_sub(1) {
-        chosen[index] = best[count] != best[index];
+        chosen[index] = best[count] != best[index] || (ends_with_last && count == requests.len());
         count = if chosen[index] { before(index) } else { index };
     }
     chosen

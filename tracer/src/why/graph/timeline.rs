@@ -13,7 +13,7 @@ use crate::trace::{Hot, Thread, Times};
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::checks::Check;
 use crate::why::diagnosis::Diagnosis;
-use crate::why::exchanges::Request;
+use crate::why::exchanges::{Request, Route};
 use crate::why::interval::Interval;
 use crate::why::variety::Variety;
 
@@ -23,6 +23,8 @@ const REPLY_REACH: usize = 64;
 const POLL_REACH: usize = 64;
 /// The arrival of a reply is known to within a tick of the kernel's clock.
 const UNHEEDED_NS: u64 = 12_000_000;
+/// In a denser flow, some message comes as any wait ends.
+const SILENCE_NS: u64 = 5_000_000;
 const STREAM_NS: u64 = 1_000_000;
 const COUNT_STEP_NS: u64 = 20_000_000;
 
@@ -55,6 +57,8 @@ pub struct Timeline {
     pub samples: VecDeque<Sample>,
     /// Each change of the request that it works for.
     serving: VecDeque<(Time, Option<Arc<str>>)>,
+    /// The messages that it has read which answered no request.
+    messages: VecDeque<(Time, Arc<Route>)>,
     /// Of the request that it read last.
     pub last_request: u64,
     pub last_socket: u32,
@@ -106,6 +110,7 @@ impl Timeline {
             brief_waits: BriefWaits::default(),
             samples: VecDeque::new(),
             serving: VecDeque::new(),
+            messages: VecDeque::new(),
             last_request: 0,
             last_socket: 0,
             last_sent: None,
@@ -123,6 +128,7 @@ impl Timeline {
             + self.samples.len()
             + self.serving.len()
             + self.requests_read.len()
+            + self.messages.len()
     }
 
     /// Takes the place of what it covers: the same call while it was stuck, or the sleeps of a loop.
@@ -257,6 +263,21 @@ impl Timeline {
         }
     }
 
+    pub fn add_message(&mut self, time: Time, route: &Arc<Route>) {
+        if self.messages.back().is_none_or(|(last, _)| time.since(*last) >= STREAM_NS / 2) {
+            self.messages.push_back((time, route.clone()));
+        }
+    }
+
+    /// Where one came from that it read as its waiting ended, unless they came too often to mean anything.
+    pub fn message_after(&self, waiting: Interval, end: Time) -> Option<&Arc<Route>> {
+        let place = |time| self.messages.partition_point(|(read, _)| *read < time);
+        let (read, route) = self.messages.get(place(Time(end.0.saturating_sub(STREAM_NS / 2))))?;
+        let meanwhile = (place(end) - place(waiting.start)) as u64;
+        (read.since(end) < STREAM_NS && meanwhile * SILENCE_NS < waiting.nanoseconds())
+            .then_some(route)
+    }
+
     pub fn count_request(&mut self, time: Time) {
         self.first_served.get_or_insert(time);
         match self.requests_read.back_mut() {
@@ -334,6 +355,7 @@ impl Timeline {
         }
         self.samples.drain(..self.samples.partition_point(|sample| sample.time < time));
         self.brief_waits.forget_before(time);
+        self.messages.drain(..self.messages.partition_point(|it| it.0 < time));
         self.ended_created.drain(..self.ended_created.partition_point(|it| it.0 < time));
         let old = self.requests_read.partition_point(|(since, _)| *since < time);
         self.requests_read.drain(..old.saturating_sub(1));

@@ -203,5 +203,35 @@ fn a_loop_that_computes_is_not_waiting_for_the_request_that_it_has_in_flight() {
         script.gap(100, (140, 300), Split::default()).read(100, (300, 300), upstream(1), OK);
         script.gap(100, (300, 340), Split::default()).write(100, 340, client(1), OK);
     });
-    assert_eq!(causes(&report), [Cause::Computing], "{:?}", texts(&report));
+    assert_eq!(texts(&report)[0], "GET /feed computed for 240ms (once, 100% of its time).");
+}
+
+#[test]
+fn a_request_that_goes_on_as_a_message_comes_has_waited_for_that() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/preview"));
+        script.write(100, 100, upstream(1), b"*3\r\n$5\r\nRPUSH\r\n$4\r\njobs\r\n$1\r\n1\r\n");
+        script.read(100, (101, 101), upstream(1), b"").stay_busy(100, (101, 401));
+        script.read(100, (401, 401), upstream(2), b"").write(100, 401, client(1), OK);
+    });
+    let text = &texts(&report)[0];
+    assert!(text.contains("waited for a message after RPUSH jobs at 10.0.0.1:9000"), "{text}");
+}
+
+#[test]
+fn requests_that_take_turns_on_one_connection_have_waited_for_it() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100));
+        (0..10).for_each(|it| _ = script.read(100, (100, 100), client(it), &get("/quote")));
+        for (number, from) in (0..10).zip((100..).step_by(15)) {
+            script.write(100, from, upstream(1), &get("/rate")).stay_busy(100, (from, from + 15));
+            script.read(100, (from + 15, from + 15), upstream(1), OK);
+            script.write(100, from + 15, client(number), OK);
+        }
+    });
+    let text = &texts(&report)[0];
+    assert!(
+        text.contains("(9 times, up to 135ms") && text.contains("a connection from a pool"),
+        "{text}"
+    );
 }

@@ -19,6 +19,11 @@ pub enum Failure {
 }
 
 impl Walk<'_> {
+    /// For a stretch of the request that is being served.
+    pub(super) fn failed(&self) -> Option<Failure> {
+        self.last_reply.clone().filter(|it| it.failure.is_some()).map(Failure::Request)
+    }
+
     /// For a wait that a timer has ended.
     pub(super) fn failure_before(&self, line: &Timeline, wait: &Wait) -> Option<Failure> {
         let of_request = wait.example.as_ref().and_then(|example| example.failed.clone());

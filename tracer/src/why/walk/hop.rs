@@ -181,13 +181,14 @@ impl Hop {
         databases::awaited(&stack.frames)
     }
 
-    /// What it waited for, if its stack says that better than its kind.
-    pub fn awaited_by_stack(&self) -> Option<&'static str> {
+    /// What it waited for, if more is known of that than its kind.
+    pub fn awaited(&self) -> Option<&'static str> {
         let stack = self.example.as_ref().and_then(|example| example.stack.as_ref());
         let is_in_pool =
             matches!(self.cause(), Cause::Blocked | Cause::Sleep | Cause::SetAside | Cause::Lock)
                 && self.known_cause() != Some(KnownCause::Gil)
                 && stack.is_some_and(|it| pools::is_waiting_for_connection(&it.frames));
+        let is_in_pool = is_in_pool || self.known_cause() == Some(KnownCause::ConnectionPool);
         is_in_pool.then_some("a connection from a pool").or_else(|| self.in_database())
     }
 

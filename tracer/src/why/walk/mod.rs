@@ -60,8 +60,10 @@ pub struct Walk<'a> {
     is_queue: bool,
     /// The thread is going on with a reply that it has just read for that request.
     has_read_reply: bool,
-    /// The reply before the stretch that is being walked, if it was a failure.
-    failed: Option<Arc<Request>>,
+    /// The request whose reply came just before the stretch that is being walked.
+    last_reply: Option<Arc<Request>>,
+    /// A server is being walked for a request so quick that only its stalls say anything.
+    is_in_quick_request: bool,
     /// The thread on the path that the last one to be walked was handed back to.
     handed_to: Option<ThreadKey>,
     /// The birth of the last child that a thread was found to have polled for.
@@ -97,7 +99,8 @@ impl<'a> Walk<'a> {
             reader: None,
             is_queue: false,
             has_read_reply: false,
-            failed: None,
+            last_reply: None,
+            is_in_quick_request: false,
             handed_to: None,
             polled_from: None,
             brief_steps: None,
@@ -365,7 +368,8 @@ impl<'a> Walk<'a> {
             },
             is_queue: self.is_queue,
             startup: self.startup(line, stretch),
-            after_failure: (self.failed.clone().map(Failure::Request))
+            after_failure: self
+                .failed()
                 .filter(|_| is_first && label == Label::Stall(Cause::SetAside)),
             start: stretch.start,
             total_ns: stretch.nanoseconds(),
@@ -401,7 +405,9 @@ impl<'a> Walk<'a> {
 
     /// Ends the chain with this hop.
     fn give(&mut self, hop: Hop) {
-        if hop.total_ns != 0 {
+        let is_stall =
+            || matches!(hop.cause(), Cause::Disk | Cause::Lock | Cause::FileLock | Cause::Sleep);
+        if hop.total_ns != 0 && (!self.is_in_quick_request || is_stall()) {
             self.given = self.given.saturating_add(hop.total_ns);
             if self.is_back_pressure(&hop) {
                 return;

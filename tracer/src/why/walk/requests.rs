@@ -70,10 +70,9 @@ impl<'a> Walk<'a> {
                 self.trip_of_sender(call, with_pause, !is_adjacent);
             } else {
                 let reader = call.answered_by.unwrap_or(call.opened_by);
-                let failed = call.failure.map(|_| call.clone());
-                let outer = std::mem::replace(&mut self.failed, failed);
+                let outer = self.last_reply.replace(call.clone());
                 self.between(reader, actor, after.within(within));
-                self.failed = outer;
+                self.last_reply = outer;
                 self.call(call, within, !is_adjacent);
             }
             cursor = call.span.start;
@@ -81,6 +80,18 @@ impl<'a> Walk<'a> {
             later = Some(call);
         }
         let before = Interval::new(request.opened, cursor).within(within);
+        let sender = calls.first().and_then(|it| graph.find(it.opened_by.tid));
+        if let Some((call, line)) = calls.first().zip(sender)
+            && call.is_next_in_line
+            && graph.is_event_loop(line)
+            && before.nanoseconds() >= self.threshold
+            && !self.was_held_up(line, before)
+            && !had_long_request(line, call, before)
+        {
+            let hop = self.bare_hop(line, Label::Stall(Cause::Blocked), before);
+            let (diagnosis, serving) = (Some(tcp::of_full_pool(call)), self.serving.clone());
+            return self.give(Hop { diagnosis, serving, is_inferred: true, ..hop });
+        }
         self.between(request.opened_by, actor, before);
     }
 
@@ -235,6 +246,9 @@ impl<'a> Walk<'a> {
             self.chain.push(hop.clone());
             match self.graph.calls.far_end(request) {
                 Some(far_end) => self.served(far_end, awaited),
+                None if request.duration() < self.threshold / 2 => {
+                    self.served_quickly(request, awaited)
+                }
                 None => self.served_from_midway(request, awaited),
             }
             self.chain.pop();
@@ -250,6 +264,19 @@ impl<'a> Walk<'a> {
         };
         let diagnosis = outside.or_else(stopped).filter(|_| is_most).or(hop.diagnosis.clone());
         self.give(Hop { total_ns: hop.total_ns.saturating_sub(explained), diagnosis, ..hop });
+    }
+
+    /// A server keeps no quick request. If it is a process for this one connection, it was at that all the time.
+    fn served_quickly(&mut self, request: &Request, awaited: Interval) {
+        let graph = self.graph;
+        let server = graph.calls.server_of(request.route.socket).and_then(|it| graph.find(it.tid));
+        if let Some(line) =
+            server.filter(|line| graph.has_one_client(line) && !self.is_in_quick_request)
+        {
+            self.is_in_quick_request = true;
+            self.thread(line, awaited);
+            self.is_in_quick_request = false;
+        }
     }
 
     /// A server is traced from its first slow request on, and has read that by then. It is walked back
@@ -284,4 +311,14 @@ fn busy_until(line: &Timeline, within: Interval) -> Time {
         until = wait.span.end.min(turned);
     }
     if turned < within.end { turned } else { until }
+}
+
+/// Whether the reply to another kind of request was awaited for much of a time. That request is then the better cause.
+fn had_long_request(line: &Timeline, own: &Request, during: Interval) -> bool {
+    let waits = line.waits.range(..line.waits.partition_point(|it| it.span.start < during.end));
+    let waits = waits.rev().take(BUSY_REACH).take_while(|it| it.span.end > during.start);
+    let mut replies = waits.filter_map(|wait| wait.reply.as_ref());
+    replies.any(|it| {
+        !it.is_like(own) && it.span.within(during).nanoseconds() > during.nanoseconds() / 2
+    })
 }

@@ -1,9 +1,12 @@
 //! Where the walk goes from a thread that was asleep.
 
-use super::{Failure, Hop, Reached, Walk};
+use std::net::SocketAddr;
+
+use super::{Hop, Reached, Walk};
 use crate::base::ids::Time;
 use crate::syscall::{CallKind, call_kind};
 use crate::why::cause::{Cause, Idle, Label};
+use crate::why::example::{Example, Peer};
 use crate::why::exchanges::Request;
 use crate::why::graph::{EndedBy, ProcessStall, ThreadKey, Timeline, Wait};
 use crate::why::interval::Interval;
@@ -80,7 +83,11 @@ impl<'a> Walk<'a> {
             let is_long_poll = is_for_a_client && socket.is_some_and(|it| Some(it) != self.socket);
             self.has_met_long_poll |= is_long_poll;
             if self.steps != 0 && whole.nanoseconds() >= self.threshold && !is_long_poll {
-                self.give_unless_stalled(self.bare_hop(line, Label::Stall(Cause::SetAside), whole));
+                let hop = self.bare_hop(line, Label::Stall(Cause::SetAside), whole);
+                match line.message_after(whole, wait.span.end).and_then(|route| route.remote) {
+                    Some(remote) => self.give(self.awaiting_message(hop, remote)),
+                    None => self.give_unless_stalled(hop),
+                }
             }
             return Reached::Until(whole.start);
         }
@@ -127,9 +134,8 @@ impl<'a> Walk<'a> {
         }
         let Some(next) = next.and_then(|next| self.graph.get(next)) else {
             if hop.cause() == Cause::Sleep {
-                let failed = self.failed.clone().filter(|_| is_merged && is_own_thread);
-                hop.after_failure =
-                    failed.map(Failure::Request).or_else(|| self.failure_before(line, wait));
+                let failed = self.failed().filter(|_| is_merged && is_own_thread);
+                hop.after_failure = failed.or_else(|| self.failure_before(line, wait));
             }
             if hop.label == Label::Idle(Idle::Timeout)
                 || (wait.is_poll()
@@ -161,6 +167,22 @@ impl<'a> Walk<'a> {
             self.give(Hop { total_ns: reached.since(asleep.start), ..hop });
         }
         Reached::Until(reached.min(asleep.start))
+    }
+
+    /// A request goes on as its process reads a message, such as a job's result from a broker.
+    fn awaiting_message(&self, hop: Hop, remote: SocketAddr) -> Hop {
+        let example = Example {
+            thread: hop.thread,
+            peer: Some(Peer { address: Some(remote), process: None }),
+            asked_to_wait: self.last_reply.as_ref().map(|request| request.name.clone()),
+            ..Example::default()
+        };
+        Hop {
+            label: Label::Stall(Cause::Reply),
+            example: Some(example.into()),
+            is_inferred: true,
+            ..hop
+        }
     }
 
     /// A wait for events that brought none is for a stall on the network, if the process had one for

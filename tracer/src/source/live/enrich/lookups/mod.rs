@@ -61,6 +61,9 @@ const MAX_WOKEN: usize = 1 << 12;
 /// A peer that waits with more children than this is a server's master.
 const MAX_AWAITED_CHILDREN: usize = 4;
 
+/// A server is followed once a command has waited for it this long in all.
+const COMMAND_THRESHOLDS: u64 = 10;
+
 /// Where the kernel takes a FUSE daemon's reply.
 const FUSE_REPLY: &[u8] = b"fuse_dev_do_write";
 
@@ -256,7 +259,9 @@ impl Lookups {
             kind::TURN if let Some(threshold) = self.threshold => {
                 self.following.iter_mut().for_each(|following| following.note_turn(item.pid()));
                 self.goroutines.take(item, threshold);
-                self.requests.take(item, threshold)
+                // A busy service would have all its servers traced.
+                let thresholds = if self.has_command { COMMAND_THRESHOLDS } else { u64::MAX };
+                self.requests.take(item, threshold, threshold.saturating_mul(thresholds))
             }
             kind::START if let Some((start, _)) = item.parse::<item::Start>() => {
                 self.has_command |= item.has(item::Start::COMMAND);

@@ -26,6 +26,8 @@ struct Client {
     /// Of the latest turn. Batches of different CPUs are not in order.
     time: Time,
     is_open: bool,
+    /// The time of its quick requests.
+    awaited_ns: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -36,7 +38,8 @@ pub struct Slow {
 }
 
 impl SentRequests {
-    pub fn take(&mut self, item: &Item<'_>, threshold: u64) {
+    /// Quick requests count too, once they add up to `patience`.
+    pub fn take(&mut self, item: &Item<'_>, threshold: u64, patience: u64) {
         let Some((turn, pieces)) = item.parse::<Turn>() else { return };
         if item.header.flags & Turn::ROLE != role::CLIENT {
             return;
@@ -48,13 +51,15 @@ impl SentRequests {
             if self.sockets.len() == MAX_SOCKETS {
                 self.sockets.clear();
             }
-            self.sockets.insert(turn.socket, Client { pid, end, time, is_open });
+            self.sockets.insert(turn.socket, Client { pid, end, time, is_open, awaited_ns: 0 });
         }
         let Some(client) = self.sockets.get_mut(&turn.socket).filter(|it| it.time <= time) else {
             return;
         };
         let is_awaited = client.is_open || (!is_open && turn.serial <= OPENING_TURNS);
-        let is_slow = is_awaited && time.since(client.time) >= threshold;
+        client.awaited_ns += if client.is_open { time.since(client.time) } else { 0 };
+        let is_slow =
+            (is_awaited && time.since(client.time) >= threshold) || client.awaited_ns >= patience;
         if is_slow {
             self.due.push(Slow { pid, socket: turn.socket, end: client.end });
         }
