@@ -98,6 +98,16 @@ fn a_signal_that_the_command_sends_to_its_own_group_reaches_it_once_and_ends_not
 }
 
 #[test]
+fn a_signal_from_a_peer_that_was_followed_ends_the_trace() {
+    let supervisor = "import signal, subprocess, sys, time\n\
+        tracer = subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE)\n\
+        tracer.stdout.readline(); time.sleep(1); tracer.send_signal(signal.SIGINT); tracer.wait()";
+    let run = tracer("--why --json").under(["/usr/bin/python3", "-c", supervisor]);
+    let trace = run.command(["sh", "-c", "echo ready; read line"]).run();
+    assert_eq!(trace.of_type("verdict")[0]["followed"][0]["comm"], "python3", "{trace}");
+}
+
+#[test]
 fn under_nohup_a_hangup_does_not_end_the_trace() {
     let mut tracing =
         tracer("").under(["nohup"]).workload("on-cue sleep 1000 then close 700").start();

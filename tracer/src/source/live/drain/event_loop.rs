@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use tokio::io::unix::AsyncFd;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep_until};
+use tracer_ebpf::state::Thread;
 
 use super::pace::Glances;
 use super::rounds::Rounds;
@@ -104,9 +105,12 @@ impl Signals {
                 continue;
             }
             let Some(command) = command else { return Ok(Some(signal)) };
-            // A program that signals its own group does not mean the tracer.
+            // A program that signals its own group does not mean the tracer. A peer does: it may be
+            // what started the tracer.
             let mut is_from_target = false;
-            probe.for_each_thread(|_, thread| is_from_target |= thread.pid == info.ssi_pid)?;
+            probe.for_each_thread(|_, thread| {
+                is_from_target |= thread.pid == info.ssi_pid && thread.flags & Thread::PEER == 0;
+            })?;
             if is_from_target {
                 continue;
             }
