@@ -42,7 +42,7 @@ func grow() {
 }
 
 func crowd() {
-	for count := 0; count < 30_000; count++ {
+	for count := 0; count < 100_000; count++ {
 		go time.Sleep(time.Hour)
 	}
 }

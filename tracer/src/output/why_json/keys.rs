@@ -275,7 +275,9 @@ impl<'a> HopKeys<'a> {
             command: hop.command.as_ref().map(|command| text(&command.text)),
             request: hop.request.as_ref().map(|request| text(&request.name)),
             serving: hop.serving.as_deref().map(text),
-            after: hop.example.as_ref().and_then(|it| it.after.as_deref()).map(text),
+            after: (hop.example.as_ref())
+                .and_then(|it| it.after.as_deref().or(it.failed.as_ref().map(|it| &*it.name)))
+                .map(text),
             queued: hop.is_queue,
             inferred: hop.is_inferred,
             total_ns: hop.total_ns,

@@ -6,6 +6,7 @@ mod closing;
 mod operations;
 mod requests;
 mod spans;
+mod wakers;
 mod windows;
 
 use std::collections::VecDeque;

@@ -8,7 +8,7 @@ use super::Analysis;
 use crate::base::ids::Time;
 use crate::syscall::capture::Outcome;
 use crate::syscall::{CallKind, call_kind};
-use crate::trace::{Call, Gap, ShortWait, Thread, Times, Timing, Waker, Why};
+use crate::trace::{Call, Gap, ShortWait, Thread, Times, Timing, Why};
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::checks::Check;
 use crate::why::diagnosis::Diagnosis;
@@ -216,75 +216,6 @@ impl Analysis {
         } else {
             example.after = line.last_name.clone();
             label
-        }
-    }
-
-    /// Who has the lock that a call did not get. Only a call that is still stuck can be looked into.
-    fn holder(&self, call: &Call<'_>, label: Label) -> Option<Thread> {
-        let owner = labels::mutex_owner(call).filter(|_| label == Label::Stall(Cause::Lock));
-        let owner = owner.and_then(|owner| self.graph.find_by_inner_tid(call.thread.pid, owner));
-        owner.map(|line| line.thread).or_else(|| {
-            let stuck = self.graph.find(call.thread.tid)?.unserved_wait()?;
-            stuck.example.as_ref().filter(|_| stuck.span.start == call.entered)?.lock_holder
-        })
-    }
-
-    /// Without a waker, which thread is at the other end is known only if there is just one.
-    pub(super) fn only_thread_across(&self, example: &Example) -> EndedBy {
-        self.only_thread_of(example.peer.as_ref().and_then(|peer| peer.process))
-    }
-
-    fn only_thread_of(&self, process: Option<Thread>) -> EndedBy {
-        let is_alone =
-            |it: &Thread| self.graph.process_with(it.pid).is_some_and(|it| !it.has_had_threads);
-        let line = process.filter(is_alone).and_then(|it| self.graph.find(it.tid));
-        line.map_or(EndedBy::Other, |line| EndedBy::Thread(line.key))
-    }
-
-    /// Who wrote what a thread has waited for, where no request leads there: more of a stream, or its
-    /// client's next request.
-    fn speaker_to(&self, example: &Example, label: Label, span: Interval) -> Option<ThreadKey> {
-        let line = self.graph.find(example.thread.tid)?;
-        let is_its_own = match label {
-            Label::Idle(Idle::NextRequest) => !line.multiplexes || self.graph.has_one_client(line),
-            Label::Idle(Idle::Input | Idle::Events) => !line.serves,
-            Label::Stall(Cause::Reply) => !line.multiplexes,
-            _ => false,
-        };
-        let end = example.connection.filter(|_| is_its_own)?;
-        Some(self.graph.find(self.graph.calls.speaker_to(end, span)?)?.key)
-    }
-
-    fn ended_by(&self, example: &Example, label: Label, span: Interval) -> EndedBy {
-        let key = |thread: Thread| self.graph.find(thread.tid).map(|line| line.key);
-        match &example.why.waker {
-            _ if example.is_passed_on => self.only_thread_across(example),
-            Some(Waker::Task(task)) => key(task.thread).map_or(EndedBy::Other, EndedBy::Thread),
-            _ if example.is_unserved && label == Label::Idle(Idle::Child) => {
-                let parent = self.graph.process_with(example.thread.pid);
-                EndedBy::Nothing(parent.and_then(|parent| parent.children.last().copied()))
-            }
-            _ if example.is_unserved && (label.is_lock() || example.lock_holder.is_some()) => {
-                EndedBy::Nothing(example.lock_holder.and_then(key))
-            }
-            _ if example.is_unserved => {
-                let other = example.peer.as_ref().and_then(|peer| peer.process);
-                EndedBy::Nothing(other.filter(|_| example.is_pipe).and_then(key))
-            }
-            Some(Waker::Timer) => EndedBy::Timer,
-            // The kernel delivers what TCP carries in nobody's name.
-            Some(Waker::Softirq) if let Some(speaker) = self.speaker_to(example, label, span) => {
-                EndedBy::Thread(speaker)
-            }
-            Some(Waker::Softirq)
-                if example.socket.is_some()
-                    && matches!(label, Label::Idle(Idle::Input | Idle::Events))
-                    && self.graph.find(example.thread.tid).is_some_and(|line| !line.serves) =>
-            {
-                self.only_thread_across(example)
-            }
-            _ if matches!(label, Label::Idle(Idle::Sleep | Idle::Timeout)) => EndedBy::Timer,
-            _ => EndedBy::Other,
         }
     }
 

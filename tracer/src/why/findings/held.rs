@@ -8,7 +8,7 @@ use crate::why::report::Spread;
 
 /// The requests whose round trips are counted.
 const MAX_COUNTED: usize = 64;
-const MAX_KEPT: usize = 256;
+pub const MAX_KEPT: usize = 256;
 /// A delay this many times shorter than the usual one is a crumb, if all such are this part of the time.
 const CRUMB_FACTOR: u64 = 5;
 const CRUMBS_PART: u64 = 4;

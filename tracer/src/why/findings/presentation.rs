@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Scale;
 use super::delay::{Class, Delay};
-use super::held::{Held, Tally};
+use super::held::{Held, MAX_KEPT, Tally};
 use super::key::{Key, cycle, root};
 use super::loose_ends::{end_alike, is_continued_by};
 use super::phrases::MANY_TRIPS;
@@ -177,7 +177,8 @@ pub fn finding(
     let subject = match (class, name, scale.focus) {
         (Class::Served, Some(name), _) => Subject::Request {
             name: name.clone(),
-            count: held.count.min((scale.count_of)(name).max(1)),
+            // Beyond the first few, one that met the cause from two sides has been counted twice.
+            count: held.count.min((scale.count_of)(name).max(MAX_KEPT as u64)),
             total_ns: held.total_ns,
             queued_ns: held.queued_ns,
             whole_ns: held.whole_ns,

@@ -9,6 +9,7 @@ mod inputs;
 mod network;
 mod operations;
 mod process;
+mod replies;
 mod timeline;
 mod wait;
 

@@ -1,7 +1,6 @@
 //! What one thread did, in time order. Between its waits it ran.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::brief_waits::BriefWaits;
@@ -9,23 +8,18 @@ use super::wait::{EndedBy, ThreadKey, Wait};
 use crate::base::ids::Time;
 use crate::format::payload::Placement;
 use crate::syscall::capture::Abi;
-use crate::trace::{Hot, Thread, Times};
-use crate::why::cause::{Cause, Idle, Label};
+use crate::trace::{Hot, Thread};
+use crate::why::cause::{Idle, Label};
 use crate::why::checks::Check;
 use crate::why::diagnosis::Diagnosis;
 use crate::why::exchanges::{Request, Route};
 use crate::why::interval::Interval;
 use crate::why::variety::Variety;
 
-/// How many waits back a reply is looked for, at most.
-const REPLY_REACH: usize = 64;
 /// A loop that has had this many waits of other kinds since it read a request is still at that.
 const POLL_REACH: usize = 64;
-/// The arrival of a reply is known to within a tick of the kernel's clock.
-const UNHEEDED_NS: u64 = 12_000_000;
-/// In a denser flow, some message comes as any wait ends.
-const SILENCE_NS: u64 = 5_000_000;
-const STREAM_NS: u64 = 1_000_000;
+/// A thread goes from a wait to its read, or on to the next wait, within this long.
+pub(super) const AT_ONCE_NS: u64 = 1_000_000;
 const COUNT_STEP_NS: u64 = 20_000_000;
 
 pub struct Timeline {
@@ -58,7 +52,7 @@ pub struct Timeline {
     /// Each change of the request that it works for.
     serving: VecDeque<(Time, Option<Arc<str>>)>,
     /// The messages that it has read which answered no request.
-    messages: VecDeque<(Time, Arc<Route>)>,
+    pub(super) messages: VecDeque<(Time, Arc<Route>)>,
     /// Of the request that it read last.
     pub last_request: u64,
     pub last_socket: u32,
@@ -145,7 +139,7 @@ impl Timeline {
             |it: &&Wait| (it.call, it.resource, it.label) == (wait.call, wait.resource, wait.label);
         let like = self.waits.back().filter(is_like).filter(|_| wait.example.is_none());
         let like =
-            like.filter(|it| it.reply.is_none() && wait.span.start.since(it.span.end) < STREAM_NS);
+            like.filter(|it| it.reply.is_none() && wait.span.start.since(it.span.end) < AT_ONCE_NS);
         wait.remote = like.and_then(|it| it.remote);
         if let Some(last) = self.waits.back_mut() {
             if last.span.end == Time::MAX {
@@ -183,99 +177,11 @@ impl Timeline {
         self.waits.range(self.waits.partition_point(|wait| wait.span.end <= time)..)
     }
 
-    /// The thread has read the reply to a request, so its last waits were for that. One that was too
-    /// short to be reported, which is under `floor`, is added.
-    pub fn add_reply(&mut self, request: &Arc<Request>, floor: u64, may_add: bool) {
-        let (mut asked, read) = (request.span.start, request.span.end);
-        if request.resumed > request.opened && !self.multiplexes {
-            self.note_pauses_in(request);
-            asked = request.resumed;
-        }
-        let mut is_covered = false;
-        for wait in self.waits.iter_mut().rev().take(REPLY_REACH) {
-            if wait.span.end <= asked || (!wait.asleep.is_empty() && !wait.may_be_for_a_socket()) {
-                break;
-            }
-            // A wait that began with the reply already there was for something else. So was one that went on.
-            if wait.asleep.is_empty()
-                || wait.asleep.start > request.arrived
-                || wait.asleep.end.min(read).since(request.arrived) > UNHEEDED_NS
-            {
-                continue;
-            }
-            let is_last = wait.span.end >= Time(request.arrived.0.saturating_sub(floor));
-            let is_better = |other: &Arc<Request>| other.duration() < request.duration();
-            if (is_last || is_covered) && wait.reply.as_ref().is_none_or(is_better) {
-                wait.reply = Some(request.clone());
-            }
-            is_covered |= is_last;
-            if !is_covered {
-                break;
-            }
-        }
-        let last_end = self.waits.back().map_or(Time(0), |last| last.span.end);
-        let start = asked.max(last_end).max(Time(read.0.saturating_sub(floor)));
-        if !is_covered && may_add && start < read {
-            let span = Interval::new(start, read);
-            let times = Times { sleeping: span.nanoseconds(), ..Times::default() };
-            let wait = Wait::new(span, &times, None, Label::Stall(Cause::Reply));
-            self.waits.push_back(Wait { reply: Some(request.clone()), ..wait });
-        } else if !is_covered
-            && let Some(last) = self.waits.back_mut()
-            && last.span.end > asked
-            && (last.asleep.is_empty() || (last.example.is_none() && last.span.end == read))
-        {
-            // It lost its CPU until the reply was there.
-            last.reply.get_or_insert_with(|| request.clone());
-        }
-    }
-
-    /// No reply is due while a part of the request is yet to be sent, so a wait for one that ran out was
-    /// the sender's own choice.
-    fn note_pauses_in(&mut self, request: &Arc<Request>) {
-        let waits = self.waits.iter_mut().rev().take(REPLY_REACH);
-        for wait in waits.take_while(|it| it.span.start >= request.opened) {
-            if wait.span.end <= request.resumed
-                && wait.ended_by == EndedBy::Timer
-                && let Some(example) = &mut wait.example
-            {
-                Arc::make_mut(example).amid = Some(request.clone());
-                if wait.label == Label::Stall(Cause::Reply) {
-                    wait.label = Label::Idle(Idle::Timeout);
-                }
-            }
-        }
-    }
-
     /// Of those between two sleeps, the first that says most is kept.
     pub fn add_check(&mut self, time: Time, check: Check) {
         if self.new_check.as_ref().is_none_or(|(_, known)| check.rank > known.rank) {
             self.new_check = Some((time, check));
         }
-    }
-
-    /// A client has read from a socket at this time. A wait that had just ended was for that.
-    pub fn add_read(&mut self, time: Time, remote: SocketAddr, floor: u64) {
-        let is_for_it =
-            |it: &&mut Wait| it.may_be_for_a_socket() && time.since(it.span.end) < floor;
-        if let Some(wait) = self.waits.back_mut().filter(is_for_it) {
-            wait.remote = Some(remote);
-        }
-    }
-
-    pub fn add_message(&mut self, time: Time, route: &Arc<Route>) {
-        if self.messages.back().is_none_or(|(last, _)| time.since(*last) >= STREAM_NS / 2) {
-            self.messages.push_back((time, route.clone()));
-        }
-    }
-
-    /// Where one came from that it read as its waiting ended, unless they came too often to mean anything.
-    pub fn message_after(&self, waiting: Interval, end: Time) -> Option<&Arc<Route>> {
-        let place = |time| self.messages.partition_point(|(read, _)| *read < time);
-        let (read, route) = self.messages.get(place(Time(end.0.saturating_sub(STREAM_NS / 2))))?;
-        let meanwhile = (place(end) - place(waiting.start)) as u64;
-        (read.since(end) < STREAM_NS && meanwhile * SILENCE_NS < waiting.nanoseconds())
-            .then_some(route)
     }
 
     pub fn count_request(&mut self, time: Time) {
@@ -398,6 +304,7 @@ impl Timeline {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::trace::Times;
 
     #[test]
     fn sleeps_that_are_dropped_do_not_pass_for_running() {

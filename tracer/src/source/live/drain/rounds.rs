@@ -37,6 +37,8 @@ const ROUNDS_PER_COLLECTION: u64 = 8;
 const ROUNDS_PER_LATE_SWEEP: u64 = 4;
 /// A call is a lead to another process once it has lasted for this many thresholds.
 const LEAD_THRESHOLDS: u32 = 3;
+/// Among more, leads are looked for only as often as stuck calls.
+const FEW_THREADS: usize = 256;
 
 /// After a new program has started, until it has mapped its libraries.
 const SHORT_ROUNDS: u32 = 8;
@@ -49,7 +51,7 @@ pub struct Rounds {
     pub queue: Sender,
     sweep: Sweep,
     leads: Sweep,
-    rounds_per_lead_sweep: u64,
+    is_of_command: bool,
     wide: Option<Wide>,
     /// How many threads had come into a wide trace by the last round.
     joined: u64,
@@ -105,8 +107,7 @@ impl Rounds {
             newcomers: FxHashSet::default(),
             sweep: Sweep::new(selection.clone(), is_of_command),
             leads: Sweep::new(selection.clone(), is_of_command),
-            // A service has later requests, and a command may wait but once.
-            rounds_per_lead_sweep: if is_of_command { 1 } else { ROUNDS_PER_LATE_SWEEP },
+            is_of_command,
             selection: selection.clone(),
             announce: config.announce,
             with_mappings: config.probe.mappings,
@@ -192,9 +193,11 @@ impl Rounds {
             self.sweep(Occasion::Stuck, began.before(stuck), began)?;
             self.pace.threads = self.sweep.threads;
         }
+        // A service has later requests, and a command may wait but once.
+        let is_eager = self.is_of_command && self.leads.threads <= FEW_THREADS;
         if let Some(slow) = self.selection.slow.filter(|_| self.selection.follows_peers)
             && self.pace.short_rounds == 0
-            && self.count.is_multiple_of(self.rounds_per_lead_sweep)
+            && (is_eager || self.count.is_multiple_of(ROUNDS_PER_LATE_SWEEP))
         {
             let (means, cutoff) = (
                 (&self.probe, &mut self.reader, &self.queue),

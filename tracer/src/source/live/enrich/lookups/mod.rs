@@ -13,6 +13,7 @@ mod idle_holders;
 mod limits;
 mod locks;
 mod namespaces;
+mod other_ends;
 mod overflows;
 mod peers;
 mod placements;
@@ -23,16 +24,11 @@ mod sockets;
 mod stalled;
 mod surroundings;
 
-use super::kernel_names::KernelNames;
-use crate::base::procfs;
-use crate::source::probe::{DiskWriters, PeerEnroller};
-use crate::syscall::capture::{Phase, push_piece};
-use crate::syscall::decode::Direction;
 use budget::Budget;
 use following::Following;
 use goroutines::Goroutines;
 use idle_holders::IdleHolders;
-use peers::{End, Found, Peers};
+use peers::{Found, Peers};
 use progress::Progress;
 use requests::{SentRequests, Slow};
 use rustc_hash::FxHashMap;
@@ -41,15 +37,16 @@ use tracer_ebpf::causes::{DeepSleep, lock};
 use tracer_ebpf::exchange::Server;
 use tracer_ebpf::item::{self, kind};
 use tracer_ebpf::piece::{self, image};
-use tracer_ebpf::why::{ARGUMENT_BYTES, Party, Wake, role};
+use tracer_ebpf::why::{ARGUMENT_BYTES, Party, Wake};
 
+use super::kernel_names::KernelNames;
 use crate::base::ids::{Pid, Tid, Time};
-use crate::format::payload::{self, Item, Note, Other};
+use crate::base::procfs;
+use crate::format::payload::{self, Item, Note};
 use crate::format::perf::{Body, Comm, Mmap, TaskChange, encode};
 use crate::source::live::snapshot;
-use crate::syscall::capture::{Abi, Invocation, Memory, Outcome};
-use crate::syscall::decode;
-use crate::syscall::{CallKind, call_kind};
+use crate::source::probe::{DiskWriters, PeerEnroller};
+use crate::syscall::capture::{Phase, push_piece};
 
 /// The processes that are not traced and whose mappings are followed, because they woke a target.
 /// One more displaces the one that did so longest ago, which may have ended unseen.
@@ -57,9 +54,6 @@ const MAX_WAKERS: usize = 1024;
 
 /// The sleepers whose last waker is remembered, until their calls come.
 const MAX_WOKEN: usize = 1 << 12;
-
-/// A peer that waits with more children than this is a server's master.
-const MAX_AWAITED_CHILDREN: usize = 4;
 
 /// A server is followed once a command has waited for it this long in all.
 const COMMAND_THRESHOLDS: u64 = 10;
@@ -135,7 +129,7 @@ impl Lookups {
         for payload in self.surroundings.after_round(time, &is_traced) {
             self.send(&payload);
         }
-        for (pid, reading) in self.progress.poll(time, &mut self.peers, &mut self.budget) {
+        for (pid, reading) in self.progress.poll(time) {
             self.note(pid, pid.leader(), time, &Note::Reading(reading));
         }
         for payload in self.goroutines.after_round(time, &is_traced) {
@@ -347,88 +341,6 @@ impl Lookups {
             self.time,
             payload,
         ));
-    }
-
-    /// Nothing wakes a thread for an operation of an io_uring, so only a search finds whom it waited for.
-    fn find_end_of_pipe(&mut self, item: &Item<'_>, is_traced: impl Fn(Pid) -> bool) -> Option<()> {
-        let (raw, args, pieces) = item.call()?;
-        let (abi, outcome) = (Abi::from_wire(raw.abi)?, Outcome::Returned(raw.result));
-        let call =
-            Invocation { abi, number: raw.number, args, outcome, memory: Memory::new(pieces) };
-        let awaited = decode::awaited(&call).filter(|it| it.file.file_type() == libc::S_IFIFO)?;
-        let end = End::awaited(&awaited)?;
-        let pid = self.peers.find(item.pid(), end, is_traced, &mut self.budget).holder?;
-        let is_in_request = self.following.as_ref().is_some_and(|it| it.is_midway(item.pid()));
-        if awaited.direction == Direction::Out || is_in_request {
-            self.awaited.push((item.pid(), pid));
-        }
-        let other =
-            Other { since: raw.entered, pid: pid.0, comm: snapshot::comm(pid, pid.leader()) };
-        self.note(item.pid(), item.tid(), just_before(item), &Note::OperationPeer(other));
-        Some(())
-    }
-
-    fn find_other_end(&mut self, item: &Item<'_>, is_traced: impl Fn(Pid) -> bool) -> Option<()> {
-        let (raw, args, pieces) = item.call()?;
-        let is_pending = item.header.kind == kind::CALL_PENDING;
-        let outcome = if is_pending { Outcome::Pending } else { Outcome::Returned(raw.result) };
-        let (abi, number) = (Abi::from_wire(raw.abi)?, raw.number);
-        let call = Invocation { abi, number, args, outcome, memory: Memory::new(pieces) };
-        let (awaited, kind) = (decode::awaited(&call), call_kind(abi, number));
-        let is_long = !item.has(item::Call::UNSELECTED) || item.has(item::Call::RETRY);
-        let is_socket = awaited.is_some_and(|it| it.file.socket().is_some());
-        let is_stall = matches!(kind, CallKind::Locks | CallKind::Semaphore)
-            || awaited.is_some_and(|it| it.direction == Direction::Out && !is_socket);
-        let is_midway = self.following.as_ref().is_some_and(|it| it.is_midway(item.pid()));
-        let is_in_request =
-            is_midway || call.memory.circumstances().is_some_and(|it| it.request_at != 0);
-        if kind == CallKind::AwaitsChild && is_pending && is_midway {
-            let children = procfs::children(item.pid(), item.tid());
-            let few = children.iter().filter(|_| children.len() <= MAX_AWAITED_CHILDREN);
-            self.awaited.extend(few.map(|&child| (item.pid(), child)));
-        }
-        let span = (Time(raw.entered), item.time());
-        // Whoever wakes a server by a socket is a client of it, or a server that its turns tell of.
-        if let Some((since, waker, waking_thread)) = self.woken.remove(&item.tid())
-            && since == raw.entered
-            && is_long
-            && (is_stall || (is_in_request && !is_socket))
-        {
-            self.awaited.push((item.pid(), waker));
-            self.idle_holders.note_waker(waking_thread, span);
-        }
-        let awaited = awaited?;
-        if is_long
-            && (awaited.role(), awaited.direction) == (role::ACCEPTED, Direction::In)
-            && let Some(end) = End::across(&awaited.file)
-        {
-            let (thread, socket) = ((item.pid(), item.tid()), awaited.file.inode() as u32);
-            self.idle_holders.note_idle(thread, socket, end, span);
-        }
-        let is_for_input = awaited.direction == Direction::In && (is_midway || self.has_command);
-        let pid = if kind == CallKind::Locks {
-            // A lock that the call got has changed hands.
-            if !is_pending && raw.result >= 0 {
-                return None;
-            }
-            let kind = locks::Kind::wanted_by(&call)?;
-            self.budget.spend(|| locks::holder(item.pid(), kind, &awaited.file)).flatten()?
-        } else {
-            let found =
-                self.peers.find(item.pid(), End::awaited(&awaited)?, is_traced, &mut self.budget);
-            let writers = found.ancestors.into_iter().filter(|_| is_long && is_for_input);
-            self.awaited.extend(writers.map(|writer| (item.pid(), writer)));
-            found.holder?
-        };
-        if is_long && (is_stall || is_for_input) {
-            self.awaited.push((item.pid(), pid));
-        }
-        let other =
-            Other { since: raw.entered, pid: pid.0, comm: snapshot::comm(pid, pid.leader()) };
-        let note =
-            if kind == CallKind::Locks { Note::LockHolder(other) } else { Note::Peer(other) };
-        self.note(item.pid(), item.tid(), just_before(item), &note);
-        Some(())
     }
 }
 

@@ -28,6 +28,9 @@ pub struct Progress {
     /// By busy process and path, the positions at the last look. Each process has an empty path too.
     positions: FxHashMap<(Pid, Vec<u8>), u64>,
     polled: Time,
+    peers: Peers,
+    /// Its own, so that it keeps no peer from being found.
+    budget: Budget,
 }
 
 impl Progress {
@@ -38,17 +41,13 @@ impl Progress {
     }
 
     /// For each, the file in which it has come furthest since the last look.
-    pub fn poll(
-        &mut self,
-        now: Time,
-        peers: &mut Peers,
-        budget: &mut Budget,
-    ) -> Vec<(Pid, Reading)> {
+    pub fn poll(&mut self, now: Time) -> Vec<(Pid, Reading)> {
         if now.since(self.polled) < POLL_NS {
             return Vec::new();
         }
         self.polled = now;
         let (before, mut found) = (std::mem::take(&mut self.positions), Vec::new());
+        let (peers, budget) = (&mut self.peers, &mut self.budget);
         for pid in self.busy.drain() {
             let writer =
                 input_pipe(pid).and_then(|end| peers.find(pid, end, |_| false, budget).holder);

@@ -1,0 +1,109 @@
+//! Finds whom a call or an operation has waited for, names that process, and says if it is to be traced.
+
+use tracer_ebpf::item::{self, kind};
+use tracer_ebpf::why::role;
+
+use super::peers::End;
+use super::{Lookups, just_before, locks};
+use crate::base::ids::{Pid, Time};
+use crate::base::procfs;
+use crate::format::payload::{Item, Note, Other};
+use crate::source::live::snapshot;
+use crate::syscall::capture::{Abi, Invocation, Memory, Outcome};
+use crate::syscall::decode::{self, Direction};
+use crate::syscall::{CallKind, call_kind};
+
+/// A peer that waits with more children than this is a server's master.
+const MAX_AWAITED_CHILDREN: usize = 4;
+
+impl Lookups {
+    /// Nothing wakes a thread for an operation of an io_uring, so only a search finds whom it waited for.
+    pub(super) fn find_end_of_pipe(
+        &mut self,
+        item: &Item<'_>,
+        is_traced: impl Fn(Pid) -> bool,
+    ) -> Option<()> {
+        let (raw, args, pieces) = item.call()?;
+        let (abi, outcome) = (Abi::from_wire(raw.abi)?, Outcome::Returned(raw.result));
+        let call =
+            Invocation { abi, number: raw.number, args, outcome, memory: Memory::new(pieces) };
+        let awaited = decode::awaited(&call).filter(|it| it.file.file_type() == libc::S_IFIFO)?;
+        let end = End::awaited(&awaited)?;
+        let pid = self.peers.find(item.pid(), end, is_traced, &mut self.budget).holder?;
+        let is_in_request = self.following.as_ref().is_some_and(|it| it.is_midway(item.pid()));
+        if awaited.direction == Direction::Out || is_in_request {
+            self.awaited.push((item.pid(), pid));
+        }
+        let other =
+            Other { since: raw.entered, pid: pid.0, comm: snapshot::comm(pid, pid.leader()) };
+        self.note(item.pid(), item.tid(), just_before(item), &Note::OperationPeer(other));
+        Some(())
+    }
+
+    pub(super) fn find_other_end(
+        &mut self,
+        item: &Item<'_>,
+        is_traced: impl Fn(Pid) -> bool,
+    ) -> Option<()> {
+        let (raw, args, pieces) = item.call()?;
+        let is_pending = item.header.kind == kind::CALL_PENDING;
+        let outcome = if is_pending { Outcome::Pending } else { Outcome::Returned(raw.result) };
+        let (abi, number) = (Abi::from_wire(raw.abi)?, raw.number);
+        let call = Invocation { abi, number, args, outcome, memory: Memory::new(pieces) };
+        let (awaited, kind) = (decode::awaited(&call), call_kind(abi, number));
+        let is_long = !item.has(item::Call::UNSELECTED) || item.has(item::Call::RETRY);
+        let is_socket = awaited.is_some_and(|it| it.file.socket().is_some());
+        let is_stall = matches!(kind, CallKind::Locks | CallKind::Semaphore)
+            || awaited.is_some_and(|it| it.direction == Direction::Out && !is_socket);
+        let is_midway = self.following.as_ref().is_some_and(|it| it.is_midway(item.pid()));
+        let is_in_request =
+            is_midway || call.memory.circumstances().is_some_and(|it| it.request_at != 0);
+        if kind == CallKind::AwaitsChild && is_pending && is_midway {
+            let children = procfs::children(item.pid(), item.tid());
+            let few = children.iter().filter(|_| children.len() <= MAX_AWAITED_CHILDREN);
+            self.awaited.extend(few.map(|&child| (item.pid(), child)));
+        }
+        let span = (Time(raw.entered), item.time());
+        // Whoever wakes a server by a socket is a client of it, or a server that its turns tell of.
+        if let Some((since, waker, waking_thread)) = self.woken.remove(&item.tid())
+            && since == raw.entered
+            && is_long
+            && (is_stall || (is_in_request && !is_socket))
+        {
+            self.awaited.push((item.pid(), waker));
+            self.idle_holders.note_waker(waking_thread, span);
+        }
+        let awaited = awaited?;
+        if is_long
+            && (awaited.role(), awaited.direction) == (role::ACCEPTED, Direction::In)
+            && let Some(end) = End::across(&awaited.file)
+        {
+            let (thread, socket) = ((item.pid(), item.tid()), awaited.file.inode() as u32);
+            self.idle_holders.note_idle(thread, socket, end, span);
+        }
+        let is_for_input = awaited.direction == Direction::In && (is_midway || self.has_command);
+        let pid = if kind == CallKind::Locks {
+            // A lock that the call got has changed hands.
+            if !is_pending && raw.result >= 0 {
+                return None;
+            }
+            let kind = locks::Kind::wanted_by(&call)?;
+            self.budget.spend(|| locks::holder(item.pid(), kind, &awaited.file)).flatten()?
+        } else {
+            let found =
+                self.peers.find(item.pid(), End::awaited(&awaited)?, is_traced, &mut self.budget);
+            let writers = found.ancestors.into_iter().filter(|_| is_long && is_for_input);
+            self.awaited.extend(writers.map(|writer| (item.pid(), writer)));
+            found.holder?
+        };
+        if is_long && (is_stall || is_for_input) {
+            self.awaited.push((item.pid(), pid));
+        }
+        let other =
+            Other { since: raw.entered, pid: pid.0, comm: snapshot::comm(pid, pid.leader()) };
+        let note =
+            if kind == CallKind::Locks { Note::LockHolder(other) } else { Note::Peer(other) };
+        self.note(item.pid(), item.tid(), just_before(item), &note);
+        Some(())
+    }
+}
