@@ -1,5 +1,6 @@
 //! Reads what `/proc` says of a process, by its id in the tracer's pid namespace.
 
+use std::io::Read;
 use std::sync::LazyLock;
 
 use crate::base::ids::{Pid, Tid};
@@ -25,6 +26,16 @@ pub fn read(pid: Pid, name: &str) -> Vec<u8> {
         .then(|| std::fs::read(format!("/proc/{pid}/{name}")).ok())
         .flatten()
         .unwrap_or_default()
+}
+
+pub fn read_start(pid: Pid, name: &str, bytes: u64) -> Vec<u8> {
+    let mut start = Vec::new();
+    if is_own()
+        && let Ok(file) = std::fs::File::open(format!("/proc/{pid}/{name}"))
+    {
+        _ = file.take(bytes).read_to_end(&mut start);
+    }
+    start
 }
 
 /// The process that a thread belongs to.

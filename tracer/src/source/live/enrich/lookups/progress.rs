@@ -18,6 +18,8 @@ use crate::source::live::snapshot::numbered;
 const POLL_NS: u64 = 150_000_000;
 const MAX_PROCESSES: usize = 8;
 const MAX_DESCRIPTORS: usize = 32;
+/// Each thread adds two lines. The latest mappings have low addresses, so they come early.
+const MAX_MAPS_BYTES: u64 = 32 << 10;
 /// A file that is seen for the first time counts from this size on.
 const LEAST_BYTES: u64 = 1 << 20;
 
@@ -91,7 +93,7 @@ fn inputs(pid: Pid) -> Vec<Reading> {
 
 /// The files that are mapped whole to be read, each at its end.
 fn mapped_inputs(pid: Pid) -> Vec<Reading> {
-    let maps = procfs::read(pid, "maps");
+    let maps = procfs::read_start(pid, "maps", MAX_MAPS_BYTES);
     let input = |line: &[u8]| {
         let (fields, path) = line.split_at(memchr::memchr(b'/', line)?);
         let mut fields = str::from_utf8(fields).ok()?.split([' ', '-']).filter(|it| !it.is_empty());
@@ -104,5 +106,6 @@ fn mapped_inputs(pid: Pid) -> Vec<Reading> {
             .filter(|_| !is_library)
             .map(|_| Reading { path: path.to_vec(), position: end - start })
     };
-    maps.split(|&byte| byte == b'\n').filter_map(input).take(MAX_DESCRIPTORS).collect()
+    let lines = maps.split_inclusive(|&byte| byte == b'\n').filter_map(|it| it.strip_suffix(b"\n"));
+    lines.filter_map(input).take(MAX_DESCRIPTORS).collect()
 }
