@@ -86,7 +86,9 @@ pub fn has_held_up(finding: &Finding, delay: &Delay, name: &Arc<str>, scale: &Sc
     };
     let Some(held) = delay.held_up.get(name).filter(|_| name != subject) else { return true };
     let tally = held.sum();
+    let is_as_long = tally.spread.most >= scale.threshold.max(total_ns / count.max(&1) / 2);
     let is_marked = tally.spread.most >= scale.noticeable()
+        || is_as_long
         || (scale.is_usual(name, &tally) && tally.total_ns / tally.count >= scale.threshold / 2);
     // A few round trips of its own are no part of another request's many.
     let has_own_trips = finding.cause == Cause::ManyRequests

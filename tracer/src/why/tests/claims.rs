@@ -475,3 +475,18 @@ fn a_waker_that_is_still_in_its_call_is_not_taken_to_have_computed() {
         texts(&report)
     );
 }
+
+#[test]
+fn a_brief_stall_tells_of_the_rare_request_that_it_held_up_about_as_long() {
+    let report = report_on(&[100], |script| {
+        for time in 10..30 {
+            let asked = (time, time);
+            script.read(100, asked, client(2), &get("/fast")).write(100, time, client(2), OK);
+        }
+        script.read(100, (100, 100), client(1), &get("/report")).nap(100, (100, 140));
+        script.write(100, 140, client(1), OK);
+        script.read(100, (115, 140), client(2), &get("/fast")).write(100, 140, client(2), OK);
+    });
+    let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
+    assert!(text.contains("This also held up GET /fast (once, 25ms)"), "{text}");
+}
