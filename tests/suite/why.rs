@@ -36,10 +36,12 @@ fn a_timer_is_not_blamed_on_the_task_that_it_interrupts() {
     assert_times_add_up(&trace);
     let sleeps = trace.calls("nanosleep");
     assert_eq!(sleeps.len(), 3, "{trace}");
-    for sleep in sleeps {
-        assert_eq!(sleep["why"]["waker"], json!({"kind": "timer"}));
-        assert!(has_frame(&sleep["why"]["kernel_stack"], "nanosleep"), "{sleep}");
+    for sleep in &sleeps {
+        assert_eq!(sleep["why"]["waker"], json!({"kind": "timer"}), "{sleep}");
     }
+    // A kernel may run no program for a wake-up, nor for the switch after it.
+    let has_stack = |sleep: &Value| has_frame(&sleep["why"]["kernel_stack"], "nanosleep");
+    assert!(sleeps.iter().any(has_stack), "{trace}");
 }
 
 #[test]

@@ -99,16 +99,19 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
             note_throttling(previous, watch);
         }
     }
-    if let Some(Thread { watch, tid, .. }) = traced(next)
-        && watch.off_since != 0
+    if let Some(thread) = traced(next)
+        && thread.watch.off_since != 0
     {
         // With no wake-up since it left, it was preempted, or woken as it was going to sleep.
-        if watch.woken == 0
-            && watch.off_kind != off_cpu::RUNQUEUE
-            && time - watch.off_since >= LONG_SLICE_NS
-        {
+        let (away, watch) = (time - thread.watch.off_since, &mut thread.watch);
+        if watch.woken == 0 && watch.off_kind != off_cpu::RUNQUEUE && away >= LONG_SLICE_NS {
             watch.flags |= Watch::UNSURE;
+            if away >= setting!(slow_ns) && away > 2 * watch.longest_sleep {
+                watch.longest_sleep = away;
+                report_missed_wake(Context(context.as_ptr()), next, thread, time);
+            }
         }
+        let Thread { watch, tid, .. } = thread;
         let runnable = watch.woken.max(watch.off_since).min(time);
         let (asleep, waited) = (runnable - watch.off_since.min(runnable), time - runnable);
         watch.split.off_cpu[watch.off_kind as usize % off_cpu::COUNT] += asleep;
@@ -241,16 +244,12 @@ fn report_wake(context: Context, sleeper: Task, thread: &Thread, time: u64) {
         sleep.send(context, time);
     }
     let current = Task::current();
-    let wake = payload.reuse();
-    wake.header = header::<Wake>(kind::WAKE, Wake::IN_INTERRUPT, thread, time);
-    (wake.since, wake.asleep_since) = (thread.watch.since, thread.watch.off_since);
-    task_frames(sleeper, &mut wake.sleeper_frames);
+    let wake = describe_wake(payload, sleeper, thread, time);
     context.frames(&mut wake.waker_frames);
     // Under an interrupt's frames are those of the call that it interrupted.
     if is_hidden(current.address()) && entered_by_call(current.registers()) {
         wake.waker_frames = [0; _];
     }
-    wake.waker = Party::default();
     if !is_in_interrupt(context, current) {
         wake.header.flags = 0;
         identify(current.address(), &mut wake.waker);
@@ -263,4 +262,29 @@ fn report_wake(context: Context, sleeper: Task, thread: &Thread, time: u64) {
         }
     }
     payload.send(context, time);
+}
+
+/// A kernel may run no program for a wake-up. Until the thread runs, its stack still shows where it slept.
+#[inline(always)]
+fn report_missed_wake(context: Context, sleeper: Task, thread: &Thread, time: u64) {
+    let Some(Cpu { wake: payload, .. }) = this_cpu() else { return };
+    let wake = describe_wake(payload, sleeper, thread, time);
+    wake.waker_frames = [0; _];
+    payload.send(context, time);
+}
+
+/// All of the item but the waker's part.
+#[inline(always)]
+fn describe_wake<'a>(
+    payload: &'a mut Single<Wake>,
+    sleeper: Task,
+    thread: &Thread,
+    time: u64,
+) -> &'a mut Wake {
+    let wake = payload.reuse();
+    wake.header = header::<Wake>(kind::WAKE, Wake::IN_INTERRUPT, thread, time);
+    (wake.since, wake.asleep_since) = (thread.watch.since, thread.watch.off_since);
+    task_frames(sleeper, &mut wake.sleeper_frames);
+    wake.waker = Party::default();
+    wake
 }

@@ -182,6 +182,23 @@ fn a_chain_of_waiters_leads_to_the_thread_that_was_busy_and_is_one_finding() {
 }
 
 #[test]
+fn a_wait_that_ran_out_was_ended_by_its_timer_though_the_wake_up_was_missed() {
+    let is_by_timer = |step| {
+        let (mut script, mut found) = (Script::default(), false);
+        script.call(step).play(Options { explains: true, ..Options::default() }, |event| {
+            if let Event::Call(call) = event {
+                found = matches!(call.why.as_ref().unwrap().waker, Some(Waker::Timer));
+            }
+        });
+        found
+    };
+    assert!(is_by_timer(long("nanosleep", &[], 0)) && is_by_timer(long("epoll_wait", &[], 0)));
+    assert!(is_by_timer(long("futex", &CONDITION, -110)));
+    assert!(!is_by_timer(long("nanosleep", &[], -4)) && !is_by_timer(long("epoll_wait", &[], 1)));
+    assert!(!is_by_timer(long("futex", &CONDITION, 0)));
+}
+
+#[test]
 fn an_interrupt_has_no_task_even_when_a_thread_does_its_work() {
     let waker = |thread, function| {
         let (mut script, mut found) = (Script::default(), String::new());
