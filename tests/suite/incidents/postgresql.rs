@@ -89,6 +89,6 @@ fn a_lock_that_is_never_released_comes_with_the_transactions_that_are_open() {
     let alter = "alter table stock add note text;\n\\! sleep 0.1\n".repeat(100);
     let (client, _) = database.session(&format!("set lock_timeout = 500;\n{alter}"));
     let finding = cause(&tracer("--why --json --for 3s -e signal=none").pid(&client).run());
-    let open = format!("all that time: postgres (pid {holder}).");
+    let open = format!("since first seen: postgres (pid {holder}).");
     assert!(finding["text"].to_string().contains(&open), "{}", finding["text"]);
 }

@@ -67,6 +67,11 @@ impl<K: Eq + Hash + Clone, V> TopK<K, V> {
         entries.into_iter().map(|(key, entry)| (key, entry.weight, &entry.example.1)).collect()
     }
 
+    /// Zero for a key that is not kept.
+    pub fn weight(&self, key: &K) -> u64 {
+        self.entries.get(key).map_or(0, |entry| entry.weight)
+    }
+
     pub fn total(&self) -> u64 {
         self.total
     }

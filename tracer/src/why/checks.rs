@@ -1,7 +1,7 @@
 //! What a loop of sleeps looks at between them, which is what it is waiting for.
 
 use crate::base::human::printable;
-use crate::syscall::{self, decode};
+use crate::syscall::{self, Marks, Syscall, decode};
 use crate::trace::Call;
 
 #[derive(Clone, Debug)]
@@ -16,10 +16,9 @@ impl Check {
     /// None for a call that waits for nothing by being repeated.
     pub fn of(call: &Call<'_>) -> Option<Self> {
         let invocation = &call.invocation;
-        let name = syscall::lookup(invocation.abi, invocation.number)?.name;
-        let looks_at_path = ["stat", "access", "open"].iter().any(|it| name.contains(it));
-        let path =
-            || decode::main_file(invocation).filter(|_| looks_at_path).map(|it| printable(&it));
+        let Syscall { name, marks, .. } = *syscall::lookup(invocation.abi, invocation.number)?;
+        let takes_path = marks.contains(Marks::FILE) && !marks.contains(Marks::EXEC);
+        let path = || decode::main_file(invocation).filter(|_| takes_path).map(|it| printable(&it));
         let (rank, text) = match (name, invocation.args, invocation.outcome.errno()) {
             ("kill", [pid, 0, ..], None) => {
                 (2, format!("found that pid {} was still there", pid as i32))

@@ -41,6 +41,14 @@ impl Verdict {
     }
 }
 
+/// Of waits for a CPU, the part in which tasks of the culprit's name are known to have run instead.
+#[derive(Clone, Copy, Debug)]
+pub struct Preempted {
+    pub share: f64,
+    /// Others had much of that.
+    pub has_namesakes: bool,
+}
+
 /// A task that was waited for.
 #[derive(Clone, Debug)]
 pub struct Culprit {
@@ -131,8 +139,7 @@ pub struct Finding {
     pub is_partial: bool,
     /// The part of the time that this chain stands for.
     pub share: f64,
-    /// Of a wait for a CPU, the part in which the task that is named is known to have run instead.
-    pub preempted_share: f64,
+    pub preempted: Preempted,
     /// The hop that gives the finding its kind, its span, and whom that waited for.
     pub edge: usize,
     pub example: Example,
@@ -249,7 +256,7 @@ impl Finding {
             lead_in: Vec::new(),
             is_partial: false,
             share: 1.0,
-            preempted_share: 1.0,
+            preempted: Preempted { share: 1.0, has_namesakes: false },
             edge: 0,
             example: hop.to_example(),
             culprit: None,

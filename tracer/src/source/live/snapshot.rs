@@ -115,7 +115,7 @@ pub fn all_mappings(pid: Pid, maps: &[u8]) -> impl Iterator<Item = Mmap<'_>> {
         let ((start, end), (major, minor)) = (range.split_once('-')?, device.split_once(':')?);
         let path = fields.next().unwrap_or_default().trim_ascii_start();
         let (major, minor, inode) = (hex(major)? as u32, hex(minor)? as u32, inode.parse().ok()?);
-        let may_execute = if rights.contains('x') { libc::PROT_EXEC } else { 0 };
+        let right = |letter, bit| if rights.contains(letter) { bit } else { 0 };
         Some(Mmap {
             pid,
             tid: pid.leader(),
@@ -123,7 +123,8 @@ pub fn all_mappings(pid: Pid, maps: &[u8]) -> impl Iterator<Item = Mmap<'_>> {
             len: hex(end)? - hex(start)?,
             offset: hex(offset)?,
             file: FileId::Inode { major, minor, inode, generation: 0 },
-            prot: (libc::PROT_READ | may_execute) as u32,
+            prot: (libc::PROT_READ | right('w', libc::PROT_WRITE) | right('x', libc::PROT_EXEC))
+                as u32,
             flags: libc::MAP_PRIVATE as u32,
             path: if path.is_empty() { b"//anon" } else { path },
         })

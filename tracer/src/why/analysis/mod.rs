@@ -194,7 +194,9 @@ impl Analysis {
                 self.sample_short_span(Example::of_gap(gap), &gap.why, labels::of_gap(gap.thread))
             }
             Event::OperationTotal(Total { key, sums }) => {
-                self.messages = self.messages.saturating_add(sums.calls);
+                if !self.is_peer(Pid(key.pid)) {
+                    self.messages = self.messages.saturating_add(sums.calls);
+                }
                 self.graph.operations.count(Pid(key.pid), key.number, sums.calls, sums.total_ns)
             }
             Event::ShortTotal(total) if !self.is_peer(Pid(total.key.pid)) => self.short.add(&total),

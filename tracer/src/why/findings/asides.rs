@@ -97,7 +97,7 @@ fn sentence(circumstance: &Circumstance) -> String {
         Circumstance::Check(check) => format!("Between its sleeps it {}.", check.text),
         Circumstance::OpenTransactions(sessions) => {
             let sessions = Vec::from_iter(sessions.iter().map(ToString::to_string)).join(", ");
-            format!("The holder was not seen. Idle in a transaction all that time: {sessions}.")
+            format!("The holder was not seen. Idle in a transaction since first seen: {sessions}.")
         }
         &Circumstance::Operations(OperationTotal { number, count, total_ns }) => {
             let (name, each) = (syscall::name(Abi::NATIVE, number), Nanos(total_ns / count.max(1)));

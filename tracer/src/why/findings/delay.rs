@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::held::{Held, Work};
 use super::key::root;
 use super::loose_ends::is_continued_by;
+use super::preemptors::Preemptors;
 use super::profile::Profile;
 use super::runtime_parts::RuntimeParts;
-use super::shares::{Share, completeness, evidence, is_shared, preemptor, story};
+use super::shares::{Share, completeness, evidence, is_shared, story};
 use crate::base::ids::{Pid, Tid, Time};
 use crate::base::top_k::TopK;
 use crate::why::cause::Cause;
@@ -54,7 +55,7 @@ pub struct Delay {
     instances: TopK<u64, Instance>,
     /// For the instances whose chain ends in a cause: the time that did, and all of their time.
     endings: BTreeMap<Cause, (u64, u64)>,
-    preemptors: TopK<Tid, ()>,
+    pub preemptors: Preemptors,
     /// The threads at the ends of the chains.
     actors: TopK<Tid, ()>,
     pub files: Variety<Vec<u8>>,
@@ -120,9 +121,7 @@ impl Delay {
         {
             self.held_up.entry(name.clone()).or_default().add(share, work);
         }
-        for (task, nanoseconds, ()) in share.preemptors.ranked() {
-            self.preemptors.add(*task, nanoseconds, ());
-        }
+        self.preemptors.add(&share.preemptors);
         // A request that was the cause itself tells it better than one that was queued behind that.
         let name = work.map(|work| work.name.clone());
         let weight = evidence(chain, share.total_ns) >> if first.is_queue { 10 } else { 0 };
@@ -143,8 +142,7 @@ impl Delay {
 
     /// Whether other threads than this hop's had much of the time of all the instances.
     pub fn has_other_actors(&self, last: &Hop) -> bool {
-        let own = self.actors.ranked().into_iter().find(|it| *it.0 == last.thread.tid);
-        is_shared(own.map_or(0, |it| it.1), self.actors.total())
+        is_shared(self.actors.weight(&last.thread.tid), self.actors.total())
     }
 
     /// Takes over the time of another, and keeps its own chains.
@@ -225,14 +223,6 @@ impl Delay {
         // Which code a peer was found at differs from one instance to the next.
         let is_computing = last.is_some_and(|last| last.cause() == Cause::Computing);
         Some((best.2, if is_computing { within } else { among.min(within) }))
-    }
-
-    /// The part of the time in which the task that ran instead of this hop's thread is known to have done
-    /// so. None where the waits were only sampled.
-    pub fn preempted_share(&self, hop: &Hop) -> Option<f64> {
-        let task = preemptor(hop)?;
-        let (_, nanoseconds, ()) = self.preemptors.ranked().into_iter().find(|it| *it.0 == task)?;
-        Some(nanoseconds as f64 / self.total_ns.max(1) as f64)
     }
 
     /// The time that a fix would give back, with long stalls ahead of time that is spread thinly. The

@@ -10,6 +10,7 @@ mod loose_ends;
 mod peer_trips;
 mod phrases;
 mod precedents;
+mod preemptors;
 mod presentation;
 mod profile;
 mod runtime_parts;

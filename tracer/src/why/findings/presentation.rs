@@ -14,7 +14,7 @@ use crate::why::cause::{Cause, Label};
 use crate::why::diagnosis::KnownCause;
 use crate::why::example::Example;
 use crate::why::protocols::Protocol;
-use crate::why::report::{Activity, Culprit, Finding, HeldUp, Subject};
+use crate::why::report::{Activity, Culprit, Finding, HeldUp, Preempted, Subject};
 use crate::why::walk::Hop;
 
 /// A delay whose own cause was not found is put down to another's if it is at least this part of that.
@@ -227,7 +227,8 @@ pub fn finding(
         has_other_processes: delay.processes.is_several(),
         is_partial: !delay.has_whole,
         share,
-        preempted_share: delay.preempted_share(&chain[last]).unwrap_or(share),
+        preempted: (delay.preemptors.part_of(&chain[last], delay.total_ns))
+            .unwrap_or(Preempted { share, has_namesakes: false }),
         has_other_files: (is_root && delay.files.is_several())
             || cycle.iter().any(|wait| wait.file != example.file),
         has_other_peers: is_root

@@ -44,9 +44,10 @@ impl Finding {
                 own_spread,
                 ..
             } => {
-                // A pause stops the queue too, so nobody is behind another.
+                // A pause or the lack of a CPU stops the queue too, so nobody is behind another.
                 let is_own = !first.is_queue
                     && self.chain.last().is_none_or(|last| last.cause() != Cause::Pause)
+                    && !matches!(first.cause(), Cause::CpuWait | Cause::Throttled)
                     && !first.is_unowned
                     && first.serving.as_ref().is_none_or(|it| it == name);
                 let queued_ns = if is_own && *queued_ns > total_ns / 5 { *queued_ns } else { 0 };
@@ -372,11 +373,16 @@ impl Finding {
             Cause::Connect if last.diagnosis.as_ref().is_some_and(|it| !it.details.is_empty()) => {
                 String::new()
             }
-            Cause::CpuWait => match self.preempted_share {
-                NEARLY_ALL.. => format!(" {name} ran instead."),
-                0.5.. => format!(" Most often, {name} ran instead."),
-                _ => format!(" For some of that time, {name} ran instead."),
-            },
+            Cause::CpuWait => {
+                let when = match self.preempted.share {
+                    NEARLY_ALL.. => "",
+                    0.5.. => "Most often, ",
+                    _ => "For some of that time, ",
+                };
+                let others =
+                    if self.preempted.has_namesakes { " and others of that name" } else { "" };
+                format!(" {when}{name}{others} ran instead.")
+            }
             Cause::Lock | Cause::FileLock
                 if last.example.as_ref().is_some_and(|it| it.unfinished) =>
             {

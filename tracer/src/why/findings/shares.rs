@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::key::{Key, root};
 use super::peer_trips::PeerTrips;
+use super::preemptors::{Preemptors, preemptor};
 use super::profile::Profile;
 use super::runtime_parts::RuntimeParts;
 use crate::base::ids::{Pid, Tid, Time};
@@ -47,8 +48,7 @@ pub struct Share {
     foreign_parts: u64,
     /// The requests among the parts. The walk may come back to one.
     requests: FxHashSet<u64>,
-    /// Of waits for a CPU, the time of those in which each task is known to have run instead.
-    pub preemptors: TopK<Tid, ()>,
+    pub preemptors: Preemptors,
     pub longest_ns: u64,
     pub longest_at: Time,
     pub in_runtime: RuntimeParts,
@@ -156,12 +156,6 @@ pub fn story(chain: &[Hop]) -> u64 {
         ^ u64::from(last.is_peer)
 }
 
-/// Who ran while the hop waited for a CPU.
-pub fn preemptor(hop: &Hop) -> Option<Tid> {
-    let example = hop.example.as_ref().filter(|_| hop.cause() == Cause::CpuWait)?;
-    example.why.ran_instead.map(|task| task.tid)
-}
-
 /// How much is known of a chain's cause. The names of a cgroup or a device are looked up as the first
 /// delays are seen, and a lock has none in a wait that began before the attach.
 fn details(chain: &[Hop]) -> usize {
@@ -255,9 +249,7 @@ impl Sink for Shares {
             }
             share.current = (part, 0);
         }
-        if let Some(task) = preemptor(last) {
-            share.preemptors.add(task, last.total_ns, ());
-        }
+        share.preemptors.add_hop(last);
         share.current.1 = share.current.1.saturating_add(last.total_ns);
         share.total_ns = share.total_ns.saturating_add(last.total_ns);
         if chain[0].is_queue {

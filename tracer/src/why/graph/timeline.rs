@@ -42,10 +42,10 @@ pub struct Timeline {
     pub serves: bool,
     /// When it read its first.
     pub first_served: Option<Time>,
+    /// The sockets on which it has read them, or replied.
+    pub clients: Variety<u32>,
     /// Steps of time, each with the number of requests that it had read by the end of that.
     requests_read: VecDeque<(Time, u64)>,
-    /// The sockets on which it has done so.
-    pub clients: Variety<u32>,
     pub waits: VecDeque<Wait>,
     pub brief_waits: BriefWaits,
     pub samples: VecDeque<Sample>,
@@ -133,7 +133,13 @@ impl Timeline {
         {
             self.check = Some(check);
         }
-        while self.waits.pop_back_if(|last| last.span.start >= wait.span.start).is_some() {}
+        while let Some(covered) = self.waits.pop_back_if(|it| it.span.start >= wait.span.start) {
+            // An io_uring reads a reply inside the wait for it, so before that is reported.
+            let reply = covered.reply.filter(|it| {
+                wait.may_be_for_a_socket() && wait.asleep.end.since(it.arrived) <= AT_ONCE_NS
+            });
+            wait.reply = wait.reply.into_iter().chain(reply).max_by_key(|it| it.duration());
+        }
         // Reads that follow one another closely have no turns.
         let is_like =
             |it: &&Wait| (it.call, it.resource, it.label) == (wait.call, wait.resource, wait.label);

@@ -1,7 +1,7 @@
 //! A finding tells all that the trace shows of its cause, and no more.
 
 use tracer_ebpf::item::Start;
-use tracer_ebpf::why::{Split, off_cpu};
+use tracer_ebpf::why::{Party, Split, off_cpu};
 
 use super::{OK, causes, client, get, report_on, texts, upstream};
 use crate::trace::script::{End, Script, Step, party, split};
@@ -231,6 +231,33 @@ fn a_task_that_ran_instead_in_a_few_waits_is_not_blamed_for_all() {
     });
     let text = &texts(&report)[0];
     assert!(text.ends_with("For some of that time, t300 (pid 300) ran instead."), "{text}");
+}
+
+#[test]
+fn jobs_of_one_name_that_ran_instead_are_blamed_together() {
+    let report = report_on(&[101], |script| {
+        for (from, task) in [(100, 300), (400, 400), (700, 500)] {
+            let preemptor = Party { comm: party(300).comm, ..party(task) };
+            script.gap(
+                101,
+                (from, from + 200),
+                Split { preemptor, ..split(off_cpu::RUNQUEUE, 200) },
+            );
+        }
+    });
+    let text = &texts(&report)[0];
+    assert!(text.ends_with(". t300 (pid 300) and others of that name ran instead."), "{text}");
+}
+
+#[test]
+fn a_request_that_lacked_a_cpu_before_it_was_read_was_behind_no_other() {
+    let report = report_on(&[101], |script| {
+        script.gap(101, (100, 200), split(off_cpu::RUNQUEUE, 100));
+        script.read(101, (100, 200), client(1), &get("/rank"));
+        script.gap(101, (200, 350), split(off_cpu::RUNQUEUE, 150)).write(101, 350, client(1), OK);
+    });
+    let text = &texts(&report)[0];
+    assert!(text.starts_with("GET /rank was runnable but not running for 250ms"), "{text}");
 }
 
 #[test]

@@ -176,6 +176,30 @@ fn a_wait_for_a_batch_of_completions_is_not_put_down_to_the_reply_that_lay_ready
 }
 
 #[test]
+fn a_reply_that_a_ring_read_inside_the_wait_for_it_is_what_that_waited_for() {
+    let report = report_on(&[101], |script| {
+        script.read(101, (100, 100), client(1), &get("/cart"));
+        script.write(101, 100, upstream(1), &get("/stock"));
+        script.read(101, (299, 299), upstream(1), OK);
+        script.call(Step::new(101, (100, 300), "io_uring_enter", &[3, 1, 1], 1));
+        script.write(101, 300, client(1), OK);
+    });
+    let text = &texts(&report)[0];
+    assert!(text.ends_with("for GET /stock at 10.0.0.1:9000."), "{text}");
+}
+
+#[test]
+fn the_sleep_of_a_schedulers_monitor_is_not_why_a_request_lay_unread() {
+    let report = report_on(&[100, 101, 102], |script| {
+        script.short_wait(100, (5, 10), "epoll_wait", 0).read(100, (10, 10), client(1), &get("/a"));
+        script.short_wait(101, (5, 10), "epoll_wait", 0).write(101, 11, client(1), OK);
+        script.nap(102, (100, 300)).woken(100, (100, 300), "futex", 102);
+        script.read(100, (100, 300), client(2), &get("/rank")).write(100, 300, client(2), OK);
+    });
+    assert!(texts(&report).iter().all(|text| !text.contains("slept")), "{:?}", texts(&report));
+}
+
+#[test]
 fn a_request_behind_a_blocking_command_of_redis_says_so() {
     let report = report_on(&[100], |script| {
         let pop = b"*3\r\n$5\r\nBLPOP\r\n$4\r\njobs\r\n$1\r\n1\r\n";

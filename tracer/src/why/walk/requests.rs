@@ -150,8 +150,9 @@ impl<'a> Walk<'a> {
     fn was_held_up(&self, line: &Timeline, during: Interval) -> bool {
         let waits = line.waits_after(during.start).take_while(|it| it.span.start < during.end);
         let own = waits.take(BUSY_REACH).filter(|it| it.example.is_some() && !it.is_poll());
-        let own_ns: u64 = own.map(|it| it.span.within(during).nanoseconds()).sum();
-        self.graph.is_event_loop(line) && own_ns > during.nanoseconds() / 2
+        self.graph.is_event_loop(line)
+            && own.map(|it| it.span.within(during).nanoseconds()).sum::<u64>()
+                > during.nanoseconds() / 2
     }
 
     /// Until when a request was not yet sent in full, for its sender's reasons: it paused, or it is an

@@ -1,5 +1,7 @@
 //! Gives the time in which a thread ran, wanted to, or waited too briefly for that to be reported.
 
+use std::cell::LazyCell;
+
 use super::{Hop, Walk};
 use crate::base::ids::Time;
 use crate::why::cause::{Cause, Label};
@@ -88,7 +90,7 @@ impl Walk<'_> {
         let first = line.samples.partition_point(|sample| sample.time < stretch.start);
         let samples = line.samples.range(first..).take_while(|it| it.time < stretch.end);
         let mut stacks = samples.take(TICKS_FOR_CODE).filter_map(|it| it.hot.user.as_ref());
-        let between = stacks.find(|stack| user_code(&stack.frames).is_some()).cloned();
+        let between = LazyCell::new(|| stacks.find(|it| user_code(&it.frames).is_some()).cloned());
         for share in line.brief_waits.shares_of(stretch) {
             if self.steps == 0 {
                 return Interval::new(stretch.end, stretch.end);
@@ -104,7 +106,7 @@ impl Walk<'_> {
             };
             let (asleep, runnable) = (take(share.asleep_ns), take(share.runqueue_ns));
             let (hop, example) = (self.hop(line, share.like, asleep), share.example.cloned());
-            self.give(Hop { example, is_summed: true, between: between.clone(), ..hop });
+            self.give(Hop { example, is_summed: true, between: (*between).clone(), ..hop });
             let hop = self.hop(line, share.like, runnable);
             self.give(Hop { label: Label::Stall(Cause::CpuWait), diagnosis: None, ..hop });
         }

@@ -32,6 +32,9 @@ impl<'a> Walk<'a> {
         if self.had_released_gil(line, wait) {
             return Reached::HandedBack(asleep.end);
         }
+        if self.is_monitor(line, wait) {
+            return Reached::Until(asleep.start);
+        }
         let gil = self.gil_of(line, wait);
         let is_merged = self.merges(line)
             && wait.is_poll()
@@ -167,6 +170,19 @@ impl<'a> Walk<'a> {
             self.give(Hop { total_ns: reached.since(asleep.start), ..hop });
         }
         Reached::Until(reached.min(asleep.start))
+    }
+
+    /// A scheduler of tasks may have a thread that sleeps between its rounds, and wakes a worker for what
+    /// the others have left unread. Its sleep is not why they did.
+    fn is_monitor(&self, line: &Timeline, wait: &Wait) -> bool {
+        let is_parked_worker = |hop: &Hop| {
+            hop.label == Label::Idle(Idle::Condition) && hop.thread.pid == line.thread.pid
+        };
+        self.is_queue
+            && !line.serves
+            && wait.label == Label::Idle(Idle::Sleep)
+            && self.chain.last().is_some_and(is_parked_worker)
+            && self.graph.process(line).is_some_and(|process| process.moves_tasks)
     }
 
     /// A request goes on as its process reads a message, such as a job's result from a broker.

@@ -51,7 +51,6 @@ pub struct Rounds {
     pub queue: Sender,
     sweep: Sweep,
     leads: Sweep,
-    is_of_command: bool,
     wide: Option<Wide>,
     /// How many threads had come into a wide trace by the last round.
     joined: u64,
@@ -107,7 +106,6 @@ impl Rounds {
             newcomers: FxHashSet::default(),
             sweep: Sweep::new(selection.clone(), is_of_command),
             leads: Sweep::new(selection.clone(), is_of_command),
-            is_of_command,
             selection: selection.clone(),
             announce: config.announce,
             with_mappings: config.probe.mappings,
@@ -194,7 +192,7 @@ impl Rounds {
             self.pace.threads = self.sweep.threads;
         }
         // A service has later requests, and a command may wait but once.
-        let is_eager = self.is_of_command && self.leads.threads <= FEW_THREADS;
+        let is_eager = self.leads.is_of_command && self.leads.threads <= FEW_THREADS;
         if let Some(slow) = self.selection.slow.filter(|_| self.selection.follows_peers)
             && self.pace.short_rounds == 0
             && (is_eager || self.count.is_multiple_of(ROUNDS_PER_LATE_SWEEP))

@@ -50,7 +50,7 @@ const MAX_LEADS: usize = 32;
 
 pub struct Sweep {
     selection: Selection,
-    is_of_command: bool,
+    pub is_of_command: bool,
     /// The entry time of each call that has been reported and was still in progress last time.
     reported: FxHashMap<TaskKey, u64>,
     /// How many threads there were last time.

@@ -158,7 +158,8 @@ impl Lookups {
         let listener = || found.listeners.first().copied().filter(|_| is_listener_stopped());
         if let Some(pid) = found.holder.or_else(listener) {
             let mut header = payload::header(kind::SERVER, Pid(0), Tid(0), self.time);
-            header.flags = if procfs::is_stopped(pid) { Server::STOPPED } else { 0 };
+            header.flags =
+                if found.holder.is_none() || procfs::is_stopped(pid) { Server::STOPPED } else { 0 };
             let mut process = Party { pid: pid.0, tid: pid.0, ..Party::default() };
             let name = snapshot::comm(pid, pid.leader());
             process.comm.iter_mut().zip(name).for_each(|(to, from)| *to = from);

@@ -23,10 +23,7 @@ impl Lookups {
         item: &Item<'_>,
         is_traced: impl Fn(Pid) -> bool,
     ) -> Option<()> {
-        let (raw, args, pieces) = item.call()?;
-        let (abi, outcome) = (Abi::from_wire(raw.abi)?, Outcome::Returned(raw.result));
-        let call =
-            Invocation { abi, number: raw.number, args, outcome, memory: Memory::new(pieces) };
+        let (entered, call) = invocation(item)?;
         let awaited = decode::awaited(&call).filter(|it| it.file.file_type() == libc::S_IFIFO)?;
         let end = End::awaited(&awaited)?;
         let pid = self.peers.find(item.pid(), end, is_traced, &mut self.budget).holder?;
@@ -34,9 +31,7 @@ impl Lookups {
         if awaited.direction == Direction::Out || is_in_request {
             self.awaited.push((item.pid(), pid));
         }
-        let other =
-            Other { since: raw.entered, pid: pid.0, comm: snapshot::comm(pid, pid.leader()) };
-        self.note(item.pid(), item.tid(), just_before(item), &Note::OperationPeer(other));
+        self.name(item, Note::OperationPeer, entered, pid);
         Some(())
     }
 
@@ -45,12 +40,9 @@ impl Lookups {
         item: &Item<'_>,
         is_traced: impl Fn(Pid) -> bool,
     ) -> Option<()> {
-        let (raw, args, pieces) = item.call()?;
-        let is_pending = item.header.kind == kind::CALL_PENDING;
-        let outcome = if is_pending { Outcome::Pending } else { Outcome::Returned(raw.result) };
-        let (abi, number) = (Abi::from_wire(raw.abi)?, raw.number);
-        let call = Invocation { abi, number, args, outcome, memory: Memory::new(pieces) };
-        let (awaited, kind) = (decode::awaited(&call), call_kind(abi, number));
+        let (entered, call) = invocation(item)?;
+        let is_pending = call.outcome == Outcome::Pending;
+        let (awaited, kind) = (decode::awaited(&call), call_kind(call.abi, call.number));
         let is_long = !item.has(item::Call::UNSELECTED) || item.has(item::Call::RETRY);
         let is_socket = awaited.is_some_and(|it| it.file.socket().is_some());
         let is_stall = matches!(kind, CallKind::Locks | CallKind::Semaphore)
@@ -63,10 +55,10 @@ impl Lookups {
             let few = children.iter().filter(|_| children.len() <= MAX_AWAITED_CHILDREN);
             self.awaited.extend(few.map(|&child| (item.pid(), child)));
         }
-        let span = (Time(raw.entered), item.time());
+        let span = (Time(entered), item.time());
         // Whoever wakes a server by a socket is a client of it, or a server that its turns tell of.
         if let Some((since, waker, waking_thread)) = self.woken.remove(&item.tid())
-            && since == raw.entered
+            && since == entered
             && is_long
             && (is_stall || (is_in_request && !is_socket))
         {
@@ -84,7 +76,7 @@ impl Lookups {
         let is_for_input = awaited.direction == Direction::In && (is_midway || self.has_command);
         let pid = if kind == CallKind::Locks {
             // A lock that the call got has changed hands.
-            if !is_pending && raw.result >= 0 {
+            if matches!(call.outcome, Outcome::Returned(0..)) {
                 return None;
             }
             let kind = locks::Kind::wanted_by(&call)?;
@@ -99,11 +91,22 @@ impl Lookups {
         if is_long && (is_stall || is_for_input) {
             self.awaited.push((item.pid(), pid));
         }
-        let other =
-            Other { since: raw.entered, pid: pid.0, comm: snapshot::comm(pid, pid.leader()) };
-        let note =
-            if kind == CallKind::Locks { Note::LockHolder(other) } else { Note::Peer(other) };
-        self.note(item.pid(), item.tid(), just_before(item), &note);
+        let role = if kind == CallKind::Locks { Note::LockHolder } else { Note::Peer };
+        self.name(item, role, entered, pid);
         Some(())
     }
+
+    fn name(&mut self, item: &Item<'_>, role: fn(Other) -> Note, since: u64, pid: Pid) {
+        let other = Other { since, pid: pid.0, comm: snapshot::comm(pid, pid.leader()) };
+        self.note(item.pid(), item.tid(), just_before(item), &role(other));
+    }
+}
+
+/// With the time of its entry.
+fn invocation<'a>(item: &Item<'a>) -> Option<(u64, Invocation<'a>)> {
+    let (raw, args, pieces) = item.call()?;
+    let is_pending = item.header.kind == kind::CALL_PENDING;
+    let outcome = if is_pending { Outcome::Pending } else { Outcome::Returned(raw.result) };
+    let (abi, number) = (Abi::from_wire(raw.abi)?, raw.number);
+    Some((raw.entered, Invocation { abi, number, args, outcome, memory: Memory::new(pieces) }))
 }

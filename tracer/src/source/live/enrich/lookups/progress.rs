@@ -13,7 +13,8 @@ use super::peers::{End, Peers};
 use crate::base::ids::{Pid, Time};
 use crate::base::procfs;
 use crate::format::payload::Reading;
-use crate::source::live::snapshot::numbered;
+use crate::format::perf::Mmap;
+use crate::source::live::snapshot::{all_mappings, numbered};
 
 const POLL_NS: u64 = 150_000_000;
 const MAX_PROCESSES: usize = 8;
@@ -94,18 +95,12 @@ fn inputs(pid: Pid) -> Vec<Reading> {
 /// The files that are mapped whole to be read, each at its end.
 fn mapped_inputs(pid: Pid) -> Vec<Reading> {
     let maps = procfs::read_start(pid, "maps", MAX_MAPS_BYTES);
-    let input = |line: &[u8]| {
-        let (fields, path) = line.split_at(memchr::memchr(b'/', line)?);
-        let mut fields = str::from_utf8(fields).ok()?.split([' ', '-']).filter(|it| !it.is_empty());
-        let mut number = || u64::from_str_radix(fields.next()?, 16).ok();
-        let (start, end) = (number()?, number()?);
-        let is_whole =
-            memmem::find(line, b" r--p 00000000 ").or(memmem::find(line, b" r--s 00000000 "));
-        let is_library = memmem::find(path, b".so").is_some();
-        is_whole
-            .filter(|_| !is_library)
-            .map(|_| Reading { path: path.to_vec(), position: end - start })
+    let whole_lines = &maps[..memchr::memrchr(b'\n', &maps).unwrap_or(0)];
+    let is_input = |it: &Mmap<'_>| {
+        (it.prot, it.offset) == (libc::PROT_READ as u32, 0)
+            && it.path.starts_with(b"/")
+            && memmem::find(it.path, b".so").is_none()
     };
-    let lines = maps.split_inclusive(|&byte| byte == b'\n').filter_map(|it| it.strip_suffix(b"\n"));
-    lines.filter_map(input).take(MAX_DESCRIPTORS).collect()
+    let inputs = all_mappings(pid, whole_lines).filter(is_input).take(MAX_DESCRIPTORS);
+    inputs.map(|it| Reading { path: it.path.to_vec(), position: it.len }).collect()
 }
