@@ -3,6 +3,7 @@
 //! A target that has to wait for a CPU is slow for that reason too. So these run one at a time, after
 //! the rest of the suite, and those of this file with their programs at a real-time priority.
 
+mod brokers;
 mod commands;
 mod following;
 mod memory;

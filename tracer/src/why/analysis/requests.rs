@@ -37,6 +37,15 @@ impl Analysis {
         {
             line.add_read(turn.time, remote, floor);
         }
+        if self.graph.relays.has_broker()
+            && turn.is_sent == (turn.role == Role::Client)
+            && let Some(connection) = self.exchanges.connection_of(turn.socket)
+        {
+            match turn.is_sent {
+                true => self.graph.relays.note_write(connection, turn.thread),
+                false => self.graph.relays.note_read(connection, turn.thread.tid, turn.time),
+            }
+        }
         self.take_changes();
     }
 
@@ -76,6 +85,11 @@ impl Analysis {
                     let line = self.graph.find_mut(thread.tid).filter(|line| line.serves);
                     line.into_iter().for_each(|line| line.add_message(time, &route));
                 }
+                Change::Relayed(listener, broker, time) if self.is_peer(broker.pid) => {
+                    self.graph.relays.add(listener, broker.tid, time);
+                }
+                Change::Relayed(..) => {}
+                Change::Queried(request) => self.graph.network.add_open_query(request),
                 Change::BrokeSilence(end, thread, time) => {
                     self.graph.calls.add_speaker(end, thread.tid, time);
                 }

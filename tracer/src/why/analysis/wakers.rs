@@ -13,6 +13,11 @@ impl Analysis {
         let key = |thread: Thread| self.graph.find(thread.tid).map(|line| line.key);
         match &example.why.waker {
             _ if example.is_passed_on => self.only_thread_across(example),
+            // What a broker does while it has nothing to pass on is beside the point.
+            Some(Waker::Task(_) | Waker::Softirq) if example.asked_to_wait.is_some() => self
+                .author_of_message(example, span)
+                .and_then(key)
+                .map_or(EndedBy::Other, EndedBy::Thread),
             Some(Waker::Task(task)) => key(task.thread).map_or(EndedBy::Other, EndedBy::Thread),
             _ if example.is_unserved && label == Label::Idle(Idle::Child) => {
                 let parent = self.graph.process_with(example.thread.pid);
@@ -62,6 +67,12 @@ impl Analysis {
             |it: &Thread| self.graph.process_with(it.pid).is_some_and(|it| !it.has_had_threads);
         let line = process.filter(is_alone).and_then(|it| self.graph.find(it.tid));
         line.map_or(EndedBy::Other, |line| EndedBy::Thread(line.key))
+    }
+
+    /// Who gave a broker the message that a thread had asked to wait for.
+    fn author_of_message(&self, example: &Example, span: Interval) -> Option<Thread> {
+        let listener = self.exchanges.connection_of(example.socket?)?;
+        self.graph.relays.author(listener, example.thread.pid, span)
     }
 
     /// Who wrote what a thread has waited for, where no request leads there: more of a stream, or its

@@ -102,6 +102,10 @@ pub fn of_partial_loss(request: &Request) -> Arc<Diagnosis> {
     lost(request, "one answer came, and the wait for the other ran out".into())
 }
 
+pub fn of_open_query(request: &Request, awaited: Interval) -> Arc<Diagnosis> {
+    lost(request, format!("it had no answer in {}", Nanos(awaited.nanoseconds())))
+}
+
 /// For a wait on a socket of DNS whose query was sent before the attach.
 pub fn of_old_query(server: SocketAddr, waited_ns: u64) -> Arc<Diagnosis> {
     let evidence = format!("nothing came from UDP port {PORT} in {}", Nanos(waited_ns));

@@ -396,7 +396,8 @@ table! {
         docs: seen(
             "The rest",
             "An event loop sends a request long after it read the one that it serves, and just as a like \
-             one on the same connection has its reply. That is so for a third of the slow ones' time.",
+             one on the same connection has its reply, or a long transaction there has ended. That is so \
+             for a third of the slow ones' time.",
         ),
     }
     RingBatch {
@@ -431,7 +432,8 @@ table! {
         sentence: "A DNS query was lost or went unanswered, and the resolver waited for its timeout.",
         advice: "Check that server and the way to it, or keep answers in a local cache.",
         gathers_as: Some(Cause::Reply),
-        docs: seen("DNS", "The query is sent again, its socket is closed with no answer, or a wait on that runs out"),
+        docs: seen("DNS", "The query is sent again, its socket is closed with no answer, or a wait on that runs out. Or it stays \
+            open, and a request that began with it goes on or a later query is answered"),
     }
     DnsSearch {
         name: "dns_search_list",

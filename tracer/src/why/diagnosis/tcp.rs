@@ -119,6 +119,20 @@ pub fn of_full_pool(request: &Request) -> Arc<Diagnosis> {
     Diagnosis::new(KnownCause::ConnectionPool, evidence).about(server).with(detail)
 }
 
+/// `awaited` is a request that its process waited for meanwhile.
+pub fn of_held_pool(request: &Request, awaited: Option<&Request>) -> Arc<Diagnosis> {
+    let evidence =
+        "its own request was sent just as a long transaction on that connection had ended";
+    let at =
+        |it: &Request| it.route.server.as_ref().map_or(String::new(), |it| format!(" at {it}"));
+    let details = [
+        Some(format!("They were kept in open transactions{}.", at(request))),
+        awaited.map(|it| format!("The process waited for {}{} meanwhile.", it.name, at(it))),
+    ];
+    let diagnosis = Diagnosis::new(KnownCause::ConnectionPool, evidence);
+    diagnosis.about(request.route.server.clone()).with(details.into_iter().flatten())
+}
+
 pub fn of_stopped_server(server: Thread) -> Arc<Diagnosis> {
     let evidence = format!("{server} was in the state of a stopped process");
     Diagnosis::new(KnownCause::StoppedServer, evidence).with([])

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use names::Names;
 use request::Ends;
-pub use request::{ConnectionId, Direction, Passage, Request, Route};
+pub use request::{ConnectionId, Direction, LongUse, Passage, Request, Route};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 pub use socket::{Change, Ending};
 use socket::{Context, Socket, Utterance};
@@ -232,6 +232,10 @@ impl Exchanges {
 
     pub fn remote_of(&self, socket: u32) -> Option<SocketAddr> {
         self.sockets.get(&(socket, 0))?.route().remote
+    }
+
+    pub fn connection_of(&self, socket: u32) -> Option<ConnectionId> {
+        self.sockets.get(&(socket, 0))?.route().connection
     }
 
     pub fn has_met(&self, socket: u32) -> bool {

@@ -36,8 +36,8 @@ pub struct Request {
     pub resumed: Time,
     /// It is a step in opening the connection, such as a login.
     pub is_handshake: bool,
-    /// It was sent as soon as a like one on its connection had had its reply, which took far longer.
-    pub is_next_in_line: bool,
+    /// It was sent as soon as its connection was free, after that had long been in use.
+    pub next_after: Option<LongUse>,
     /// The command that had asked to wait on the same connection, and had no answer yet.
     pub behind: Option<Arc<str>>,
     /// Who wrote or read the reply. None if it never got one.
@@ -53,6 +53,14 @@ pub struct Request {
     pub failure: Option<u16>,
     /// If that is asked for.
     pub trace_parent: Option<Arc<TraceParent>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LongUse {
+    /// The connection has hardly rested since this time.
+    LikeRequests(Time),
+    /// Its client paused in it. Other requests may have had the connection since, with no pause between them.
+    Transaction,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -163,7 +171,7 @@ impl Request {
             opened: sent.time,
             resumed: sent.time,
             is_handshake: false,
-            is_next_in_line: false,
+            next_after: None,
             behind: sent.behind.clone(),
             answered_by: Some(received.thread),
             is_cut: false,

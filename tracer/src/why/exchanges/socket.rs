@@ -6,11 +6,15 @@
 use std::sync::Arc;
 
 use super::names::{Named, Names};
-use super::request::{ConnectionId, Direction, Ends, Passage, Query, Request, Route, Transit};
+use super::request::{
+    ConnectionId, Direction, Ends, LongUse, Passage, Query, Request, Route, Transit,
+};
 use crate::base::ids::{Pid, Time};
 use crate::trace::{TcpDelay, TcpDelayKind, Thread, Turn};
 use crate::why::interval::Interval;
-use crate::why::protocols::{Connection, Kind, Message, Protocol, failure, is_not_found};
+use crate::why::protocols::{
+    Connection, Kind, Message, Protocol, ends_transaction, failure, is_not_found,
+};
 
 /// A reader may take a header first. Up to this many bytes, the next read is the same message.
 const SHORT_HEAD: usize = tracer_ebpf::exchange::SHORT_HEAD as usize;
@@ -27,6 +31,8 @@ const STREAM_PAUSES: u32 = 2;
 /// A pipeline has drained once requests and replies have taken turns this often.
 const PIPELINE_TURNS: u32 = 16;
 
+/// No longer is Redis's reply to a wait that has run out.
+const NIL_BYTES: u64 = 5;
 /// A pool gives a connection to whoever waits for it within this long.
 const HAND_OVER_NS: u64 = 1_000_000;
 
@@ -51,6 +57,10 @@ pub enum Change {
     BrokeSilence((ConnectionId, Direction), Thread, Time),
     /// A client has read a message that answers no request.
     Heard(Thread, Time, Arc<Route>),
+    /// A server has written a message that answers nothing, or a request to wait.
+    Relayed(ConnectionId, Thread, Time),
+    /// A query of DNS has been sent.
+    Queried(Arc<Request>),
     /// The connection has turned out to carry no requests, but for those that have a name.
     Subscribed(ConnectionId),
     /// The request is as it will stay.
@@ -89,6 +99,10 @@ pub struct Socket {
     awaits_rest: bool,
     /// A command of Redis's that has asked to wait. The server reads no other until it has answered that.
     blocker: Option<Arc<str>>,
+    /// A long transaction has ended, and the connection has not rested since.
+    is_released: bool,
+    /// When it was last taken up after a rest.
+    busy_since: Time,
 }
 
 enum State {
@@ -166,6 +180,8 @@ impl Socket {
             rtt: None,
             awaits_rest: false,
             blocker: None,
+            is_released: false,
+            busy_since: Time(0),
         }
     }
 
@@ -188,10 +204,15 @@ impl Socket {
         }
         if said.is_sent != (self.direction == Direction::Sent) {
             self.blocker = None;
-            if self.direction == Direction::Sent
-                && matches!(self.state, State::Idle | State::Listening(_))
-            {
-                context.changes.push(Change::Heard(said.thread, said.time, self.route.clone()));
+            if matches!(self.state, State::Idle | State::Listening(_)) {
+                let Utterance { thread, time, .. } = said;
+                context.changes.extend(match self.direction {
+                    Direction::Sent => Some(Change::Heard(thread, time, self.route.clone())),
+                    Direction::Served if said.message.len <= NIL_BYTES => None,
+                    Direction::Served => {
+                        self.route.connection.map(|it| Change::Relayed(it, thread, time))
+                    }
+                });
             }
             self.answer(said, before, has_paused, context);
         } else {
@@ -396,17 +417,32 @@ impl Socket {
         }
         // The client has had a whole reply, however slowly.
         self.trickle = None;
-        let is_next_in_line = self.answered().is_some_and(|last| {
-            let pause = said.time.since(last.span.end);
-            said.is_sent
-                && pause < HAND_OVER_NS.min(last.duration() / 10)
-                && named.name.as_ref() == Some(&last.name)
-        });
+        let next_after = self.hand_over(said, named.name.as_ref(), context.threshold);
         self.settle(context.changes);
         self.open(said, named, said.message.head, context);
         if let State::Open(open) = &mut self.state {
-            open.request.is_next_in_line = is_next_in_line;
+            open.request.next_after = next_after;
         }
+    }
+
+    /// What a request that is being sent may have waited for, if a pool has just given it the connection.
+    fn hand_over(
+        &mut self,
+        said: Utterance<'_>,
+        name: Option<&Arc<str>>,
+        threshold: u64,
+    ) -> Option<LongUse> {
+        let last = self.answered().filter(|_| said.is_sent)?;
+        let pause = said.time.since(last.span.end);
+        let is_like = pause < HAND_OVER_NS.min(last.duration() / 10) && name == Some(&last.name);
+        let is_released = self.is_released && pause < HAND_OVER_NS;
+        self.is_released =
+            is_released || (pause >= threshold && name.is_some_and(|it| ends_transaction(it)));
+        if pause >= threshold / 2 {
+            self.busy_since = said.time;
+        }
+        let like = is_like.then_some(LongUse::LikeRequests(self.busy_since));
+        is_released.then_some(LongUse::Transaction).or(like)
     }
 
     fn open(&mut self, said: Utterance<'_>, named: Named, head: &[u8], context: &mut Context<'_>) {
@@ -451,7 +487,7 @@ impl Socket {
             opened: said.time,
             resumed: said.time,
             is_handshake,
-            is_next_in_line: false,
+            next_after: None,
             behind: self.blocker.clone(),
             answered_by: None,
             is_cut: false,
@@ -462,6 +498,9 @@ impl Socket {
             trace_parent: (context.names.trace_parent(named.protocol, head))
                 .filter(|_| !self.is_pipelined()),
         };
+        if (request.protocol, self.direction) == (Protocol::Dns, Direction::Sent) {
+            context.changes.push(Change::Queried(request.clone().into()));
+        }
         let head = (head.len() < SHORT_HEAD && !is_named).then(|| head.to_vec());
         let len = said.message.len as u32;
         self.state = State::Open(Open { request, head, is_named, len, total_len: len }.into());

@@ -9,6 +9,7 @@ mod inputs;
 mod network;
 mod operations;
 mod process;
+mod relays;
 mod replies;
 mod timeline;
 mod wait;
@@ -24,6 +25,7 @@ pub use network::ProcessStall;
 pub use operations::OperationTotal;
 use operations::Operations;
 pub use process::{Command, Process};
+use relays::Relays;
 use rustc_hash::FxHashMap;
 pub use timeline::{Sample, Timeline};
 pub use wait::{EndedBy, ThreadKey, Wait};
@@ -50,6 +52,7 @@ pub struct Graph {
     pub network: Network,
     pub goroutines: Goroutines,
     pub operations: Operations,
+    pub relays: Relays,
     /// What has been added since the entries were last counted, and that count.
     added: usize,
     counted: usize,
@@ -291,13 +294,15 @@ impl Graph {
         self.network.forget_before(time);
         self.goroutines.forget_before(time);
         self.operations.forget_before(time);
+        self.relays.forget_before(time);
         let ended = |line: &Timeline| THREAD_WEIGHT * usize::from(line.ended.is_some());
         let entries: usize = self.timelines.values().map(|line| line.len() + ended(line)).sum();
         self.counted = entries
             + self.calls.len()
             + self.network.len()
             + self.goroutines.len()
-            + self.operations.len();
+            + self.operations.len()
+            + self.relays.len();
         self.added = 0;
     }
 }

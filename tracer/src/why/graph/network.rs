@@ -27,6 +27,7 @@ const MAX_ALIKE: usize = 32;
 const MAX_OVERFLOWS: usize = 1 << 14;
 /// For each process.
 const MAX_BLOCKED: usize = 32;
+const MAX_OPEN_QUERIES: usize = 256;
 
 #[derive(Default)]
 pub struct Network {
@@ -38,6 +39,9 @@ pub struct Network {
     /// By the client's socket.
     overflows: FxHashMap<u32, (Time, Overflow)>,
     blocked: FxHashMap<Pid, VecDeque<Blocked>>,
+    /// The queries of DNS that have had no answer, the oldest first.
+    open_queries: FxHashMap<Pid, VecDeque<Arc<Request>>>,
+    last_answered: FxHashMap<Pid, Arc<Request>>,
     pub searches: Searches,
 }
 
@@ -103,12 +107,51 @@ impl Network {
         alike().filter(has_sign).count() * 3 >= alike().count() * 2
     }
 
+    pub fn add_open_query(&mut self, request: Arc<Request>) {
+        let open = self.open_queries.entry(request.opened_by.pid).or_default();
+        open.drain(..usize::from(open.len() == MAX_OPEN_QUERIES));
+        open.push_back(request);
+    }
+
+    /// A query that was sent as a wait began, and had no answer by its end or since. A resolver may keep
+    /// its socket open for long after its caller has given up.
+    pub fn open_query(&self, pid: Pid, wait: Interval) -> Option<ProcessStall> {
+        let distance = |it: &&Arc<Request>| it.span.start.0.abs_diff(wait.start.0);
+        let nearest = self.open_queries.get(&pid)?.iter().min_by_key(distance);
+        let request = nearest.filter(|it| distance(it) < wait.nanoseconds() / 10)?;
+        let span = Interval::new(request.span.start, wait.end);
+        let (diagnosis, remote) = (dns::of_open_query(request, span), request.route.remote);
+        Some(ProcessStall {
+            span,
+            cause: Cause::Reply,
+            diagnosis,
+            remote,
+            request: Some(request.clone()),
+        })
+    }
+
     pub fn add_query(&mut self, request: &Arc<Request>) {
+        if let Some(open) =
+            self.open_queries.get_mut(&request.opened_by.pid).filter(|_| !request.is_cut)
+        {
+            open.retain(|it| it.id != request.id);
+        }
+        if request.answered_by.is_some() {
+            self.last_answered.insert(request.opened_by.pid, request.clone());
+        }
         self.searches.note_answer(request);
         if dns::of_loss(request).is_some() {
             let blocked = self.blocked.entry(request.opened_by.pid).or_default();
             push_bounded(blocked, Blocked::Query(request.clone()));
         }
+    }
+
+    /// A query that had no answer by the end of the trace was lost, if a later one has had a prompt one.
+    fn overtaken(&self, query: &Request) -> Option<(Interval, Arc<Diagnosis>)> {
+        let later = self.last_answered.get(&query.opened_by.pid).filter(|_| query.is_cut)?;
+        (later.route.server == query.route.server
+            && later.opened.since(query.opened) > later.duration().saturating_mul(10))
+        .then(|| (query.span, dns::of_open_query(query, query.span)))
     }
 
     /// The stalls that kept a process from connecting, sending or resolving a name.
@@ -202,7 +245,7 @@ impl Network {
     /// What either end of a request's connection showed, the earliest first. They may overlap.
     pub fn of_request(&self, request: &Request) -> Vec<(Interval, Arc<Diagnosis>)> {
         if request.protocol == Protocol::Dns && request.direction == Direction::Sent {
-            let lost = dns::of_loss(request);
+            let lost = dns::of_loss(request).or_else(|| self.overtaken(request));
             let searched = self.searches.diagnose(request).map(|it| (request.span, it));
             if lost.is_some() || searched.is_some() {
                 return lost.into_iter().chain(searched).collect();
@@ -249,6 +292,11 @@ impl Network {
                 Blocked::Query(request) => request.span.end >= time,
             });
             !blocked.is_empty()
+        });
+        self.last_answered.retain(|_, query| query.span.end >= time);
+        self.open_queries.retain(|_, open| {
+            open.retain(|it| it.span.start >= time);
+            !open.is_empty()
         });
         self.ends.retain(|_, socket| self.stalls.contains_key(socket));
         self.overflows.retain(|_, (noted, _)| *noted >= time);

@@ -7,8 +7,7 @@ use crate::stack::Frame;
 #[rustfmt::skip]
 const FUNCTIONS: Patterns = &[
     // Go
-    "net/http.(*Transport).getConn", "database/sql.(*DB).conn", "*/puddle*.(*Pool*).acquire",
-    "*redis*/pool.(*ConnPool).waitTurn",
+    "database/sql.(*DB).conn", "*redis*/pool.(*ConnPool).waitTurn",
     // Python: SQLAlchemy, urllib3, psycopg and redis-py
     "QueuePool._do_get", "HTTPConnectionPool._get_conn", "ConnectionPool.getconn",
     "BlockingConnectionPool.get_connection",
@@ -17,6 +16,13 @@ const FUNCTIONS: Patterns = &[
     "*.PoolingHttpClientConnectionManager.leaseConnection",
 ];
 
+/// These wait at the same place while another goroutine opens a connection for them.
+const DIALLING: Patterns = &["net/http.(*Transport).getConn", "*/puddle*.(*Pool*).acquire"];
+
 pub fn is_waiting_for_connection(frames: &[Frame]) -> bool {
     frames.iter().any(|it| is_among(&it.function, FUNCTIONS))
+}
+
+pub fn may_await_new_connection(frames: &[Frame]) -> bool {
+    frames.iter().any(|it| is_among(&it.function, DIALLING))
 }

@@ -259,3 +259,78 @@ fn requests_that_take_turns_on_one_connection_have_waited_for_it() {
         "{text}"
     );
 }
+
+/// `/preview` asks for two jobs, and the peer 200 passes their results on just after these have spoken.
+fn through_broker(speakers: &[u32]) -> String {
+    let report = report_on(&[100], |script| {
+        [200, 300, 400].into_iter().for_each(|it| _ = script.start(it, 0, 0, Start::PEER));
+        script.stay_busy(100, (0, 50)).write(200, 50, upstream(2).across(), b"message");
+        for from in [100, 500] {
+            script.read(100, (from, from), client(1), &get("/preview"));
+            script.stay_busy(100, (from, from + 300)).gap(
+                300,
+                (from, from + 300),
+                Split::default(),
+            );
+            for &speaker in speakers {
+                let publish = b"*3\r\n$7\r\nPUBLISH\r\n$4\r\ndone\r\n$1\r\n1\r\n";
+                script.write(speaker, from + 300, upstream(speaker), publish);
+                script.read(200, (from + 300, from + 300), upstream(speaker).across(), publish);
+            }
+            script.write(200, from + 300, upstream(2).across(), b"message");
+            script.read(100, (from + 300, from + 300), upstream(2), b"");
+            script.write(100, from + 300, client(1), OK);
+        }
+    });
+    texts(&report).remove(0)
+}
+
+#[test]
+fn a_message_from_a_broker_leads_to_its_author_unless_two_had_just_spoken() {
+    let [one, two] = [through_broker(&[300]), through_broker(&[300, 400])];
+    assert!(one.ends_with("10.0.0.1:9000. t300 (pid 300) was computing meanwhile."), "{one}");
+    assert!(two.ends_with("waited for data from 10.0.0.1:9000."), "{two}");
+}
+
+fn postgres(query: &str) -> Vec<u8> {
+    [b"Q", &(query.len() as u32 + 5).to_be_bytes()[..], query.as_bytes(), b"\0"].concat()
+}
+
+/// Six requests wait, and are sent one after another on a connection that had long been silent.
+fn after_silence(statement: &str) -> Vec<String> {
+    texts(&report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(9), &get("/checkout"));
+        script.write(100, 100, upstream(1), &postgres("begin"));
+        script.read(100, (100, 100), upstream(1), b"");
+        (0..6).for_each(|it| _ = script.read(100, (100, 100), client(it), &get("/product")));
+        script.stay_busy(100, (100, 300)).write(100, 300, upstream(1), &postgres(statement));
+        script.read(100, (301, 301), upstream(1), b"").write(100, 301, client(9), OK);
+        for (number, time) in (0..6).zip(301..) {
+            script.write(100, time, upstream(1), &postgres("select 1"));
+            script.read(100, (time + 1, time + 1), upstream(1), b"");
+            script.write(100, time + 1, client(number), OK);
+        }
+    }))
+}
+
+#[test]
+fn requests_that_get_a_connection_as_a_long_transaction_ends_have_waited_for_it() {
+    let text = &after_silence("commit")[0];
+    assert!(text.contains("(6 times") && text.contains("kept in open transactions"), "{text}");
+    assert!(after_silence("select 2").iter().all(|text| !text.contains("pool")));
+}
+
+#[test]
+fn a_query_of_dns_that_stays_open_holds_up_only_the_request_that_it_was_sent_for() {
+    let query = b"\0\x18\0\x07\x01\0\0\x01\0\0\0\0\0\0\x01a\x04test\0\0\x01\0\x01";
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/stock"));
+        script.write(100, 100, upstream(1), query).stay_busy(100, (100, 600));
+        script.write(100, 600, client(1), OK).read(100, (600, 600), client(1), &get("/timer"));
+        script.stay_busy(100, (600, 900)).write(100, 900, client(1), OK);
+    });
+    let texts = texts(&report);
+    let of = |name| texts.iter().find(|text| text.starts_with(name)).unwrap();
+    assert!(of("GET /stock").contains("A DNS query was lost"), "{texts:?}");
+    assert!(of("GET /timer").contains("was set aside"), "{texts:?}");
+}

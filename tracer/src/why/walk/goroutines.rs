@@ -77,6 +77,8 @@ impl<'a> Walk<'a> {
             self.chain.push(Hop { is_inferred: true, ..hop });
             self.along_threads(reader, writer, part);
             self.chain.pop();
+        } else if hop.may_await_new_connection() {
+            self.give_unless_stalled(hop);
         } else if !is_long_poll {
             self.give(hop);
         }

@@ -189,7 +189,18 @@ impl Hop {
                 && self.known_cause() != Some(KnownCause::Gil)
                 && stack.is_some_and(|it| pools::is_waiting_for_connection(&it.frames));
         let is_in_pool = is_in_pool || self.known_cause() == Some(KnownCause::ConnectionPool);
-        is_in_pool.then_some("a connection from a pool").or_else(|| self.in_database())
+        match self.may_await_new_connection() {
+            true => Some("a connection from a pool, or for a new one"),
+            false => {
+                is_in_pool.then_some("a connection from a pool").or_else(|| self.in_database())
+            }
+        }
+    }
+
+    pub fn may_await_new_connection(&self) -> bool {
+        let stack = self.example.as_ref().and_then(|example| example.stack.as_ref());
+        self.cause() == Cause::SetAside
+            && stack.is_some_and(|it| pools::may_await_new_connection(&it.frames))
     }
 
     pub fn known_cause(&self) -> Option<KnownCause> {

@@ -11,6 +11,8 @@ mod hop;
 mod operations;
 mod pauses;
 mod polled_children;
+mod pools;
+mod relays;
 mod requests;
 mod running;
 mod sleeps;

@@ -17,7 +17,7 @@ use crate::why::protocols::Protocol;
 const ADJACENT_PART: u64 = 10;
 const HANDSHAKE_THRESHOLDS: u64 = 10;
 /// A loop that is held up has few spans meanwhile.
-const BUSY_REACH: usize = 32;
+pub(super) const BUSY_REACH: usize = 32;
 
 impl<'a> Walk<'a> {
     pub fn served(&mut self, request: &Request, within: Interval) {
@@ -80,19 +80,10 @@ impl<'a> Walk<'a> {
             later = Some(call);
         }
         let before = Interval::new(request.opened, cursor).within(within);
-        let sender = calls.first().and_then(|it| graph.find(it.opened_by.tid));
-        if let Some((call, line)) = calls.first().zip(sender)
-            && call.is_next_in_line
-            && graph.is_event_loop(line)
-            && before.nanoseconds() >= self.threshold
-            && !self.was_held_up(line, before)
-            && !had_long_request(line, call, before)
-        {
-            let hop = self.bare_hop(line, Label::Stall(Cause::Blocked), before);
-            let (diagnosis, serving) = (Some(tcp::of_full_pool(call)), self.serving.clone());
-            return self.give(Hop { diagnosis, serving, is_inferred: true, ..hop });
+        match calls.first().and_then(|call| self.in_pool(call, before)) {
+            Some(hop) => self.give(hop),
+            None => self.between(request.opened_by, actor, before),
         }
-        self.between(request.opened_by, actor, before);
     }
 
     /// Back from the writer, until the reader had handed the work on.
@@ -147,7 +138,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Whether an event loop spent most of a time in long spans of its own, and not in waiting.
-    fn was_held_up(&self, line: &Timeline, during: Interval) -> bool {
+    pub(super) fn was_held_up(&self, line: &Timeline, during: Interval) -> bool {
         let waits = line.waits_after(during.start).take_while(|it| it.span.start < during.end);
         let own = waits.take(BUSY_REACH).filter(|it| it.example.is_some() && !it.is_poll());
         self.graph.is_event_loop(line)
@@ -312,14 +303,4 @@ fn busy_until(line: &Timeline, within: Interval) -> Time {
         until = wait.span.end.min(turned);
     }
     if turned < within.end { turned } else { until }
-}
-
-/// Whether the reply to another kind of request was awaited for much of a time. That request is then the better cause.
-fn had_long_request(line: &Timeline, own: &Request, during: Interval) -> bool {
-    let waits = line.waits.range(..line.waits.partition_point(|it| it.span.start < during.end));
-    let waits = waits.rev().take(BUSY_REACH).take_while(|it| it.span.end > during.start);
-    let mut replies = waits.filter_map(|wait| wait.reply.as_ref());
-    replies.any(|it| {
-        !it.is_like(own) && it.span.within(during).nanoseconds() > during.nanoseconds() / 2
-    })
 }

@@ -1,12 +1,9 @@
 //! Where the walk goes from a thread that was asleep.
 
-use std::net::SocketAddr;
-
 use super::{Hop, Reached, Walk};
 use crate::base::ids::Time;
 use crate::syscall::{CallKind, call_kind};
 use crate::why::cause::{Cause, Idle, Label};
-use crate::why::example::{Example, Peer};
 use crate::why::exchanges::Request;
 use crate::why::graph::{EndedBy, ProcessStall, ThreadKey, Timeline, Wait};
 use crate::why::interval::Interval;
@@ -85,10 +82,20 @@ impl<'a> Walk<'a> {
             // What is answered as soon as another client has spoken to a quiet server is a long poll.
             let is_long_poll = is_for_a_client && socket.is_some_and(|it| Some(it) != self.socket);
             self.has_met_long_poll |= is_long_poll;
-            if self.steps != 0 && whole.nanoseconds() >= self.threshold && !is_long_poll {
+            // Only the end of a request's waiting in a server shows what that was for.
+            let is_midway = self.chain.last().is_some_and(|hop| {
+                hop.request
+                    .as_ref()
+                    .is_some_and(|it| it.arrived.since(hop.interval().end) >= self.threshold)
+            });
+            if self.steps != 0
+                && whole.nanoseconds() >= self.threshold
+                && !is_long_poll
+                && !is_midway
+            {
                 let hop = self.bare_hop(line, Label::Stall(Cause::SetAside), whole);
-                match line.message_after(whole, wait.span.end).and_then(|route| route.remote) {
-                    Some(remote) => self.give(self.awaiting_message(hop, remote)),
+                match line.message_after(whole, wait.span.end).filter(|it| it.remote.is_some()) {
+                    Some(route) => self.until_message(hop, route),
                     None => self.give_unless_stalled(hop),
                 }
             }
@@ -185,29 +192,15 @@ impl<'a> Walk<'a> {
             && self.graph.process(line).is_some_and(|process| process.moves_tasks)
     }
 
-    /// A request goes on as its process reads a message, such as a job's result from a broker.
-    fn awaiting_message(&self, hop: Hop, remote: SocketAddr) -> Hop {
-        let example = Example {
-            thread: hop.thread,
-            peer: Some(Peer { address: Some(remote), process: None }),
-            asked_to_wait: self.last_reply.as_ref().map(|request| request.name.clone()),
-            ..Example::default()
-        };
-        Hop {
-            label: Label::Stall(Cause::Reply),
-            example: Some(example.into()),
-            is_inferred: true,
-            ..hop
-        }
-    }
-
     /// A wait for events that brought none is for a stall on the network, if the process had one for
     /// most of it: the timer that ends it is then that stall's timeout.
-    fn give_unless_stalled(&mut self, hop: Hop) {
-        let during = hop.interval();
+    pub(super) fn give_unless_stalled(&mut self, hop: Hop) {
+        let (network, during) = (&self.graph.network, hop.interval());
         let overlap = |stall: &ProcessStall| stall.span.within(during).nanoseconds();
-        let stalls = self.graph.network.of_process(hop.thread.pid, during);
-        match stalls.into_iter().max_by_key(overlap).filter(|it| overlap(it) > hop.total_ns / 2) {
+        let stalls = network.of_process(hop.thread.pid, during);
+        let stall =
+            stalls.into_iter().max_by_key(overlap).filter(|it| overlap(it) > hop.total_ns / 2);
+        match stall.or_else(|| network.open_query(hop.thread.pid, during)) {
             Some(stall) => self.give(hop.stalled(stall)),
             None => self.give(hop),
         }

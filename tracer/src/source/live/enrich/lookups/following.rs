@@ -57,6 +57,10 @@ impl Following {
         self.midway.remove(&pid);
     }
 
+    pub fn is_peer(&self, pid: Pid) -> bool {
+        self.hops.contains_key(&pid)
+    }
+
     pub fn is_midway(&self, pid: Pid) -> bool {
         self.midway.contains(&pid)
     }

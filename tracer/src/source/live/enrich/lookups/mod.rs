@@ -5,6 +5,7 @@
 //! This runs a round or so after the event. What has gone by then
 //! stays unknown.
 
+mod brokers;
 mod budget;
 mod disks;
 mod following;
@@ -24,6 +25,7 @@ mod sockets;
 mod stalled;
 mod surroundings;
 
+use brokers::Brokers;
 use budget::Budget;
 use following::Following;
 use goroutines::Goroutines;
@@ -34,10 +36,10 @@ use requests::{SentRequests, Slow};
 use rustc_hash::FxHashMap;
 use surroundings::Surroundings;
 use tracer_ebpf::causes::{DeepSleep, lock};
-use tracer_ebpf::exchange::Server;
+use tracer_ebpf::exchange::{Server, Turn};
 use tracer_ebpf::item::{self, kind};
 use tracer_ebpf::piece::{self, image};
-use tracer_ebpf::why::{ARGUMENT_BYTES, Party, Wake};
+use tracer_ebpf::why::{ARGUMENT_BYTES, Party, Wake, role};
 
 use super::kernel_names::KernelNames;
 use crate::base::ids::{Pid, Tid, Time};
@@ -66,12 +68,15 @@ pub struct Lookups {
     threshold: Option<u64>,
     /// The targets are a command, any of whose waits may be on its path.
     has_command: bool,
+    /// A target has read a request. Without that or a command, a wait for a message holds nothing up.
+    has_served: bool,
     following: Option<Following>,
     requests: SentRequests,
     goroutines: Goroutines,
     /// By sleeper, the start of its span and the thread that woke it.
     woken: FxHashMap<Tid, (u64, Pid, Tid)>,
     idle_holders: IdleHolders,
+    brokers: Brokers,
     /// Each process that another has waited for, since they were last followed.
     awaited: Vec<(Pid, Pid)>,
     /// With the time of their last wake-up.
@@ -96,11 +101,13 @@ impl Lookups {
         Self {
             threshold,
             has_command: false,
+            has_served: false,
             following: enroller.map(Following::new),
             requests: SentRequests::default(),
             goroutines: Goroutines::default(),
             woken: FxHashMap::default(),
             idle_holders: IdleHolders::default(),
+            brokers: Brokers::default(),
             awaited: Vec::new(),
             wakers: FxHashMap::default(),
             peers: Peers::default(),
@@ -135,7 +142,7 @@ impl Lookups {
         for payload in self.goroutines.after_round(time, &is_traced) {
             self.send(&payload);
         }
-        for socket in self.idle_holders.take_due() {
+        for socket in [self.idle_holders.take_due(), self.brokers.take_due()].concat() {
             let client = self.name_other_end(socket, &is_traced).holder;
             self.awaited.extend(client.map(|client| (socket.pid, client)));
         }
@@ -253,6 +260,11 @@ impl Lookups {
             }
             kind::TURN if let Some(threshold) = self.threshold => {
                 self.following.iter_mut().for_each(|following| following.note_turn(item.pid()));
+                if !self.following.as_ref().is_some_and(|it| it.is_peer(item.pid())) {
+                    self.has_served |= item.header.flags & Turn::ROLE == role::ACCEPTED;
+                } else if self.has_served || self.has_command {
+                    self.brokers.take(item, threshold);
+                }
                 self.goroutines.take(item, threshold);
                 // A busy service would have all its servers traced.
                 let thresholds = if self.has_command { COMMAND_THRESHOLDS } else { u64::MAX };
