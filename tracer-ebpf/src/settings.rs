@@ -150,7 +150,9 @@ impl Rule {
     pub const RETRIED: u16 = 1 << 12;
     pub const CONNECTS: u16 = 1 << 14;
     /// It receives several messages, and its result is their number.
-    pub const MESSAGES: u16 = 1 << 15;
+    pub const MESSAGES: u16 = Self::MESSAGE | Self::FILE;
+    /// Without `MESSAGE`: it sends from a file, as many bytes as its fourth argument says.
+    pub const FILE: u16 = 1 << 15;
 }
 
 /// For a call whose outputs can land on its inputs.

@@ -11,6 +11,7 @@ mod network;
 mod postgresql;
 mod runtimes;
 mod storage;
+mod transfers;
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};

@@ -30,7 +30,7 @@ pub fn word_size(call: &CallState) -> u8 {
 /// The most that the first message can have. A write is looked at as it begins.
 #[inline(always)]
 pub fn moved(call: &CallState, rule: Rule, result: u64) -> u64 {
-    if rule.flags & Rule::MESSAGES != 0 {
+    if rule.flags & Rule::MESSAGES == Rule::MESSAGES {
         load_word(call.args[1], RECEIVED_AT, word_size(call)) & u64::from(u32::MAX)
     } else if rule.flags & Rule::RECEIVES != 0 {
         result
@@ -48,6 +48,8 @@ pub fn message_of(call: &CallState, rule: Rule, result: u64) -> Message {
     if rule.flags & Rule::MESSAGE != 0 {
         address = word_at(bytes, 0);
         bytes = word_at(bytes, IOVECS_AT);
+    } else if rule.flags & Rule::FILE != 0 {
+        (bytes, len, address) = (0, call.args[3], 0);
     } else if rule.arg_count < 6 {
         address = 0;
     }

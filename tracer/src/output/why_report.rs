@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::percentile::percentile;
 use super::short_stack::outer_stack;
 use super::why_text::{KERNEL_ROOM, USER_ROOM, WIDTH, evidence, labelled, wrap};
-use crate::base::human::{Nanos, shortened};
+use crate::base::human::{Nanos, abridged, shortened};
 use crate::base::ids::Time;
 use crate::why::{BudgetRow, Cause, Direction, Finding, Report, RequestTotal, percent};
 
@@ -182,8 +182,11 @@ fn write_budget(rows: &[BudgetRow], out: &mut String) {
     let (shown, rest) = rows.split_at(rows.len().min(BUDGET_ROWS));
     for row in shown {
         let what = shortened(&row.what, 40);
-        let what =
-            row.command.as_ref().map_or(what.clone(), |command| format!("{what}: {command}"));
+        let room = WIDTH - BUDGET_FIGURES - 4 - what.chars().count() - ": ...".len();
+        let what = row
+            .command
+            .as_ref()
+            .map_or(what.clone(), |it| format!("{what}: {}", abridged(it, room)));
         line(row.total_ns, row.count, &what);
     }
     if !rest.is_empty() {

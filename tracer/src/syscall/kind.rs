@@ -40,4 +40,6 @@ pub enum Data {
     Message,
     /// An array of messages, each with the length that was received.
     Messages,
+    /// Another descriptor. The length is the fourth argument.
+    File,
 }

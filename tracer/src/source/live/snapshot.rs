@@ -123,8 +123,9 @@ pub fn all_mappings(pid: Pid, maps: &[u8]) -> impl Iterator<Item = Mmap<'_>> {
             len: hex(end)? - hex(start)?,
             offset: hex(offset)?,
             file: FileId::Inode { major, minor, inode, generation: 0 },
-            prot: (libc::PROT_READ | right('w', libc::PROT_WRITE) | right('x', libc::PROT_EXEC))
-                as u32,
+            prot: (right('r', libc::PROT_READ)
+                | right('w', libc::PROT_WRITE)
+                | right('x', libc::PROT_EXEC)) as u32,
             flags: libc::MAP_PRIVATE as u32,
             path: if path.is_empty() { b"//anon" } else { path },
         })

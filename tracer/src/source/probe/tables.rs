@@ -127,7 +127,8 @@ fn data_flags(data: Data) -> u16 {
         Data::Buffer => 0,
         Data::Iovecs => Rule::IOVECS,
         Data::Message => Rule::MESSAGE,
-        Data::Messages => Rule::MESSAGE | Rule::MESSAGES,
+        Data::Messages => Rule::MESSAGES,
+        Data::File => Rule::FILE,
     }
 }
 

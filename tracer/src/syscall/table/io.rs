@@ -58,8 +58,8 @@ pub const ROWS: &[Syscall] = syscalls! {
     [DESC] lseek(fd: FD, offset: LONG, whence: UINT.one_of(WHENCE));
     [DESC] _llseek(fd: FD, offset: custom(&I64, high_word_first), result: output(&U64), whence: UINT.one_of(WHENCE));
 
-    [DESC NETWORK] sendfile(out_fd: FD, in_fd: FD, offset: in_out(&ULONG), count: ULONG);
-    [DESC NETWORK] sendfile64(out_fd: FD, in_fd: FD, offset: in_out(&U64), count: ULONG);
+    [DESC NETWORK; Sends(File)] sendfile(out_fd: FD, in_fd: FD, offset: in_out(&ULONG), count: ULONG);
+    [DESC NETWORK; Sends(File)] sendfile64(out_fd: FD, in_fd: FD, offset: in_out(&U64), count: ULONG);
     [DESC] splice(fd_in: FD, off_in: START, fd_out: FD, off_out: START, len: ULONG, flags: SPLICE_FLAGS);
     [DESC] tee(fd_in: FD, fd_out: FD, len: ULONG, flags: SPLICE_FLAGS);
     [DESC] vmsplice(fd: FD, iov: input(&array(&IOVEC_IN, of("nr_segs"))), nr_segs: ULONG, flags: SPLICE_FLAGS);

@@ -90,6 +90,7 @@ impl Analysis {
                 }
                 Change::Relayed(..) => {}
                 Change::Queried(request) => self.graph.network.add_open_query(request),
+                Change::ReadOn(end, thread) => self.graph.calls.add_reader(end, thread.tid),
                 Change::BrokeSilence(end, thread, time) => {
                     self.graph.calls.add_speaker(end, thread.tid, time);
                 }
@@ -171,7 +172,7 @@ impl Analysis {
         let multiplexes = line.multiplexes;
         line.last_sent = Some(request.clone());
         line.add_reply(request, floor, is_slow || is_about_command || !multiplexes);
-        if multiplexes && request.answered_by.is_some() {
+        if multiplexes && request.answered_by.is_some() && !line.is_blocked_by(request) {
             line.serve(request.span.end, None, floor);
         }
         if multiplexes || reader.tid != request.opened_by.tid {

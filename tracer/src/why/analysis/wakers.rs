@@ -4,6 +4,7 @@ use super::Analysis;
 use crate::trace::{Call, Thread, Waker};
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::example::Example;
+use crate::why::exchanges::Direction;
 use crate::why::graph::{EndedBy, ThreadKey};
 use crate::why::interval::Interval;
 use crate::why::labels;
@@ -34,6 +35,11 @@ impl Analysis {
             // The kernel delivers what TCP carries in nobody's name.
             Some(Waker::Softirq) if let Some(speaker) = self.speaker_to(example, label, span) => {
                 EndedBy::Thread(speaker)
+            }
+            Some(Waker::Softirq) if label == Label::Stall(Cause::SocketFull) => {
+                let end = example.connection.filter(|(_, end)| *end == Direction::Sent);
+                let reader = end.and_then(|end| self.graph.find(self.graph.calls.reader_of(end)?));
+                reader.map_or(EndedBy::Other, |line| EndedBy::Thread(line.key))
             }
             Some(Waker::Softirq)
                 if example.socket.is_some()

@@ -55,6 +55,8 @@ pub enum Change {
     Spoke(Passage),
     /// A thread has written at this end of a connection, for the first time or after a long silence.
     BrokeSilence((ConnectionId, Direction), Thread, Time),
+    /// A thread has long done nothing but read at this end of a connection.
+    ReadOn((ConnectionId, Direction), Thread),
     /// A client has read a message that answers no request.
     Heard(Thread, Time, Arc<Route>),
     /// A server has written a message that answers nothing, or a request to wait.
@@ -103,6 +105,7 @@ pub struct Socket {
     is_released: bool,
     /// When it was last taken up after a rest.
     busy_since: Time,
+    reading_since: Option<Time>,
 }
 
 enum State {
@@ -182,6 +185,7 @@ impl Socket {
             blocker: None,
             is_released: false,
             busy_since: Time(0),
+            reading_since: None,
         }
     }
 
@@ -201,6 +205,11 @@ impl Socket {
         {
             let end = (connection, self.direction);
             context.changes.push(Change::BrokeSilence(end, said.thread, said.time));
+        }
+        self.reading_since = (!said.is_sent).then(|| self.reading_since.unwrap_or(said.time));
+        if self.reading_since.is_some_and(|since| said.time.since(since) >= context.threshold) {
+            let end = self.route.connection.map(|connection| (connection, self.direction));
+            context.changes.extend(end.map(|end| Change::ReadOn(end, said.thread)));
         }
         if said.is_sent != (self.direction == Direction::Sent) {
             self.blocker = None;

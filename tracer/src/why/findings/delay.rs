@@ -216,13 +216,15 @@ impl Delay {
         }
         let agreeing = ranked.iter().filter(|it| it.0 == best.0 || leads_to(it.2, best.2));
         let weight = agreeing.map(|it| it.1).fold(0, u64::saturating_add);
-        let among = weight as f64 / self.instances.total().max(1) as f64;
+        let of_name = ranked.iter().map(|it| it.1).fold(0, u64::saturating_add);
+        let among = weight as f64 / of.map_or(self.instances.total(), |_| of_name).max(1) as f64;
         let last = best.2.1.last().filter(|last| last.is_peer);
         let ending = last.and_then(|last| self.endings.get(&last.cause()));
         let within = ending.map_or(1.0, |&(agreeing, all)| agreeing as f64 / all.max(1) as f64);
-        // Which code a peer was found at differs from one instance to the next.
-        let is_computing = last.is_some_and(|last| last.cause() == Cause::Computing);
-        Some((best.2, if is_computing { within } else { among.min(within) }))
+        // Which code a peer was found at, or who had its CPU, differs from one instance to the next.
+        let is_runnable =
+            last.is_some_and(|it| matches!(it.cause(), Cause::Computing | Cause::CpuWait));
+        Some((best.2, if is_runnable { within } else { among.min(within) }))
     }
 
     /// The time that a fix would give back, with long stalls ahead of time that is spread thinly. The

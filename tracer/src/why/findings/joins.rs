@@ -33,7 +33,11 @@ impl Causes {
             };
             let chain =
                 self.delays.get(vague).and_then(|it| it.get(&Class::Served)).map(Delay::chain);
-            let is_guess = chain.is_some_and(|chain| !chain[key::root(chain)].serves);
+            // A goroutine may have come to its thread with no call to show it.
+            let is_behind_goroutine = |hop: &Hop| hop.is_inferred && hop.waits_through_runtime();
+            let is_guess = chain.is_some_and(|chain| {
+                !chain[key::root(chain)].serves || is_behind_goroutine(&chain[0])
+            });
             let is_better = |key: &&Key| {
                 vague.is_vaguer_than(key)
                     || (is_guess && vague.is_like(key) && total(key) > total(&vague))

@@ -1,6 +1,6 @@
 //! One hop in plain words: who it was, what it did and where.
 
-use crate::base::human::{printable, shortened};
+use crate::base::human::{abridged, printable, shortened};
 use crate::syscall;
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::{KnownCause, Row};
@@ -100,7 +100,7 @@ fn failure(failure: &Failure) -> String {
             format!("Just before, {}{at} had failed with {status}.", request.name)
         }
         Failure::Command(command, status) => {
-            let command = shortened(command.without_directory(), COMMAND_CHARS);
+            let command = abridged(command.without_directory(), COMMAND_CHARS);
             format!("Just before, `{command}` had exited with {status}.")
         }
     }
@@ -157,11 +157,20 @@ pub fn by_command(hop: &Hop) -> String {
         Some(command) => {
             format!(
                 "`{}` (pid {})",
-                shortened(command.without_directory(), COMMAND_CHARS),
+                abridged(command.without_directory(), COMMAND_CHARS),
                 hop.thread.pid
             )
         }
         None => hop.thread.to_string(),
+    }
+}
+
+/// The hop's program, with its command where that says more.
+pub fn runs_of(hop: &Hop) -> String {
+    let (program, command) = (hop.program(), hop.command.as_ref().filter(|it| !it.is_title));
+    match command.map(|it| it.without_directory()).filter(|it| **it != *program) {
+        Some(command) => format!("{program}, such as `{}`", abridged(command, COMMAND_CHARS)),
+        None => program.to_string(),
     }
 }
 

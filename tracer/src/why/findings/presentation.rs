@@ -10,7 +10,7 @@ use super::held::{Held, MAX_KEPT, Tally};
 use super::key::{Key, cycle, root};
 use super::loose_ends::{end_alike, is_continued_by};
 use super::phrases::MANY_TRIPS;
-use crate::why::cause::{Cause, Label};
+use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::KnownCause;
 use crate::why::example::Example;
 use crate::why::protocols::Protocol;
@@ -37,8 +37,16 @@ pub fn tell(chain: &[Hop]) -> Vec<Hop> {
             };
         is_same || next.is_relay || (hop.is_delegating() && !hop.serves)
     };
-    let hops = chain.iter().zip(chain.iter().skip(1)).filter(|&pair| !passes_on(pair));
-    hops.map(|(hop, _)| hop).chain(chain.last()).cloned().collect()
+    // The thread on which a goroutine had been was parked, and has no part in its wait.
+    let is_parked = |place: usize| {
+        let (hop, before) = (&chain[place], place.checked_sub(1).map(|it| &chain[it]));
+        before.is_some_and(|it| it.is_inferred && it.waits_through_runtime())
+            && hop.label == Label::Idle(Idle::Condition)
+            && hop.diagnosis.is_none()
+    };
+    let pairs = chain.iter().zip(chain.iter().skip(1)).enumerate();
+    let hops = pairs.filter(|&(place, pair)| !passes_on(pair) && !is_parked(place));
+    hops.map(|(_, (hop, _))| hop).chain(chain.last()).cloned().collect()
 }
 
 /// Whom the hop at this place waited for.
@@ -183,7 +191,7 @@ pub fn finding(
             count: held.count.min((scale.count_of)(name).max(MAX_KEPT as u64)),
             total_ns: held.total_ns,
             queued_ns: held.queued_ns,
-            whole_ns: held.whole_ns,
+            whole_ns: held.whole_ns.min((scale.slow_time_of)(name).max(held.total_ns)),
             // Only one that takes no time at all has no trip.
             trips: trips.max(1),
             spread: held.spread,

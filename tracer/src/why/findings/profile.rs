@@ -91,7 +91,9 @@ impl Profile {
             Some(own) => stack.frames[depth + 1..].iter().any(|it| std::ptr::eq(it, own)),
             None => common(stack) > START_FRAMES || stack.cut.is_some(),
         };
-        (is_telling && ticks.len() >= LEAST_TICKS).then(|| HotSpot {
+        // All that a script does lies under the body of some file, such as `<module>`.
+        let is_body = is_of_runtime(frame) && frame.title().starts_with('<');
+        (is_telling && !is_body && ticks.len() >= LEAST_TICKS).then(|| HotSpot {
             stack: stack.clone(),
             depth,
             percent: share(frame),

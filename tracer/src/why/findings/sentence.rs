@@ -2,7 +2,7 @@
 
 use super::phrases::{
     after, another, asked_to_wait, awaited, by_command, call_name, diagnosed, doing, in_user_code,
-    known, peer_name, percent, timed_out, to_peer,
+    known, peer_name, percent, runs_of, timed_out, to_peer,
 };
 use crate::base::human::{Nanos, printable};
 use crate::syscall::decode;
@@ -108,7 +108,7 @@ impl Finding {
                 format!("{who} {verb} {total}{times}, {when} {}{others}{other} {did}", first.thread)
             }
             _ if self.cause == Cause::ManyCommands => {
-                let program = self.chain[self.edge].program();
+                let program = runs_of(&self.chain[self.edge]);
                 let runs = match &self.subject {
                     Subject::Request { trips, .. } => *trips,
                     _ => self.count,

@@ -20,7 +20,7 @@ const MAX_UNCLAIMED: usize = 1 << 15;
 const MAX_SERVED: usize = 1 << 10;
 /// A thread passes a request on, or answers it once it has the reply, within this long.
 const ADJACENT_NS: u64 = 5_000_000;
-/// Past this many replies, servers or speakers, their table starts again.
+/// Past this many replies, servers, speakers or readers, their table starts again.
 const MAX_REMEMBERED: usize = 1 << 14;
 
 #[derive(Default)]
@@ -33,12 +33,14 @@ pub struct Calls {
     claimed: FxHashMap<u64, Vec<Arc<Request>>>,
     /// The slow requests that were served, for the other end to find.
     served: FxHashMap<ConnectionId, VecDeque<Arc<Request>>>,
-    /// Who answered, and when, where the server was not traced yet when it read the request.
+    /// Who answered, and when last, where the server was not traced yet when it read the request.
     replies: FxHashMap<ConnectionId, (Thread, Time)>,
     /// By socket, the process at its other end, and whether that was stopped.
     servers: FxHashMap<u32, (Thread, bool)>,
     /// By connection and end, who last broke a long silence there, and when.
     speakers: FxHashMap<(ConnectionId, Direction), (Tid, Time)>,
+    /// Likewise, who last read on in a long message.
+    readers: FxHashMap<(ConnectionId, Direction), Tid>,
 }
 
 impl Calls {
@@ -155,7 +157,7 @@ impl Calls {
         if self.replies.len() == MAX_REMEMBERED {
             self.replies.clear();
         }
-        self.replies.entry(connection).or_insert((thread, time));
+        self.replies.insert(connection, (thread, time));
     }
 
     /// Who wrote the reply to a request whose far end was not seen to begin, and when.
@@ -190,6 +192,18 @@ impl Calls {
     pub fn speaker_to(&self, end: (ConnectionId, Direction), wait: Interval) -> Option<Tid> {
         let (thread, time) = self.speakers.get(&(end.0, end.1.opposite()))?;
         (wait.middle()..=wait.end).contains(time).then_some(*thread)
+    }
+
+    pub fn add_reader(&mut self, end: (ConnectionId, Direction), thread: Tid) {
+        if self.readers.len() == MAX_REMEMBERED {
+            self.readers.clear();
+        }
+        self.readers.insert(end, thread);
+    }
+
+    /// Who takes what is written at this end.
+    pub fn reader_of(&self, end: (ConnectionId, Direction)) -> Option<Tid> {
+        self.readers.get(&(end.0, end.1.opposite())).copied()
     }
 
     pub fn len(&self) -> usize {

@@ -58,7 +58,8 @@ impl Timeline {
             let span = Interval::new(start, read);
             let times = Times { sleeping: span.nanoseconds(), ..Times::default() };
             let wait = Wait::new(span, &times, None, Label::Stall(Cause::Reply));
-            self.waits.push_back(Wait { reply: Some(request.clone()), ..wait });
+            let blocks_loop = self.is_blocked_by(request);
+            self.waits.push_back(Wait { reply: Some(request.clone()), blocks_loop, ..wait });
         } else if !is_covered
             && let Some(last) = self.waits.back_mut()
             && last.span.end > asked
@@ -67,6 +68,15 @@ impl Timeline {
             // It lost its CPU until the reply was there.
             last.reply.get_or_insert_with(|| request.clone());
         }
+    }
+
+    /// Whether an event loop has waited for this request alone.
+    pub fn is_blocked_by(&self, request: &Request) -> bool {
+        let is_for_it = |wait: &Wait| wait.reply.as_ref().is_some_and(|it| it.id == request.id);
+        let waits = self.waits.iter().rev().take(REPLY_REACH);
+        waits
+            .take_while(|it| it.span.end > request.opened)
+            .any(|it| it.blocks_loop && is_for_it(it))
     }
 
     /// A request without a reply ends as its socket is closed, which may be long after its sender gave up.

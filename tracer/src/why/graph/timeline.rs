@@ -3,11 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use tracer_ebpf::uring::opcode_of;
+
 use super::brief_waits::BriefWaits;
 use super::wait::{EndedBy, ThreadKey, Wait};
 use crate::base::ids::Time;
 use crate::format::payload::Placement;
 use crate::syscall::capture::Abi;
+use crate::syscall::{CallKind, call_kind};
 use crate::trace::{Hot, Thread};
 use crate::why::cause::{Idle, Label};
 use crate::why::checks::Check;
@@ -38,6 +41,7 @@ pub struct Timeline {
     pub inner_tid: u32,
     /// It works for many requests at once, as an event loop or a scheduler of tasks does.
     pub multiplexes: bool,
+    has_epolled: bool,
     /// It has read a request, or written a reply.
     pub serves: bool,
     /// When it read its first.
@@ -96,6 +100,7 @@ impl Timeline {
             ended_created: VecDeque::new(),
             inner_tid: thread.tid.0,
             multiplexes: false,
+            has_epolled: false,
             serves: false,
             first_served: None,
             requests_read: VecDeque::new(),
@@ -127,6 +132,14 @@ impl Timeline {
 
     /// Takes the place of what it covers: the same call while it was stuck, or the sleeps of a loop.
     pub fn add(&mut self, mut wait: Wait) {
+        let kind = wait
+            .call
+            .filter(|(_, it)| opcode_of(*it).is_none())
+            .map(|(abi, it)| call_kind(abi, it));
+        self.has_epolled |= kind == Some(CallKind::Epolls);
+        wait.blocks_loop = self.has_epolled
+            && (wait.example.is_none() || wait.label.is_stall())
+            && matches!(kind, Some(CallKind::Receives(_) | CallKind::Polls | CallKind::Connects));
         if wait.label == Label::Idle(Idle::Sleep)
             && let Some((made, check)) = self.new_check.take()
             && wait.span.start.since(made) < wait.span.nanoseconds()
@@ -223,13 +236,11 @@ impl Timeline {
     /// The thread answers a request. If it has not slept since it read a later one, it had turned from that
     /// one back to this. A scheduler of tasks does so at once. When an event loop did is not known.
     pub fn take_over(&mut self, request: &Request, has_tasks: bool) {
-        let Some((since, Some(name))) = self.serving.back().filter(|it| it.0 > request.opened)
-        else {
-            return;
-        };
-        let (since, is_another) = (*since, *name != request.name);
-        if is_another && !self.waits_after(since).any(Wait::is_poll) {
-            self.serving.pop_back();
+        let Some((since, Some(name))) = self.serving.back() else { return };
+        // One that was read between two of another name has no entry of its own.
+        let since = (*since).max(request.opened);
+        if *name != request.name && !self.waits_after(since).any(Wait::is_for_events) {
+            self.serving.pop_back_if(|last| last.0 == since);
             self.serving.push_back((since, has_tasks.then(|| request.name.clone())));
         }
     }
@@ -245,7 +256,9 @@ impl Timeline {
         let (since, name) = &self.serving[index];
         let mut waits =
             self.waits_after(*since).take(POLL_REACH).take_while(|it| it.span.end <= time);
-        name.as_ref().filter(|_| !self.multiplexes || !waits.any(Wait::may_be_for_a_socket))
+        name.as_ref().filter(|_| {
+            !self.multiplexes || !waits.any(|it| it.may_be_for_a_socket() && !it.blocks_loop)
+        })
     }
 
     /// When it next turned to something else.

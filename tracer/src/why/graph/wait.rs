@@ -41,6 +41,8 @@ pub struct Wait {
     pub diagnoses: Option<Arc<Diagnoses>>,
     /// The request whose reply the thread read next.
     pub reply: Option<Arc<Request>>,
+    /// Its thread has an epoll set, and this call waits for one socket alone.
+    pub blocks_loop: bool,
     /// What it counts among the idle waits, until it is found on some work's path.
     pub idle_ns: Cell<Option<u64>>,
 }
@@ -80,6 +82,7 @@ impl Wait {
             remote: None,
             diagnoses: None,
             reply: None,
+            blocks_loop: false,
             idle_ns: Cell::new(None),
         }
     }
@@ -114,6 +117,11 @@ impl Wait {
                 Label::Stall(cause) => matches!(cause, Cause::Reply | Cause::Connect),
                 Label::Backoff => false,
             }
+    }
+
+    /// Whether an event loop was ready for any of its work meanwhile.
+    pub fn is_for_events(&self) -> bool {
+        self.is_poll() && !self.blocks_loop
     }
 
     /// Whether a message on a socket could have ended it.

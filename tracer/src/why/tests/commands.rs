@@ -2,8 +2,10 @@
 
 use tracer_ebpf::item::{Exit, Start, kind};
 use tracer_ebpf::why::{Split, role};
+use zerocopy::IntoBytes;
 
 use super::{OK, causes, get, report_on, texts, upstream, verdict};
+use crate::format::payload::{Note, Other};
 use crate::trace::script::{MS, Script, Step, header};
 use crate::why::{Cause, Report};
 
@@ -165,7 +167,10 @@ fn many_short_children_are_one_row_and_one_finding() {
         }
     });
     assert_eq!(budget(&report), [("short runs", "grep ...", 500, 1000)]);
-    assert_eq!(texts(&report), ["It spent 1s (100% of the time) in 500 short runs of grep."]);
+    assert_eq!(
+        texts(&report),
+        ["It spent 1s (100% of the time) in 500 short runs of grep, such as `grep 499 list`."]
+    );
 }
 
 #[test]
@@ -283,4 +288,24 @@ fn short_waits_for_a_stream_are_known_by_its_server() {
     });
     let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
     assert!(text.contains("100% of the time) for data from 10.0.0.1:9000"), "{text}");
+}
+
+#[test]
+fn timed_waits_on_a_pipe_are_for_its_writer_only_while_that_is_held_up() {
+    let text = |child: fn(&mut Script) -> &mut Script| {
+        let report = report_on_script(1000, |script| {
+            child(script.start(200, 0, 100, 0).execute(200, 0, "fetch"));
+            for from in [0, 500] {
+                let peer = Other { since: from * MS, pid: 200, comm: b"fetch".into() };
+                script.note(100, from + 500, &Note::Peer(peer));
+                let step = Step::new(100, (from, from + 500), "poll", &[64, 1, 500], 0);
+                script.call(step.memory(64, [3, 1u32].as_bytes()).on_pipe(7, 0));
+            }
+        });
+        texts(&report).remove(0)
+    };
+    let held = text(|script| script.gap(200, (0, 1000), Split::default()));
+    assert!(held.starts_with("`fetch` (pid 200) computed for 1s"), "{held}");
+    let idle = text(|script| script.call(Step::new(200, (0, 1000), "pause", &[], 0)));
+    assert!(idle.starts_with("`sh deploy` (pid 100) waited 1s"), "{idle}");
 }

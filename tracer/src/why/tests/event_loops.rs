@@ -334,3 +334,20 @@ fn a_query_of_dns_that_stays_open_holds_up_only_the_request_that_it_was_sent_for
     assert!(of("GET /stock").contains("A DNS query was lost"), "{texts:?}");
     assert!(of("GET /timer").contains("was set aside"), "{texts:?}");
 }
+
+#[test]
+fn a_call_that_blocks_a_loop_is_not_put_down_to_the_requests_that_were_read_with_its_own() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100));
+        for (number, path) in (1..).zip(["/item", "/quote", "/item"]) {
+            script.read(100, (100, 100), client(number), &get(path));
+        }
+        script.write(100, 101, upstream(1), &get("/rate"));
+        script.call(Step::new(100, (101, 300), "read", &[3], 9).on_connected(upstream(1), 101));
+        script.read(100, (300, 300), upstream(1), OK);
+        [2, 1, 3].into_iter().for_each(|number| _ = script.write(100, 300, client(number), OK));
+    });
+    let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
+    assert!(text.starts_with("GET /item was held up for 199ms each time (2 times"), "{text}");
+    assert!(text.contains("while t100 (pid 100) waited for GET /rate"), "{text}");
+}

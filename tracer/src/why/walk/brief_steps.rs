@@ -32,7 +32,8 @@ impl Walk<'_> {
         }
         let whole = Interval::new(self.polling_since(line, index, limit), wait.span.end);
         let waits = line.waits.range(..=index).rev().take_while(|it| it.span.end > whole.start);
-        let rests = waits.filter(|it| it.is_poll()).map(|it| it.asleep.within(whole).nanoseconds());
+        let rests =
+            waits.filter(|it| it.is_for_events()).map(|it| it.asleep.within(whole).nanoseconds());
         let is_so = self.steps != 0
             && whole.nanoseconds() >= self.threshold
             && line.requests_read_in(whole) <= whole.nanoseconds() / REQUEST_NS

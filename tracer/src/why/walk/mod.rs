@@ -199,8 +199,8 @@ impl<'a> Walk<'a> {
         let hop = self.bare_hop(line, wait.label, stretch);
         let diagnosis = wait.sleep_diagnosis().cloned();
         let is_unowned = wait.example.is_some()
-            && !wait.is_poll()
-            && !self.has_read_reply
+            && !wait.is_for_events()
+            && (!self.has_read_reply || wait.blocks_loop)
             && self.merges(line)
             && self.graph.is_event_loop(line)
             && line.at_work_on(stretch.middle()).is_none();

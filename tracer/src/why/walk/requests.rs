@@ -140,7 +140,7 @@ impl<'a> Walk<'a> {
     /// Whether an event loop spent most of a time in long spans of its own, and not in waiting.
     pub(super) fn was_held_up(&self, line: &Timeline, during: Interval) -> bool {
         let waits = line.waits_after(during.start).take_while(|it| it.span.start < during.end);
-        let own = waits.take(BUSY_REACH).filter(|it| it.example.is_some() && !it.is_poll());
+        let own = waits.take(BUSY_REACH).filter(|it| it.example.is_some() && !it.is_for_events());
         self.graph.is_event_loop(line)
             && own.map(|it| it.span.within(during).nanoseconds()).sum::<u64>()
                 > during.nanoseconds() / 2
@@ -297,7 +297,7 @@ fn busy_until(line: &Timeline, within: Interval) -> Time {
     let mut until = within.start;
     let turned = line.next_change_after(within.start).map_or(within.end, |it| it.min(within.end));
     for wait in line.waits_after(within.start) {
-        if wait.is_poll() || wait.span.start >= turned {
+        if wait.is_for_events() || wait.span.start >= turned {
             return wait.span.start.min(turned).max(within.start);
         }
         until = wait.span.end.min(turned);

@@ -34,7 +34,7 @@ impl<'a> Walk<'a> {
         }
         let gil = self.gil_of(line, wait);
         let is_merged = self.merges(line)
-            && wait.is_poll()
+            && wait.is_for_events()
             && gil.is_none()
             && !self.is_in_brief_steps(line, (index, wait), limit);
         let is_relay = !is_merged && self.is_relay(line, wait, asleep);
@@ -123,6 +123,7 @@ impl<'a> Walk<'a> {
             EndedBy::Timer if let Some(runner) = self.yielded_to(line, wait) => {
                 (Some(runner), true)
             }
+            EndedBy::Timer if let Some(writer) = self.held_writer(wait) => (Some(writer), true),
             EndedBy::Timer | EndedBy::Other => (None, false),
         };
         self.sink.revoke_idle(wait);
@@ -204,6 +205,17 @@ impl<'a> Walk<'a> {
             Some(stall) => self.give(hop.stalled(stall)),
             None => self.give(hop),
         }
+    }
+
+    /// A wait on a pipe ran out because the process at its other end was held up, or computing.
+    fn held_writer(&self, wait: &Wait) -> Option<ThreadKey> {
+        let other = wait.example.as_ref().filter(|it| it.is_pipe)?.peer.as_ref()?.process?;
+        let line = self.graph.find(other.tid).filter(|line| !self.path.contains(&line.key))?;
+        let (_, theirs) = line.wait_before(wait.asleep.middle())?;
+        let is_held = theirs.label.is_stall() || theirs.reply.is_some();
+        let is_alone = !self.graph.process(line)?.has_had_threads;
+        let overlap = theirs.span.within(wait.asleep).nanoseconds();
+        (is_held && is_alone && overlap > wait.asleep.nanoseconds() / 2).then_some(line.key)
     }
 
     /// Whether a server's thread keeps the work waiting by waiting for its client. Far from the work's own
@@ -372,7 +384,7 @@ impl<'a> Walk<'a> {
         for earlier in line.waits.range(..index).rev().take_while(|it| it.span.end > limit) {
             self.steps = self.steps.saturating_sub(1);
             let is_long = earlier.example.is_some();
-            if self.steps == 0 || (is_long && !earlier.is_poll()) {
+            if self.steps == 0 || (is_long && !earlier.is_for_events()) {
                 return earlier.span.end;
             }
         }

@@ -291,7 +291,7 @@ impl Lookups {
             {
                 self.find_other_end(item, is_traced);
             }
-            kind::OPERATION if procfs::is_own() => _ = self.find_end_of_pipe(item, is_traced),
+            kind::OPERATION if procfs::is_own() => _ = self.find_end_of_operation(item, is_traced),
             _ => {}
         }
     }

@@ -10,7 +10,7 @@ use crate::base::procfs;
 use crate::format::payload::{Item, Note, Other};
 use crate::source::live::snapshot;
 use crate::syscall::capture::{Abi, Invocation, Memory, Outcome};
-use crate::syscall::decode::{self, Direction};
+use crate::syscall::decode::{self, Awaited, Direction};
 use crate::syscall::{CallKind, call_kind};
 
 /// A peer that waits with more children than this is a server's master.
@@ -18,13 +18,15 @@ const MAX_AWAITED_CHILDREN: usize = 4;
 
 impl Lookups {
     /// Nothing wakes a thread for an operation of an io_uring, so only a search finds whom it waited for.
-    pub(super) fn find_end_of_pipe(
+    pub(super) fn find_end_of_operation(
         &mut self,
         item: &Item<'_>,
         is_traced: impl Fn(Pid) -> bool,
     ) -> Option<()> {
         let (entered, call) = invocation(item)?;
-        let awaited = decode::awaited(&call).filter(|it| it.file.file_type() == libc::S_IFIFO)?;
+        let kind = call_kind(call.abi, call.number);
+        let awaited = decode::awaited(&call)
+            .filter(|it| it.file.file_type() == libc::S_IFIFO || is_upload(it, kind))?;
         let end = End::awaited(&awaited)?;
         let pid = self.peers.find(item.pid(), end, is_traced, &mut self.budget).holder?;
         let is_in_request = self.following.as_ref().is_some_and(|it| it.is_midway(item.pid()));
@@ -46,7 +48,8 @@ impl Lookups {
         let is_long = !item.has(item::Call::UNSELECTED) || item.has(item::Call::RETRY);
         let is_socket = awaited.is_some_and(|it| it.file.socket().is_some());
         let is_stall = matches!(kind, CallKind::Locks | CallKind::Semaphore)
-            || awaited.is_some_and(|it| it.direction == Direction::Out && !is_socket);
+            || awaited.is_some_and(|it| it.direction == Direction::Out && !is_socket)
+            || awaited.is_some_and(|it| is_upload(&it, kind));
         let is_midway = self.following.as_ref().is_some_and(|it| it.is_midway(item.pid()));
         let is_in_request =
             is_midway || call.memory.circumstances().is_some_and(|it| it.request_at != 0);
@@ -100,6 +103,13 @@ impl Lookups {
         let other = Other { since, pid: pid.0, comm: snapshot::comm(pid, pid.leader()) };
         self.note(item.pid(), item.tid(), just_before(item), &role(other));
     }
+}
+
+/// Whether a client waits for its server to take what it sends.
+fn is_upload(awaited: &Awaited<'_>, kind: CallKind) -> bool {
+    let has_sent = awaited.conversation.is_some_and(|it| it.sent_at != 0);
+    (awaited.role(), awaited.direction) == (role::CLIENT, Direction::Out)
+        && (has_sent || matches!(kind, CallKind::Sends(_)))
 }
 
 /// With the time of its entry.

@@ -13,7 +13,7 @@ use super::peers::{End, Peers};
 use crate::base::ids::{Pid, Time};
 use crate::base::procfs;
 use crate::format::payload::Reading;
-use crate::format::perf::Mmap;
+use crate::format::perf::{FileId, Mmap};
 use crate::source::live::snapshot::{all_mappings, numbered};
 
 const POLL_NS: u64 = 150_000_000;
@@ -89,18 +89,35 @@ fn inputs(pid: Pid) -> Vec<Reading> {
     };
     let folder = format!("/proc/{pid}/fd");
     let descriptors = numbered(&folder).take(MAX_DESCRIPTORS);
-    descriptors.filter_map(input).chain(mapped_inputs(pid)).collect()
+    let maps = procfs::read_start(pid, "maps", MAX_MAPS_BYTES);
+    descriptors.filter_map(input).chain(mapped_inputs(pid, &maps)).collect()
 }
 
 /// The files that are mapped whole to be read, each at its end.
-fn mapped_inputs(pid: Pid) -> Vec<Reading> {
-    let maps = procfs::read_start(pid, "maps", MAX_MAPS_BYTES);
-    let whole_lines = &maps[..memchr::memrchr(b'\n', &maps).unwrap_or(0)];
+fn mapped_inputs(pid: Pid, maps: &[u8]) -> Vec<Reading> {
+    let whole_lines = &maps[..memchr::memrchr(b'\n', maps).unwrap_or(0)];
     let is_input = |it: &Mmap<'_>| {
         (it.prot, it.offset) == (libc::PROT_READ as u32, 0)
-            && it.path.starts_with(b"/")
+            && !matches!(it.file, FileId::Inode { inode: 0, .. })
             && memmem::find(it.path, b".so").is_none()
     };
     let inputs = all_mappings(pid, whole_lines).filter(is_input).take(MAX_DESCRIPTORS);
     inputs.map(|it| Reading { path: it.path.to_vec(), position: it.len }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_file_that_is_mapped_whole_to_be_read_is_an_input() {
+        let maps = b"1000-3000 r--p 00000000 fe:01 7 /data\n\
+                     3000-4000 r--p 00000000 00:00 0 \n\
+                     4000-5000 ---p 00000000 fe:01 8 /reserved\n\
+                     5000-6000 rw-s 00000000 fe:01 9 /output\n\
+                     6000-7000 r--p 00000000 fe:01 3 /lib/libc.so.6\n\
+                     7000-8000 r--p 00000000 fe:01 4 /cut-sh";
+        let inputs = mapped_inputs(Pid(1), maps).into_iter().map(|it| (it.path, it.position));
+        assert_eq!(Vec::from_iter(inputs), [(b"/data".to_vec(), 0x2000)]);
+    }
 }
