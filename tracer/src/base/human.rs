@@ -96,21 +96,16 @@ pub fn shortened(text: &str, chars: usize) -> String {
     }
 }
 
-/// A command in at most `chars` characters and `...`. Its options give way first, as its operands tell
+/// A command in at most `chars` characters and `...`. Its options give way first, from the last on, as its operands tell
 /// one run from another.
 pub fn abridged(command: &str, chars: usize) -> String {
     let mut words = Vec::from_iter(command.split(' '));
-    let fits = |words: &[&str]| words.join(" ").chars().count() <= chars;
-    let mut place = 1;
-    while place < words.len() && !fits(&words) {
-        let (is_option, follows_gap) = (words[place].starts_with('-'), words[place - 1] == "...");
-        if is_option && follows_gap {
-            words.remove(place);
-            continue;
-        } else if is_option && words[place].len() > "...".len() {
-            words[place] = "...";
-        }
-        place += 1;
+    let is_option = |word: &&str| word.starts_with('-') && word.len() > "...".len();
+    while words.join(" ").chars().count() > chars
+        && let Some(last) = words.iter().rposition(is_option)
+    {
+        words[last] = "...";
+        words.dedup_by(|one, other| (*one, *other) == ("...", "..."));
     }
     match shortened(&words.join(" "), chars) {
         cut if cut.ends_with("....") => format!("{} ...", cut.trim_end_matches(['.', ' '])),
@@ -126,8 +121,8 @@ mod tests {
     fn a_long_command_loses_its_options_before_its_operands() {
         let command = "cc1 -quiet -Wall -DNDEBUG -c router.c -o router.s";
         assert_eq!(abridged(command, 50), command);
-        assert_eq!(abridged(command, 36), "cc1 ... -c router.c -o router.s");
-        assert_eq!(abridged(command, 20), "cc1 ... router.c -o ...");
+        assert_eq!(abridged(command, 40), "cc1 -quiet ... -c router.c -o router.s");
+        assert_eq!(abridged(command, 20), "cc1 ... -c router.c ...");
     }
 
     #[test]
