@@ -198,7 +198,7 @@ impl Name {
     /// Longer names are cut, and end in `...`.
     pub(super) const MAX_LEN: usize = 4096;
 
-    fn file_name(&self) -> String {
+    pub fn file_name(&self) -> String {
         printable(self.rsplit(|&byte| byte == b'/').next().unwrap_or_default())
     }
 

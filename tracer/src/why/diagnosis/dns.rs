@@ -116,7 +116,7 @@ pub fn of_old_query(server: SocketAddr, waited_ns: u64) -> Arc<Diagnosis> {
 fn lost(request: &Request, evidence: String) -> Arc<Diagnosis> {
     let server = request.route.server.clone();
     let at = server.as_ref().map_or(String::new(), |server| format!(", at the server {server}"));
-    let detail = format!("The name is {}{at}.", domain(request));
+    let detail = format!("It was for {}{at}.", domain(request));
     Diagnosis::new(KnownCause::DnsLost, evidence).about(server).with([detail])
 }
 

@@ -1,5 +1,7 @@
 //! The turns of all sockets go in, and requests come out, in bounded memory.
 
+mod change;
+mod hand_over;
 mod names;
 mod request;
 mod socket;
@@ -12,11 +14,12 @@ use std::hash::BuildHasher;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+pub use change::Change;
 use names::Names;
 use request::Ends;
 pub use request::{ConnectionId, Direction, LongUse, Passage, Request, Route};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-pub use socket::{Change, Ending};
+pub use socket::Ending;
 use socket::{Context, Socket, Utterance};
 pub use totals::{RequestTotal, RequestTotals};
 use unknown_role::Undecided;

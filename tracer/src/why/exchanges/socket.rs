@@ -5,16 +5,14 @@
 
 use std::sync::Arc;
 
+use super::change::Change;
+use super::hand_over::HandOvers;
 use super::names::{Named, Names};
-use super::request::{
-    ConnectionId, Direction, Ends, LongUse, Passage, Query, Request, Route, Transit,
-};
+use super::request::{Direction, Ends, Passage, Query, Request, Route, Transit};
 use crate::base::ids::{Pid, Time};
 use crate::trace::{TcpDelay, TcpDelayKind, Thread, Turn};
 use crate::why::interval::Interval;
-use crate::why::protocols::{
-    Connection, Kind, Message, Protocol, ends_transaction, failure, is_not_found,
-};
+use crate::why::protocols::{Connection, Kind, Message, Protocol, failure, is_not_found};
 
 /// A reader may take a header first. Up to this many bytes, the next read is the same message.
 const SHORT_HEAD: usize = tracer_ebpf::exchange::SHORT_HEAD as usize;
@@ -33,41 +31,6 @@ const PIPELINE_TURNS: u32 = 16;
 
 /// No longer is Redis's reply to a wait that has run out.
 const NIL_BYTES: u64 = 5;
-/// A pool gives a connection to whoever waits for it within this long.
-const HAND_OVER_NS: u64 = 1_000_000;
-
-/// What a turn did to a request.
-pub enum Change {
-    /// A thread has read a request.
-    Began {
-        thread: Thread,
-        time: Time,
-        id: u64,
-        socket: u32,
-        name: Arc<str>,
-    },
-    /// A thread has sent the first request of a connection.
-    Connected(Pid, ConnectionId),
-    /// The reply has begun, or has gone on.
-    Answered(Arc<Request>),
-    /// A thread has answered a request that it read before it was traced.
-    Replied(ConnectionId, Thread, Time),
-    Spoke(Passage),
-    /// A thread has written at this end of a connection, for the first time or after a long silence.
-    BrokeSilence((ConnectionId, Direction), Thread, Time),
-    /// A thread has long done nothing but read at this end of a connection.
-    ReadOn((ConnectionId, Direction), Thread),
-    /// A client has read a message that answers no request.
-    Heard(Thread, Time, Arc<Route>),
-    /// A server has written a message that answers nothing, or a request to wait.
-    Relayed(ConnectionId, Thread, Time),
-    /// A query of DNS has been sent.
-    Queried(Arc<Request>),
-    /// The connection has turned out to carry no requests, but for those that have a name.
-    Subscribed(ConnectionId),
-    /// The request is as it will stay.
-    Ended(Arc<Request>),
-}
 
 #[derive(Clone, Copy)]
 pub enum Ending {
@@ -101,10 +64,8 @@ pub struct Socket {
     awaits_rest: bool,
     /// A command of Redis's that has asked to wait. The server reads no other until it has answered that.
     blocker: Option<Arc<str>>,
-    /// A long transaction has ended, and the connection has not rested since.
-    is_released: bool,
-    /// When it was last taken up after a rest.
-    busy_since: Time,
+    hand_overs: HandOvers,
+    /// Since when it has only been read.
     reading_since: Option<Time>,
 }
 
@@ -183,8 +144,7 @@ impl Socket {
             rtt: None,
             awaits_rest: false,
             blocker: None,
-            is_released: false,
-            busy_since: Time(0),
+            hand_overs: HandOvers::default(),
             reading_since: None,
         }
     }
@@ -426,32 +386,17 @@ impl Socket {
         }
         // The client has had a whole reply, however slowly.
         self.trickle = None;
-        let next_after = self.hand_over(said, named.name.as_ref(), context.threshold);
+        let next_after = match &self.state {
+            State::Answered { request, .. } if said.is_sent => {
+                self.hand_overs.take(request, (said.time, named.name.as_deref()), context.threshold)
+            }
+            _ => None,
+        };
         self.settle(context.changes);
         self.open(said, named, said.message.head, context);
         if let State::Open(open) = &mut self.state {
             open.request.next_after = next_after;
         }
-    }
-
-    /// What a request that is being sent may have waited for, if a pool has just given it the connection.
-    fn hand_over(
-        &mut self,
-        said: Utterance<'_>,
-        name: Option<&Arc<str>>,
-        threshold: u64,
-    ) -> Option<LongUse> {
-        let last = self.answered().filter(|_| said.is_sent)?;
-        let pause = said.time.since(last.span.end);
-        let is_like = pause < HAND_OVER_NS.min(last.duration() / 10) && name == Some(&last.name);
-        let is_released = self.is_released && pause < HAND_OVER_NS;
-        self.is_released =
-            is_released || (pause >= threshold && name.is_some_and(|it| ends_transaction(it)));
-        if pause >= threshold / 2 {
-            self.busy_since = said.time;
-        }
-        let like = is_like.then_some(LongUse::LikeRequests(self.busy_since));
-        is_released.then_some(LongUse::Transaction).or(like)
     }
 
     fn open(&mut self, said: Utterance<'_>, named: Named, head: &[u8], context: &mut Context<'_>) {

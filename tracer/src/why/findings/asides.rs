@@ -6,7 +6,7 @@ use crate::format::payload::{Placement, Reading};
 use crate::syscall::{self, capture::Abi};
 use crate::why::cause::Cause;
 use crate::why::graph::{Input, OperationTotal};
-use crate::why::report::{Circumstance, Finding, HotSpot, Subject};
+use crate::why::report::{Circumstance, Finding, HeldUp, HotSpot, Subject};
 use crate::why::runtimes::is_of_runtime;
 
 /// How many other requests are named.
@@ -65,7 +65,10 @@ impl Finding {
     }
 
     fn also_held_up(&self, name: &str) -> Option<String> {
-        let others = Vec::from_iter(self.held_up.iter().filter(|held| *held.name != *name));
+        let holder =
+            self.chain[1..].iter().find(|hop| !hop.is_peer).and_then(|hop| hop.serving.as_ref());
+        let is_other = |held: &&HeldUp| *held.name != *name && Some(&held.name) != holder;
+        let others = Vec::from_iter(self.held_up.iter().filter(is_other));
         let named = others.iter().take(ALSO_NAMED).map(|held| match held.count {
             1 => format!("{} (once, {})", held.name, Nanos(held.total_ns)),
             count => {
@@ -115,7 +118,10 @@ fn sentence(circumstance: &Circumstance) -> String {
 fn of_hot_spot(HotSpot { stack, depth, percent }: &HotSpot) -> String {
     let frame = &stack.frames[*depth];
     let function = shortened(&frame.title(), FUNCTION_CHARS);
-    let file =
-        if is_of_runtime(frame) { String::new() } else { format!(", of {}", frame.module_name()) };
+    let file = match &frame.file {
+        _ if !is_of_runtime(frame) => format!(", of {}", frame.module_name()),
+        Some(file) => format!(", of {}", file.file_name()),
+        None => String::new(),
+    };
     format!("{percent}% of that computing was under {function}{file}.")
 }

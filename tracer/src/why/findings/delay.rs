@@ -63,6 +63,8 @@ pub struct Delay {
     pub peers: Variety<Pid>,
     pub awaited: Variety<Arc<str>>,
     pub has_unlike_requests: bool,
+    /// The parts of the instances, and those that were requests in flight together.
+    parts: (u64, u64),
     pub in_runtime: RuntimeParts,
     pub profile: Profile,
 }
@@ -107,7 +109,12 @@ impl Delay {
             self.threads.insert(subject.thread.tid);
             self.threads.extend(share.threads.iter().flatten().filter(|_| class == Class::Command));
         }
-        self.awaited.join(&share.awaited);
+        self.parts = (self.parts.0 + share.parts, self.parts.1 + share.overlapping);
+        self.awaited.join(if class == Class::Served {
+            &share.awaited
+        } else {
+            &share.awaited_at_root
+        });
         self.processes.join(&share.processes);
         self.files.add(cause.file.as_deref().map(Vec::from).as_ref());
         if let Some(example) = &cause.example {
@@ -143,6 +150,10 @@ impl Delay {
     /// Whether other threads than this hop's had much of the time of all the instances.
     pub fn has_other_actors(&self, last: &Hop) -> bool {
         is_shared(self.actors.weight(&last.thread.tid), self.actors.total())
+    }
+
+    pub fn has_concurrent_requests(&self) -> bool {
+        self.parts.1 > self.parts.0 / 2
     }
 
     /// Takes over the time of another, and keeps its own chains.

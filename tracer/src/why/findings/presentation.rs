@@ -171,6 +171,7 @@ pub fn finding(
         _ if class == Class::Short => Cause::ManyCalls,
         // The parts of a stream were not asked for one by one.
         Cause::Reply if chain[edge].request.is_none() => Cause::Reply,
+        Cause::Reply if delay.has_concurrent_requests() => Cause::Reply,
         Cause::Reply if delay.has_unlike_requests && delay.count >= MANY_TRIPS => {
             Cause::ManyRequests
         }
@@ -245,7 +246,7 @@ pub fn finding(
                 || (example.peer.as_ref().is_none_or(|peer| peer.address.is_none())
                     && delay.peers.is_several())),
         has_other_requests: delay.has_unlike_requests
-            || (class == Class::Served && delay.awaited.is_several()),
+            || ((class == Class::Served || is_root) && delay.awaited.is_several()),
         has_uneven_trips,
         summed_ns: delay.summed_ns,
         example,

@@ -153,6 +153,10 @@ impl Finding {
         let cause =
             if self.edge == 0 && self.cause != Cause::InRequest { self.cause } else { hop.cause() };
         match cause {
+            // One thread may do it for all.
+            Cause::Pause if matches!(self.subject, Subject::Request { .. }) => {
+                format!("lost {total}{times} while its process was {}", known(hop).title)
+            }
             Cause::Pause | Cause::Import => format!("spent {total}{times} {}", known(hop).title),
             Cause::Blocked | Cause::Sleep | Cause::SetAside | Cause::Lock
                 if let Some(what) = hop.awaited() =>
@@ -186,7 +190,8 @@ impl Finding {
                 )
             }
             Cause::Reply if hop.is_inferred => {
-                format!("took {total}{times}, while its process waited for {}", awaited(hop, &peer))
+                let what = among(awaited(hop, &peer), self.has_other_requests);
+                format!("took {total}{times}, while its process waited for {what}")
             }
             Cause::Reply => {
                 let is_dropped = |it: &Request| it.answered_by.is_none() && !it.is_cut;

@@ -14,6 +14,7 @@ use crate::base::top_k::TopK;
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::exchanges::Request;
 use crate::why::graph::Wait;
+use crate::why::interval::Interval;
 use crate::why::path::Path;
 use crate::why::runtimes::{code_of, user_code};
 use crate::why::variety::Variety;
@@ -48,6 +49,9 @@ pub struct Share {
     foreign_parts: u64,
     /// The requests among the parts. The walk may come back to one.
     requests: FxHashSet<u64>,
+    /// How many of those were in flight together with the one that the walk had met before, and that one's span.
+    pub overlapping: u64,
+    last_request: Option<Interval>,
     pub preemptors: Preemptors,
     pub longest_ns: u64,
     pub longest_at: Time,
@@ -55,6 +59,8 @@ pub struct Share {
     pub profile: Profile,
     /// The names of the requests that its chains begin with a wait for.
     pub awaited: Variety<Arc<str>>,
+    /// The same, at the hop of the cause.
+    pub awaited_at_root: Variety<Arc<str>>,
     /// The part that is being added to, and its time so far.
     current: (u64, u64),
     chains: TopK<u64, Vec<Hop>>,
@@ -99,7 +105,17 @@ impl Share {
     }
 
     pub fn chain(&self) -> &[Hop] {
-        self.chains.heaviest().map_or(&[], |(chain, _)| chain)
+        let heaviest = self.chains.heaviest().map_or(&[][..], |(chain, _)| chain);
+        // A peer's computing is spread over many places, and any one call of it may outweigh each.
+        let ends_in =
+            |chain: &[Hop], cause| chain.last().is_some_and(|it| it.is_peer && it.cause() == cause);
+        if ends_in(heaviest, Cause::InKernel)
+            && self.endings.get(&Cause::Computing) > self.endings.get(&Cause::InKernel)
+        {
+            let mut chains = self.chains.ranked().into_iter().map(|(.., chain)| &chain[..]);
+            return chains.find(|it| ends_in(it, Cause::Computing)).unwrap_or(heaviest);
+        }
+        heaviest
     }
 
     /// The round trips of peers in that chain, each with the number of like ones in its row.
@@ -245,6 +261,11 @@ impl Sink for Shares {
             if hop.request.is_none() || share.requests.insert(part) {
                 share.parts += 1;
                 let is_anothers = hop.serving.is_some() && hop.serving != chain[0].serving;
+                if let Some(request) = &hop.request {
+                    let other = share.last_request.replace(request.span);
+                    share.overlapping +=
+                        u64::from(other.is_some_and(|it| !it.within(request.span).is_empty()));
+                }
                 share.foreign_parts += u64::from(chain[0].is_queue || is_anothers);
             }
             share.current = (part, 0);
@@ -270,6 +291,7 @@ impl Sink for Shares {
         share.in_runtime.add_chain(chain);
         share.profile.add_hop(last);
         share.awaited.add(chain[0].request.as_ref().map(|request| &request.name));
+        share.awaited_at_root.add(hop.request.as_ref().map(|request| &request.name));
         let weight = evidence(chain, last.total_ns);
         share.chains.add_detailed(story, weight, completeness(chain), || chain.to_vec());
     }

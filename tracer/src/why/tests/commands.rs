@@ -309,3 +309,39 @@ fn timed_waits_on_a_pipe_are_for_its_writer_only_while_that_is_held_up() {
     let idle = text(|script| script.call(Step::new(200, (0, 1000), "pause", &[], 0)));
     assert!(idle.starts_with("`sh deploy` (pid 100) waited 1s"), "{idle}");
 }
+
+#[test]
+fn requests_that_are_in_flight_together_are_no_round_trips_in_a_row() {
+    let report = report_on_script(620, |script| {
+        script.write(100, 0, upstream(0), &get("/tile"));
+        for (number, time) in (1..=30).zip((0..).step_by(20)) {
+            script.write(100, time, upstream(number % 2), &get("/tile"));
+            script.call(Step::new(100, (time, time + 20), "epoll_wait", &[3], 1));
+            script.read(100, (time + 20, time + 20), upstream((number + 1) % 2), OK);
+        }
+    });
+    let text = &texts(&report)[0];
+    assert!(text.contains("waited 600ms (30 times, 96% of the time) for GET /tile"), "{text}");
+}
+
+#[test]
+fn lost_queries_for_several_names_are_not_all_put_down_to_one() {
+    let report = report_on_script(900, |script| {
+        for (number, letter) in (0..).zip(b"abc") {
+            let query = [
+                &b"\0\x18\0\x07\x01\0\0\x01\0\0\0\0\0\0\x01"[..],
+                &[*letter],
+                b"\x04test\0\0\x01\0\x01",
+            ];
+            let (end, from) = (upstream(number), 300 * u64::from(number));
+            script.write(100, from, end, &query.concat());
+            script.call(
+                Step::new(100, (from, from + 300), "read", &[3], -11)
+                    .on_connected(end, from.max(1)),
+            );
+            script.close(100, from + 300, end);
+        }
+    });
+    let text = &texts(&report)[0];
+    assert!(text.contains("(3 times") && text.contains(":9000 among others"), "{text}");
+}
