@@ -49,6 +49,8 @@ pub struct Example {
     pub stack: Option<Arc<Stack>>,
     /// Where some ticks, spread over a gap, found it.
     pub ticks: Vec<Arc<Stack>>,
+    /// The part of all its ticks that fell in page faults.
+    pub faulting_share: f64,
     pub why: Why,
     pub before_attach: bool,
     /// It was still going on when it was seen.
@@ -99,11 +101,13 @@ impl Example {
     pub fn of_gap(gap: &Gap) -> Self {
         let kept = gap.why.clues.as_ref().map_or(&[][..], |clues| &clues.ticks.kept);
         let ticks = kept.iter().filter_map(|[_, user]| user.clone());
+        let faults = kept.iter().filter(|[kernel, _]| kernel.as_deref().is_some_and(is_in_fault));
         let hot = hottest_in_user_code(&gap.why).or_else(|| gap.why.hot.clone());
         Self {
             thread: gap.thread,
             stack: hot.as_ref().and_then(|hot| hot.user.clone()),
             ticks: ticks.step_by(kept.len().div_ceil(MAX_TICKS).max(1)).collect(),
+            faulting_share: faults.count() as f64 / kept.len().max(1) as f64,
             lock_holder: gap.why.lock_holder,
             why: Why { clues: None, hot, ..gap.why.clone() },
             unfinished: gap.unfinished,
@@ -168,6 +172,7 @@ impl Example {
             lock_holder: waking_thread.filter(|_| has_locked).or(why.lock_holder),
             stack: call.stack.clone(),
             ticks: Vec::new(),
+            faulting_share: 0.0,
             is_unserved: (is_interrupted && why.waker.is_none())
                 || invocation.outcome == Outcome::Pending,
             is_pipe: awaited.is_some_and(|awaited| awaited.file.file_type() == libc::S_IFIFO),
@@ -178,6 +183,11 @@ impl Example {
             unfinished: matches!(invocation.outcome, Outcome::Pending),
         }
     }
+}
+
+pub fn is_in_fault(kernel_stack: &Stack) -> bool {
+    let mut names = kernel_stack.frames.iter().filter_map(|frame| frame.function.as_deref());
+    names.any(|name| name.ends_with(b"page_fault"))
 }
 
 /// A socket whose `connect` has failed no longer says where to.

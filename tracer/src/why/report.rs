@@ -161,6 +161,8 @@ pub struct Finding {
     pub further: Option<Arc<Diagnosis>>,
     pub circumstance: Option<Circumstance>,
     pub hot_spot: Option<HotSpot>,
+    /// Much of its computing was in page faults.
+    pub is_faulting: bool,
 }
 
 /// The innermost function under which most of the computing lay, or the way into its library.
@@ -270,6 +272,7 @@ impl Finding {
             further: None,
             circumstance: None,
             hot_spot: None,
+            is_faulting: false,
             chain: vec![hop],
         }
     }

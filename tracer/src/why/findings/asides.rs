@@ -3,6 +3,7 @@
 use super::phrases::{by_command, in_user_code, script_or_program};
 use crate::base::human::{Bytes, Nanos, printable, shortened};
 use crate::format::payload::{Placement, Reading};
+use crate::stack::FrameKind;
 use crate::syscall::{self, capture::Abi};
 use crate::why::cause::Cause;
 use crate::why::graph::{Input, OperationTotal};
@@ -120,8 +121,8 @@ fn of_hot_spot(HotSpot { stack, depth, percent }: &HotSpot) -> String {
     let function = shortened(&frame.title(), FUNCTION_CHARS);
     let file = match &frame.file {
         _ if !is_of_runtime(frame) => format!(", of {}", frame.module_name()),
-        Some(file) => format!(", of {}", file.file_name()),
-        None => String::new(),
+        Some(file) if frame.kind != FrameKind::Java => format!(", of {}", file.file_name()),
+        _ => String::new(),
     };
     format!("{percent}% of that computing was under {function}{file}.")
 }

@@ -53,10 +53,10 @@ impl Causes {
             if is_unowned {
                 let chances = keys.iter().filter(is_better).filter(|key| is_chance(key));
                 for key in Vec::from_iter(chances) {
-                    self.join_served(key, vague);
+                    self.join(Class::Served, key, vague);
                 }
             }
-            self.join_served(vague, known);
+            self.join(Class::Served, vague, known);
         }
     }
 
@@ -75,17 +75,14 @@ impl Causes {
             Some(((*key).clone(), (*other).clone()))
         };
         for (view, whole) in Vec::from_iter(served.iter().filter_map(into)) {
-            self.join_served(&view, &whole);
+            self.join(Class::Served, &view, &whole);
         }
     }
 
-    fn join_served(&mut self, from: &Key, into: &Key) {
-        let has_served =
-            |key| self.delays.get(key).is_some_and(|it| it.contains_key(&Class::Served));
-        if has_served(into)
-            && let Some(delay) =
-                self.delays.remove(from).and_then(|mut it| it.remove(&Class::Served))
-            && let Some(into) = self.delays.get_mut(into).and_then(|it| it.get_mut(&Class::Served))
+    fn join(&mut self, class: Class, from: &Key, into: &Key) {
+        if self.delays.get(into).is_some_and(|it| it.contains_key(&class))
+            && let Some(delay) = self.delays.remove(from).and_then(|mut it| it.remove(&class))
+            && let Some(into) = self.delays.get_mut(into).and_then(|it| it.get_mut(&class))
         {
             into.absorb(delay);
         }
@@ -118,6 +115,28 @@ impl Causes {
                 if let Some(into) = self.delays.get_mut(&known).and_then(|it| it.get_mut(&class)) {
                     into.absorb(delay);
                 }
+            }
+        }
+    }
+
+    /// What a short wait was on is not known. If it leads to the same work of a peer's as a long one of
+    /// the command's, they are one cause.
+    pub(super) fn join_short_waits(&mut self) {
+        let chains = self.delays.iter().filter_map(|(key, delays)| {
+            let chain = delays.get(&Class::Command)?.chain();
+            let last =
+                chain.last().filter(|last| last.is_peer && last.cause() != Cause::CpuWait)?;
+            let wait = &chain[key::root(chain)];
+            Some((
+                (wait.thread.tid, last.thread.tid, last.cause()),
+                key.clone(),
+                wait.example.is_some(),
+            ))
+        });
+        let (long, short): (Vec<_>, Vec<_>) = chains.take(MAX_JOINED).partition(|it| it.2);
+        for (ends, from, _) in short.iter().filter(|it| it.1.cause == Cause::Blocked) {
+            if let Some((_, into, _)) = long.iter().find(|it| it.0 == *ends) {
+                self.join(Class::Command, from, into);
             }
         }
     }

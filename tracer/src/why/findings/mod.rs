@@ -119,6 +119,7 @@ impl Causes {
         self.join_vaguer(scale);
         self.join_unnamed();
         self.join_views();
+        self.join_short_waits();
         self.join_small_requests(scale);
         let served = self.delays.values_mut().filter_map(|delays| delays.get_mut(&Class::Served));
         served.for_each(Delay::drop_crumbs);
@@ -205,8 +206,12 @@ impl Scale<'_> {
             // A cause with a remedy gives all its time back, however thinly that is spread.
             let cause = delay.chain().last().and_then(Hop::known_cause);
             let has_remedy = cause.is_some_and(|cause| !cause.row().is_general);
+            // So does a command's wait for a peer that was found at work.
+            let is_at_work = |hop: &Hop| hop.is_peer && hop.cause() == Cause::Computing;
+            let is_known = has_remedy
+                || (class == Class::Command && delay.chain().last().is_some_and(is_at_work));
             let weight =
-                if has_remedy { delay.total_ns } else { delay.weight(self.threshold) } / part;
+                if is_known { delay.total_ns } else { delay.weight(self.threshold) } / part;
             Some(((tier, weight), class))
         });
         let ranks = Vec::from_iter(ranks);

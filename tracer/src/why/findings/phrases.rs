@@ -5,6 +5,7 @@ use crate::syscall;
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::{KnownCause, Row};
 use crate::why::example::Example;
+use crate::why::exchanges::Request;
 use crate::why::runtimes::{databases, place, user_code};
 use crate::why::walk::{Failure, Hop};
 
@@ -53,7 +54,7 @@ pub fn doing(hop: &Hop, next: Option<&Hop>) -> String {
         (Cause::Throttled, _) => "was out of CPU quota".into(),
         (Cause::Network, _) => "was held up on the network".into(),
         (Cause::Stopped, _) => "was stopped".into(),
-        (Cause::SetAside, _) => "had set it aside, with no request open for it".into(),
+        (Cause::SetAside, _) => "had set it aside, and sent no request for it".into(),
         (_, Label::Idle(Idle::NextRequest))
             if example.stack.as_ref().is_some_and(|it| databases::is_replicating(&it.frames)) =>
         {
@@ -196,6 +197,20 @@ pub fn awaited(hop: &Hop, peer: &str) -> String {
             format!("{peer} to reply")
         }
         None => format!("data from {peer}"),
+    }
+}
+
+/// How the hop's request ended, if badly, as a clause. It stands for `count` of them.
+pub fn outcome(hop: &Hop, count: u64) -> String {
+    match hop.request.as_deref() {
+        Some(&Request { failure: Some(status), .. }) if count == 1 => {
+            format!(", which failed with {status}")
+        }
+        Some(&Request { failure: Some(status), .. }) => {
+            format!(", which failed with {status} at least once")
+        }
+        Some(Request { answered_by: None, is_cut: false, .. }) => ", which got no reply".into(),
+        _ => String::new(),
     }
 }
 

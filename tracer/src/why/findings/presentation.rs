@@ -257,6 +257,7 @@ pub fn finding(
         further: delay.in_runtime.beyond(&chain, delay.total_ns),
         circumstance: None,
         hot_spot: delay.profile.hot_spot(&chain[last]),
+        is_faulting: delay.profile.is_faulting(),
         lead_in: lead_in.to_vec(),
         chain,
     })

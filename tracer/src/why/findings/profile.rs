@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::phrases::percent;
 use crate::stack::{Frame, Name, Stack};
 use crate::why::cause::Cause;
+use crate::why::example::is_in_fault;
 use crate::why::report::HotSpot;
 use crate::why::runtimes::{folded, is_of_runtime, user_code};
 use crate::why::walk::Hop;
@@ -20,15 +21,25 @@ const LEAST_PERCENT: u64 = 60;
 /// So many outermost frames are those of a program's start, under which all lies.
 const START_FRAMES: usize = 4;
 
-/// Stacks, each with its program and the time that it stands for.
 #[derive(Default)]
-pub struct Profile(Vec<(Arc<str>, Arc<Stack>, u64)>);
+pub struct Profile {
+    /// Stacks, each with its program and the time that it stands for.
+    ticks: Vec<(Arc<str>, Arc<Stack>, u64)>,
+    total_ns: u64,
+    faulting_ns: u64,
+}
 
 impl Profile {
     pub fn add_hop(&mut self, hop: &Hop) {
         if hop.cause() != Cause::Computing || hop.diagnosis.is_some() {
             return;
         }
+        let faulting = match (&hop.hot, &hop.example) {
+            (Some(hot), _) => f64::from(u8::from(hot.kernel.as_deref().is_some_and(is_in_fault))),
+            (_, example) => example.as_ref().map_or(0.0, |it| it.faulting_share),
+        };
+        self.total_ns = self.total_ns.saturating_add(hop.total_ns);
+        self.faulting_ns = self.faulting_ns.saturating_add((hop.total_ns as f64 * faulting) as u64);
         let ticks = match (&hop.hot, &hop.example) {
             (Some(hot), _) => hot.user.as_slice(),
             (_, Some(example)) => &example.ticks,
@@ -41,30 +52,37 @@ impl Profile {
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.0.iter().for_each(|tick| self.push(tick.clone()));
+        other.ticks.iter().for_each(|tick| self.push(tick.clone()));
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.faulting_ns = self.faulting_ns.saturating_add(other.faulting_ns);
+    }
+
+    /// Whether much of the time went to page faults.
+    pub fn is_faulting(&self) -> bool {
+        self.faulting_ns > self.total_ns / 4
     }
 
     fn push(&mut self, tick: (Arc<str>, Arc<Stack>, u64)) {
-        if let Some(last) = self.0.last_mut().filter(|last| last.1.id == tick.1.id) {
+        if let Some(last) = self.ticks.last_mut().filter(|last| last.1.id == tick.1.id) {
             last.2 = last.2.saturating_add(tick.2);
             return;
         }
-        if self.0.len() == MAX_TICKS {
+        if self.ticks.len() == MAX_TICKS {
             // The lightest, so that no one tick comes to stand for all the early ones.
-            self.0.sort_by_key(|it| it.2);
-            let light = Vec::from_iter(self.0.drain(..MAX_TICKS / 2));
+            self.ticks.sort_by_key(|it| it.2);
+            let light = Vec::from_iter(self.ticks.drain(..MAX_TICKS / 2));
             let joined = light.as_chunks().0.iter().map(|[one, other]: &[_; 2]| {
                 (other.0.clone(), other.1.clone(), one.2.saturating_add(other.2))
             });
-            self.0.extend(joined);
+            self.ticks.extend(joined);
         }
-        self.0.push(tick);
+        self.ticks.push(tick);
     }
 
     /// For the hop that tells the cause. None if it would say no more than that hop's own code does.
     pub fn hot_spot(&self, hop: &Hop) -> Option<HotSpot> {
         let program = Some(hop.program()).filter(|_| hop.cause() == Cause::Computing)?;
-        let ticks = Vec::from_iter(self.0.iter().filter(|tick| tick.0 == program));
+        let ticks = Vec::from_iter(self.ticks.iter().filter(|tick| tick.0 == program));
         let whole_ns = ticks.iter().map(|tick| tick.2).fold(0, u64::saturating_add);
         let mut under: FxHashMap<&Name, u64> = FxHashMap::default();
         for (_, stack, nanoseconds) in &ticks {

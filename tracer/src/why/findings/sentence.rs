@@ -1,15 +1,14 @@
 //! A finding in plain words. Each clause stands for something that was observed.
 
 use super::phrases::{
-    after, another, asked_to_wait, awaited, by_command, call_name, diagnosed, doing, in_user_code,
-    known, peer_name, percent, runs_of, timed_out, to_peer,
+    MANY_TRIPS, after, another, asked_to_wait, awaited, by_command, call_name, diagnosed, doing,
+    in_user_code, known, outcome, peer_name, percent, runs_of, timed_out, to_peer,
 };
 use crate::base::human::{Nanos, printable};
 use crate::syscall::decode;
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::KnownCause;
 use crate::why::example::Example;
-use crate::why::exchanges::Request;
 use crate::why::report::{Finding, Subject};
 use crate::why::runtimes::{place, user_code};
 use crate::why::walk::{Hop, Startup};
@@ -194,14 +193,7 @@ impl Finding {
                 format!("took {total}{times}, while its process waited for {what}")
             }
             Cause::Reply => {
-                let is_dropped = |it: &Request| it.answered_by.is_none() && !it.is_cut;
-                let is_dropped = hop.request.as_deref().is_some_and(is_dropped);
-                let outcome = match hop.request.as_ref().and_then(|request| request.failure) {
-                    Some(status) if self.count == 1 => format!(", which failed with {status}"),
-                    Some(status) => format!(", which failed with {status} at least once"),
-                    None if is_dropped => ", which got no reply".into(),
-                    None => String::new(),
-                };
+                let outcome = outcome(hop, self.count);
                 let what = among(awaited(hop, &peer), self.has_other_requests);
                 format!("waited {total}{times} for {what}{outcome}")
             }
@@ -232,7 +224,7 @@ impl Finding {
             Cause::Computing if hop.diagnosis.is_some() => {
                 format!("lost {total}{times} between calls")
             }
-            Cause::Computing if is_faulting(&example) => {
+            Cause::Computing if self.is_faulting => {
                 format!("spent {total}{times} in page faults and computing")
             }
             Cause::Computing => format!("computed for {total}{times}"),
@@ -310,7 +302,9 @@ impl Finding {
         let blame = if place + 1 == self.chain.len() { self.blame(hop) } else { String::new() };
         let blame = blame + &diagnosed(hop);
         let did = agreeing(doing(hop, self.chain.get(place + 1)), hop.has_others);
-        let code = in_user_code(hop);
+        let has_outcome = hop.cause() == Cause::Reply && hop.trips < MANY_TRIPS;
+        let outcome = if has_outcome { outcome(hop, self.count) } else { String::new() };
+        let code = outcome + &in_user_code(hop);
         Some(match before.is_for_lock() && !before.is_inferred {
             true => format!("{mostly}{who} held it, and {did}{meanwhile}{code}.{blame}"),
             false => format!("{mostly}{who} {did}{meanwhile}{code}.{blame}"),
@@ -452,9 +446,4 @@ fn spent(example: &Example) -> &'static str {
         most if most == times.sleeping => ", largely blocked",
         _ => ", largely on a CPU",
     }
-}
-
-fn is_faulting(example: &Example) -> bool {
-    let frames = example.why.kernel_stack().into_iter().flat_map(|stack| &stack.frames);
-    frames.filter_map(|frame| frame.function.as_deref()).any(|name| name.ends_with(b"page_fault"))
 }

@@ -33,8 +33,8 @@ pub struct Calls {
     claimed: FxHashMap<u64, Vec<Arc<Request>>>,
     /// The slow requests that were served, for the other end to find.
     served: FxHashMap<ConnectionId, VecDeque<Arc<Request>>>,
-    /// Who answered, and when last, where the server was not traced yet when it read the request.
-    replies: FxHashMap<ConnectionId, (Thread, Time)>,
+    /// Who answered, and when first and last, where the server was not traced yet when it read the request.
+    replies: FxHashMap<ConnectionId, [(Thread, Time); 2]>,
     /// By socket, the process at its other end, and whether that was stopped.
     servers: FxHashMap<u32, (Thread, bool)>,
     /// By connection and end, who last broke a long silence there, and when.
@@ -157,13 +157,13 @@ impl Calls {
         if self.replies.len() == MAX_REMEMBERED {
             self.replies.clear();
         }
-        self.replies.insert(connection, (thread, time));
+        self.replies.entry(connection).or_insert([(thread, time); 2])[1] = (thread, time);
     }
 
     /// Who wrote the reply to a request whose far end was not seen to begin, and when.
     pub fn reply_to(&self, sent: &Request) -> Option<(Thread, Time)> {
-        let reply = self.replies.get(&sent.route.connection?).copied();
-        reply.filter(|(_, time)| (sent.opened..=sent.span.end).contains(time))
+        let writes = *self.replies.get(&sent.route.connection?)?;
+        writes.into_iter().rfind(|(_, time)| (sent.opened..=sent.span.end).contains(time))
     }
 
     pub fn add_server(&mut self, socket: u32, process: Thread, is_stopped: bool) {

@@ -301,3 +301,23 @@ fn the_timer_that_ends_a_commands_wait_is_a_connects_timeout_if_its_syn_is_lost_
     };
     assert_eq!((with(1002), with(102)), (vec![Some(SynLost)], vec![None]));
 }
+
+#[test]
+fn page_faults_are_named_only_if_they_have_many_of_the_ticks() {
+    let text = |faults: u64| {
+        let report = report_on(&[100], |script| {
+            for number in 0..10 {
+                let functions = if number < faults {
+                    "exc_page_fault".into()
+                } else {
+                    format!("other{number}")
+                };
+                script.tick(LONG.0 + 10 + number, &functions, 0);
+            }
+            script.gap(100, LONG, Split::default());
+        });
+        texts(&report).remove(0)
+    };
+    assert!(text(6).contains("in page faults and computing"), "{}", text(6));
+    assert!(text(2).contains("computed for"), "{}", text(2));
+}

@@ -517,3 +517,18 @@ fn a_brief_stall_tells_of_the_rare_request_that_it_held_up_about_as_long() {
     let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
     assert!(text.contains("This also held up GET /fast (once, 25ms)"), "{text}");
 }
+
+#[test]
+fn a_request_of_a_peers_that_it_gave_up_is_said_to_have_had_no_reply() {
+    let texts = with_peer(|script| {
+        script.relay_to_peer((100, 602), "/ship", |script, (from, to)| {
+            script.write(200, from, store(1), &get("/rates"));
+            let wait = Step::new(200, (from, to), "read", &[3], -11).on_connected(store(1), from);
+            script.call(wait).close(200, to, store(1))
+        });
+    });
+    assert!(
+        texts[0].ends_with("GET /rates at 10.0.0.1:6000 meanwhile, which got no reply."),
+        "{texts:?}"
+    );
+}

@@ -116,6 +116,18 @@ fn a_background_job_that_keeps_a_pipe_open_is_said_to() {
 }
 
 #[test]
+fn a_pipe_that_is_polled_is_kept_open_all_the_same() {
+    let report = report_on_script(1000, |script| {
+        script.start(200, 0, 100, 0).start(300, 0, 200, 0).execute(300, 0, "warm").exit(200, 1);
+        script.nap(300, (0, 1000)).wake(100, (0, 1000), Some(300), "pipe_release");
+        let poll = Step::new(100, (0, 1000), "poll", &[64, 1], 1);
+        script.call(poll.memory(64, [3, 16 << 16 | 1u32].as_bytes()).on_pipe(1, 0)).exit(300, 1000);
+    });
+    let text = &texts(&report)[0];
+    assert!(text.contains("ran in the background, but kept a pipe open"), "{text}");
+}
+
+#[test]
 fn waits_that_are_too_brief_to_be_reported_do_not_pass_for_running() {
     let report = report_on_script(1000, |script| {
         script.nap(100, (100, 300)).brief_waits(100, (0, 600), "pread64", 300);
@@ -344,4 +356,20 @@ fn lost_queries_for_several_names_are_not_all_put_down_to_one() {
     });
     let text = &texts(&report)[0];
     assert!(text.contains("(3 times") && text.contains(":9000 among others"), "{text}");
+}
+
+#[test]
+fn short_and_long_waits_for_one_peer_are_one_finding() {
+    let report = report_on_script(1000, |script| {
+        script.start(200, 0, 0, Start::PEER).gap(200, (0, 1000), Split::default());
+        for time in (0..500).step_by(5) {
+            script.short_wait(100, (time, time + 5), "read", 200);
+        }
+        for time in (500..1000).step_by(20) {
+            script.wake(100, (time, time + 20), Some(200), "pipe_write");
+            script.call(Step::new(100, (time, time + 20), "read", &[3], 9).on_pipe(1, 0));
+        }
+    });
+    let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
+    assert!(text.contains("waited 1s") && text.contains("a pipe that was empty"), "{text}");
 }

@@ -162,7 +162,9 @@ impl<'a> Walk<'a> {
         if is_merged && hop.diagnosis.is_none() {
             hop.diagnosis = self.full_pool(next, whole);
         }
-        hop.is_left_open = hop.cause() == Cause::PipeEmpty
+        let is_on_pipe = hop.example.as_ref().is_some_and(|it| it.is_pipe);
+        hop.is_left_open = (is_on_pipe
+            && matches!(hop.label, Label::Idle(Idle::Input | Idle::Events)))
             && next.ended.map_or(!is_waker, |ended| ended.since(whole.end) < EXIT_DELAY_NS)
             && self.graph.is_orphan(next, whole.middle());
         self.handed_to = None;

@@ -30,7 +30,7 @@ impl Lookups {
         let end = End::awaited(&awaited)?;
         let pid = self.peers.find(item.pid(), end, is_traced, &mut self.budget).holder?;
         let is_in_request = self.following.as_ref().is_some_and(|it| it.is_midway(item.pid()));
-        if awaited.direction == Direction::Out || is_in_request {
+        if awaited.direction == Direction::Out || is_in_request || self.has_command {
             self.awaited.push((item.pid(), pid));
         }
         self.name(item, Note::OperationPeer, entered, pid);
