@@ -205,7 +205,7 @@ impl Works {
                 {
                     continue;
                 }
-                if is_turn_to_listen(share.chain()) {
+                if is_turn_to_listen(share.chain()) || is_backed_up(share.chain()) {
                     continue;
                 }
                 let class = if share.chain().len() > 1 { Class::Waiter } else { Class::Own };
@@ -238,4 +238,11 @@ fn is_turn_to_listen(chain: &[Hop]) -> bool {
     first.label.is_lock()
         && first.program() == last.program()
         && (last.label == Label::Idle(Idle::Listener) || (is_epoll && !last.label.is_stall()))
+}
+
+/// A stage of a pipeline waits for the next, whose own long wait for a full pipe counts already.
+fn is_backed_up(chain: &[Hop]) -> bool {
+    let is_at_full_pipe =
+        |hop: &Hop| hop.cause() == Cause::PipeFull && hop.example.is_some() && !hop.is_peer;
+    chain.first_chunk().is_some_and(|stages: &[Hop; 2]| stages.iter().all(is_at_full_pipe))
 }

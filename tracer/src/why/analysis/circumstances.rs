@@ -36,7 +36,11 @@ pub fn of(finding: &Finding, graph: &Graph) -> Option<Circumstance> {
         Cause::Computing | Cause::InKernel => {
             graph.process_with(last.thread.pid)?.inputs.main().map(Circumstance::Input)
         }
-        _ if last.label == Label::Idle(Idle::Sleep) && sleeps >= LOOP_SLEEPS => {
+        // A server that sleeps once for each of many requests is in no loop.
+        _ if last.label == Label::Idle(Idle::Sleep)
+            && sleeps >= LOOP_SLEEPS
+            && !(last.is_peer && last.serves) =>
+        {
             graph.find(last.thread.tid)?.check.clone().map(Circumstance::Check)
         }
         _ => None,

@@ -113,7 +113,9 @@ impl Finding {
                     _ => self.count,
                 };
                 let who = if let Subject::Command { .. } = self.subject { "It" } else { &who };
-                format!("{who} spent {total}{times} in {runs} short runs of {program}")
+                let runs =
+                    if runs == 1 { "a short run".into() } else { format!("{runs} short runs") };
+                format!("{who} spent {total}{times} in {runs} of {program}")
             }
             _ => {
                 let what = agreeing(self.predicate(first, total, &times), self.is_plural());

@@ -373,3 +373,25 @@ fn short_and_long_waits_for_one_peer_are_one_finding() {
     let [text] = &texts(&report)[..] else { panic!("{:?}", texts(&report)) };
     assert!(text.contains("waited 1s") && text.contains("a pipe that was empty"), "{text}");
 }
+
+#[test]
+fn a_pipeline_that_is_backed_up_is_told_by_the_stage_before_the_slow_one() {
+    let report = report_on_script(1000, |script| {
+        for (pid, command) in [(200, "cat"), (300, "tr"), (400, "slow")] {
+            script.start(pid, 0, 100, 0).execute(pid, 0, command);
+        }
+        for span in [(0, 500), (500, 1000)] {
+            script.nap(400, span);
+            for writer in [300, 200] {
+                script.wake(writer, span, Some(writer + 100), "pipe_read");
+                script.call(Step::new(writer, span, "write", &[3], 9).on_pipe(writer.into(), 0));
+            }
+        }
+        script.woken(100, (0, 1000), "wait4", 400).exit(400, 1000);
+    });
+    let text = &texts(&report)[0];
+    assert!(
+        text.starts_with("t300 (pid 300) waited 1s (2 times, the longest 500ms) to write"),
+        "{text}"
+    );
+}
