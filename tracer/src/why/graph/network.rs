@@ -41,7 +41,8 @@ pub struct Network {
     blocked: FxHashMap<Pid, VecDeque<Blocked>>,
     /// The queries of DNS that have had no answer, the oldest first.
     open_queries: FxHashMap<Pid, VecDeque<Arc<Request>>>,
-    last_answered: FxHashMap<Pid, Arc<Request>>,
+    /// With the longest that an answer has taken.
+    last_answered: FxHashMap<Pid, (Arc<Request>, u64)>,
     pub searches: Searches,
 }
 
@@ -137,7 +138,9 @@ impl Network {
             open.retain(|it| it.id != request.id);
         }
         if request.answered_by.is_some() {
-            self.last_answered.insert(request.opened_by.pid, request.clone());
+            let longest = self.last_answered.get(&request.opened_by.pid).map_or(0, |it| it.1);
+            let answered = (request.clone(), longest.max(request.duration()));
+            self.last_answered.insert(request.opened_by.pid, answered);
         }
         self.searches.note_answer(request);
         if dns::of_loss(request).is_some() {
@@ -146,11 +149,12 @@ impl Network {
         }
     }
 
-    /// A query that had no answer by the end of the trace was lost, if a later one has had a prompt one.
+    /// A query that had no answer by the end of the trace was lost, if a far later one has, and none was slow.
     fn overtaken(&self, query: &Request) -> Option<(Interval, Arc<Diagnosis>)> {
-        let later = self.last_answered.get(&query.opened_by.pid).filter(|_| query.is_cut)?;
+        let (later, longest) =
+            self.last_answered.get(&query.opened_by.pid).filter(|_| query.is_cut)?;
         (later.route.server == query.route.server
-            && later.opened.since(query.opened) > later.duration().saturating_mul(10))
+            && later.opened.since(query.opened) > longest.saturating_mul(10))
         .then(|| (query.span, dns::of_open_query(query, query.span)))
     }
 
@@ -293,7 +297,7 @@ impl Network {
             });
             !blocked.is_empty()
         });
-        self.last_answered.retain(|_, query| query.span.end >= time);
+        self.last_answered.retain(|_, (query, _)| query.span.end >= time);
         self.open_queries.retain(|_, open| {
             open.retain(|it| it.span.start >= time);
             !open.is_empty()

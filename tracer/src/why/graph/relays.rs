@@ -66,8 +66,8 @@ impl Relays {
 
     /// Of the last message that came in the later half of a wait of this process.
     pub fn author(&self, listener: ConnectionId, waiter: Pid, wait: Interval) -> Option<Thread> {
-        let (_, speakers) =
-            self.messages.get(&listener)?.range(wait.middle()..=wait.end).next_back()?;
+        let last = self.messages.get(&listener)?.range(..=wait.end).next_back();
+        let (_, speakers) = last.filter(|(time, _)| **time >= wait.middle())?;
         let mut others = speakers.iter().filter(|it| it.pid != waiter);
         others.next().filter(|first| others.all(|it| it.tid == first.tid)).copied()
     }

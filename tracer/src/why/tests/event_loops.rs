@@ -351,3 +351,22 @@ fn a_call_that_blocks_a_loop_is_not_put_down_to_the_requests_that_were_read_with
     assert!(text.starts_with("GET /item was held up for 199ms each time (2 times"), "{text}");
     assert!(text.contains("while t100 (pid 100) waited for GET /rate"), "{text}");
 }
+
+#[test]
+fn a_query_that_the_trace_cuts_short_is_lost_only_if_the_servers_answers_are_prompt() {
+    let is_lost = |first_answer: u64| {
+        let query = b"\0\x18\0\x07\x01\0\0\x01\0\0\0\0\0\0\x01a\x04test\0\0\x01\0\x01";
+        let report = report_on(&[100], |script| {
+            script.write(100, 1, upstream(1), query).read(
+                100,
+                (first_answer, first_answer),
+                upstream(1),
+                b"",
+            );
+            script.write(100, 900, upstream(2), query).write(100, 1900, upstream(3), query);
+            script.read(100, (1901, 1901), upstream(3), b"");
+        });
+        texts(&report).iter().any(|text| text.contains("A DNS query was lost"))
+    };
+    assert!(is_lost(2) && !is_lost(800));
+}
