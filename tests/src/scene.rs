@@ -82,7 +82,8 @@ fn among_first(count: usize, trace: &Trace, cause: &str, words: &[&str]) -> Valu
     let findings = findings(trace);
     let mut candidates = findings.iter().take(count);
     let Some(finding) = candidates.find(|finding| finding["cause"] == cause) else {
-        panic!("the cause is not {cause}: {:#?}\n{:?}", told(&findings), trace.of_type("verdict"))
+        let all = told(&trace.of_type("finding"));
+        panic!("the cause is not {cause}: {all:#?}\n{:?}", trace.of_type("verdict"))
     };
     let text = finding["text"].as_str().unwrap_or_default();
     assert!(words.iter().all(|word| text.contains(word)), "not all of {words:?} in: {text}");

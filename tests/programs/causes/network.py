@@ -188,6 +188,8 @@ def flood() -> Roles:
 
     def victim() -> None:
         os.sched_setaffinity(0, {0})
+        # Else any other task that wants this CPU may take more of it than the packets do.
+        os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(1))
         sum(range(3_000_000))
 
     return {"victim": victim, "sender": sender}
