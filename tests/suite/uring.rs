@@ -204,6 +204,26 @@ fn a_commands_wait_on_its_ring_is_followed_through_the_operation_that_ended_it()
 }
 
 #[test]
+fn refused_connects_with_timeouts_between_them_are_a_retry_loop() {
+    // The pauses are over the threshold, and under it.
+    for workload in ["uring-retries 5 600", "uring-retries 100 30"] {
+        let trace = tracer("--why --json --slow 400ms").workload(workload).run();
+        let finding = cause(&trace);
+        assert_eq!(finding["kind"], "retry_loop", "{finding}");
+        let address = trace.stdout.trim().strip_prefix("address ").unwrap();
+        let said = format!("retrying IORING_OP_CONNECT to {address}: it got ECONNREFUSED");
+        assert!(finding["text"].as_str().unwrap().contains(&said), "{finding}");
+        assert!(trace.calls("IORING_OP_CONNECT").is_empty(), "{trace}");
+    }
+}
+
+#[test]
+fn short_waits_on_a_ring_for_its_timeouts_are_sleeps() {
+    let finding = cause(&tracer("--why --json --slow 400ms").workload("uring-pauses 100 30").run());
+    assert!(finding["kind"] == "sleep" && finding["call"] == "IORING_OP_TIMEOUT", "{finding}");
+}
+
+#[test]
 fn requests_through_a_ring_are_named_and_followed_to_their_operation_while_others_are_served() {
     let server = Server::workload("uring-server");
     let mut fast = server.client();

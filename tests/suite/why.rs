@@ -41,6 +41,7 @@ fn a_timer_is_not_blamed_on_the_task_that_it_interrupts() {
     }
     // A kernel may run no program for a wake-up, nor for the switch after it.
     let has_stack = |sleep: &Value| has_frame(&sleep["why"]["kernel_stack"], "nanosleep");
+    assert!(sleeps.iter().all(|it| has_stack(it) != (it["why"]["wake_lost"] == true)), "{trace}");
     assert!(sleeps.iter().any(has_stack), "{trace}");
 }
 

@@ -5,7 +5,7 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io::Write;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::process::Command;
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -20,10 +20,12 @@ use crate::{Workload, argument};
 pub const WORKLOADS: &[Workload] = &[
     ("uring-files", |arguments| files(IoUring::new(8).expect("a ring"), &arguments[0])),
     ("uring-nops", nops),
+    ("uring-pauses", pauses),
     ("uring-pipe", pipe),
     ("uring-polled", |arguments| {
         files(IoUring::builder().setup_sqpoll(1000).build(8).expect("a ring"), &arguments[0])
     }),
+    ("uring-retries", retries),
     ("uring-server", server),
     ("uring-stats", stats),
     ("uring-twins", twins),
@@ -120,6 +122,42 @@ fn pipe(arguments: &[String]) {
     let mut ring = IoUring::new(2).expect("a ring");
     submit_and_reap(&mut ring, &[read_from_child(argument(arguments, 0))], 1);
     submit_and_reap(&mut ring, &[opcode::Nop::new().build()], 1);
+}
+
+fn pause(ring: &mut IoUring, milliseconds: u64) {
+    let length = leak(Timespec::from(Duration::from_millis(milliseconds)));
+    submit_and_reap(ring, &[opcode::Timeout::new(length).build()], 1);
+}
+
+/// `uring-pauses COUNT MILLISECONDS`
+fn pauses(arguments: &[String]) {
+    let mut ring = IoUring::new(2).expect("a ring");
+    (0..argument(arguments, 0)).for_each(|_: u32| pause(&mut ring, argument(arguments, 1)));
+}
+
+/// `uring-retries COUNT MILLISECONDS`: connects to a port of its own that does not listen, with a pause
+/// after each attempt.
+fn retries(arguments: &[String]) {
+    let mut ring = IoUring::new(2).expect("a ring");
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a port");
+    let holder = TcpStream::connect(listener.local_addr().expect("an address")).expect("a socket");
+    let port = holder.local_addr().expect("an address").port();
+    println!("address 127.0.0.1:{port}");
+    let address = leak(libc::sockaddr_in {
+        sin_family: libc::AF_INET as _,
+        sin_port: port.to_be(),
+        sin_addr: libc::in_addr { s_addr: libc::INADDR_LOOPBACK.to_be() },
+        sin_zero: [0; _],
+    });
+    for _ in 0..argument::<u32>(arguments, 0) {
+        let socket = opcode::Socket::new(libc::AF_INET, libc::SOCK_STREAM, 0).build();
+        let socket = Fd(submit_and_reap(&mut ring, &[socket], 1));
+        let connect =
+            opcode::Connect::new(socket, address.cast(), size_of::<libc::sockaddr_in>() as u32);
+        assert_eq!(submit_and_reap(&mut ring, &[connect.build()], 1), -libc::ECONNREFUSED);
+        submit_and_reap(&mut ring, &[opcode::Close::new(socket).build()], 1);
+        pause(&mut ring, argument(arguments, 1));
+    }
 }
 
 /// `uring-twins`: three multishots with one `user_data` each poll a pipe. The first pipe is written to, and

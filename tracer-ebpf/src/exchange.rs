@@ -7,6 +7,8 @@ use crate::why::{Conversation, Party};
 
 /// A reader may take a message's header first, so each read is reported until a turn has this much.
 pub const SHORT_HEAD: u32 = 32;
+/// No longer is the reply of Redis to a wait that has run out.
+pub const NIL_BYTES: u32 = 5;
 
 /// The header's thread has begun to write to a socket, or has read from it. Further messages in the
 /// same direction are reported only after a pause.

@@ -301,7 +301,8 @@ impl<const STACKS: bool, const FULL: bool> Stop<'_, STACKS, FULL> {
         if Self::explains() {
             spans::settle(&mut self.thread.watch, self.task, time);
         }
-        let is_attempt = Self::explains() && retries::follow(self.thread, rule, result, time);
+        let Thread { watch, call, .. } = &mut *self.thread;
+        let is_attempt = Self::explains() && retries::follow(watch, call, rule, result, time);
         let is_check = Self::explains() && retries::is_check(self.thread, rule, time);
         if !self.selects(rule) {
             return None;

@@ -4,7 +4,7 @@
 //! with the start of the episode.
 
 use tracer_ebpf::settings::Rule;
-use tracer_ebpf::state::{CallState, Thread};
+use tracer_ebpf::state::{CallState, Thread, Watch};
 use tracer_ebpf::why::Retry;
 
 use crate::maps::setting;
@@ -26,13 +26,13 @@ const SLEPT: u64 = 2;
 /// The attempt after the sleep succeeded. It may be a first step, after which another fails.
 const PASSED: u64 = 3;
 
-/// Follows a call that has just ended. Returns whether it is an attempt that should be sent.
+/// Follows a call or an operation of the watched thread's that has just ended. Returns whether it is an
+/// attempt that should be sent.
 #[inline(always)]
-pub fn follow(thread: &mut Thread, rule: Rule, result: i64, time: u64) -> bool {
+pub fn follow(watch: &mut Watch, call: &CallState, rule: Rule, result: i64, time: u64) -> bool {
     let fails_for_now = matches!(result, EAGAIN | EACCES | EBUSY | EEXIST | ECONNREFUSED);
-    let fails_for_now = fails_for_now && rule.flags & Rule::RETRIED != 0;
-    (fails_for_now || thread.watch.retry_step != NOTHING)
-        && step(thread, rule.flags, fails_for_now, result, time)
+    let errno = if fails_for_now && rule.flags & Rule::RETRIED != 0 { -result as u32 } else { 0 };
+    (errno != 0 || watch.retry_step != NOTHING) && step(watch, call, rule.flags, errno, time)
 }
 
 #[inline(always)]
@@ -64,10 +64,10 @@ fn follow_sleeps(Thread { call, watch, .. }: &mut Thread, rule: u16, time: u64) 
     false
 }
 
+/// `errno` is 0 unless the call has failed for now.
 #[inline(never)]
-fn step(thread: &mut Thread, rule: u16, fails_for_now: bool, result: i64, time: u64) -> bool {
-    let (call, watch, patience) = (&thread.call, &mut thread.watch, setting!(slow_ns));
-    let is_sleep = is_sleep(call, rule);
+fn step(watch: &mut Watch, call: &CallState, rule: u16, errno: u32, time: u64) -> bool {
+    let (is_sleep, fails_for_now, patience) = (is_sleep(call, rule), errno != 0, setting!(slow_ns));
     // The loop does nothing else for long.
     let is_prompt = call.entered.saturating_sub(watch.retry_woke) < patience;
     let is_attempt = is_prompt && watch.retry.sleeps != 0 && call.number == watch.retry.number;
@@ -82,8 +82,7 @@ fn step(thread: &mut Thread, rule: u16, fails_for_now: bool, result: i64, time: 
         }
         return is_due;
     } else if fails_for_now && (!is_prompt || watch.retry.sleeps == 0) {
-        watch.retry =
-            Retry { since: call.entered, number: call.number, errno: -result as u32, sleeps: 0 };
+        watch.retry = Retry { since: call.entered, number: call.number, errno, sleeps: 0 };
         (watch.retry_step, watch.retry_woke) = (FAILED, time);
     } else if is_attempt && watch.retry_step == SLEPT {
         watch.retry_step = PASSED;

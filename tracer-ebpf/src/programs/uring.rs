@@ -16,6 +16,7 @@ use tracer_ebpf::piece;
 use tracer_ebpf::plan::BYTE_BUDGET;
 use tracer_ebpf::settings::{Rule, Settings, status};
 use tracer_ebpf::uring::{Operation, Submission, holds_its_file, returns_descriptor};
+use tracer_ebpf::why::Circumstances;
 
 use crate::batch::Batch;
 use crate::copy::Writer;
@@ -33,8 +34,8 @@ use crate::selection::{
 };
 use crate::stacks::send_with_stack;
 use crate::uring_requests::{
-    adopt_request, end_request, find_file, note_reaped, note_submission, rule_of_operation,
-    set_file,
+    adopt_request, end_request, find_file, note_attempt, note_reaped, note_submission,
+    rule_of_operation, set_file,
 };
 use crate::uring_resources::provided_buffer;
 use crate::{totals, turns};
@@ -130,23 +131,24 @@ fn follow<const STACKS: bool, const DESCRIBES: bool, const EXPLAINS: bool>(
     } else if DESCRIBES {
         find_file(request);
     }
+    if EXPLAINS && has(operation, Operation::HAS_RESULT) {
+        note_attempt(request);
+        note_reaped(request);
+    }
     if rule.flags & Rule::SELECTED != 0 {
         if STACKS && setting!(stack_streams) != 0 && !has(operation, Operation::HAS_RESULT) {
             take_stack(context, operation, rule);
         }
         if is_to_be_written(request) != 0 {
-            write::<DESCRIBES>(context, operation, rule);
+            write::<DESCRIBES, EXPLAINS>(context, operation, rule);
         }
     }
     if EXPLAINS {
-        if has(operation, Operation::HAS_RESULT) {
-            note_reaped(request);
-        }
         turns::of_operation(context, operation, rule);
     }
     let has_taken_stack = STACKS && operation.stack != 0 && !has(operation, Operation::HAS_RESULT);
-    (operation.began, operation.thread.call.flags) =
-        (operation.seen, operation.thread.call.flags & !Call::NO_ENTRY);
+    operation.began = operation.seen;
+    operation.thread.call.flags &= !(Call::NO_ENTRY | Call::RETRY | Call::UNSELECTED);
     if has(operation, Operation::IS_OVER) {
         end_request(request);
     }
@@ -272,8 +274,8 @@ fn take_stack(context: Context, operation: &mut Operation, rule: Rule) {
     operation.stack = thread.submitted;
 }
 
-/// A completion is if it is shown and not just counted. So is the submission of an operation that has a
-/// completion only if it fails. Of any other submission the inputs are kept.
+/// A completion is if it is shown and not just counted, or is an attempt. So is the submission of an operation
+/// that has a completion only if it fails. Of any other submission the inputs are kept.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn is_to_be_written(request: u64) -> i32 {
@@ -290,16 +292,28 @@ extern "C" fn is_to_be_written(request: u64) -> i32 {
     operation.flags |= u32::from(has_stack_by_outcome(status, duration)) * Operation::EARNS_STACK;
     let is_wanted =
         is_shown(status, duration) && (!has_failed || is_wanted_error(operation.result));
-    (is_wanted && !(switched_on(Settings::COUNT) && totals::count(call, has_failed, duration)))
-        .into()
+    if !is_wanted {
+        call.flags |= Call::UNSELECTED;
+        return (call.flags & Call::RETRY != 0).into();
+    }
+    (!(switched_on(Settings::COUNT) && totals::count(call, has_failed, duration))).into()
 }
 
 #[inline(always)]
-fn write<const DESCRIBES: bool>(context: Context, operation: &mut Operation, rule: Rule) {
+fn is_selected(operation: &Operation) -> bool {
+    load(&operation.thread.call.flags) & Call::UNSELECTED == 0
+}
+
+#[inline(always)]
+fn write<const DESCRIBES: bool, const EXPLAINS: bool>(
+    context: Context,
+    operation: &mut Operation,
+    rule: Rule,
+) {
     const ENDS_ITEM: u32 = Operation::HAS_RESULT | Operation::IS_OVER;
     let Some(batch) = Batch::acquire() else {
-        let is_item = has(operation, ENDS_ITEM);
-        return count_loss(is_item.into(), (!is_item).into(), operation.seen);
+        let is_call = has(operation, ENDS_ITEM) && is_selected(operation);
+        return count_loss(is_call.into(), (!is_call).into(), operation.seen);
     };
     let writer = Writer::begin(batch, context, &operation.thread, rule);
     writer.append_stash(&operation.thread);
@@ -314,13 +328,16 @@ fn write<const DESCRIBES: bool>(context: Context, operation: &mut Operation, rul
     }
     if has(operation, ENDS_ITEM) {
         append_times(batch.index.get(), request);
+        if EXPLAINS {
+            append_retry(batch.index.get(), request);
+        }
         writer.end_call(
             kind::OPERATION,
             operation.thread.call.flags,
             operation.result,
             operation.seen,
         );
-        batch.count(true, operation.seen);
+        batch.count(is_selected(operation), operation.seen);
     } else {
         writer.end_entry(&mut operation.thread);
     }
@@ -357,6 +374,20 @@ extern "C" fn append_times(index: u32, request: u64) -> i32 {
         && operation.flags & (Operation::DESERVES_STACK | Operation::EARNS_STACK) != 0
     {
         Pieces(batch).commit(piece::kind::SUBMITTER, operation.stack, 0);
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn append_retry(index: u32, request: u64) -> i32 {
+    if let (Some(batch), Some(Operation { thread, .. })) =
+        (Batch::get(index), operation_of(request))
+        && thread.call.flags & Call::RETRY != 0
+    {
+        batch.phase.set(piece::phase::EXIT.into());
+        let body = Circumstances { retry: thread.watch.retry, ready: -1, ..Default::default() };
+        Pieces(batch).append(piece::kind::CIRCUMSTANCES, 0, body);
     }
     0
 }

@@ -17,11 +17,13 @@ use crate::maps::{shared, switched_on, tables, thread_of};
 use crate::multishots::{follow_multishot, forget_multishot};
 use crate::operations::{add_operation, operation_of, remove_operation};
 use crate::output::count_loss;
-use crate::totals;
 use crate::uring_resources::{registered_file, submission_at_head};
+use crate::{retries, totals};
 
 /// In `io_sr_msg.flags`.
 const RECV_MULTISHOT: u16 = 1 << 1;
+/// The result of a timeout that has run out.
+const ETIME: i64 = -62;
 
 #[inline(always)]
 pub fn rule_of_operation(number: u32) -> Option<Rule> {
@@ -63,16 +65,46 @@ fn task_of(request: Kernel) -> Kernel {
 pub extern "C" fn note_reaped(request: u64) -> i32 {
     let Some(operation) = operation_of(request) else { return 0 };
     let kind = Kernel(operation.thread.files[0].inode).get::<u16>(Field::InodeMode) & S_IFMT;
-    if kind != S_IFREG && kind != S_IFBLK && !is_on_path(operation.thread.call.number) {
+    let number = operation.thread.call.number;
+    if kind == S_IFREG || kind == S_IFBLK || is_on_path(number) {
+        totals::add_operation(&operation.thread, operation.seen.saturating_sub(operation.began));
+    } else if number != number_of(opcode::TIMEOUT) || operation.result != ETIME {
         return 0;
     }
-    totals::add_operation(&operation.thread, operation.seen.saturating_sub(operation.began));
     let Some(Thread { watch, .. }) = submitter(task_of(Kernel(request))) else { return 0 };
     let length = operation.seen.saturating_sub(operation.began.max(watch.since));
+    // A server's timers tick whatever it is waiting for.
+    if number == number_of(opcode::TIMEOUT) && watch.request != 0 {
+        return 0;
+    }
     if watch.reaped_span != watch.since || length > watch.reaped_ns.into() {
         watch.reaped_ns = length.min(u32::MAX.into()) as u32;
         watch.reaped_inode = operation.thread.files[0].inode;
-        (watch.reaped, watch.reaped_span) = (operation.thread.call.number, watch.since);
+        (watch.reaped, watch.reaped_span) = (number, watch.since);
+    }
+    0
+}
+
+/// An operation that has ended is a step in its submitter's loop of attempts, as a call is. It is marked if
+/// it is an attempt that should be sent.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn note_attempt(request: u64) -> i32 {
+    let Some(Operation { thread: own, result, began, seen, .. }) = operation_of(request) else {
+        return 0;
+    };
+    let (Some(Thread { watch, .. }), Some(rule)) =
+        (submitter(task_of(Kernel(request))), rule_of_operation(own.call.number))
+    else {
+        return 0;
+    };
+    // A timer is no sleep if it was cancelled, or if its thread may have served others meanwhile.
+    let has_served = watch.request != 0 && watch.since > *began + (*seen - *began) / 2;
+    if rule.flags & Rule::SLEEPS != 0 && (*result != ETIME || has_served) {
+        return 0;
+    }
+    if retries::follow(watch, &own.call, rule, *result, *seen) {
+        (own.watch.retry, own.call.flags) = (watch.retry, own.call.flags | Call::RETRY);
     }
     0
 }

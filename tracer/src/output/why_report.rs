@@ -41,6 +41,20 @@ pub fn text(report: &Report, shows_idle: bool, clock: &dyn Fn(Time) -> Option<St
             &mut out,
         );
     }
+    let was_slow =
+        report.conclusion.iter().any(|it| (it.explained_ns, it.unexplained_ns) != (0, 0));
+    if report.lost_wakes != 0 && was_slow {
+        let text = match report.lost_wakes {
+            1 => {
+                "The wake-up from 1 wait was not seen, so its waker or its kernel stack is missing."
+                    .into()
+            }
+            count => format!(
+                "The wake-ups from {count} waits were not seen, so their wakers or kernel stacks are missing."
+            ),
+        };
+        paragraph(&text, "", &mut out);
+    }
     write_budget(&report.budget, &mut out);
     for direction in [Direction::Served, Direction::Sent] {
         let rows = report.requests.iter().filter(|row| row.direction == direction);

@@ -64,6 +64,7 @@ pub fn summary(why: &Why, verdict: &Verdict, is_stuck: bool) -> String {
         // The times have said so much of a plain wait for a disk or a quota.
         cause.filter(|title| !parts.iter().any(|part| part.ends_with(title))).map(Into::into),
         waker,
+        verdict.lacks_wake.then(|| "its wake-up was not seen".into()),
         verdict.first_waker.as_ref().map(|task| format!("which had waited for {}", task.thread)),
         why.ran_instead
             .filter(|_| times.runqueue > times.duration() / 10)

@@ -32,6 +32,17 @@ pub enum CallKind {
     Other,
 }
 
+impl CallKind {
+    /// Whether a call that gave this result was ended by its timeout.
+    pub fn has_run_out(self, result: i64) -> bool {
+        match self {
+            Self::Sleeps | Self::Polls | Self::Selects | Self::Epolls => result == 0,
+            Self::Futex => result == -i64::from(libc::ETIMEDOUT),
+            _ => false,
+        }
+    }
+}
+
 /// Where the second argument of a call that sends or receives leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Data {

@@ -1,7 +1,7 @@
 //! Puts a call together from its item and what came ahead of it, and gives it as the event it is.
 
 use anyhow::Result;
-use tracer_ebpf::item::{Call as Wire, kind};
+use tracer_ebpf::item::Call as Wire;
 
 use super::event::{Call, Event, Thread, Timing};
 use super::paths::Touch;
@@ -11,29 +11,17 @@ use super::{Observer, exec, paths, spans};
 use crate::base::ids::Time;
 use crate::format::payload::{Item, call_flag};
 use crate::syscall;
-use crate::syscall::capture::{Abi, Invocation, Memory, Outcome, Phase};
+use crate::syscall::capture::{Invocation, Memory, Outcome, Phase};
 use crate::syscall::decode::is_restart;
 use crate::syscall::selection::Announce;
 
 const ERESTART_RESTARTBLOCK: i64 = -516;
 
-/// With the memory that its own item has.
-pub(super) fn invocation_of<'a>(item: &Item<'a>) -> Option<Invocation<'a>> {
-    let (raw, args, pieces) = item.call()?;
-    let outcome = match item.header.kind {
-        kind::CALL_PENDING => Outcome::Pending,
-        _ if item.has(Wire::NO_RETURN) => Outcome::Never,
-        _ => Outcome::Returned(raw.result),
-    };
-    let abi = Abi::from_wire(raw.abi)?;
-    Some(Invocation { abi, number: raw.number, args, outcome, memory: Memory::new(pieces) })
-}
-
 /// The call as its own item has it.
 #[inline]
 pub(super) fn bare_call<'a>(item: &Item<'a>, thread: Thread) -> Option<Call<'a>> {
     let (raw, _) = item.parse::<Wire>()?;
-    let invocation = invocation_of(item)?;
+    let invocation = Invocation::of_item(item)?;
     let Invocation { abi, number, outcome, .. } = invocation;
     let is_exit = || syscall::lookup(abi, number).is_some_and(|row| row.never_returns());
     let timing = if item.has(Wire::NO_ENTRY) || (outcome == Outcome::Never && is_exit()) {

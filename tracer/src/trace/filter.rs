@@ -81,7 +81,9 @@ impl Filter {
             (kind::CALL, Some(selection)) if item.has(item::Call::CONTEXT) => {
                 selection.context != 0
             }
-            (kind::CALL, Some(_)) if item.has(item::Call::UNSELECTED) => self.keeps_short_spans,
+            (kind::CALL | kind::OPERATION, Some(_)) if item.has(item::Call::UNSELECTED) => {
+                self.keeps_short_spans
+            }
             (kind::GAP, Some(_)) if item.has(why::Gap::SAMPLED) => self.keeps_short_spans,
             (kind::TURN | kind::SHORT_WAIT | kind::RUNNING | kind::ARGUMENTS, Some(selection)) => {
                 selection.follows_work

@@ -16,6 +16,7 @@ use super::calls::bare_call;
 use super::event::{Event, Thread};
 use super::paths::{self, Touch};
 use super::tracker::Tracker;
+use super::why::{Retry, Why};
 use crate::base::ids::{Tid, Time};
 use crate::format::payload::{Item, call_flag};
 use crate::stack::Stack;
@@ -122,6 +123,16 @@ impl Tracker {
             call.invocation.outcome = Outcome::Pending;
         }
         if paths::touches(&call.invocation, call.cut, &self.paths) != Touch::Yes {
+            return Ok(());
+        }
+        if item.has(Wire::RETRY) {
+            let retry =
+                call.invocation.memory.circumstances().and_then(|it| Retry::new(it.retry, true));
+            call.why = Some(Why { retry, ..Why::default() });
+            to.observe(&Event::ShortCall(&call))?;
+            call.why = None;
+        }
+        if item.has(Wire::UNSELECTED) {
             return Ok(());
         }
         let submitted = call.invocation.memory.key(piece::kind::SUBMITTER);

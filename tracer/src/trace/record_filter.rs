@@ -15,7 +15,6 @@ use rustc_hash::FxHashMap;
 use tracer_ebpf::item::{self, Call, PAYLOAD_PREFIX, kind};
 use tracer_ebpf::stack::StackPart;
 
-use super::calls::invocation_of;
 use super::exec;
 use super::operations::{self, Parts, is_of_operation};
 use super::paths::{self, Files, Touch};
@@ -150,7 +149,7 @@ impl<'a> RecordFilter<'a> {
     }
 
     fn judge(&mut self, item: &Item<'_>) {
-        let (Some(id), Some(call)) = (self.id_of(item), invocation_of(item)) else { return };
+        let (Some(id), Some(call)) = (self.id_of(item), Invocation::of_item(item)) else { return };
         let has_ended = item.header.kind == kind::CALL;
         let touch = self.touch(id, item, &call);
         if touch == Touch::Unknown && !std::mem::replace(&mut self.has_met_limit, true) {
@@ -281,7 +280,7 @@ impl<'a> RecordFilter<'a> {
     ) -> Result<bool> {
         let parts = self.operation_parts.take(item);
         let is_chosen = self.paths.is_empty()
-            || invocation_of(item).is_some_and(|call| {
+            || Invocation::of_item(item).is_some_and(|call| {
                 let pieces = operations::join(&parts, &call.memory);
                 let whole = Invocation { memory: Memory::new(&pieces), ..call };
                 paths::touches(&whole, item.has(Call::CUT), &self.paths) == Touch::Yes

@@ -17,38 +17,24 @@ use super::{Gap, Hot, Observer, Retry, Total, Waker, Why};
 use crate::base::ids::{Pid, Time};
 use crate::format::payload::{Item, LAST_TOTAL, Note, Other};
 use crate::stack::{Machine, Registers, Snapshot, Stack};
+use crate::syscall::call_kind;
 use crate::syscall::capture::{Invocation, Outcome};
-use crate::syscall::{CallKind, call_kind};
-
-fn has_run_out(call: &Invocation<'_>) -> bool {
-    match call_kind(call.abi, call.number) {
-        CallKind::Sleeps | CallKind::Polls | CallKind::Selects | CallKind::Epolls => {
-            call.outcome == Outcome::Returned(0)
-        }
-        CallKind::Futex => call.outcome.errno() == Some(libc::ETIMEDOUT as u16),
-        _ => false,
-    }
-}
 
 pub fn explain(evidence: &mut Evidence, call: &Call<'_>, is_attempt: bool) -> Option<Why> {
     let wire::Circumstances { split, request_at, retry, flags, .. } =
         call.invocation.memory.circumstances()?;
-    let wire::Retry { since, number, errno, sleeps } = retry;
     let why = evidence.explain(call.thread.tid, call.entered, call.exited, &split);
     // A kernel may run no program for a wake-up. The result still tells of one by the timer.
     let has_slept = why.times.sleeping > why.times.running.saturating_add(why.times.disk);
-    let timer = (has_slept && has_run_out(&call.invocation)).then_some(Waker::Timer);
+    let Invocation { abi, number, outcome, .. } = call.invocation;
+    let has_run_out =
+        matches!(outcome, Outcome::Returned(it) if call_kind(abi, number).has_run_out(it));
+    let timer = (has_slept && has_run_out).then_some(Waker::Timer);
     Some(Why {
         waker: why.waker.or(timer),
         times: why.times.in_call(Some((call.invocation.abi, call.invocation.number))),
         request_at: (request_at != 0).then_some(Time(request_at)),
-        retry: (since != 0).then_some(Retry {
-            since: Time(since),
-            number,
-            errno: errno as u16,
-            sleeps,
-            is_attempt,
-        }),
+        retry: Retry::new(retry, is_attempt),
         waits_on_own_stack: flags & wire::Circumstances::ON_STACK != 0,
         ..why
     })

@@ -80,6 +80,14 @@ pub struct Retry {
     pub is_attempt: bool,
 }
 
+impl Retry {
+    pub(super) fn new(retry: tracer_ebpf::why::Retry, is_attempt: bool) -> Option<Self> {
+        let tracer_ebpf::why::Retry { since, number, errno, sleeps } = retry;
+        let (since, errno) = (Time(since), errno as u16);
+        (since != Time(0)).then_some(Self { since, number, errno, sleeps, is_attempt })
+    }
+}
+
 /// A long stretch between two calls of a thread.
 #[derive(Clone, Debug)]
 pub struct Gap {
@@ -163,6 +171,15 @@ impl Why {
         let is_mostly_running =
             self.times.running > self.times.sleeping.saturating_add(self.times.disk);
         if is_mostly_running { running_in } else { self.slept_in.as_ref() }
+    }
+
+    /// For a span that has ended. The wake-up from any sleep as long as the threshold is due to be reported,
+    /// but a kernel may run no program for one.
+    pub fn lacks_wake(&self, threshold: u64) -> bool {
+        let has_waker =
+            self.waker.is_some() || self.clues.as_ref().is_some_and(|it| it.woken_from.is_some());
+        self.times.sleeping.saturating_add(self.times.disk) >= threshold
+            && !(self.woken.is_some() && has_waker)
     }
 
     /// Where in the program it was found running most often.

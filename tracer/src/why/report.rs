@@ -25,6 +25,8 @@ pub struct Verdict {
     pub idle_ns: u64,
     /// No span alike has been seen before.
     pub is_novel: bool,
+    /// The end of its sleep was not seen.
+    pub lacks_wake: bool,
     pub peer: Option<Peer>,
     pub lock_holder: Option<Thread>,
     /// The task that ended its sleep, and if that had been waiting too, the one at the end of the chain.
@@ -98,6 +100,8 @@ pub struct Report {
     pub peers: Vec<Thread>,
     /// The time of slow spans that are in no finding, because there were too many kinds.
     pub ungrouped_ns: u64,
+    /// The long sleeps whose end was not seen, those of peers included.
+    pub lost_wakes: u64,
     pub idle: Vec<IdleWaits>,
 }
 

@@ -41,7 +41,11 @@ impl Episodes {
         let is_same = |episode: &Episode| episode.span.start == retry.since;
         if !retry.is_attempt {
             let open = self.open.get_mut(&tid).filter(|it| is_same(it) && label == Label::Backoff);
-            open.into_iter().for_each(|episode| episode.span.end = call.exited);
+            if let Some(Episode { span, example: attempt, .. }) = open {
+                span.end = call.exited;
+                // An operation of an io_uring has no stack of its own.
+                attempt.stack = attempt.stack.take().or_else(|| example.stack.clone());
+            }
             return (None, None);
         }
         if !labels::is_contended(call.invocation.abi, &retry) {

@@ -151,6 +151,8 @@ pub struct WhyKeys<'a> {
     hot_stack_cut: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     waker: Option<WakerKeys<'a>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    wake_lost: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     first_waker: Option<WakerKeys<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -180,6 +182,7 @@ impl<'a> WhyKeys<'a> {
             hot_stack: why.hot.as_ref().map(hot_frames),
             hot_stack_cut: is_hot_cut(why.hot.as_ref()),
             waker: why.waker.as_ref().map(|waker| WakerKeys::new(waker, verdict)),
+            wake_lost: verdict.is_some_and(|it| it.lacks_wake),
             first_waker: verdict.and_then(|it| it.first_waker.as_ref()).map(WakerKeys::of_culprit),
             ran_instead: why.ran_instead.map(TaskKeys::from),
             peer: verdict.and_then(|it| it.peer.as_ref()).map(PeerKeys::new),

@@ -4,6 +4,8 @@ mod keys;
 
 pub use keys::WhyKeys;
 use keys::{ExampleKeys, HopKeys, TaskKeys, WakerKeys, cause, text};
+use std::num::NonZeroU64;
+
 use serde::Serialize;
 
 use super::json::{is_false, write_line};
@@ -41,6 +43,8 @@ struct VerdictLine<'a> {
     slow_requests: u64,
     explained_ns: u64,
     unexplained_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lost_wakes: Option<NonZeroU64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     followed: Vec<TaskKeys>,
 }
@@ -208,6 +212,7 @@ fn write_verdict_and_findings(
             slow_requests: verdict.slow_requests,
             explained_ns: verdict.explained_ns,
             unexplained_ns: verdict.unexplained_ns,
+            lost_wakes: NonZeroU64::new(report.lost_wakes),
             followed: report.peers.iter().copied().map(TaskKeys::from).collect(),
         };
         write_line(&line, out);

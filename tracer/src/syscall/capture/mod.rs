@@ -14,6 +14,8 @@ pub use runner::{AddressSpace, run_plan};
 use tracer_ebpf::item;
 use tracer_ebpf::settings::FAILURES;
 
+use crate::format::payload::Item;
+
 /// The convention that a call was made in: it decides the numbers and the layouts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Abi {
@@ -87,4 +89,19 @@ pub struct Invocation<'a> {
     pub args: [u64; 6],
     pub outcome: Outcome,
     pub memory: Memory<'a>,
+}
+
+impl<'a> Invocation<'a> {
+    /// With the memory that its own item has.
+    #[inline]
+    pub fn of_item(item: &Item<'a>) -> Option<Self> {
+        let (raw, args, pieces) = item.call()?;
+        let outcome = match item.header.kind {
+            item::kind::CALL_PENDING => Outcome::Pending,
+            _ if item.has(item::Call::NO_RETURN) => Outcome::Never,
+            _ => Outcome::Returned(raw.result),
+        };
+        let abi = Abi::from_wire(raw.abi)?;
+        Some(Self { abi, number: raw.number, args, outcome, memory: Memory::new(pieces) })
+    }
 }

@@ -164,6 +164,7 @@ impl Analysis {
             budget: command.map(|command| command.budget).unwrap_or_default(),
             peers: self.peers.clone(),
             ungrouped_ns,
+            lost_wakes: take(&mut self.lost_wakes),
             idle,
         }
     }

@@ -89,6 +89,7 @@ pub struct Analysis {
     /// The targets' reads of sockets that were turns, and their operations on files.
     messages: u64,
     has_lost: bool,
+    lost_wakes: u64,
     is_closed: bool,
     /// The stalls that have been reported as stuck, and not yet as ended.
     stuck: FxHashMap<Tid, (ThreadKey, Wait)>,
@@ -132,6 +133,7 @@ impl Analysis {
             cpu_ns: 0,
             messages: 0,
             has_lost: false,
+            lost_wakes: 0,
             is_closed: false,
             stuck: FxHashMap::default(),
             reaped: FxHashMap::default(),

@@ -32,14 +32,15 @@ impl Analysis {
         self.exchanges.take(turn, &self.graph);
         let floor = self.floor();
         if is_stream
-            && let Some(remote) = self.exchanges.remote_of(turn.socket)
+            && let Some(remote) = self.exchanges.route_of(turn.socket).and_then(|it| it.remote)
             && let Some(line) = self.graph.find_mut(turn.thread.tid)
         {
             line.add_read(turn.time, remote, floor);
         }
         if self.graph.relays.has_broker()
             && turn.is_sent == (turn.role == Role::Client)
-            && let Some(connection) = self.exchanges.connection_of(turn.socket)
+            && let Some(connection) =
+                self.exchanges.route_of(turn.socket).and_then(|it| it.connection)
         {
             match turn.is_sent {
                 true => self.graph.relays.note_write(connection, turn.thread),

@@ -92,7 +92,10 @@ impl Analysis {
             }
             _ => None,
         };
-        Some(self.long_span(call.thread, wait, Judged { idle, is_stall, counts, is_peer }))
+        let lacks_wake =
+            call.invocation.outcome != Outcome::Pending && why.lacks_wake(self.threshold);
+        let judged = Judged { idle, is_stall, counts, is_peer, lacks_wake };
+        Some(self.long_span(call.thread, wait, judged))
     }
 
     /// Whether the wait is one of a row for a reply whose request was not seen, and so counts with that.
@@ -126,12 +129,14 @@ impl Analysis {
         .diagnosed(self.diagnostician.of_span(gap.thread.pid, &gap.why));
         self.graph.note_computing(gap.thread.tid);
         let idle = if let Label::Idle(reason) = wait.label { Some(reason) } else { None };
-        let judged = Judged { idle, is_stall: idle.is_none(), counts: true, is_peer };
+        let lacks_wake = !gap.unfinished && gap.why.lacks_wake(self.threshold);
+        let judged = Judged { idle, is_stall: idle.is_none(), counts: true, is_peer, lacks_wake };
         self.long_span(gap.thread, wait, judged)
     }
 
     fn long_span(&mut self, thread: Thread, mut wait: Wait, judged: Judged) -> Verdict {
-        let Judged { idle, is_stall, counts, is_peer } = judged;
+        let Judged { idle, is_stall, counts, is_peer, lacks_wake } = judged;
+        self.lost_wakes += u64::from(lacks_wake);
         let awake = wait.runqueue.max(wait.runnable().saturating_sub(wait.runqueue));
         let idle_ns = idle.map_or(0, |_| wait.asleep.nanoseconds());
         // A gap is idle only in a thread of the kernel's. That is its whole life, polling included.
@@ -194,6 +199,7 @@ impl Analysis {
             idle,
             idle_ns,
             is_novel,
+            lacks_wake,
             peer: example.peer.clone(),
             lock_holder: example.lock_holder,
             waker,
@@ -384,6 +390,7 @@ struct Judged {
     is_stall: bool,
     counts: bool,
     is_peer: bool,
+    lacks_wake: bool,
 }
 
 /// That of the largest part of a span's time.

@@ -77,7 +77,7 @@ impl Analysis {
 
     /// Who gave a broker the message that a thread had asked to wait for.
     fn author_of_message(&self, example: &Example, span: Interval) -> Option<Thread> {
-        let listener = self.exchanges.connection_of(example.socket?)?;
+        let listener = self.exchanges.route_of(example.socket?)?.connection?;
         self.graph.relays.author(listener, example.thread.pid, span)
     }
 

@@ -11,7 +11,6 @@ mod unknown_role;
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use change::Change;
@@ -233,12 +232,8 @@ impl Exchanges {
         requests
     }
 
-    pub fn remote_of(&self, socket: u32) -> Option<SocketAddr> {
-        self.sockets.get(&(socket, 0))?.route().remote
-    }
-
-    pub fn connection_of(&self, socket: u32) -> Option<ConnectionId> {
-        self.sockets.get(&(socket, 0))?.route().connection
+    pub fn route_of(&self, socket: u32) -> Option<&Route> {
+        self.sockets.get(&(socket, 0)).map(|it| it.route())
     }
 
     pub fn has_met(&self, socket: u32) -> bool {

@@ -29,9 +29,6 @@ const STREAM_PAUSES: u32 = 2;
 /// A pipeline has drained once requests and replies have taken turns this often.
 const PIPELINE_TURNS: u32 = 16;
 
-/// No longer is Redis's reply to a wait that has run out.
-const NIL_BYTES: u64 = 5;
-
 #[derive(Clone, Copy)]
 pub enum Ending {
     Closed(Time),
@@ -177,7 +174,11 @@ impl Socket {
                 let Utterance { thread, time, .. } = said;
                 context.changes.extend(match self.direction {
                     Direction::Sent => Some(Change::Heard(thread, time, self.route.clone())),
-                    Direction::Served if said.message.len <= NIL_BYTES => None,
+                    Direction::Served
+                        if said.message.len <= tracer_ebpf::exchange::NIL_BYTES.into() =>
+                    {
+                        None
+                    }
                     Direction::Served => {
                         self.route.connection.map(|it| Change::Relayed(it, thread, time))
                     }

@@ -325,6 +325,15 @@ fn the_attempts_at_a_lock_are_one_episode_and_its_sleeps_are_not_idle() {
 }
 
 #[test]
+fn a_long_sleep_whose_wake_up_was_not_seen_is_counted() {
+    let sleep = |span| Step::new(101, span, "futex", &[0x6000, 137], 0);
+    let seen = report(|script| script.woken(101, (1000, 1100), "futex", 102));
+    let unseen =
+        report(|script| script.call(sleep((1000, 1100))).call(sleep((1200, 1300)).pending()));
+    assert_eq!((seen.lost_wakes, unseen.lost_wakes), (0, 1));
+}
+
+#[test]
 fn attempts_to_connect_name_their_destination() {
     let attempt = |at, sleeps| {
         let retry = Retry { since: 1000 * MS, number: number("connect"), errno: 111, sleeps };

@@ -71,8 +71,9 @@ impl Counts {
     fn add_items(&mut self, raw: &[u8]) {
         for (_, item) in payload::items(raw) {
             match item.header.kind {
-                kind::CALL if !item.has(Call::UNSELECTED | Call::CONTEXT) => self.calls += 1,
-                kind::OPERATION => self.calls += 1,
+                kind::CALL | kind::OPERATION if !item.has(Call::UNSELECTED | Call::CONTEXT) => {
+                    self.calls += 1
+                }
                 kind::LOST if let Some((item::Lost { calls, others, .. }, _)) = item.parse() => {
                     *self += Self { calls, others };
                 }

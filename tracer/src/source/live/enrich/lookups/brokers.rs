@@ -2,7 +2,7 @@
 //! just heard from is worth a search.
 
 use rustc_hash::FxHashMap;
-use tracer_ebpf::exchange::Turn;
+use tracer_ebpf::exchange::{NIL_BYTES, Turn};
 use tracer_ebpf::piece;
 use tracer_ebpf::why::role;
 
@@ -14,8 +14,6 @@ use crate::syscall::capture::{Memory, Phase};
 
 /// Past this many sockets or threads, their table starts again.
 const MAX_KEPT: usize = 1 << 14;
-/// No longer is the reply to a wait that has run out.
-const NIL_BYTES: u32 = 5;
 
 #[derive(Default)]
 pub struct Brokers {

@@ -1,6 +1,6 @@
 //! Finds whom a call or an operation has waited for, names that process, and says if it is to be traced.
 
-use tracer_ebpf::item::{self, kind};
+use tracer_ebpf::item;
 use tracer_ebpf::why::role;
 
 use super::peers::End;
@@ -9,7 +9,7 @@ use crate::base::ids::{Pid, Time};
 use crate::base::procfs;
 use crate::format::payload::{Item, Note, Other};
 use crate::source::live::snapshot;
-use crate::syscall::capture::{Abi, Invocation, Memory, Outcome};
+use crate::syscall::capture::{Invocation, Outcome};
 use crate::syscall::decode::{self, Awaited, Direction};
 use crate::syscall::{CallKind, call_kind};
 
@@ -23,7 +23,7 @@ impl Lookups {
         item: &Item<'_>,
         is_traced: impl Fn(Pid) -> bool,
     ) -> Option<()> {
-        let (entered, call) = invocation(item)?;
+        let (entered, call) = (item.call()?.0.entered, Invocation::of_item(item)?);
         let kind = call_kind(call.abi, call.number);
         let awaited = decode::awaited(&call)
             .filter(|it| it.file.file_type() == libc::S_IFIFO || is_upload(it, kind))?;
@@ -42,7 +42,7 @@ impl Lookups {
         item: &Item<'_>,
         is_traced: impl Fn(Pid) -> bool,
     ) -> Option<()> {
-        let (entered, call) = invocation(item)?;
+        let (entered, call) = (item.call()?.0.entered, Invocation::of_item(item)?);
         let is_pending = call.outcome == Outcome::Pending;
         let (awaited, kind) = (decode::awaited(&call), call_kind(call.abi, call.number));
         let is_long = !item.has(item::Call::UNSELECTED) || item.has(item::Call::RETRY);
@@ -110,13 +110,4 @@ fn is_upload(awaited: &Awaited<'_>, kind: CallKind) -> bool {
     let has_sent = awaited.conversation.is_some_and(|it| it.sent_at != 0);
     (awaited.role(), awaited.direction) == (role::CLIENT, Direction::Out)
         && (has_sent || matches!(kind, CallKind::Sends(_)))
-}
-
-/// With the time of its entry.
-fn invocation<'a>(item: &Item<'a>) -> Option<(u64, Invocation<'a>)> {
-    let (raw, args, pieces) = item.call()?;
-    let is_pending = item.header.kind == kind::CALL_PENDING;
-    let outcome = if is_pending { Outcome::Pending } else { Outcome::Returned(raw.result) };
-    let (abi, number) = (Abi::from_wire(raw.abi)?, raw.number);
-    Some((raw.entered, Invocation { abi, number, args, outcome, memory: Memory::new(pieces) }))
 }
