@@ -179,11 +179,8 @@ impl Works {
         let (slow, explained) = self.totals.entry(class).or_default();
         *slow = slow.saturating_add(duration);
         *explained = explained.saturating_add(shares.explained().min(duration));
-        for (reason, nanoseconds) in &shares.no_longer_idle {
-            if let Some(waits) = self.idle.get_mut(reason) {
-                waits.count = waits.count.saturating_sub(1);
-                waits.total_ns = waits.total_ns.saturating_sub(*nanoseconds);
-            }
+        for &(reason, nanoseconds) in &shares.no_longer_idle {
+            self.remove_idle(reason, nanoseconds);
         }
     }
 
@@ -228,6 +225,13 @@ impl Works {
         let waits = self.idle.entry(reason).or_insert(IdleWaits { reason, count: 0, total_ns: 0 });
         waits.count += 1;
         waits.total_ns = waits.total_ns.saturating_add(nanoseconds);
+    }
+
+    pub fn remove_idle(&mut self, reason: Idle, nanoseconds: u64) {
+        if let Some(waits) = self.idle.get_mut(&reason) {
+            waits.count = waits.count.saturating_sub(1);
+            waits.total_ns = waits.total_ns.saturating_sub(nanoseconds);
+        }
     }
 }
 

@@ -373,7 +373,13 @@ impl Analysis {
         };
         let thread = episode.example.thread;
         if !has_ended {
-            self.graph.find_mut(thread.tid).into_iter().for_each(|line| line.add(wait.clone()));
+            let Some(line) = self.graph.find_mut(thread.tid) else { return };
+            for sleep in line.waits.iter().rev().take_while(|it| it.span.start >= wait.span.start) {
+                if let (Label::Idle(reason), Some(length)) = (sleep.label, sleep.idle_ns.take()) {
+                    self.works.remove_idle(reason, length);
+                }
+            }
+            line.add(wait);
         } else if let Some(line) = self.graph.find(thread.tid)
             && episode.span.nanoseconds() >= self.threshold
             && !self.is_peer(thread.pid)

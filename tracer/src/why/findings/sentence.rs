@@ -438,7 +438,7 @@ fn among(name: String, has_others: bool) -> String {
 fn attempts(example: &Example) -> String {
     let Some(retry) = example.why.retry else { return String::new() };
     let errno = decode::errno_name(retry.errno).unwrap_or("an error");
-    format!(": it got {errno} and slept, {} times in a row", retry.sleeps)
+    format!(": it got {errno} and slept, {} times", retry.sleeps)
 }
 
 fn spent(example: &Example) -> &'static str {

@@ -307,7 +307,7 @@ fn the_attempts_at_a_lock_are_one_episode_and_its_sleeps_are_not_idle() {
         step.flags(Call::UNSELECTED | Call::RETRY).with(|it| it.circumstances.retry = retry(sleeps))
     };
     let report = report(|script| {
-        script.note(
+        script.nap(101, (1001, 1048)).note(
             101,
             1049,
             &Note::LockHolder(Other { since: 1050 * MS, pid: 200, comm: b"t200".into() }),
@@ -316,7 +316,7 @@ fn the_attempts_at_a_lock_are_one_episode_and_its_sleeps_are_not_idle() {
             .with(|it| it.circumstances.retry = retry(2));
         script.call(attempt(1050, 1, -11)).call(sleep).call(attempt(1100, 2, 0))
     });
-    let text = "t101 (thread 101) spent 100ms retrying flock on /lock: it got EAGAIN and slept, 2 times in a row. \
+    let text = "t101 (thread 101) spent 100ms retrying flock on /lock: it got EAGAIN and slept, 2 times. \
                 t200 (pid 200) held the lock.";
     assert_eq!(
         (report.findings[0].text().as_str(), report.findings.len(), report.idle.len()),
