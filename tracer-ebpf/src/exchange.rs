@@ -40,6 +40,8 @@ impl Turn {
     pub const HAS_POLLED: u32 = 1 << 5;
     /// It answers a slow request, and the calls that its thread kept as context have been sent.
     pub const HAS_CONTEXT: u32 = 1 << 6;
+    /// It may begin a request, whose bytes are moved inside the kernel and cannot be read.
+    pub const SPLICED: u32 = 1 << 7;
 }
 
 /// The process at the other end of a socket on which a request took long. User space looks it up.

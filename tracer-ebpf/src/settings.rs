@@ -153,6 +153,8 @@ impl Rule {
     pub const MESSAGES: u16 = Self::MESSAGE | Self::FILE;
     /// Without `MESSAGE`: it sends from a file, as many bytes as its fourth argument says.
     pub const FILE: u16 = 1 << 15;
+    /// It receives from its first argument and sends to its third, up to as many bytes as its fifth says.
+    pub const SPLICES: u16 = Self::RECEIVES | Self::SENDS | Self::FILE;
 }
 
 /// For a call whose outputs can land on its inputs.

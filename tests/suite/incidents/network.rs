@@ -1,7 +1,11 @@
 //! Causes in TCP and DNS, each beside a delay that looks like it and has another reason.
 
+use std::process::Command;
+
 use tracer_tests::scene::{Scene, also_diagnosed, assert_no_cause_but, diagnosed};
-use tracer_tests::wait_until;
+use tracer_tests::{Process, tracer, wait_until};
+
+use super::port_of;
 
 #[test]
 fn nagle_is_found_from_the_end_that_reads() {
@@ -91,4 +95,19 @@ fn a_search_list_is_one_finding_and_lookups_of_like_names_are_none() {
     let trace = Scene::start("lookups slow").trace("client", "--no-peers");
     diagnosed(&trace, "dns_slow", &["127.0.0.1:53"]);
     assert_no_cause_but(&trace, &["dns_slow"]);
+}
+
+#[test]
+fn a_full_accept_queue_is_found_though_the_client_ends_as_soon_as_it_is_through() {
+    let listen = "import select, socket, time\n\
+                  listener = socket.create_server(('127.0.0.1', 0), backlog=0)\n\
+                  print('port', listener.getsockname()[1], flush=True)\n\
+                  select.select([listener], [], [])\n\
+                  time.sleep(0.5)\n\
+                  while True: listener.accept()";
+    let server = Process::start(Command::new("python3").args(["-c", listen]));
+    let address = format!("/dev/tcp/127.0.0.1/{}", port_of(&server));
+    let connect = format!("exec 3<>{address}; exec 4<>{address}");
+    let trace = tracer("--why --json").command(["bash", "-c", &connect]).run();
+    diagnosed(&trace, "accept_queue_full", &["backlog of 0"]);
 }

@@ -92,3 +92,30 @@ fn a_lock_that_is_never_released_comes_with_the_transactions_that_are_open() {
     let open = format!("since first seen: postgres (pid {holder}).");
     assert!(finding["text"].to_string().contains(&open), "{}", finding["text"]);
 }
+
+#[test]
+fn a_command_that_waits_but_once_for_an_open_transaction_is_followed_into_its_client() {
+    let database = Database::start();
+    database.session("create table stock as select 0 n").0.wait();
+    let (holding, _) = database.session("begin; table stock;\n\\! sleep 4\ncommit;");
+    wait_until("the lock", || (holding.stdout().lines().count() == 2).then_some(()));
+    let psql = database.programs.join("psql").display().to_string();
+    let run = tracer("--why --json").command([&psql, "-X", "-U", "shop", "-d", "postgres", "-h"]);
+    let alter = [database.home.path().to_str().unwrap(), "-c", "alter table stock add note text"];
+    let finding = cause(&run.command(alter).run());
+    assert_eq!(last_hop(&finding)["command"], "sleep 4", "{}", finding["text"]);
+    assert!(finding["text"].to_string().contains("held it, and sat idle"), "{}", finding["text"]);
+}
+
+#[test]
+fn a_transaction_with_many_pauses_is_followed_into_its_client() {
+    let database = Database::start();
+    database.session("create table stock as select 0 n").0.wait();
+    let steps = "update stock set n = n + 1;\n\\! sleep 0.05\n".repeat(8);
+    let _holding =
+        database.session(&format!("begin;{steps}commit; select pg_sleep(0.1);\n").repeat(50));
+    let (client, _) =
+        database.session(&"update stock set n = n - 1;\n\\! sleep 0.15\n".repeat(100));
+    let finding = cause(&tracer("--why --json --for 4s -e signal=none").pid(&client).run());
+    assert_eq!(last_hop(&finding)["command"], "sleep 0.05", "{}", finding["text"]);
+}

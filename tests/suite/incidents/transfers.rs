@@ -36,3 +36,21 @@ fn a_reply_lasts_until_its_last_sendfile() {
     assert!(row["total_ns"].as_u64().unwrap() >= 800_000_000, "{row}");
     assert_eq!(last_hop(&cause(&trace))["kind"], "sleep", "{trace}");
 }
+
+#[test]
+fn requests_are_followed_through_a_proxy_that_splices_and_its_waits_for_them_are_idle() {
+    let server = server("ask");
+    let relay = ["-c", PROGRAM, "serve", "relay", &port_of(&server)];
+    let proxy = Process::start(Command::new("python3").args(relay));
+    let port = port_of(&proxy);
+    let tracing = tracer("--why --json").attach(&proxy);
+    Process::output(Command::new("python3").args(["-c", PROGRAM, "ask", &port]));
+    let trace = tracing.finish();
+    let row = totals(&trace, "served", &format!("request on 127.0.0.1:{port}"));
+    assert_eq!((&row["count"], &row["slow"]), (&12.into(), &12.into()), "{row}");
+    let end = last_hop(&cause(&trace)).clone();
+    assert!(end["pid"] == server.pid() && has_frame(&end["stack"], "digest"), "{end}");
+    let splices = trace.calls("splice");
+    let idle = splices.iter().filter(|it| it["why"]["idle"] == "waiting for the next request");
+    assert!(idle.count() >= 6, "{trace}");
+}

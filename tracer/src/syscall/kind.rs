@@ -10,6 +10,8 @@ pub enum CallKind {
     Closes,
     /// `flock` and `fcntl`.
     Locks,
+    /// It moves data from its first argument to its third. One of them is a pipe.
+    Splices,
     /// These three wait for one of several descriptors.
     Polls,
     Selects,

@@ -116,6 +116,8 @@ pub struct Turn<'a> {
     pub is_datagram: bool,
     /// The thread has waited on an epoll set.
     pub has_polled: bool,
+    /// Its head cannot be known.
+    pub is_spliced: bool,
     pub len: u32,
     /// The start of the message, if it may be a request.
     pub head: &'a [u8],
@@ -189,6 +191,7 @@ impl<'a> Observation<'a> {
             is_sent: item.has(exchange::Turn::SENT),
             is_datagram,
             has_polled: item.has(exchange::Turn::HAS_POLLED),
+            is_spliced: item.has(exchange::Turn::SPLICED),
             len: turn.len,
             head: memory.piece(kind::MESSAGE).unwrap_or_default(),
             endpoints: file.and_then(|file| file.socket()).map(|socket| socket.endpoints),

@@ -244,7 +244,7 @@ impl Spread {
 
     /// Whether their mean can be said of each.
     pub fn is_near(self, mean: u64) -> bool {
-        self.least >= mean / 2 && self.most <= mean.saturating_add(mean / 2)
+        self.least >= mean / 2 && self.most <= mean.saturating_add(mean / 4)
     }
 }
 

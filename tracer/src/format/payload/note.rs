@@ -55,15 +55,21 @@ pub enum Note {
     Overflow(Overflow),
     /// The item's process is busy, and it or the writer of its input has read on in a file.
     Reading(Reading),
-    /// That of the item's thread, which has waited for a CPU and is held back by it.
+    /// That of the item's thread, which has waited for a CPU, if it is restricted or has been.
     Placement(Placement),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {
     /// As a list, if it may not run on all.
     pub cpus: Option<String>,
     pub nice: i32,
+}
+
+impl Placement {
+    pub fn is_restricted(&self) -> bool {
+        self.cpus.is_some() || self.nice > 0
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -111,6 +111,7 @@ fn kind_flags(call_kind: CallKind) -> u16 {
         CallKind::Sends(data) => Rule::SENDS | Rule::RETRIED | data_flags(data),
         CallKind::Connects => Rule::CONNECTS | Rule::RETRIED,
         CallKind::Closes => Rule::CLOSES,
+        CallKind::Splices => Rule::SPLICES,
         CallKind::Epolls => Rule::EPOLLS,
         CallKind::Sleeps => Rule::SLEEPS,
         CallKind::Polls => Rule::POLLS,

@@ -64,6 +64,16 @@ pub fn awaited<'a>(call: &Invocation<'a>) -> Option<Awaited<'a>> {
         CallKind::Sends(_) | CallKind::Connects => {
             return describe((call.args[0] as i32, Direction::Out));
         }
+        CallKind::Splices => {
+            let ends = [(0, Direction::In), (2, Direction::Out)];
+            let ends = ends.map(|(place, way)| describe((call.args[place] as i32, way)));
+            let of_type =
+                |wanted| ends.into_iter().flatten().filter(move |it| it.file.file_type() == wanted);
+            // The pipe beside a socket is mostly the caller's own. Of two pipes, it may be either.
+            let only_pipe =
+                of_type(libc::S_IFIFO).next().filter(|_| of_type(libc::S_IFIFO).count() == 1);
+            return of_type(libc::S_IFSOCK).next().or(only_pipe);
+        }
         _ => return describe((first_descriptor(call)?, Direction::Neither)),
     };
     let is_plain = has_events || watched.len() == 1;

@@ -60,7 +60,8 @@ pub const ROWS: &[Syscall] = syscalls! {
 
     [DESC NETWORK; Sends(File)] sendfile(out_fd: FD, in_fd: FD, offset: in_out(&ULONG), count: ULONG);
     [DESC NETWORK; Sends(File)] sendfile64(out_fd: FD, in_fd: FD, offset: in_out(&U64), count: ULONG);
-    [DESC] splice(fd_in: FD, off_in: START, fd_out: FD, off_out: START, len: ULONG, flags: SPLICE_FLAGS);
+    [DESC; Splices] splice(
+        fd_in: FD, off_in: START, fd_out: FD, off_out: START, len: ULONG, flags: SPLICE_FLAGS);
     [DESC] tee(fd_in: FD, fd_out: FD, len: ULONG, flags: SPLICE_FLAGS);
     [DESC] vmsplice(fd: FD, iov: input(&array(&IOVEC_IN, of("nr_segs"))), nr_segs: ULONG, flags: SPLICE_FLAGS);
     [DESC] copy_file_range(fd_in: FD, off_in: START, fd_out: FD, off_out: START, len: ULONG, flags: UINT);

@@ -2,6 +2,8 @@
 
 use tracer_ebpf::uring::{IO_URING_ENTER, opcode_of};
 
+use crate::format::payload::Placement;
+use crate::syscall::{CallKind, call_kind};
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::graph::Graph;
 use crate::why::report::{Circumstance, Finding, Subject};
@@ -20,19 +22,22 @@ pub fn of(finding: &Finding, graph: &Graph) -> Option<Circumstance> {
     let number = last.call.map(|(_, number)| number);
     let operation = number.filter(|&it| opcode_of(it).is_some());
     let is_on_ring = operation.is_some() || number == Some(IO_URING_ENTER);
+    let reads = |(abi, number)| matches!(call_kind(abi, number), CallKind::Receives(_));
     match last.cause() {
-        _ if last.in_database().is_some_and(|it| it.contains("lock")) && !is_woken => {
+        _ if last.is_for_database_lock() && !is_woken => {
             let sessions = graph.open_transactions();
             (!sessions.is_empty()).then_some(Circumstance::OpenTransactions(sessions))
         }
         Cause::CpuWait => {
-            graph.find(last.thread.tid)?.placement.clone().map(Circumstance::Placement)
+            let placement = graph.find(last.thread.tid)?.placement.clone();
+            placement.filter(Placement::is_restricted).map(Circumstance::Placement)
         }
         _ if last.is_summed || (is_on_ring && last.diagnosis.is_none()) => {
             let operations = graph.operations.total(last.thread.pid, operation)?;
             (operations.count >= MANY_OPERATIONS && operations.total_ns >= finding.total_ns / 4)
                 .then_some(Circumstance::Operations(operations))
         }
+        Cause::InKernel if !last.call.is_some_and(reads) => None,
         Cause::Computing | Cause::InKernel => {
             graph.process_with(last.thread.pid)?.inputs.main().map(Circumstance::Input)
         }

@@ -7,7 +7,7 @@ use crate::base::ids::Time;
 use crate::trace::{Role, Thread, Turn};
 use crate::why::exchanges::{Change, Direction, Ending, Request};
 use crate::why::graph::{Graph, Timeline};
-use crate::why::protocols::Protocol;
+use crate::why::protocols::{self, Protocol};
 
 /// A command that has made this many is taken to be its own client.
 const MAX_OWN_CONNECTIONS: usize = 1 << 16;
@@ -113,7 +113,9 @@ impl Analysis {
     fn began(&mut self, thread: Thread, time: Time, ids: (u64, u32), name: Arc<str>) {
         let floor = self.floor();
         let Some(line) = self.graph.find_mut(thread.tid) else { return };
-        line.last_name = Some(name.clone());
+        if line.last_socket != ids.1 || !protocols::is_chore(&name) {
+            line.last_name = Some(name.clone());
+        }
         line.serve(time, Some(name), floor);
         (line.last_request, line.last_socket) = ids;
         line.count_request(time);

@@ -102,6 +102,7 @@ pub struct Utterance<'a> {
     /// When the bytes arrived, or the connection was begun.
     pub since: Time,
     pub is_sent: bool,
+    pub is_spliced: bool,
     pub message: Message<'a>,
 }
 
@@ -109,8 +110,8 @@ impl<'a> Utterance<'a> {
     pub fn of(turn: &Turn<'a>) -> Self {
         let message =
             Message { head: turn.head, len: turn.len.into(), is_datagram: turn.is_datagram };
-        let Turn { thread, time, since, is_sent, .. } = *turn;
-        Self { thread, time, since, is_sent, message }
+        let Turn { thread, time, since, is_sent, is_spliced, .. } = *turn;
+        Self { thread, time, since, is_sent, is_spliced, message }
     }
 }
 
@@ -345,6 +346,7 @@ impl Socket {
     fn ask(&mut self, said: Utterance<'_>, is_rest: bool, context: &mut Context<'_>) {
         if let State::Open(open) = &mut self.state
             && let Some(mut head) = open.head.take()
+            && !said.is_spliced
             && (is_rest || said.time.since(open.request.opened) < context.threshold)
             && !said.message.is_datagram
         {
@@ -356,7 +358,8 @@ impl Socket {
             let since = open.request.span.start;
             return self.open(Utterance { since, ..said }, named, &head, context);
         }
-        if said.message.head.is_empty() || is_rest {
+        let begins_unread = said.is_spliced && !matches!(self.state, State::Open(_));
+        if (said.message.head.is_empty() && !begins_unread) || is_rest {
             return;
         }
         let is_sequel = self.connection.expects_more();

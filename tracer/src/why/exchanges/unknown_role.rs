@@ -19,6 +19,7 @@ struct Held {
     time: Time,
     since: Time,
     is_sent: bool,
+    is_spliced: bool,
     head: Vec<u8>,
     len: u32,
     is_datagram: bool,
@@ -40,12 +41,13 @@ impl Undecided {
         self.ends.update(turn);
         // Of several messages in a row, the last is the one that is answered.
         self.turns.pop_if(|last| last.is_sent == turn.is_sent);
-        let Turn { thread, time, since, is_sent, len, is_datagram, .. } = *turn;
+        let Turn { thread, time, since, is_sent, is_spliced, len, is_datagram, .. } = *turn;
         self.turns.push(Held {
             thread,
             time,
             since,
             is_sent,
+            is_spliced,
             head: turn.head.into(),
             len,
             is_datagram,
@@ -71,6 +73,7 @@ impl Undecided {
 
     pub fn utterances(&self) -> impl Iterator<Item = Utterance<'_>> {
         self.turns.iter().map(|turn| Utterance {
+            is_spliced: turn.is_spliced,
             thread: turn.thread,
             time: turn.time,
             since: turn.since,

@@ -37,7 +37,7 @@ impl Finding {
     pub(super) fn is_echo_of(&self, other: &Self) -> bool {
         let is_held = |name| other.held_up.iter().any(|held| held.name == name);
         let Some(last) = self.chain.last() else { return false };
-        if self.is_undiagnosed_part_of(other) {
+        if self.is_undiagnosed_part_of(other) || self.is_inside(other) {
             return true;
         }
         let is_unexplained = |it: &Self| it.cause == Cause::SetAside && it.diagnosis().is_none();
@@ -69,6 +69,15 @@ impl Finding {
 }
 
 impl Finding {
+    /// The time of many short calls has that in which they ran.
+    fn is_inside(&self, other: &Self) -> bool {
+        let call = |it: &Self| it.chain.last().map(|hop| (hop.thread.pid, hop.call));
+        (self.cause, other.cause) == (Cause::InKernel, Cause::ManyCalls)
+            && call(self) == call(other)
+            && self.total_ns < other.total_ns
+            && self.chain.last().is_some_and(|hop| hop.example.is_none())
+    }
+
     /// Evidence may lack for the first wait of a trace, as its peer is not followed yet or it began
     /// before the attach, and for the last, which is cut short.
     fn is_undiagnosed_part_of(&self, other: &Self) -> bool {

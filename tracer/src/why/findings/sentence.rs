@@ -80,7 +80,7 @@ impl Finding {
                         String::new()
                     }
                     // The stretches in which it ran, or wanted to, are no events that could be counted.
-                    Cause::Computing | Cause::CpuWait => String::new(),
+                    Cause::Computing | Cause::InKernel | Cause::CpuWait => String::new(),
                     _ if self.count < 2 || self.summed_ns != 0 => String::new(),
                     _ => format!("{} times, ", self.count),
                 };
@@ -307,7 +307,10 @@ impl Finding {
         let has_outcome = hop.cause() == Cause::Reply && hop.trips < MANY_TRIPS;
         let outcome = if has_outcome { outcome(hop, self.count) } else { String::new() };
         let code = outcome + &in_user_code(hop);
-        Some(match before.is_for_lock() && !before.is_inferred {
+        // A session that waits too was only ahead in the queue.
+        let is_holder =
+            before.is_for_lock() || (before.is_for_database_lock() && !hop.is_for_database_lock());
+        Some(match is_holder && !before.is_inferred {
             true => format!("{mostly}{who} held it, and {did}{meanwhile}{code}.{blame}"),
             false => format!("{mostly}{who} {did}{meanwhile}{code}.{blame}"),
         })

@@ -50,15 +50,28 @@ pub fn label(call: &Call<'_>, why: &Why, words: &mut LockWords) -> Label {
     let is_file = |it: &Awaited<'_>| [libc::S_IFREG, libc::S_IFBLK].contains(&it.file.file_type());
     let is_pipe = wait.awaited.is_some_and(|awaited| awaited.file.file_type() == libc::S_IFIFO);
     let result = if let Outcome::Returned(result) = call.invocation.outcome { result } else { -1 };
-    backoff::label(&wait).or_else(|| sockets::label(&wait)).unwrap_or_else(|| match wait.kind {
+    let special =
+        backoff::label(&wait).or_else(|| of_splice(&wait)).or_else(|| sockets::label(&wait));
+    special.unwrap_or_else(|| match wait.kind {
         CallKind::Futex => futexes::label(&wait, words),
         _ if is_pipe && wait.direction() == Direction::Out => Label::Stall(Cause::PipeFull),
+        CallKind::Splices if wait.direction() == Direction::In => Label::Idle(Idle::Input),
         _ if wait.is_bare_timeout() => Label::Idle(Idle::Sleep),
         // A terminal, an eventfd or the like may have nothing to give yet. A file always has.
         CallKind::Receives(_) if wait.awaited.as_ref().is_some_and(is_file) => {
             Label::Stall(Cause::Blocked)
         }
         kind => by_kind(kind, result),
+    })
+}
+
+/// Only the kernel's stack shows at which end a `splice` has waited.
+fn of_splice(wait: &Blocking<'_>) -> Option<Label> {
+    let stack = wait.why.slept_in.as_ref().filter(|_| wait.kind == CallKind::Splices)?;
+    stack.frames.iter().find_map(|frame| match frame.function.as_deref()? {
+        b"pipe_wait_writable" => Some(Label::Stall(Cause::PipeFull)),
+        b"pipe_wait_readable" => Some(Label::Idle(Idle::Input)),
+        _ => None,
     })
 }
 

@@ -113,6 +113,11 @@ pub struct Connection {
     mysql: mysql::Session,
 }
 
+/// Whether a name is that of a step in a database's protocol, and not of a statement.
+pub fn is_chore(name: &str) -> bool {
+    ["PostgreSQL ", "MySQL "].iter().any(|protocol| name.starts_with(protocol))
+}
+
 impl Connection {
     pub fn protocol(&self) -> Protocol {
         self.protocol

@@ -114,6 +114,21 @@ fn work_that_is_handed_to_a_worker_is_followed_there_and_the_idle_worker_is_not_
 }
 
 #[test]
+fn the_work_between_round_trips_is_its_own_if_it_takes_far_longer_than_they_do() {
+    let report = report_on(&[101], |script| {
+        script.read(101, (100, 100), client(1), &get("/list"));
+        for from in (100..370).step_by(9) {
+            script.write(101, from, upstream(1), b"GET row\r\n");
+            script.short_wait(101, (from, from + 1), "read", 0);
+            script.read(101, (from + 1, from + 1), upstream(1), b"$-1\r\n");
+        }
+        script.write(101, 370, client(1), OK);
+    });
+    let parts = Vec::from_iter(report.findings.iter().map(|it| (it.cause, it.total_ns / MS)));
+    assert_eq!(parts, [(Cause::Computing, 240), (Cause::ManyRequests, 30)]);
+}
+
+#[test]
 fn like_round_trips_in_a_row_are_one_finding_with_their_number() {
     let report = report_on(&[101], |script| {
         script.read(101, (100, 100), client(1), &get("/list"));
@@ -526,6 +541,25 @@ fn a_holder_that_waits_for_its_client_is_followed_there_unless_its_transaction_i
     assert!(text.ends_with("t200 (pid 200) slept in nanosleep meanwhile."), "{text}");
     let text = behind_a_session(b"Q\0\0\0\x0bCOMMIT\0");
     assert!(!text.contains("idle") && !text.contains("t200"), "{text}");
+}
+
+#[test]
+fn a_holder_is_idle_after_its_last_statement_and_not_after_a_step_of_the_protocol() {
+    let report = report_on(&[101, 102], |script| {
+        for message in [&b"Q\0\0\0\x0aBEGIN\0"[..], b"C\0\0\0\x07Sa\0"] {
+            script.read(102, (50, 50), client(2), message).write(
+                102,
+                50,
+                client(2),
+                b"Z\0\0\0\x05T",
+            );
+        }
+        script.read(101, (100, 100), client(1), &get("/page"));
+        script.call(Step::new(102, (50, 400), "read", &[3], 9).on_accepted(client(2)));
+        script.woken(101, (100, 400), "futex", 102).write(101, 400, client(1), OK);
+    });
+    assert!(report.requests.iter().any(|row| &*row.name == "PostgreSQL close"));
+    assert!(texts(&report)[0].contains("sat idle after BEGIN,"), "{:?}", texts(&report));
 }
 
 #[test]

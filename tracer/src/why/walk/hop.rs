@@ -181,6 +181,10 @@ impl Hop {
         databases::awaited(&stack.frames)
     }
 
+    pub fn is_for_database_lock(&self) -> bool {
+        self.in_database().is_some_and(|it| it.contains("lock"))
+    }
+
     /// What it waited for, if more is known of that than its kind.
     pub fn awaited(&self) -> Option<&'static str> {
         let stack = self.example.as_ref().and_then(|example| example.stack.as_ref());

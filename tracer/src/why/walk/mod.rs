@@ -31,6 +31,8 @@ use super::interval::Interval;
 use crate::base::ids::Time;
 
 const MAX_DEPTH: usize = 48;
+/// A pause between two round trips is work of its own if it is this many times as long as one, and not short.
+const PAUSE_TRIPS: u64 = 4;
 
 /// Takes each stretch of the work's time. Its length is the last hop's.
 pub trait Sink {
@@ -150,9 +152,7 @@ impl<'a> Walk<'a> {
             let whole = Interval::new(wait.span.start, cursor).within(Interval::new(start, cursor));
             // What a thread does between two round trips of a row is a part of their cost.
             if let Some((later, began)) = sequel
-                && wait.example.is_none()
-                && began.since(whole.start) < self.threshold
-                && wait.reply.as_ref().map_or(wait.asleep.is_empty(), |it| it.is_like(later))
+                && self.is_in_row(line, index, later, Interval::new(start, began))
             {
                 let request = wait.reply.as_ref().unwrap_or(later);
                 self.round_trip(self.hop(line, wait, whole), request, whole);
@@ -168,6 +168,21 @@ impl<'a> Walk<'a> {
             sequel = wait.reply.as_ref().filter(|_| !self.merges(line)).map(|it| (it, cursor));
         }
         Reached::Until(cursor)
+    }
+
+    /// Whether a like round trip came soon before `later`, with no other sleep between the two. It is looked
+    /// for from this wait back, in the work's time before `later`.
+    fn is_in_row(&self, line: &Timeline, index: usize, later: &Request, before: Interval) -> bool {
+        let longest_pause = later.duration().saturating_mul(PAUSE_TRIPS).max(self.threshold / 4);
+        let is_near = |wait: &&Wait| {
+            wait.example.is_none()
+                && wait.span.end > before.start
+                && before.end.since(wait.span.end) < longest_pause
+                && before.end.since(wait.span.start) < self.threshold
+        };
+        let mut near = line.waits.range(..=index).rev().take_while(is_near);
+        let last = near.find(|wait| wait.reply.is_some() || !wait.asleep.is_empty());
+        last.and_then(|wait| wait.reply.as_ref()).is_some_and(|it| it.is_like(later))
     }
 
     fn wait(&mut self, line: &'a Timeline, found: (usize, &Wait), within: Interval) -> Reached {

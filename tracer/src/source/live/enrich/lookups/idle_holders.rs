@@ -12,7 +12,7 @@ const MAX_THREADS: usize = 1 << 12;
 
 #[derive(Default)]
 pub struct IdleHolders {
-    /// Each thread's last long wait for a client.
+    /// Each thread's last long waits for a client, as far back as they follow closely on one another.
     idle: FxHashMap<Tid, (Slow, Time, Time)>,
     /// The long waits that a thread has ended in this round.
     ended: Vec<(Tid, Time, Time)>,
@@ -23,7 +23,11 @@ impl IdleHolders {
         if self.idle.len() == MAX_THREADS {
             self.idle.clear();
         }
-        self.idle.insert(tid, (Slow { pid, socket, end }, span.0, span.1));
+        let is_just_before = |(last, _, until): &&(Slow, Time, Time)| {
+            last.socket == socket && span.0.since(*until) < span.1.since(span.0)
+        };
+        let since = self.idle.get(&tid).filter(is_just_before).map_or(span.0, |it| it.1);
+        self.idle.insert(tid, (Slow { pid, socket, end }, since, span.1));
     }
 
     pub fn note_waker(&mut self, waker: Tid, (since, until): (Time, Time)) {

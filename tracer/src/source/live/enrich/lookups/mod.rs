@@ -130,8 +130,12 @@ impl Lookups {
             let rivals = found.holder.filter(|_| is_followed);
             let rivals = rivals.and_then(|it| self.budget.spend(|| sessions::rivals_of(it)));
             let servers = found.holder.into_iter().chain(found.listeners);
-            let servers = servers.chain(rivals.into_iter().flatten());
+            let servers = servers.chain(rivals.iter().flatten().copied());
             self.awaited.extend(servers.map(|server| (slow.pid, server)));
+            for rival in rivals.into_iter().flatten().filter(|&it| !is_traced(it)) {
+                let open = self.budget.spend(|| sessions::open_transaction(rival, slow.end));
+                open.flatten().into_iter().for_each(|it| self.follow_client(it, &is_traced));
+            }
         }
         for payload in self.surroundings.after_round(time, &is_traced) {
             self.send(&payload);
@@ -143,8 +147,7 @@ impl Lookups {
             self.send(&payload);
         }
         for socket in [self.idle_holders.take_due(), self.brokers.take_due()].concat() {
-            let client = self.name_other_end(socket, &is_traced).holder;
-            self.awaited.extend(client.map(|client| (socket.pid, client)));
+            self.follow_client(socket, &is_traced);
         }
         for (waiter, other) in self.awaited.drain(..).filter(|&(_, other)| !is_traced(other)) {
             if let Some(following) = &mut self.following {
@@ -152,6 +155,11 @@ impl Lookups {
             }
         }
         std::mem::take(&mut self.answers)
+    }
+
+    fn follow_client(&mut self, socket: Slow, is_traced: impl Fn(Pid) -> bool) {
+        let client = self.name_other_end(socket, is_traced).holder;
+        self.awaited.extend(client.map(|client| (socket.pid, client)));
     }
 
     fn name_other_end(

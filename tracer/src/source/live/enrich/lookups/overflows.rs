@@ -129,6 +129,10 @@ impl Overflows {
     /// A private address may be in use in several.
     fn namespaces_with(&mut self, address: IpAddr, client: Pid) -> Vec<u64> {
         let is_own = has_address(client, address);
+        // A client may end as soon as it has got through. Its namespace is among those that are watched.
+        if is_own && namespace_of(client).is_none() {
+            return self.namespaces.keys().copied().collect();
+        }
         if let Some(known) = self.hosts.get(&address).filter(|_| !is_own) {
             return known.clone();
         }
