@@ -245,3 +245,20 @@ fn a_server_that_calls_itself_is_said_to() {
     let script = "server.send(b'GET /page HTTP/1.1\\r\\n\\r\\n'); server.recv(99)";
     assert_says(&cause_of_client(&server, script), "is its own server, which needs another worker");
 }
+
+mod on_disk {
+    use super::*;
+
+    #[test]
+    fn the_time_that_many_short_calls_ran_is_no_finding_beside_theirs() {
+        let folder = TempDir::new_in("/var/tmp").unwrap();
+        let script = "import os, time\n\
+                  log, end = os.open('log', os.O_WRONLY | os.O_CREAT), time.monotonic() + 2\n\
+                  while time.monotonic() < end: os.pwrite(log, b'x', 0); os.fdatasync(log)";
+        let run = tracer("--why --json --slow 100ms").current_dir(folder.path());
+        let findings = run.command([PYTHON, "-c", script]).run().of_type("finding");
+        let kinds = findings.iter().filter(|it| it["call"] == "fdatasync").map(|it| &it["kind"]);
+        let kinds = Vec::from_iter(kinds);
+        assert!(!kinds.is_empty() && kinds.iter().all(|it| *it != "in_kernel"), "{kinds:?}");
+    }
+}

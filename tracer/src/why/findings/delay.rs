@@ -10,7 +10,9 @@ use super::loose_ends::is_continued_by;
 use super::preemptors::Preemptors;
 use super::profile::Profile;
 use super::runtime_parts::RuntimeParts;
-use super::shares::{Share, completeness, evidence, is_shared, story};
+use super::shares::{
+    Share, completeness, evidence, has_computing_peer, is_shared, plain_call_of_peer, story,
+};
 use crate::base::ids::{Pid, Tid, Time};
 use crate::base::top_k::TopK;
 use crate::why::cause::Cause;
@@ -222,6 +224,12 @@ impl Delay {
             name == other && is_continued_by(chain, longer)
         };
         let mut best = *ranked.first()?;
+        let computing = || ranked.iter().filter(|it| has_computing_peer(&it.2.1));
+        if plain_call_of_peer(&best.2.1).is_some()
+            && computing().map(|it| it.1).fold(0, u64::saturating_add) > best.1
+        {
+            best = *computing().next()?;
+        }
         while let Some(further) = ranked.iter().find(|other| leads_to(best.2, other.2)) {
             best = *further;
         }

@@ -44,8 +44,18 @@ pub fn tell(chain: &[Hop]) -> Vec<Hop> {
             && hop.label == Label::Idle(Idle::Condition)
             && hop.diagnosis.is_none()
     };
+    // Nor has a worker that was free for a request, which a pause kept from it.
+    let is_free = |place: usize| {
+        place == 0
+            && chain[0].is_queue
+            && chain[0].label == Label::Idle(Idle::Condition)
+            && chain[0].diagnosis.is_none()
+            && chain.len() > 2
+            && chain[chain.len() - 1].cause() == Cause::Pause
+    };
     let pairs = chain.iter().zip(chain.iter().skip(1)).enumerate();
-    let hops = pairs.filter(|&(place, pair)| !passes_on(pair) && !is_parked(place));
+    let hops =
+        pairs.filter(|&(place, pair)| !passes_on(pair) && !is_parked(place) && !is_free(place));
     hops.map(|(_, (hop, _))| hop).chain(chain.last()).cloned().collect()
 }
 
@@ -261,4 +271,25 @@ pub fn finding(
         lead_in: lead_in.to_vec(),
         chain,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::ids::Tid;
+    use crate::trace::Thread;
+
+    #[test]
+    fn a_queue_during_a_pause_is_told_from_the_thread_that_would_have_handed_the_request_on() {
+        let told = |end| {
+            let parked = Label::Idle(Idle::Condition);
+            let hop = |(label, tid)| Hop {
+                is_queue: true,
+                ..Hop::new(Thread { tid: Tid(tid), ..Thread::default() }, label)
+            };
+            let chain = [(parked, 1), (parked, 2), (Label::Stall(end), 3)].map(hop);
+            Vec::from_iter(tell(&chain).iter().map(|hop| hop.thread.tid.0))
+        };
+        assert_eq!((told(Cause::Pause), told(Cause::Disk)), (vec![2, 3], vec![1, 2, 3]));
+    }
 }

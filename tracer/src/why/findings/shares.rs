@@ -45,6 +45,8 @@ pub struct Share {
     pub queued_ns: u64,
     /// The part in waits that were too brief to be counted.
     pub summed_ns: u64,
+    /// The part in the targets' long waits that lead nowhere.
+    bare_ns: u64,
     /// The parts that were those of other requests, which it waited behind.
     foreign_parts: u64,
     /// The requests among the parts. The walk may come back to one.
@@ -81,7 +83,9 @@ impl Shares {
 
     pub fn explained(&self) -> u64 {
         let known = self.by_cause.iter().filter(|(key, _)| !key.is_unexplained());
-        known.map(|(_, share)| share.total_ns).fold(self.known_ns, u64::saturating_add)
+        known
+            .map(|(_, share)| share.total_ns - share.bare_ns)
+            .fold(self.known_ns, u64::saturating_add)
     }
 
     /// The chain to the cause that took the most.
@@ -107,13 +111,11 @@ impl Share {
     pub fn chain(&self) -> &[Hop] {
         let heaviest = self.chains.heaviest().map_or(&[][..], |(chain, _)| chain);
         // A peer's computing is spread over many places, and any one call of it may outweigh each.
-        let ends_in =
-            |chain: &[Hop], cause| chain.last().is_some_and(|it| it.is_peer && it.cause() == cause);
-        if ends_in(heaviest, Cause::InKernel)
-            && self.endings.get(&Cause::Computing) > self.endings.get(&Cause::InKernel)
+        if let Some(call) = plain_call_of_peer(heaviest)
+            && self.endings.get(&Cause::Computing) > self.endings.get(&call)
         {
             let mut chains = self.chains.ranked().into_iter().map(|(.., chain)| &chain[..]);
-            return chains.find(|it| ends_in(it, Cause::Computing)).unwrap_or(heaviest);
+            return chains.find(|it| has_computing_peer(it)).unwrap_or(heaviest);
         }
         heaviest
     }
@@ -142,6 +144,16 @@ impl Share {
     pub fn ending_in(&self, cause: Cause) -> u64 {
         self.endings.get(&cause).copied().unwrap_or(self.total_ns)
     }
+}
+
+/// The cause of a chain that ends in a peer's call, of which no more is known.
+pub fn plain_call_of_peer(chain: &[Hop]) -> Option<Cause> {
+    let last = chain.last().filter(|hop| hop.is_peer)?;
+    (last.cause() == Cause::InKernel || last.is_bare()).then(|| last.cause())
+}
+
+pub fn has_computing_peer(chain: &[Hop]) -> bool {
+    chain.last().is_some_and(|hop| hop.is_peer && hop.cause() == Cause::Computing)
 }
 
 /// Whether it would mislead to say all of the time of a thread that had only `own_ns` of it.
@@ -273,6 +285,9 @@ impl Sink for Shares {
         share.preemptors.add_hop(last);
         share.current.1 = share.current.1.saturating_add(last.total_ns);
         share.total_ns = share.total_ns.saturating_add(last.total_ns);
+        if last.is_bare() && last.example.is_some() && !last.is_summed && !last.is_peer {
+            share.bare_ns = share.bare_ns.saturating_add(last.total_ns);
+        }
         if chain[0].is_queue {
             share.queued_ns = share.queued_ns.saturating_add(last.total_ns);
         }

@@ -48,6 +48,16 @@ fn the_budget_adds_up_to_the_wall_time_and_leaves_out_what_ran_beside_the_path()
 }
 
 #[test]
+fn a_wait_that_leads_nowhere_has_its_row_and_is_not_called_explained() {
+    let report = report_on_script(1000, |script| {
+        script.call(Step::new(100, (0, 700), "futex", &[0x6000, 137], 0));
+        script.gap(100, (700, 1000), Split::default());
+    });
+    assert_eq!(verdict(&report), "`sh deploy` took 1s, and 30% of that is explained.");
+    assert_eq!(budget(&report)[0], ("waiting in futex", "sh deploy", 1, 700));
+}
+
+#[test]
 fn a_parent_that_polls_for_its_children_waits_for_them() {
     let report = report_on_script(1000, |script| {
         for (pid, from) in [(200, 0), (300, 500)] {

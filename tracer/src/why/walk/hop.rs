@@ -181,6 +181,19 @@ impl Hop {
         databases::awaited(&stack.frames)
     }
 
+    /// Whether a chain that ends here shows only that it waited: not for what, nor for whom.
+    pub fn is_bare(&self) -> bool {
+        let has_other = |it: &Arc<Example>| it.why.waking_task().is_some() || it.peer.is_some();
+        matches!(
+            self.label,
+            Label::Idle(Idle::Condition | Idle::Events | Idle::Signal | Idle::Child | Idle::Join)
+        ) && self.cause() == Cause::Blocked
+            && self.diagnosis.is_none()
+            && self.startup.is_none()
+            && self.awaited().is_none()
+            && !self.example.as_ref().is_some_and(has_other)
+    }
+
     pub fn is_for_database_lock(&self) -> bool {
         self.in_database().is_some_and(|it| it.contains("lock"))
     }
