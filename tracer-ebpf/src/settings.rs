@@ -106,7 +106,9 @@ pub struct Rule {
     /// In place of the entry plan, to copy the inputs too. 0 if the call has none that could change.
     pub input_plan: u16,
     /// A bit for each argument that may lead to such an input.
-    pub inputs: u16,
+    pub inputs: u8,
+    /// One of [`polling`].
+    pub polling: u8,
     /// One more than the index of its [`Overlap`], or 0.
     pub overlap: u16,
     pub flags: u16,
@@ -115,6 +117,15 @@ pub struct Rule {
     pub closes: u8,
     /// One more than the index of an argument that is a descriptor, or 0.
     pub descriptors: [u8; 2],
+}
+
+/// The part that a call can have in a loop that waits for something, beside a sleep.
+pub mod polling {
+    pub const NONE: u8 = 0;
+    /// It looks at a path or a process.
+    pub const CHECK: u8 = 1;
+    /// A shell sleeps in a child.
+    pub const AWAITS_CHILD: u8 = 2;
 }
 
 /// The descriptors that a call takes from their files.

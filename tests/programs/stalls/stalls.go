@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -27,6 +29,16 @@ func audit() {
 func balance() {
 	ledger.Lock()
 	defer ledger.Unlock()
+}
+
+func publish() {
+	ledger.Lock()
+	defer ledger.Unlock()
+	drain, log, _ := os.Pipe()
+	defer log.Close()
+	time.AfterFunc(250*time.Millisecond, func() { drain.Close() })
+	// Fd makes it block, so that the thread waits too.
+	syscall.Write(int(log.Fd()), make([]byte, 2<<20))
 }
 
 func awaitReceipt() {
@@ -52,6 +64,7 @@ func main() {
 		"/":        func() {},
 		"/audit":   audit,
 		"/balance": balance,
+		"/publish": publish,
 		"/receipt": awaitReceipt,
 		"/grow":    grow,
 		"/collect": runtime.GC,

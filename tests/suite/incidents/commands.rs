@@ -147,6 +147,44 @@ fn the_file_that_is_being_compressed_is_named() {
 }
 
 #[test]
+fn a_shells_loop_of_sleeps_says_what_it_looks_for_again_and_again() {
+    let of = |script| cause(&tracer("--why --json").command(["bash", "-c", script]).run());
+    let finding = of("for _ in {1..15}; do [ -f /nonexistent/ready ]; sleep 0.1; done");
+    assert_says(&finding, "run 15 times, slept");
+    assert_says(&finding, "found that /nonexistent/ready was not there yet.");
+    let finding = of("for n in {1..15}; do [ -f /nonexistent/$n ]; sleep 0.1; done");
+    assert!(!finding["text"].to_string().contains("Between"), "{}", finding["text"]);
+}
+
+#[test]
+fn a_shell_that_reads_a_pipe_byte_by_byte_is_told_from_its_calls() {
+    let script = "seq 300000 | while read -r line; do :; done";
+    let finding = cause(&tracer("--why --json").command(["sh", "-c", script]).run());
+    assert_eq!(finding["kind"], "many_calls", "{}", finding["text"]);
+    assert_says(&finding, "calls of read, for up to 1 byte each.");
+}
+
+#[test]
+fn a_client_that_reads_on_after_its_reply_waits_for_the_close() {
+    for timeout in ["None", "9"] {
+        let server = server(
+            "connection, _ = listener.accept()\n\
+             connection.recv(99)\n\
+             connection.send(b'HTTP/1.1 204 No Content\\r\\n\\r\\n')\n\
+             time.sleep(0.9)\n\
+             connection.close()",
+        );
+        let read = format!(
+            "server.settimeout({timeout}); server.send(b'GET /item HTTP/1.1\\r\\n\\r\\n')\n\
+             while server.recv(99): pass"
+        );
+        let finding = cause_of_client(&server, &read);
+        assert_eq!(finding["cause"], "awaited_close", "{}", finding["text"]);
+        assert_says(&finding, "The reply to GET /item had come in");
+    }
+}
+
+#[test]
 fn a_loop_of_sleeps_says_what_it_looks_for() {
     let script = "import os, time\n\
         for _ in range(20): os.path.exists('/nonexistent/ready'); time.sleep(0.03)";

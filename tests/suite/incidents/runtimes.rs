@@ -166,6 +166,15 @@ fn a_goroutine_is_found_waiting_for_a_mutex_or_a_channel_and_a_replay_agrees() {
 }
 
 #[test]
+fn a_mutex_of_go_leads_to_the_thread_that_is_blocked_under_the_same_function() {
+    let folder = TempDir::new().unwrap();
+    let finding = diagnosed(&go("go", &folder), &["/publish"; 4], "/", "go_mutex");
+    let holder = &finding["chain"][1];
+    assert_eq!(holder["kind"], "pipe_full", "{}", finding["text"]);
+    assert!(has_frame(&holder["stack"], "main.publish"), "{holder}");
+}
+
+#[test]
 fn libuvs_pool_is_blamed_only_when_it_is_full() {
     let server = node();
     let finding = diagnosed(&server, &["/derive"; 4], "/stat", "libuv_pool");

@@ -3,7 +3,7 @@
 //! No call in such a loop is slow. So its attempts are sent, a few for each threshold's time, each
 //! with the start of the episode.
 
-use tracer_ebpf::settings::Rule;
+use tracer_ebpf::settings::{Rule, polling};
 use tracer_ebpf::state::{CallState, Thread, Watch};
 use tracer_ebpf::why::Retry;
 
@@ -15,9 +15,9 @@ const EBUSY: i64 = -16;
 const EEXIST: i64 = -17;
 const ECONNREFUSED: i64 = -111;
 
-/// So many calls after a sleep are sent, once in this long.
-const CHECKS: u64 = 8;
-const CHECK_PERIOD_NS: u64 = 1_000_000_000;
+/// So many checks after a sleep are sent, once in this long.
+const CHECKS: u64 = 4;
+const CHECK_PERIOD_NS: u64 = 250_000_000;
 
 /// The values of `Watch::retry_step`: what the thread did last.
 const NOTHING: u64 = 0;
@@ -45,16 +45,22 @@ fn is_sleep(call: &CallState, rule: u16) -> bool {
 /// Whether a call that has just ended may show what a loop of sleeps is waiting for, and should be sent.
 #[inline(always)]
 pub fn is_check(thread: &mut Thread, rule: Rule, time: u64) -> bool {
-    (rule.flags & (Rule::SLEEPS | Rule::SELECTS | Rule::POLLS) != 0 || thread.watch.checks_due != 0)
-        && follow_sleeps(thread, rule.flags, time)
+    (rule.flags & (Rule::SLEEPS | Rule::SELECTS | Rule::POLLS) != 0
+        || rule.polling != polling::NONE)
+        && follow_sleeps(thread, rule.flags, rule.polling, time)
 }
 
 #[inline(never)]
-fn follow_sleeps(Thread { call, watch, .. }: &mut Thread, rule: u16, time: u64) -> bool {
-    let is_due = watch.checks_due != 0;
-    watch.checks_due -= u64::from(is_due);
-    if !is_sleep(call, rule) {
+fn follow_sleeps(Thread { call, watch, .. }: &mut Thread, rule: u16, part: u8, time: u64) -> bool {
+    if part == polling::CHECK {
+        let is_due = watch.checks_due != 0;
+        watch.checks_due -= u64::from(is_due);
         return is_due;
+    }
+    let is_pause =
+        part == polling::AWAITS_CHILD && time.wrapping_sub(call.entered) >= setting!(slow_ns);
+    if !is_pause && !is_sleep(call, rule) {
+        return false;
     }
     let is_in_loop = call.entered.wrapping_sub(watch.woke) < setting!(slow_ns);
     (watch.woke, watch.checks_due) = (time, 0);

@@ -115,4 +115,9 @@ impl Syscall {
     pub fn is_exec(&self) -> bool {
         self.marks.contains(Marks::EXEC)
     }
+
+    /// Whether a loop can make it to see if a file or a process is there.
+    pub fn may_check(&self) -> bool {
+        self.name == "kill" || (self.marks.contains(Marks::FILE) && !self.is_exec())
+    }
 }

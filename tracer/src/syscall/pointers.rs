@@ -41,7 +41,7 @@ pub fn may_write(pointers: &Pointers, args: &[u64; 6], range: (u64, u64)) -> boo
 }
 
 /// A bit for each register that may point to something that the call reads.
-pub fn input_registers(args: &'static Type, abi: Abi) -> u16 {
+pub fn input_registers(args: &'static Type, abi: Abi) -> u8 {
     let mut arguments = Vec::new();
     flatten(Argument { name: "", position: 1, ty: args }, abi, &mut arguments);
     let may_be_input = |argument: &&Argument| match argument.ty.shape {

@@ -1,10 +1,10 @@
 //! What a loop of sleeps looks at between them, which is what it is waiting for.
 
 use crate::base::human::printable;
-use crate::syscall::{self, Marks, Syscall, decode};
+use crate::syscall::{self, decode};
 use crate::trace::Call;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Check {
     /// Of several, the one that says most is kept.
     pub rank: u8,
@@ -16,9 +16,9 @@ impl Check {
     /// None for a call that waits for nothing by being repeated.
     pub fn of(call: &Call<'_>) -> Option<Self> {
         let invocation = &call.invocation;
-        let Syscall { name, marks, .. } = *syscall::lookup(invocation.abi, invocation.number)?;
-        let takes_path = marks.contains(Marks::FILE) && !marks.contains(Marks::EXEC);
-        let path = || decode::main_file(invocation).filter(|_| takes_path).map(|it| printable(&it));
+        let name =
+            syscall::lookup(invocation.abi, invocation.number).filter(|it| it.may_check())?.name;
+        let path = || decode::main_file(invocation).map(|it| printable(&it));
         let (rank, text) = match (name, invocation.args, invocation.outcome.errno()) {
             ("kill", [pid, 0, ..], None) => {
                 (2, format!("found that pid {} was still there", pid as i32))

@@ -61,6 +61,8 @@ pub struct Example {
     /// Its waker had waited at the same end of the pipe, and only passed the turn on.
     pub is_passed_on: bool,
     pub errno: Option<u16>,
+    /// The bytes that it read or wrote, of a file or a pipe.
+    pub moved: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -178,6 +180,14 @@ impl Example {
             is_pipe: awaited.is_some_and(|awaited| awaited.file.file_type() == libc::S_IFIFO),
             is_passed_on,
             errno: invocation.outcome.errno(),
+            moved: match (call_kind, invocation.outcome) {
+                (CallKind::Receives(_) | CallKind::Sends(_), Outcome::Returned(bytes @ 0..)) => {
+                    awaited
+                        .filter(|it| [libc::S_IFREG, libc::S_IFIFO].contains(&it.file.file_type()))
+                        .map(|_| bytes.unsigned_abs())
+                }
+                _ => None,
+            },
             why,
             before_attach: call.timing == Timing::BeforeAttach,
             unfinished: matches!(invocation.outcome, Outcome::Pending),

@@ -154,6 +154,9 @@ pub struct Finding {
     pub has_other_peers: bool,
     /// Some of the time was in waits for other requests than the first hop's.
     pub has_other_requests: bool,
+    pub has_other_calls: bool,
+    /// How often the command line of its first hop was run, if those runs had all of the time.
+    pub runs: Option<u64>,
     /// The requests did not all have the same number of round trips.
     pub has_uneven_trips: bool,
     /// The part of its time in waits that were too brief to be counted.
@@ -185,6 +188,7 @@ pub enum Circumstance {
     Input(Input),
     /// What one that slept again and again was looking at.
     Check(Check),
+    CheckOfParent(Thread, Check),
     /// For a lock of a database's whose holder was not seen, those that may have it.
     OpenTransactions(Vec<Thread>),
     /// What one that had many brief waits was giving to its io_urings.
@@ -208,6 +212,7 @@ pub enum Subject {
         trips: u64,
         /// Of the delays, and of their parts outside the queue.
         spread: Spread,
+        own_count: u64,
         own_spread: Spread,
     },
     Command {
@@ -270,6 +275,8 @@ impl Finding {
             has_other_files: false,
             has_other_peers: false,
             has_other_requests: false,
+            has_other_calls: false,
+            runs: None,
             has_uneven_trips: false,
             summed_ns: 0,
             cycle: Vec::new(),

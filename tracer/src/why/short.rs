@@ -46,6 +46,9 @@ struct Kind {
     errors: u64,
     samples: u64,
     errno: Option<u16>,
+    /// The samples that were reads or writes of files or pipes, and the most that one moved.
+    transfers: u64,
+    most_bytes: u64,
     /// The samples that slept, by their cause.
     sleeps: TopK<Option<KnownCause>, Hop>,
     /// What the ticks found it running for.
@@ -71,6 +74,7 @@ impl Kind {
             errors: self.errors,
             samples: self.samples,
             errno: self.errno,
+            most_bytes: (self.transfers == self.samples).then_some(self.most_bytes),
             file: only.and_then(|(hop, _)| hop.example.as_ref()?.file.as_deref()),
         })
     }
@@ -100,6 +104,8 @@ impl ShortSpans {
             kind.sleeps.add(hop.known_cause(), weight, hop.clone());
         }
         kind.samples += 1;
+        kind.transfers += u64::from(example.moved.is_some());
+        kind.most_bytes = kind.most_bytes.max(example.moved.unwrap_or(0));
         kind.errno = example.errno.or(kind.errno);
         kind.slept += u64::from(has_slept);
         kind.stalled += u64::from(has_slept && hop.label.is_stall());

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_getres};
 use tracer_ebpf::causes::MAX_WRITERS;
 use tracer_ebpf::interpreter::NESTING;
-use tracer_ebpf::settings::{Overlap, Rule, STACK_SIZES, Settings, Tables, closes};
+use tracer_ebpf::settings::{Overlap, Rule, STACK_SIZES, Settings, Tables, closes, polling};
 use tracer_ebpf::stack::MAX_STACK_BYTES;
 use tracer_ebpf::state::{
     CLOSING_TIMES, MAX_CLOSINGS, MAX_KEPT_CALLS, MAX_POLLED, MAX_SOCKETS, MAX_TOTALS,
@@ -164,6 +164,11 @@ pub fn tables(config: &Config, plans: &Plans) -> Result<Box<Tables>> {
             exit_plan: plans.exit(abi, number),
             input_plan: plans.input_entry(abi, number),
             inputs: row.map_or(0, |row| input_registers(row.args, abi)),
+            polling: match row {
+                Some(row) if row.kind == CallKind::AwaitsChild => polling::AWAITS_CHILD,
+                Some(row) if row.may_check() => polling::CHECK,
+                _ => polling::NONE,
+            },
             flags: bits([
                 (config.selection.calls.contains(abi, number), Rule::SELECTED),
                 (stacks.is_some_and(|calls| calls.contains(abi, number)), Rule::STACK),

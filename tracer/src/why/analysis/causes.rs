@@ -13,10 +13,10 @@ use crate::format::payload::Overflow;
 use crate::syscall::capture::Outcome;
 use crate::syscall::{CallKind, call_kind, decode};
 use crate::trace::{Call, Thread, Why};
-use crate::why::cause::{Cause, Label};
+use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::{Diagnoses, Diagnosis, KnownCause, dns, loops, runtimes, tcp};
 use crate::why::example::{Example, Peer};
-use crate::why::exchanges::Direction;
+use crate::why::exchanges::{Direction, Request};
 use crate::why::graph::{EndedBy, Graph, Wait};
 use crate::why::interval::Interval;
 use crate::why::protocols::Protocol;
@@ -56,6 +56,12 @@ impl Analysis {
         let mut diagnoses = self.diagnostician.of_span(call.thread.pid, why);
         diagnoses.asleep = diagnoses.asleep.or_else(|| self.on_socket(call, example, &wait));
         diagnoses.asleep = diagnoses.asleep.or_else(|| in_runtime(example, wait.label));
+        if let Some(request) = self.reply_before_close(call, why, example) {
+            // It is idle unless some work is waiting.
+            let asleep = Some(tcp::of_awaited_close(request));
+            let diagnoses = Diagnoses { asleep, ..diagnoses }.shared();
+            return Wait { label: Label::Idle(Idle::Input), diagnoses, ..wait };
+        }
         let completions = call.invocation.args[2] as u32;
         if call.invocation.number == IO_URING_ENTER
             && completions > 1
@@ -74,6 +80,29 @@ impl Analysis {
             wait.label = Label::Stall(Cause::Blocked);
         }
         wait.diagnosed(diagnoses)
+    }
+
+    /// The request that a client had the reply to, if it then waited on that socket and got only its end.
+    fn reply_before_close(
+        &self,
+        call: &Call<'_>,
+        why: &Why,
+        example: &Example,
+    ) -> Option<&Request> {
+        let request = self.exchanges.answered(example.socket?)?;
+        let woken_from = why.clues.as_ref().and_then(|clues| clues.woken_from.as_deref());
+        let has_ended = match call_kind(call.invocation.abi, call.invocation.number) {
+            CallKind::Receives(_) => call.invocation.outcome == Outcome::Returned(0),
+            CallKind::Polls | CallKind::Selects => woken_from.is_some_and(tcp::is_in_close),
+            _ => false,
+        };
+        let is_loop =
+            || self.graph.find(call.thread.tid).is_some_and(|it| it.multiplexes && it.serves);
+        (has_ended
+            && request.direction == Direction::Sent
+            && request.span.end <= call.entered
+            && !is_loop())
+        .then_some(request)
     }
 
     /// Notes what a span's stack shows of its process's runtime, for the spans that have none.

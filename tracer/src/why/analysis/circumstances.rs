@@ -46,7 +46,18 @@ pub fn of(finding: &Finding, graph: &Graph) -> Option<Circumstance> {
             && sleeps >= LOOP_SLEEPS
             && !(last.is_peer && last.serves) =>
         {
-            graph.find(last.thread.tid)?.check.clone().map(Circumstance::Check)
+            let of_shell = || {
+                let parent = finding.lead_in.last().filter(|hop| hop.is_delegating());
+                let shell = parent.or_else(|| {
+                    finding.chain.iter().rfind(|hop| hop.label == Label::Idle(Idle::Child))
+                })?;
+                Some(Circumstance::CheckOfParent(
+                    shell.thread,
+                    graph.find(shell.thread.tid)?.check.clone()?,
+                ))
+            };
+            let own = graph.find(last.thread.tid).and_then(|line| line.check.clone());
+            own.map(Circumstance::Check).or_else(of_shell)
         }
         _ => None,
     }

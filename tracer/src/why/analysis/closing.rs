@@ -121,6 +121,7 @@ impl Analysis {
             name_server(finding, |socket| self.graph.calls.server_of(socket));
             name_client(finding, |socket| self.graph.calls.server_of(socket));
             finding.circumstance = circumstances::of(finding, &self.graph);
+            finding.runs = command.as_ref().and_then(|it| runs_of(finding, &it.budget));
             if finding.cause == Cause::ManyCommands && command.is_some() {
                 let runs = self.short_runs.of(&finding.chain[finding.edge].program());
                 finding.count = finding.count.max(runs);
@@ -191,4 +192,15 @@ fn name_client(finding: &mut Finding, other_end: impl Fn(u32) -> Option<Thread>)
     {
         Arc::make_mut(example).peer.get_or_insert_default().process.get_or_insert(client);
     }
+}
+
+fn runs_of(finding: &Finding, budget: &[BudgetRow]) -> Option<u64> {
+    let command = finding.chain.first()?.command.as_ref()?.without_directory();
+    let rows = budget.iter().filter(|row| row.command.as_deref() == Some(command));
+    let row = rows.max_by_key(|row| row.total_ns)?;
+    (finding.edge == 0
+        && finding.has_other_processes
+        && row.count > 1
+        && row.total_ns >= finding.total_ns)
+        .then_some(row.count)
 }

@@ -163,6 +163,13 @@ impl Analysis {
         }
         let key = line.key;
         self.graph.note_runqueue(thread, if counts { wait.runqueue } else { 0 });
+        if wait.label.is_stall()
+            && wait.call.is_some()
+            && !wait.label.is_lock()
+            && let Some((process, _)) = self.graph.process_mut(thread.tid)
+        {
+            process.note_stall(key);
+        }
         self.end_job_of_pool(key, &wait);
         self.inherit_request(key, &wait);
         let (Some(example), Some(line), false) =

@@ -9,6 +9,7 @@ use crate::syscall::decode::errno_name;
 
 const LEAST_CALLS: u64 = 1000;
 const LEAST_SAMPLES: u64 = 3;
+const SMALL_BYTES: u64 = 256;
 /// The calls that only look a file up have one of these in their names.
 const LOOKUPS: [&str; 4] = ["stat", "access", "readlink", "open"];
 
@@ -19,6 +20,8 @@ pub struct Calls<'a> {
     pub samples: u64,
     /// Of a sample that failed.
     pub errno: Option<u16>,
+    /// The most that a sample moved, if all were reads or writes of files or pipes.
+    pub most_bytes: Option<u64>,
     /// If all the samples were on this one.
     pub file: Option<&'a [u8]>,
 }
@@ -40,6 +43,12 @@ pub fn diagnose(calls: &Calls<'_>) -> Option<Arc<Diagnosis>> {
         let on = file.map_or(String::new(), |file| format!(" on {file}"));
         let detail = format!("{errors} of its {count} calls of {name} failed{on}{errno}.");
         return Some(Diagnosis::new(KnownCause::FailingCalls, "the calls' totals").with([detail]));
+    }
+    if let Some(bytes @ 1..=SMALL_BYTES) = calls.most_bytes.filter(|_| *samples >= LEAST_SAMPLES) {
+        let unit = if bytes == 1 { "byte" } else { "bytes" };
+        let evidence = format!("none of the {samples} calls that were sampled moved more");
+        let detail = format!("It made {count} calls of {name}, for up to {bytes} {unit} each.");
+        return Some(Diagnosis::new(KnownCause::SmallTransfers, evidence).with([detail]));
     }
     let file = file.filter(|_| LOOKUPS.iter().any(|part| name.contains(part)))?;
     let evidence = format!("all {samples} of the calls that were sampled were on that file");

@@ -408,6 +408,14 @@ table! {
         gathers_as: Some(Cause::Sleep),
         docs: seen("The rest", "A timer ends an `io_uring_enter` that asked for several completions"),
     }
+    AwaitedClose {
+        name: "awaited_close",
+        title: "waiting for the server to close",
+        sentence: "Nothing more came: the wait ended only as the server closed the connection.",
+        advice: "Stop reading at the reply's own length, or ask the server to close after it.",
+        gathers_as: Some(Cause::Reply),
+        docs: seen("TCP", "A client that has had its reply waits on the socket, and gets only its end"),
+    }
     StoppedServer {
         name: "stopped_server",
         title: "waiting for a stopped server",
@@ -459,6 +467,14 @@ table! {
         advice: "Remove the reason for that error, or stop repeating the call. For close, use close_range.",
         gathers_as: None,
         docs: seen("The rest", "Of 1,000 short calls of one name or more, nine in ten fail"),
+    }
+    SmallTransfers {
+        name: "small_transfers",
+        title: "in a loop of small reads or writes",
+        sentence: "Each call moves very little.",
+        advice: "Read and write through a buffer. A shell's `read` takes a pipe byte by byte: give it a file, or use awk.",
+        gathers_as: None,
+        docs: seen("The rest", "Of 1,000 short reads or writes of files and pipes or more, none that was sampled moved over 256 bytes"),
     }
     RepeatedCalls {
         name: "repeated_calls",

@@ -9,6 +9,7 @@ use super::table::KnownCause;
 use super::{Diagnosis, times};
 use crate::base::human::Nanos;
 use crate::format::payload::Overflow;
+use crate::stack::Stack;
 use crate::trace::{TcpDelayKind, Thread};
 use crate::why::exchanges::{Direction, Request};
 use crate::why::interval::Interval;
@@ -83,6 +84,18 @@ fn listener(overflow: &Overflow) -> String {
     let Overflow { address, backlog, process, .. } = overflow;
     let owner = process.as_ref().map_or(String::new(), |it| format!(" of {}", Thread::from(it)));
     format!("The listener{owner} on {address} has a backlog of {backlog}.")
+}
+
+/// Whether a kernel's stack is taking a FIN.
+pub fn is_in_close(stack: &Stack) -> bool {
+    stack.frames.iter().any(|frame| frame.function.as_deref() == Some(b"tcp_fin"))
+}
+
+pub fn of_awaited_close(request: &Request) -> Arc<Diagnosis> {
+    let diagnosis = Diagnosis::new(KnownCause::AwaitedClose, "the wait brought no data");
+    let detail =
+        format!("The reply to {} had come in {}.", request.name, Nanos(request.duration()));
+    diagnosis.about(request.route.server.clone()).with([detail])
 }
 
 /// For the server's own end.

@@ -99,6 +99,9 @@ fn sentence(circumstance: &Circumstance) -> String {
             format!("Its input was mostly {} and other files of that directory.", printable(path))
         }
         Circumstance::Check(check) => format!("Between its sleeps it {}.", check.text),
+        Circumstance::CheckOfParent(shell, check) => {
+            format!("Between the sleeps, {shell} {}.", check.text)
+        }
         Circumstance::OpenTransactions(sessions) => {
             let sessions = Vec::from_iter(sessions.iter().map(ToString::to_string)).join(", ");
             format!("The holder was not seen. Idle in a transaction since first seen: {sessions}.")

@@ -65,6 +65,7 @@ pub struct Delay {
     pub peers: Variety<Pid>,
     pub awaited: Variety<Arc<str>>,
     pub has_unlike_requests: bool,
+    pub has_other_calls: bool,
     /// The parts of the instances, and those that were requests in flight together.
     parts: (u64, u64),
     pub in_runtime: RuntimeParts,

@@ -12,6 +12,8 @@ pub const MAX_KEPT: usize = 256;
 /// A delay this many times shorter than the usual one is a crumb, if all such are this part of the time.
 const CRUMB_FACTOR: u64 = 5;
 const CRUMBS_PART: u64 = 4;
+/// A request with less than this part of its delay outside the queue has only queued.
+const OWN_PART: u64 = 25;
 
 #[derive(Clone, Default)]
 pub struct Held {
@@ -48,8 +50,9 @@ pub struct Tally {
     pub queued_ns: u64,
     /// All the time of those requests.
     pub whole_ns: u64,
-    /// Of the delays, and of their parts outside the queue.
     pub spread: Spread,
+    /// Those that did not only queue, and their parts outside the queue.
+    pub own_count: u64,
     pub own_spread: Spread,
 }
 
@@ -63,9 +66,10 @@ pub struct Work<'a> {
 
 impl Tally {
     fn of_one(total_ns: u64, queued_ns: u64, whole_ns: u64) -> Self {
-        let (spread, own_spread) =
-            (Spread::of(total_ns), Spread::of(total_ns.saturating_sub(queued_ns)));
-        Self { count: 1, total_ns, queued_ns, whole_ns, spread, own_spread }
+        let own_ns = total_ns.saturating_sub(queued_ns);
+        let (spread, own_spread) = (Spread::of(total_ns), Spread::of(own_ns));
+        let own_count = u64::from(own_ns > total_ns / OWN_PART);
+        Self { count: 1, total_ns, queued_ns, whole_ns, spread, own_count, own_spread }
     }
 
     fn plus(self, other: &Self) -> Self {
@@ -78,7 +82,12 @@ impl Tally {
             queued_ns: self.queued_ns.saturating_add(other.queued_ns),
             whole_ns: self.whole_ns.saturating_add(other.whole_ns),
             spread: self.spread.with(other.spread),
-            own_spread: self.own_spread.with(other.own_spread),
+            own_count: self.own_count + other.own_count,
+            own_spread: match (self.own_count, other.own_count) {
+                (0, _) => other.own_spread,
+                (_, 0) => self.own_spread,
+                _ => self.own_spread.with(other.own_spread),
+            },
         }
     }
 }

@@ -162,6 +162,32 @@ impl Causes {
         }
     }
 
+    /// A program that runs in short calls of several kinds, none of them most of its time, does so for one cause.
+    pub(super) fn join_calls(&mut self) {
+        let mut by_program: BTreeMap<_, Vec<(u64, Key)>> = BTreeMap::new();
+        for (key, delays) in &self.delays {
+            let is_sampled =
+                |hop: &&Hop| hop.example.is_none() && hop.diagnosis.is_none() && !hop.is_peer;
+            if matches!(key.cause, Cause::InKernel | Cause::Computing)
+                && let Some(delay) = delays.get(&Class::Command)
+                && let Some(last) = delay.chain().last().filter(is_sampled)
+            {
+                by_program.entry(last.program()).or_default().push((delay.total_ns, key.clone()));
+            }
+        }
+        for mut keys in by_program.into_values() {
+            keys.sort();
+            let all_ns = keys.iter().map(|it| it.0).fold(0, u64::saturating_add);
+            let Some(((most_ns, largest), others)) = keys.split_last() else { continue };
+            if largest.cause == Cause::InKernel && *most_ns < all_ns / 2 {
+                others.iter().for_each(|(_, key)| self.join(Class::Command, key, largest));
+                let Some(delays) = self.delays.get_mut(largest) else { continue };
+                delays.retain(|class, _| *class == Class::Command);
+                delays.values_mut().for_each(|delay| delay.has_other_calls = true);
+            }
+        }
+    }
+
     /// The time between the calls of a loop is a part of its cost, unless it is much the larger part.
     pub fn join_loops(&mut self, is_in_loop: impl Fn(&Hop) -> bool) {
         let mut loops = Vec::new();

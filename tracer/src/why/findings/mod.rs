@@ -120,6 +120,7 @@ impl Causes {
         self.join_unnamed();
         self.join_views();
         self.join_short_waits();
+        self.join_calls();
         self.join_small_requests(scale);
         let served = self.delays.values_mut().filter_map(|delays| delays.get_mut(&Class::Served));
         served.for_each(Delay::drop_crumbs);
@@ -234,6 +235,11 @@ impl Scale<'_> {
                 Class::Served
             }
             class if key.cause == Cause::CpuWait => class,
+            Class::Command
+                if key.cause == Cause::InKernel && total(Class::Short) > total(heaviest) / 2 =>
+            {
+                Class::Short
+            }
             // The waits of many threads at once add up to more than the command lost.
             Class::Command if total(Class::Waiter) / 6 * 5 > total(heaviest) => heaviest,
             Class::Command | Class::Own if total(Class::Waiter) > least_waited => Class::Waiter,

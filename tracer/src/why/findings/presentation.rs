@@ -206,6 +206,7 @@ pub fn finding(
             // Only one that takes no time at all has no trip.
             trips: trips.max(1),
             spread: held.spread,
+            own_count: held.own_count,
             own_spread: held.own_spread,
         },
         (Class::Command, _, super::Focus::Command(wall_ns)) => Subject::Command { wall_ns },
@@ -257,6 +258,8 @@ pub fn finding(
                     && delay.peers.is_several())),
         has_other_requests: delay.has_unlike_requests
             || ((class == Class::Served || is_root) && delay.awaited.is_several()),
+        has_other_calls: delay.has_other_calls,
+        runs: None,
         has_uneven_trips,
         summed_ns: delay.summed_ns,
         example,

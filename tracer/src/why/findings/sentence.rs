@@ -40,6 +40,7 @@ impl Finding {
                 queued_ns,
                 whole_ns,
                 spread,
+                own_count,
                 own_spread,
                 ..
             } => {
@@ -50,13 +51,20 @@ impl Finding {
                     && !first.is_unowned
                     && first.serving.as_ref().is_none_or(|it| it == name);
                 let queued_ns = if is_own && *queued_ns > total_ns / 5 { *queued_ns } else { 0 };
+                let own_count = own_count.clamp(&1, count.max(&1));
                 if queued_ns != 0 {
                     let (each, part) =
                         (Nanos(queued_ns / count.max(&1)), percent(queued_ns, *whole_ns));
-                    in_queue = format!(
-                        " It was also queued for {each} ({part}%), behind others that did so."
-                    );
+                    in_queue = match count.saturating_sub(*own_count) {
+                        others if others > count / 4 => format!(
+                            " {others} more of that name were only queued behind that. Queueing took {part}% of the time."
+                        ),
+                        _ => format!(
+                            " It was also queued for {each} ({part}%), behind others that did so."
+                        ),
+                    };
                 }
+                let count = if queued_ns == 0 { count } else { own_count };
                 let total_ns = total_ns.saturating_sub(queued_ns);
                 let part = percent(total_ns, *whole_ns);
                 let mean = total_ns / count.max(&1);
@@ -82,11 +90,19 @@ impl Finding {
                     // The stretches in which it ran, or wanted to, are no events that could be counted.
                     Cause::Computing | Cause::InKernel | Cause::CpuWait => String::new(),
                     _ if self.count < 2 || self.summed_ns != 0 => String::new(),
+                    _ if self.runs == Some(self.count) => String::new(),
                     _ => format!("{} times, ", self.count),
                 };
                 // The time is that of all the threads and processes which met the cause in turn.
-                let others = if self.is_plural() { " and others" } else { "" };
-                (by_command(first) + others, self.total_ns, format!(" ({runs}{part}% of the time)"))
+                let others = match self.runs {
+                    Some(runs) => format!(", run {runs} times,"),
+                    None => if self.is_plural() { " and others" } else { "" }.into(),
+                };
+                (
+                    by_command(first) + &others,
+                    self.total_ns,
+                    format!(" ({runs}{part}% of the time)"),
+                )
             }
             Subject::Threads => (self.who(), self.total_ns, self.times()),
         };
@@ -222,6 +238,9 @@ impl Finding {
                 format!("waited {total}{times} for the disk between calls")
             }
             Cause::Disk => format!("spent {total}{times} in disk wait in {call}{on_file}"),
+            Cause::InKernel if self.has_other_calls => {
+                format!("spent {total}{times} on a CPU, in many short calls such as {call}")
+            }
             Cause::InKernel => format!("spent {total}{times} on a CPU inside {call}{on_file}"),
             Cause::Computing if hop.diagnosis.is_some() => {
                 format!("lost {total}{times} between calls")
@@ -346,7 +365,9 @@ impl Finding {
         self.threads.len() > 1
             && match self.subject {
                 Subject::Threads => true,
-                Subject::Command { .. } => self.edge == 0 && self.has_other_processes,
+                Subject::Command { .. } => {
+                    self.edge == 0 && self.has_other_processes && self.runs.is_none()
+                }
                 Subject::Request { .. } => false,
             }
     }

@@ -37,7 +37,7 @@ pub struct Network {
     alike: FxHashMap<u32, VecDeque<Interval>>,
     ends: FxHashMap<(ConnectionId, Direction), u32>,
     /// By the client's socket.
-    overflows: FxHashMap<u32, (Time, Overflow)>,
+    overflows: FxHashMap<u32, (Interval, Overflow)>,
     blocked: FxHashMap<Pid, VecDeque<Blocked>>,
     /// The queries of DNS that have had no answer, the oldest first.
     open_queries: FxHashMap<Pid, VecDeque<Arc<Request>>>,
@@ -209,7 +209,8 @@ impl Network {
         if self.overflows.len() == MAX_OVERFLOWS {
             self.overflows.clear();
         }
-        self.overflows.insert(client, (time, overflow.clone()));
+        let first = self.overflows.get(&client).map_or(time, |(seen, _)| seen.start);
+        self.overflows.insert(client, (Interval::new(first, time), overflow.clone()));
     }
 
     /// Those of one socket that overlap an interval, the earliest first.
@@ -239,7 +240,7 @@ impl Network {
             let overflow = self
                 .overflows
                 .get(&socket)
-                .filter(|(time, _)| (stall.span.start..=stall.span.end).contains(time));
+                .filter(|(seen, _)| seen.start <= stall.span.end && stall.span.start <= seen.end);
             let server = server.map(Into::into);
             (stall.span, tcp::of_stall(stall, end, overflow.map(|it| &it.1), server))
         });
@@ -303,6 +304,6 @@ impl Network {
             !open.is_empty()
         });
         self.ends.retain(|_, socket| self.stalls.contains_key(socket));
-        self.overflows.retain(|_, (noted, _)| *noted >= time);
+        self.overflows.retain(|_, (noted, _)| noted.end >= time);
     }
 }

@@ -9,7 +9,7 @@ use crate::base::ids::{Pid, Time};
 use crate::why::diagnosis::Diagnosis;
 
 const BRIEF_THRESHOLDS: u64 = 3;
-const MAX_COMPUTING: usize = 8;
+const MAX_LATEST: usize = 8;
 const MAX_POOL: usize = 128;
 const COMMAND_CHARS: usize = 200;
 /// A child that executes a program within this long of its fork was made for that.
@@ -46,6 +46,8 @@ pub struct Process {
     pub children: Vec<ThreadKey>,
     /// The last few of its threads to have been found computing.
     pub computing: Vec<ThreadKey>,
+    /// And to have been held up in a long call.
+    pub stalled: Vec<ThreadKey>,
     /// The address of a futex of CPython's GIL, with what showed that.
     pub gil: Option<(u64, Arc<Diagnosis>)>,
     /// The threads that have been seen to be of libuv's pool.
@@ -72,6 +74,12 @@ impl Command {
     }
 }
 
+fn put_first(latest: &mut Vec<ThreadKey>, thread: ThreadKey) {
+    latest.retain(|&other| other != thread);
+    latest.insert(0, thread);
+    latest.truncate(MAX_LATEST);
+}
+
 impl Process {
     pub fn new(pid: Pid, is_peer: bool) -> Self {
         Self {
@@ -88,6 +96,7 @@ impl Process {
             parent: None,
             children: Vec::new(),
             computing: Vec::new(),
+            stalled: Vec::new(),
             gil: None,
             libuv_pool: Vec::new(),
             inputs: Inputs::default(),
@@ -106,9 +115,11 @@ impl Process {
     }
 
     pub fn note_computing(&mut self, thread: ThreadKey) {
-        self.computing.retain(|&other| other != thread);
-        self.computing.insert(0, thread);
-        self.computing.truncate(MAX_COMPUTING);
+        put_first(&mut self.computing, thread);
+    }
+
+    pub fn note_stall(&mut self, thread: ThreadKey) {
+        put_first(&mut self.stalled, thread);
     }
 
     pub fn add_to_libuv_pool(&mut self, thread: ThreadKey) {

@@ -66,6 +66,8 @@ pub struct Timeline {
     /// What it has last looked at between two sleeps, and what since the last.
     pub check: Option<Check>,
     new_check: Option<(Time, Check)>,
+    /// The last that it made between two waits for a child.
+    check_before_child: Option<Check>,
     pub placement: Option<Placement>,
     thinned: Thinned,
 }
@@ -116,6 +118,7 @@ impl Timeline {
             last_name: None,
             check: None,
             new_check: None,
+            check_before_child: None,
             placement: None,
             thinned: Thinned::default(),
         }
@@ -143,6 +146,14 @@ impl Timeline {
         if wait.label == Label::Idle(Idle::Sleep)
             && let Some((made, check)) = self.new_check.take()
             && wait.span.start.since(made) < wait.span.nanoseconds()
+        {
+            self.check = Some(check);
+        } else if wait.label == Label::Idle(Idle::Child)
+            && wait.example.is_some()
+            && let Some((_, check)) = self.new_check.take()
+            // A shell looks at much else, such as the places where a command may be.
+            && self.check_before_child.replace(check.clone()).as_ref() == Some(&check)
+            && check.rank != 0
         {
             self.check = Some(check);
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::base::ids::Time;
 use crate::syscall::capture::Abi;
+use crate::syscall::{CallKind, call_kind};
 use crate::trace::Times;
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::diagnosis::{Diagnoses, Diagnosis};
@@ -127,6 +128,7 @@ impl Wait {
     /// Whether a message on a socket could have ended it.
     pub fn may_be_for_a_socket(&self) -> bool {
         self.is_poll()
+            && self.call.is_none_or(|(abi, it)| call_kind(abi, it) != CallKind::Futex)
             && !matches!(
                 self.label,
                 Label::Idle(Idle::Condition | Idle::Join | Idle::Child | Idle::Signal)

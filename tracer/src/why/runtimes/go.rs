@@ -1,9 +1,18 @@
 //! The names of Go's runtime and libraries.
 
 use super::{PLAIN, Runtime, Sign};
+use crate::stack::Frame;
 use crate::why::diagnosis::KnownCause::{
     Collection, GoChannel, GoMutex, GoSleep, GoWaitGroup, StopTheWorld,
 };
+
+/// The function that has asked for the mutex which a goroutine is waiting for.
+pub fn locker(frames: &[Frame]) -> Option<&[u8]> {
+    let is_inside = |name: &&[u8]| {
+        [&b"runtime."[..], b"sync.", b"internal/"].iter().any(|it| name.starts_with(it))
+    };
+    frames.iter().filter_map(|frame| frame.function.as_deref()).find(|name| !is_inside(name))
+}
 
 #[rustfmt::skip]
 pub(super) const TABLE: Runtime = Runtime {

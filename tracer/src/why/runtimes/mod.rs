@@ -4,7 +4,7 @@
 
 mod code;
 pub mod databases;
-mod go;
+pub mod go;
 pub mod java;
 pub mod node;
 mod pattern;

@@ -212,6 +212,23 @@ fn a_retransmission_takes_only_its_own_part_of_a_request() {
 }
 
 #[test]
+fn an_overflow_explains_a_lost_syn_also_if_it_has_dropped_the_first_data_since() {
+    let report = report_on(&[100], |script| {
+        let (address, client) = (([10, 0, 0, 1], 9000).into(), Some(upstream(0).inode()));
+        let overflow =
+            Note::Overflow(Overflow { address, backlog: 5, dropped: 9, process: None, client });
+        script.write(100, 100, upstream(0), &get("/order"));
+        for (flags, span) in
+            [(TcpDelay::SYN_LOST, (100, 1100)), (TcpDelay::FIRST_DATA_LOST, (1101, 1300))]
+        {
+            script.note(100, span.1 - 1, &overflow).tcp_delay(100, upstream(0), flags, span);
+        }
+        script.read(100, (1300, 1300), upstream(0), OK);
+    });
+    assert_eq!(causes_of(&report), [Some(AcceptQueue)]);
+}
+
+#[test]
 fn a_retransmission_by_the_server_holds_up_the_clients_request() {
     let report = report_on(&[100], |script| {
         let far = upstream(0).across();

@@ -1,12 +1,12 @@
 //! A command's critical path, and its budget.
 
 use tracer_ebpf::item::{Exit, Start, kind};
-use tracer_ebpf::why::{Split, role};
-use zerocopy::IntoBytes;
+use tracer_ebpf::why::{Hot, Running, Split, role};
+use zerocopy::{FromZeros, IntoBytes};
 
 use super::{OK, causes, get, report_on, texts, upstream, verdict};
 use crate::format::payload::{Note, Other};
-use crate::trace::script::{MS, Script, Step, header};
+use crate::trace::script::{MS, Script, Step, header, number};
 use crate::why::{Cause, Report};
 
 /// Of a script that runs from 0 to `end`.
@@ -55,6 +55,22 @@ fn a_wait_that_leads_nowhere_has_its_row_and_is_not_called_explained() {
     });
     assert_eq!(verdict(&report), "`sh deploy` took 1s, and 30% of that is explained.");
     assert_eq!(budget(&report)[0], ("waiting in futex", "sh deploy", 1, 700));
+}
+
+#[test]
+fn the_time_on_a_cpu_in_short_calls_of_several_kinds_is_one_finding() {
+    let report = report_on_script(1000, |script| {
+        for (time, name) in
+            (5..1000).step_by(10).zip(["openat", "getdents64", "close"].iter().cycle())
+        {
+            let hot = Hot { header: header(kind::RUNNING, 100, time), ..Hot::new_zeroed() };
+            let running =
+                Running { hot, period_ns: 10 * MS, number: number(name), ..Running::new_zeroed() };
+            script.item(&running, &[]);
+        }
+    });
+    let text = "`sh deploy` (pid 100) spent 1s (100% of the time) on a CPU, in many short calls such as openat.";
+    assert_eq!(texts(&report), [text]);
 }
 
 #[test]
@@ -176,7 +192,7 @@ fn the_time_of_several_runs_is_not_given_to_one_process() {
         }
     });
     let text = &texts(&report)[0];
-    assert!(text.ends_with(") and others computed for 900ms (100% of the time)."), "{text}");
+    assert!(text.ends_with("), run 2 times, computed for 900ms (100% of the time)."), "{text}");
 }
 
 #[test]

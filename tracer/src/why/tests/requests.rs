@@ -471,6 +471,35 @@ fn a_scheduler_s_thread_computes_for_the_request_that_it_then_answers() {
 }
 
 #[test]
+fn the_few_that_hold_up_a_queue_of_their_own_name_are_not_averaged_with_it() {
+    let report = report_on(&[100], |script| {
+        script.read(100, (100, 100), client(0), &get("/page")).nap(100, (100, 400));
+        script.write(100, 400, client(0), OK);
+        for number in 1..10 {
+            script.read(100, (200, 400), client(number), &get("/page"));
+            script.write(100, 400, client(number), OK);
+        }
+    });
+    let text = &texts(&report)[0];
+    assert!(
+        text.contains("slept for 300ms (once,") && text.contains(" 9 more of that name"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_wait_in_a_futex_is_never_for_the_reply_that_is_read_after_it() {
+    let report = report_on(&[100], |script| {
+        script.read(100, (100, 100), client(0), &get("/page"));
+        script.write(100, 100, upstream(1), b"GET row\r\n");
+        script.call(Step::new(100, (100, 111), "futex", &[0x6000, 137], -110));
+        script.read(100, (100, 111), upstream(1), b"$-1\r\n").nap(100, (111, 140));
+        script.write(100, 140, client(0), OK);
+    });
+    assert_eq!(report.findings[0].total_ns / MS, 40, "{:?}", texts(&report));
+}
+
+#[test]
 fn time_in_the_queue_behind_like_requests_is_not_told_as_a_requests_own() {
     let report = report_on(&[100], |script| {
         for (number, time) in [(0, 100), (1, 200), (2, 300)] {

@@ -4,13 +4,14 @@
 use rustc_hash::FxHashMap;
 
 use super::{Hop, Sink, Walk};
+use crate::stack::Stack;
 use crate::trace::Thread;
 use crate::why::cause::{Cause, Label};
 use crate::why::diagnosis::KnownCause;
 use crate::why::example::Example;
-use crate::why::graph::Parked;
+use crate::why::graph::{Parked, ThreadKey, Timeline};
 use crate::why::interval::Interval;
-use crate::why::runtimes::code_of;
+use crate::why::runtimes::{code_of, go};
 
 /// The time that the process spent on each piece of real work.
 #[derive(Default)]
@@ -45,6 +46,28 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// The one thread that spent most of a wait for a mutex in a call, under the function that wants it.
+    fn holder_of(
+        &self,
+        waiter: &Timeline,
+        stack: &Stack,
+        part: Interval,
+    ) -> Option<(&'a Timeline, Interval)> {
+        let locker = go::locker(&stack.frames)?;
+        let in_call = |key: &ThreadKey| {
+            let line = self.graph.get(*key)?;
+            let (_, wait) = line.wait_before(part.middle())?;
+            let frames = &wait.example.as_ref()?.stack.as_ref()?.frames;
+            let held = wait.span.within(part);
+            (held.nanoseconds() > part.nanoseconds() / 2
+                && (wait.span.end <= part.end || wait.example.as_ref()?.unfinished)
+                && frames.iter().any(|frame| frame.function.as_deref() == Some(locker)))
+            .then_some((line, held))
+        };
+        let mut holders = self.graph.process(waiter)?.stalled.iter().filter_map(in_call);
+        holders.next().filter(|_| holders.next().is_none())
+    }
+
     fn parked(
         &mut self,
         parked: &Parked,
@@ -62,6 +85,15 @@ impl<'a> Walk<'a> {
             serving: self.serving.clone(),
             ..self.bare_hop(line, label, part)
         };
+        if is_lock && let Some((holder, held)) = self.holder_of(line, &parked.stack, part) {
+            self.chain.push(Hop { is_inferred: true, ..hop.clone() });
+            let (outer, before) = (self.serving.take(), self.given);
+            self.thread(holder, held);
+            self.serving = outer;
+            self.chain.pop();
+            return self
+                .give(Hop { total_ns: hop.total_ns.saturating_sub(self.given - before), ..hop });
+        }
         let mut meanwhile = Meanwhile::default();
         let mut trial = Walk::new(self.graph, self.threshold, self.steps, &mut meanwhile);
         (trial.serving, trial.socket) = (self.serving.clone(), self.socket);

@@ -7,7 +7,7 @@ use crate::base::ids::Time;
 use crate::trace::Thread;
 use crate::why::cause::{Cause, Label};
 use crate::why::diagnosis::{Diagnosis, KnownCause, dns, tcp};
-use crate::why::exchanges::{Direction, Request, Witness};
+use crate::why::exchanges::{Direction, Request};
 use crate::why::graph::Timeline;
 use crate::why::interval::Interval;
 use crate::why::protocols::Protocol;
@@ -152,7 +152,11 @@ impl<'a> Walk<'a> {
         let connecting = Interval::new(request.span.start, request.opened);
         if sender.multiplexes {
             let is_long = connecting.nanoseconds() >= self.threshold;
-            (is_long && self.graph.was_busy(sender.thread, connecting)).then_some(request.opened)
+            let waits = sender.waits_after(connecting.start);
+            let polls =
+                waits.take_while(|it| it.span.start < connecting.end).filter(|it| it.is_poll());
+            let free = polls.map(|it| it.asleep.within(connecting).nanoseconds());
+            (is_long && free.sum::<u64>() < connecting.nanoseconds() / 2).then_some(request.opened)
         } else {
             (request.resumed > request.opened).then_some(request.resumed)
         }

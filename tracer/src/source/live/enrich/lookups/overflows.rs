@@ -16,7 +16,7 @@ use super::sockets::serves;
 use crate::base::ids::{Pid, Time};
 use crate::base::sys::sock_diag::{Listener, tcp_listeners};
 use crate::format::payload::{Overflow, Process};
-use crate::source::live::snapshot;
+use crate::source::live::{clock, snapshot};
 
 /// The processes whose namespaces are looked up between two polls.
 const MAX_CANDIDATES: usize = 32;
@@ -44,7 +44,8 @@ struct Namespace {
 
 struct Watched {
     listener: Listener,
-    /// When it was last found to have overflowed, and by how many packets then.
+    /// When it was last found to have overflowed, and by how many packets then. That is by the clock, which
+    /// is ahead of the records.
     last: Option<(Time, u64)>,
     unreported: u64,
     holders: Option<Vec<Pid>>,
@@ -179,7 +180,7 @@ impl Namespace {
             let dropped = u64::from(listener.drops.wrapping_sub(watched.listener.drops)).min(new);
             watched.listener = listener;
             if (dropped != 0 && is_certain) || listener.queued > listener.backlog {
-                watched.last = Some((now, dropped));
+                watched.last = Some((clock::now(), dropped));
                 watched.unreported += dropped;
             }
             (listener.inode, watched)
