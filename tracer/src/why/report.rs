@@ -213,6 +213,8 @@ pub enum Subject {
         /// Of the delays, and of their parts outside the queue.
         spread: Spread,
         own_count: u64,
+        /// The part in which they had the lock that the chain begins with a wait for.
+        holding_ns: u64,
         own_spread: Spread,
     },
     Command {

@@ -1,6 +1,6 @@
 //! The sentences after a finding's chain: who else had a part in it, or was held up.
 
-use super::phrases::{by_command, in_user_code, script_or_program};
+use super::phrases::{by_command, in_user_code, percent, script_or_program};
 use crate::base::human::{Bytes, Nanos, printable, shortened};
 use crate::format::payload::{Placement, Reading};
 use crate::stack::FrameKind;
@@ -17,7 +17,12 @@ const FUNCTION_CHARS: usize = 70;
 impl Finding {
     pub fn asides(&self) -> Vec<String> {
         let asides = match &self.subject {
-            Subject::Request { name, .. } => [self.also_held_up(name), None],
+            Subject::Request { name, total_ns, holding_ns, .. } => {
+                let part = percent(*holding_ns, *total_ns);
+                let holding = (part != 0)
+                    .then(|| format!("For {part}% of that time they were the holder themselves."));
+                [holding, self.also_held_up(name)]
+            }
             _ => [self.pipe_left_open().or_else(|| self.ancestors()), self.waiting_code()],
         };
         let (hot_spot, circumstance) = (self.hot_spot.as_ref(), self.circumstance.as_ref());

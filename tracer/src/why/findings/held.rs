@@ -21,6 +21,8 @@ pub struct Held {
     first: BTreeMap<u64, Tally>,
     /// The others, by the logarithm of the delay.
     tallies: BTreeMap<u32, Tally>,
+    /// As that of a [`Share`].
+    pub direct_ns: u64,
     /// The round trips of each, if the cause is that.
     parts: Counts,
     /// Those that a peer made for each, by their name.
@@ -100,6 +102,7 @@ impl Held {
         } else {
             self.add_to_tallies(&one);
         }
+        self.direct_ns = self.direct_ns.saturating_add(share.direct_ns);
         self.parts.add(share.own_parts());
         for (trip, count) in share.peer_trips() {
             if self.peer_trips.len() < MAX_COUNTED || self.peer_trips.contains_key(&trip.name) {
@@ -119,6 +122,7 @@ impl Held {
             let tally = self.tallies.entry(*length).or_default();
             *tally = tally.plus(theirs);
         }
+        self.direct_ns = self.direct_ns.saturating_add(other.direct_ns);
         let mut common = 0;
         for (serial, theirs) in &other.first {
             let own = self.first.entry(*serial).or_default();

@@ -173,7 +173,7 @@ pub fn finding(
     }
     // The sentence about a request gives the time of one instance, and any other that of all.
     chain[last].has_others |= class != Class::Served && delay.has_other_actors(&chain[last]);
-    let has_uneven_trips = held.has_uneven_parts();
+    let (has_uneven_trips, direct_ns) = (held.has_uneven_parts(), held.direct_ns);
     let (trips, held) = (held.median_parts(), held.sum());
     let cause = match chain[edge].cause() {
         _ if matches!(key.cause, Cause::Deadlock | Cause::ManyCommands) => key.cause,
@@ -202,6 +202,7 @@ pub fn finding(
             count: held.count.min((scale.count_of)(name).max(MAX_KEPT as u64)),
             total_ns: held.total_ns,
             queued_ns: held.queued_ns,
+            holding_ns: if chain[0].is_for_lock() { direct_ns } else { 0 },
             whole_ns: held.whole_ns.min((scale.slow_time_of)(name).max(held.total_ns)),
             // Only one that takes no time at all has no trip.
             trips: trips.max(1),

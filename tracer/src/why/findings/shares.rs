@@ -45,6 +45,8 @@ pub struct Share {
     pub queued_ns: u64,
     /// The part in waits that were too brief to be counted.
     pub summed_ns: u64,
+    /// The part in which it met the cause itself, behind no lock and in no queue.
+    pub direct_ns: u64,
     /// The part in the targets' long waits that lead nowhere.
     bare_ns: u64,
     /// The parts that were those of other requests, which it waited behind.
@@ -290,6 +292,8 @@ impl Sink for Shares {
         }
         if chain[0].is_queue {
             share.queued_ns = share.queued_ns.saturating_add(last.total_ns);
+        } else if !chain[0].is_for_lock() {
+            share.direct_ns = share.direct_ns.saturating_add(last.total_ns);
         }
         if share.current.1 > share.longest_ns {
             share.longest_ns = share.current.1;
