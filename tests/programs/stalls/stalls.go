@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"runtime"
 	"sync"
 	"syscall"
@@ -34,11 +33,8 @@ func balance() {
 func publish() {
 	ledger.Lock()
 	defer ledger.Unlock()
-	drain, log, _ := os.Pipe()
-	defer log.Close()
-	time.AfterFunc(250*time.Millisecond, func() { drain.Close() })
-	// Fd makes it block, so that the thread waits too.
-	syscall.Write(int(log.Fd()), make([]byte, 2<<20))
+	// Unlike time.Sleep, it keeps its thread.
+	syscall.Nanosleep(&syscall.Timespec{Nsec: 250e6}, nil)
 }
 
 func awaitReceipt() {

@@ -161,7 +161,7 @@ fn a_shell_that_reads_a_pipe_byte_by_byte_is_told_from_its_calls() {
     let script = "seq 300000 | while read -r line; do :; done";
     let finding = cause(&tracer("--why --json").command(["sh", "-c", script]).run());
     assert_eq!(finding["kind"], "many_calls", "{}", finding["text"]);
-    assert_says(&finding, "calls of read, for up to 1 byte each.");
+    assert_says(&finding, "calls of read, for up to 1 byte each");
 }
 
 #[test]

@@ -222,6 +222,15 @@ impl Redis {
 }
 
 #[test]
+fn a_commands_quick_round_trips_are_followed_to_the_syncs_of_redis() {
+    let redis = Redis::start();
+    let run = tracer("--why --json").command(["redis-cli", "-s", redis.socket.to_str().unwrap()]);
+    let findings = run.command(["-r", "8000", "incr", "n"]).run().of_type("finding");
+    let is_in_sync = |finding: &Value| crate::requests::last_hop(finding)["call"] == "fdatasync";
+    assert!(findings.iter().any(is_in_sync), "{findings:#?}");
+}
+
+#[test]
 fn many_short_syncs_of_redis_are_added_up_and_its_fork_is_found_on_the_cpu() {
     let redis = Redis::start();
     // A fast machine copies a gigabyte's page tables in 9 ms, and a finding takes 15 here.

@@ -170,7 +170,7 @@ fn a_mutex_of_go_leads_to_the_thread_that_is_blocked_under_the_same_function() {
     let folder = TempDir::new().unwrap();
     let finding = diagnosed(&go("go", &folder), &["/publish"; 4], "/", "go_mutex");
     let holder = &finding["chain"][1];
-    assert_eq!(holder["kind"], "pipe_full", "{}", finding["text"]);
+    assert_eq!(holder["call"], "nanosleep", "{}", finding["text"]);
     assert!(has_frame(&holder["stack"], "main.publish"), "{holder}");
     assert!(finding["text"].to_string().contains("the holder themselves"), "{}", finding["text"]);
 }
@@ -180,6 +180,8 @@ fn libuvs_pool_is_blamed_only_when_it_is_full() {
     let server = node();
     let finding = diagnosed(&server, &["/derive"; 4], "/stat", "libuv_pool");
     assert!(held_up(&finding).contains(&"GET /stat"), "{}", finding["text"]);
+    let end = last_hop(&finding);
+    assert_ne!(end["serving"], "GET /stat", "a job of the pool's is not the last waker's: {end}");
     let findings = under_load(&server, &["/derive"], "/stat").0.of_type("finding");
     assert!(!findings.is_empty() && findings.iter().all(|it| it["cause"] != "libuv_pool"));
 }

@@ -12,6 +12,9 @@ const BUSY_SHARE: f64 = 0.2;
 const WORKING_SHARE: f64 = 0.01;
 /// Fewer may be its heartbeats.
 const SOME_MESSAGES: u64 = 10;
+/// So few requests, none of which took so long, are what any machine has.
+const RARE_PART: u64 = 100;
+const NOTICEABLE_THRESHOLDS: u64 = 3;
 const NAME_CHARS: usize = 60;
 
 pub struct Facts<'a> {
@@ -60,7 +63,10 @@ pub fn conclude(facts: &Facts<'_>) -> Conclusion {
         }
         _ if slow_requests != 0 => {
             let slow = slow_ones(&rows, (slow_requests, requests), direction, duration);
-            match facts.findings.is_empty() && part >= 50.0 {
+            let is_rare = slow_requests <= requests / RARE_PART
+                && rows.iter().all(|row| row.max_ns / NOTICEABLE_THRESHOLDS < facts.threshold_ns);
+            match facts.findings.is_empty() && (part >= 50.0 || is_rare) {
+                true if is_rare => format!("Nothing stood out{}. {slow}", busy(facts)),
                 true => format!("{slow} No one cause held them up for long{}.", busy(facts)),
                 false => format!("{slow} {part}% of their time is explained."),
             }

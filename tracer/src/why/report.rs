@@ -155,6 +155,8 @@ pub struct Finding {
     /// Some of the time was in waits for other requests than the first hop's.
     pub has_other_requests: bool,
     pub has_other_calls: bool,
+    /// Its requests have computed for longer than the targets ran, so a scheduler of tasks had them take turns.
+    pub is_time_shared: bool,
     /// How often the command line of its first hop was run, if those runs had all of the time.
     pub runs: Option<u64>,
     /// The requests did not all have the same number of round trips.
@@ -278,6 +280,7 @@ impl Finding {
             has_other_peers: false,
             has_other_requests: false,
             has_other_calls: false,
+            is_time_shared: false,
             runs: None,
             has_uneven_trips: false,
             summed_ns: 0,

@@ -46,9 +46,7 @@ struct Kind {
     errors: u64,
     samples: u64,
     errno: Option<u16>,
-    /// The samples that were reads or writes of files or pipes, and the most that one moved.
-    transfers: u64,
-    most_bytes: u64,
+    transfers: loops::Transfers,
     /// The samples that slept, by their cause.
     sleeps: TopK<Option<KnownCause>, Hop>,
     /// What the ticks found it running for.
@@ -66,7 +64,8 @@ impl Kind {
     }
 
     fn as_loop(&self, call: Option<(Abi, u32)>) -> Option<Arc<Diagnosis>> {
-        let (abi, number) = call.filter(|_| self.times.running > self.times.duration() / 2)?;
+        let (abi, number) = call
+            .filter(|_| self.times.running > self.times.sleeping.saturating_add(self.times.disk))?;
         let only = self.examples.heaviest().filter(|(_, share)| *share == 1.0);
         loops::diagnose(&loops::Calls {
             name: syscall::name(abi, number).to_string(),
@@ -74,7 +73,7 @@ impl Kind {
             errors: self.errors,
             samples: self.samples,
             errno: self.errno,
-            most_bytes: (self.transfers == self.samples).then_some(self.most_bytes),
+            transfers: &self.transfers,
             file: only.and_then(|(hop, _)| hop.example.as_ref()?.file.as_deref()),
         })
     }
@@ -104,8 +103,9 @@ impl ShortSpans {
             kind.sleeps.add(hop.known_cause(), weight, hop.clone());
         }
         kind.samples += 1;
-        kind.transfers += u64::from(example.moved.is_some());
-        kind.most_bytes = kind.most_bytes.max(example.moved.unwrap_or(0));
+        if let Some((bytes, file)) = example.moved.zip(example.file.as_ref()) {
+            kind.transfers.add(bytes, file);
+        }
         kind.errno = example.errno.or(kind.errno);
         kind.slept += u64::from(has_slept);
         kind.stalled += u64::from(has_slept && hop.label.is_stall());

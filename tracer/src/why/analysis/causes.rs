@@ -196,6 +196,13 @@ pub fn complete(findings: &mut Vec<Finding>, graph: &Graph, loops: &Loops, overf
             finding.cause = Cause::ManyCalls;
         }
     }
+    // Each of a pool's many small jobs costs more in its hand-over than in its call.
+    if let Some(first) = findings.first_mut().filter(|it| it.further.is_none() && it.summed_ns != 0)
+    {
+        let pid = first.chain[0].thread.pid;
+        let mut own = loops.iter().filter(|((of, _), _)| *of == pid).map(|(_, it)| it);
+        first.further = own.find(|it| it.cause == KnownCause::SmallTransfers).cloned();
+    }
     for (seen, overflow) in overflows.0.into_values() {
         let Some(thread) = overflow.process.as_ref().map(Thread::from) else { continue };
         let diagnosis = tcp::of_overflow(&overflow);

@@ -14,7 +14,7 @@ use crate::why::exchanges::{ConnectionId, Direction, RequestTotal, RequestTotals
 use crate::why::findings::{Class, Focus, Scale};
 use crate::why::interval::Interval;
 use crate::why::path::Path;
-use crate::why::report::{Culprit, Finding, Report};
+use crate::why::report::{Culprit, Finding, Report, Subject};
 use crate::why::walk::Walk;
 
 /// A command that took this long, and whether it has ended.
@@ -121,6 +121,8 @@ impl Analysis {
             name_server(finding, |socket| self.graph.calls.server_of(socket));
             name_client(finding, |socket| self.graph.calls.server_of(socket));
             finding.circumstance = circumstances::of(finding, &self.graph);
+            finding.is_time_shared = matches!(finding.subject, Subject::Request { total_ns, queued_ns, .. }
+                if total_ns.saturating_sub(queued_ns) / 5 * 4 > self.cpu_ns);
             finding.runs = command.as_ref().and_then(|it| runs_of(finding, &it.budget));
             if finding.cause == Cause::ManyCommands && command.is_some() {
                 let runs = self.short_runs.of(&finding.chain[finding.edge].program());

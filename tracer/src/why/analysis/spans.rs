@@ -163,12 +163,12 @@ impl Analysis {
         }
         let key = line.key;
         self.graph.note_runqueue(thread, if counts { wait.runqueue } else { 0 });
-        if wait.label.is_stall()
-            && wait.call.is_some()
-            && !wait.label.is_lock()
+        let is_parked =
+            |(abi, it)| matches!(call_kind(abi, it), CallKind::Futex | CallKind::Epolls);
+        if wait.call.is_some_and(|call| !is_parked(call))
             && let Some((process, _)) = self.graph.process_mut(thread.tid)
         {
-            process.note_stall(key);
+            process.note_blocked(key);
         }
         self.end_job_of_pool(key, &wait);
         self.inherit_request(key, &wait);

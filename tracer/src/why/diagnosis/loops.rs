@@ -20,10 +20,28 @@ pub struct Calls<'a> {
     pub samples: u64,
     /// Of a sample that failed.
     pub errno: Option<u16>,
-    /// The most that a sample moved, if all were reads or writes of files or pipes.
-    pub most_bytes: Option<u64>,
+    pub transfers: &'a Transfers,
     /// If all the samples were on this one.
     pub file: Option<&'a [u8]>,
+}
+
+/// The samples that were reads or writes of files or pipes.
+#[derive(Default)]
+pub struct Transfers {
+    count: u64,
+    most_bytes: u64,
+    /// Of the last.
+    file: Vec<u8>,
+}
+
+impl Transfers {
+    pub fn add(&mut self, bytes: u64, file: &[u8]) {
+        *self = Self {
+            count: self.count + 1,
+            most_bytes: self.most_bytes.max(bytes),
+            file: file.into(),
+        };
+    }
 }
 
 pub fn of_ring_batch(completions: u32) -> Arc<Diagnosis> {
@@ -44,10 +62,19 @@ pub fn diagnose(calls: &Calls<'_>) -> Option<Arc<Diagnosis>> {
         let detail = format!("{errors} of its {count} calls of {name} failed{on}{errno}.");
         return Some(Diagnosis::new(KnownCause::FailingCalls, "the calls' totals").with([detail]));
     }
-    if let Some(bytes @ 1..=SMALL_BYTES) = calls.most_bytes.filter(|_| *samples >= LEAST_SAMPLES) {
-        let unit = if bytes == 1 { "byte" } else { "bytes" };
-        let evidence = format!("none of the {samples} calls that were sampled moved more");
-        let detail = format!("It made {count} calls of {name}, for up to {bytes} {unit} each.");
+    if let &Transfers {
+        count: sampled @ LEAST_SAMPLES..,
+        most_bytes: bytes @ 1..=SMALL_BYTES,
+        ref file,
+    } = calls.transfers
+        && sampled >= samples / 4
+    {
+        let (unit, file) = (if bytes == 1 { "byte" } else { "bytes" }, printable(file));
+        let evidence =
+            format!("none of the {sampled} on files and pipes that were sampled moved more");
+        let detail = format!(
+            "Its process made {count} calls of {name}, for up to {bytes} {unit} each on files such as {file}."
+        );
         return Some(Diagnosis::new(KnownCause::SmallTransfers, evidence).with([detail]));
     }
     let file = file.filter(|_| LOOKUPS.iter().any(|part| name.contains(part)))?;

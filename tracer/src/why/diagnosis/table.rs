@@ -471,7 +471,7 @@ table! {
     SmallTransfers {
         name: "small_transfers",
         title: "in a loop of small reads or writes",
-        sentence: "Each call moves very little.",
+        sentence: "",
         advice: "Read and write through a buffer. A shell's `read` takes a pipe byte by byte: give it a file, or use awk.",
         gathers_as: None,
         docs: seen("The rest", "Of 1,000 short reads or writes of files and pipes or more, none that was sampled moved over 256 bytes"),

@@ -245,6 +245,9 @@ impl Finding {
             Cause::Computing if hop.diagnosis.is_some() => {
                 format!("lost {total}{times} between calls")
             }
+            Cause::Computing if self.is_time_shared => {
+                format!("spent {total}{times} computing, or waiting its turn among others that did")
+            }
             Cause::Computing if self.is_faulting => {
                 format!("spent {total}{times} in page faults and computing")
             }

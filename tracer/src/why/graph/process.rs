@@ -46,8 +46,8 @@ pub struct Process {
     pub children: Vec<ThreadKey>,
     /// The last few of its threads to have been found computing.
     pub computing: Vec<ThreadKey>,
-    /// And to have been held up in a long call.
-    pub stalled: Vec<ThreadKey>,
+    /// And to have been in a long call, other than a wait for work.
+    pub blocked: Vec<ThreadKey>,
     /// The address of a futex of CPython's GIL, with what showed that.
     pub gil: Option<(u64, Arc<Diagnosis>)>,
     /// The threads that have been seen to be of libuv's pool.
@@ -96,7 +96,7 @@ impl Process {
             parent: None,
             children: Vec::new(),
             computing: Vec::new(),
-            stalled: Vec::new(),
+            blocked: Vec::new(),
             gil: None,
             libuv_pool: Vec::new(),
             inputs: Inputs::default(),
@@ -118,8 +118,8 @@ impl Process {
         put_first(&mut self.computing, thread);
     }
 
-    pub fn note_stall(&mut self, thread: ThreadKey) {
-        put_first(&mut self.stalled, thread);
+    pub fn note_blocked(&mut self, thread: ThreadKey) {
+        put_first(&mut self.blocked, thread);
     }
 
     pub fn add_to_libuv_pool(&mut self, thread: ThreadKey) {

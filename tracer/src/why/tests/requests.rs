@@ -471,6 +471,27 @@ fn a_scheduler_s_thread_computes_for_the_request_that_it_then_answers() {
 }
 
 #[test]
+fn requests_that_take_turns_on_a_thread_are_not_each_said_to_have_computed_all_the_time() {
+    let report = report_on(&[101, 102], |script| {
+        script.stay_busy(101, (0, 50)).stay_busy(102, (50, 90));
+        script.read(101, (91, 91), client(9), &get("/moved")).write(102, 91, client(9), OK);
+        (1..4).for_each(|it| _ = script.read(102, (100, 100), client(it), &get("/zip")));
+        script.gap(101, (100, 400), Split::default());
+        (1..4).for_each(|it| _ = script.write(101, 400, client(it), OK));
+    });
+    assert!(texts(&report)[0].contains("computing, or waiting its turn"), "{:?}", texts(&report));
+}
+
+#[test]
+fn one_request_in_hundreds_that_is_a_little_slow_does_not_stand_out() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 1000)).read(100, (1000, 1000), client(1), &get("/page"));
+        script.nap(100, (1000, 1020)).write(100, 1020, client(1), OK);
+    });
+    assert!(verdict(&report).starts_with("Nothing stood out. 1 of 201 "), "{}", verdict(&report));
+}
+
+#[test]
 fn the_few_that_hold_up_a_queue_of_their_own_name_are_not_averaged_with_it() {
     let report = report_on(&[100], |script| {
         script.read(100, (100, 100), client(0), &get("/page")).nap(100, (100, 400));

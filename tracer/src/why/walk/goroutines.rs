@@ -9,9 +9,12 @@ use crate::trace::Thread;
 use crate::why::cause::{Cause, Label};
 use crate::why::diagnosis::KnownCause;
 use crate::why::example::Example;
-use crate::why::graph::{Parked, ThreadKey, Timeline};
+use crate::why::graph::{Parked, Timeline, Wait};
 use crate::why::interval::Interval;
 use crate::why::runtimes::{code_of, go};
+
+/// So many of a thread's waits are searched for a mutex's holder.
+const HOLDER_REACH: usize = 256;
 
 /// The time that the process spent on each piece of real work.
 #[derive(Default)]
@@ -46,26 +49,39 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// The one thread that spent most of a wait for a mutex in a call, under the function that wants it.
-    fn holder_of(
-        &self,
+    /// The calls under the function that wants a mutex, if they filled most of a wait for it, one at a time.
+    fn holders_of(
+        &mut self,
         waiter: &Timeline,
         stack: &Stack,
         part: Interval,
-    ) -> Option<(&'a Timeline, Interval)> {
-        let locker = go::locker(&stack.frames)?;
-        let in_call = |key: &ThreadKey| {
-            let line = self.graph.get(*key)?;
-            let (_, wait) = line.wait_before(part.middle())?;
-            let frames = &wait.example.as_ref()?.stack.as_ref()?.frames;
-            let held = wait.span.within(part);
-            (held.nanoseconds() > part.nanoseconds() / 2
-                && (wait.span.end <= part.end || wait.example.as_ref()?.unfinished)
-                && frames.iter().any(|frame| frame.function.as_deref() == Some(locker)))
-            .then_some((line, held))
+    ) -> Option<Vec<(&'a Timeline, Interval)>> {
+        let (graph, locker) = (self.graph, go::locker(&stack.frames)?);
+        let is_under_it = |wait: &&Wait| {
+            let stack = wait
+                .example
+                .as_ref()
+                .filter(|it| it.unfinished || wait.span.end <= part.end)
+                .and_then(|it| it.stack.as_ref());
+            wait.call.is_some()
+                && stack.is_some_and(|it| {
+                    it.frames.iter().any(|frame| frame.function.as_deref() == Some(locker))
+                })
         };
-        let mut holders = self.graph.process(waiter)?.stalled.iter().filter_map(in_call);
-        holders.next().filter(|_| holders.next().is_none())
+        let mut holders = Vec::new();
+        for line in graph.process(waiter)?.blocked.iter().filter_map(|&key| graph.get(key)) {
+            self.steps = self.steps.saturating_sub(1);
+            let waits = line
+                .waits_after(part.start)
+                .take_while(|it| it.span.start < part.end)
+                .take(HOLDER_REACH);
+            holders.extend(waits.filter(is_under_it).map(|wait| (line, wait.span.within(part))));
+        }
+        holders.sort_by_key(|(_, held)| held.start);
+        let are_exclusive = holders.windows(2).all(|pair| pair[0].1.end <= pair[1].1.start);
+        let held_ns =
+            holders.iter().map(|(_, held)| held.nanoseconds()).fold(0, u64::saturating_add);
+        (are_exclusive && held_ns > part.nanoseconds() / 2).then_some(holders)
     }
 
     fn parked(
@@ -85,10 +101,10 @@ impl<'a> Walk<'a> {
             serving: self.serving.clone(),
             ..self.bare_hop(line, label, part)
         };
-        if is_lock && let Some((holder, held)) = self.holder_of(line, &parked.stack, part) {
+        if is_lock && let Some(holders) = self.holders_of(line, &parked.stack, part) {
             self.chain.push(Hop { is_inferred: true, ..hop.clone() });
             let (outer, before) = (self.serving.take(), self.given);
-            self.thread(holder, held);
+            holders.into_iter().rev().for_each(|(holder, held)| _ = self.thread(holder, held));
             self.serving = outer;
             self.chain.pop();
             return self

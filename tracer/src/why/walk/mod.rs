@@ -252,6 +252,10 @@ impl<'a> Walk<'a> {
                 Label::Stall(Cause::SetAside) => walked.cloned(),
                 // It takes job after job, with no call to show whose each is.
                 _ if is_in_full_pool => None,
+                _ if self.graph.is_of_libuv_pool(line) => line
+                    .serving_at(stretch.middle())
+                    .filter(|&it| Some(it) == self.serving.as_ref())
+                    .cloned(),
                 // What a loop read last says nothing of a wait for events, or of what follows one.
                 _ if self.graph.is_event_loop(line) => match label {
                     Label::Idle(Idle::Events | Idle::Timeout | Idle::NextRequest)

@@ -11,6 +11,7 @@ use crate::why::exchanges::{Direction, Request};
 use crate::why::graph::Timeline;
 use crate::why::interval::Interval;
 use crate::why::protocols::Protocol;
+use crate::why::variety::Variety;
 
 /// A row of sent requests is known to be the served one's if it leaves no more than this part of it
 /// uncovered at either end. Otherwise they only happened meanwhile.
@@ -262,13 +263,14 @@ impl<'a> Walk<'a> {
         self.give(Hop { total_ns: hop.total_ns.saturating_sub(explained), diagnosis, ..hop });
     }
 
-    /// A server keeps no quick request. If it is a process for this one connection, it was at that all the time.
+    /// A server keeps no quick request. If its first thread has one connection or is an event loop, whatever held
+    /// that up meanwhile held up the request.
     fn served_quickly(&mut self, request: &Request, awaited: Interval) {
         let graph = self.graph;
         let server = graph.calls.server_of(request.route.socket).and_then(|it| graph.find(it.tid));
-        if let Some(line) =
-            server.filter(|line| graph.has_one_client(line) && !self.is_in_quick_request)
-        {
+        let has_it =
+            |line: &&Timeline| matches!(line.clients, Variety::One(_)) || graph.is_event_loop(line);
+        if let Some(line) = server.filter(has_it).filter(|_| !self.is_in_quick_request) {
             self.is_in_quick_request = true;
             self.thread(line, awaited);
             self.is_in_quick_request = false;
