@@ -134,6 +134,7 @@ fn brief_operations_behind_an_epoll_set_are_named() {
     let findings = trace.of_type("finding");
     let finding = findings.iter().find(|it| it["call"] == "IORING_OP_STATX");
     assert_says(finding.unwrap_or_else(|| panic!("{findings:#?}")), "had 30000 of IORING_OP_STATX");
+    assert_says(finding.unwrap(), "each, mostly on /.");
 }
 
 #[test]

@@ -80,6 +80,11 @@ pub fn add_short(
     if watch.flags != 0 {
         total.off_cpu.iter_mut().zip(watch.split.off_cpu).for_each(|(sum, part)| *sum += part);
     }
+    is_due_for_sample(total) || watch.flags & Watch::SAMPLED != 0
+}
+
+#[inline(always)]
+fn is_due_for_sample(total: &mut Total) -> bool {
     // The first samples come early, so that a total which matters has several whatever the CPUs.
     let usual = THRESHOLDS_PER_SAMPLE * setting!(slow_ns);
     let period = if total.sampled_at_ns < usual { setting!(slow_ns) } else { usual };
@@ -87,12 +92,13 @@ pub fn add_short(
     if is_due {
         total.sampled_at_ns = total.total_ns;
     }
-    is_due || watch.flags & Watch::SAMPLED != 0
+    is_due
 }
 
-/// Adds up an operation of an io_uring on a file, whatever its duration.
+/// Adds up an operation of an io_uring on a file, whatever its duration. Returns whether to send it as a sample.
 #[inline(always)]
-pub fn add_operation(Thread { pid, call, .. }: &Thread, duration: u64) {
+pub fn add_operation(Thread { pid, call, .. }: &Thread, duration: u64) -> bool {
     let (pid, number, abi) = (*pid, call.number, call.abi as u16);
-    add(&TotalKey { pid, number, cpu: cpu(), abi, bucket: 0 }, duration);
+    add(&TotalKey { pid, number, cpu: cpu(), abi, bucket: 0 }, duration)
+        .is_some_and(is_due_for_sample)
 }

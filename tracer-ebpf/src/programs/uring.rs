@@ -148,7 +148,8 @@ fn follow<const STACKS: bool, const DESCRIBES: bool, const EXPLAINS: bool>(
     }
     let has_taken_stack = STACKS && operation.stack != 0 && !has(operation, Operation::HAS_RESULT);
     operation.began = operation.seen;
-    operation.thread.call.flags &= !(Call::NO_ENTRY | Call::RETRY | Call::UNSELECTED);
+    operation.thread.call.flags &=
+        !(Call::NO_ENTRY | Call::RETRY | Call::SAMPLED | Call::UNSELECTED);
     if has(operation, Operation::IS_OVER) {
         end_request(request);
     }
@@ -274,7 +275,7 @@ fn take_stack(context: Context, operation: &mut Operation, rule: Rule) {
     operation.stack = thread.submitted;
 }
 
-/// A completion is if it is shown and not just counted, or is an attempt. So is the submission of an operation
+/// A completion is if it is shown and not just counted, or is an attempt or a sample. So is the submission of an operation
 /// that has a completion only if it fails. Of any other submission the inputs are kept.
 #[unsafe(no_mangle)]
 #[inline(never)]
@@ -294,7 +295,7 @@ extern "C" fn is_to_be_written(request: u64) -> i32 {
         is_shown(status, duration) && (!has_failed || is_wanted_error(operation.result));
     if !is_wanted {
         call.flags |= Call::UNSELECTED;
-        return (call.flags & Call::RETRY != 0).into();
+        return (call.flags & (Call::RETRY | Call::SAMPLED) != 0).into();
     }
     (!(switched_on(Settings::COUNT) && totals::count(call, has_failed, duration))).into()
 }

@@ -67,7 +67,11 @@ pub extern "C" fn note_reaped(request: u64) -> i32 {
     let kind = Kernel(operation.thread.files[0].inode).get::<u16>(Field::InodeMode) & S_IFMT;
     let number = operation.thread.call.number;
     if kind == S_IFREG || kind == S_IFBLK || is_on_path(number) {
-        totals::add_operation(&operation.thread, operation.seen.saturating_sub(operation.began));
+        let is_sample = totals::add_operation(
+            &operation.thread,
+            operation.seen.saturating_sub(operation.began),
+        );
+        operation.thread.call.flags |= u32::from(is_sample) * Call::SAMPLED;
     } else if number != number_of(opcode::TIMEOUT) || operation.result != ETIME {
         return 0;
     }

@@ -54,6 +54,8 @@ pub enum Event<'a> {
     ShortTotal(Total),
     /// Likewise for the operations of an io_uring on files, of any duration.
     OperationTotal(Total),
+    /// One of those, in proportion to their time.
+    OperationSample(&'a Call<'a>),
     /// The process has ended, and all its [`Event::ShortTotal`]s have been given.
     Settled(Pid),
     /// Selected calls that were added up in the kernel, in place of being given one by one.

@@ -132,6 +132,9 @@ impl Tracker {
             to.observe(&Event::ShortCall(&call))?;
             call.why = None;
         }
+        if call.is_sampled {
+            to.observe(&Event::OperationSample(&call))?;
+        }
         if item.has(Wire::UNSELECTED) {
             return Ok(());
         }

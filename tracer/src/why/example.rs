@@ -24,6 +24,8 @@ pub struct Example {
     pub call: Option<(Abi, u32)>,
     /// The file or socket that the call was about.
     pub file: Option<Vec<u8>>,
+    /// In its place, for calls that were on many.
+    pub one_of_files: Option<Vec<u8>>,
     pub peer: Option<Peer>,
     /// The inode, if it waited on a socket.
     pub socket: Option<u32>,
@@ -158,6 +160,7 @@ impl Example {
             thread: call.thread,
             call: Some((invocation.abi, invocation.number)),
             file: decode::main_file(invocation),
+            one_of_files: None,
             peer: (process.is_some() || address.is_some()).then_some(Peer { address, process }),
             socket: awaited
                 .filter(|it| it.file.socket().is_some())

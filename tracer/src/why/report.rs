@@ -155,6 +155,8 @@ pub struct Finding {
     /// Some of the time was in waits for other requests than the first hop's.
     pub has_other_requests: bool,
     pub has_other_calls: bool,
+    /// About how many pieces of work it held up at a time.
+    pub at_once: u64,
     /// Its requests have computed for longer than the targets ran, so a scheduler of tasks had them take turns.
     pub is_time_shared: bool,
     /// How often the command line of its first hop was run, if those runs had all of the time.
@@ -280,6 +282,7 @@ impl Finding {
             has_other_peers: false,
             has_other_requests: false,
             has_other_calls: false,
+            at_once: 1,
             is_time_shared: false,
             runs: None,
             has_uneven_trips: false,

@@ -208,7 +208,7 @@ impl ShortSpans {
             if let Some((hop, share)) = kind.examples.heaviest() {
                 let mut example = hop.to_example();
                 example.why.times = times;
-                example.file = example.file.filter(|_| share > 0.5);
+                example.one_of_files = example.file.take_if(|_| share <= 0.5);
                 example.peer = example.peer.filter(|_| share > 0.5);
                 let label = match times.running.max(times.disk).max(times.sleeping) {
                     most if most == times.disk => Label::Stall(Cause::Disk),

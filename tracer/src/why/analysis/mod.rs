@@ -195,6 +195,7 @@ impl Analysis {
             Event::ShortGap(gap) => {
                 self.sample_short_span(Example::of_gap(gap), &gap.why, labels::of_gap(gap.thread))
             }
+            Event::OperationSample(call) => self.sample_operation(call),
             Event::OperationTotal(Total { key, sums }) => {
                 if !self.is_peer(Pid(key.pid)) {
                     self.messages = self.messages.saturating_add(sums.calls);

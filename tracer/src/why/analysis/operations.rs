@@ -114,6 +114,11 @@ impl Analysis {
         Verdict { idle, idle_ns, diagnosis, ..Verdict::default() }
     }
 
+    pub(super) fn sample_operation(&mut self, call: &Call<'_>) {
+        let Example { file, moved, .. } = Example::of_call(call, &Why::default());
+        self.graph.operations.sample(call.thread.pid, call.invocation.number, file, moved);
+    }
+
     /// Takes a wait on a ring as the operation that ended it, if that was in progress for most of it. A
     /// server's timers tick whatever it is waiting for.
     pub(super) fn call_or_reaped(&mut self, call: &Call<'_>, is_peer: bool) -> Option<Verdict> {

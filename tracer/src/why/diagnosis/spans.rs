@@ -249,7 +249,10 @@ fn disk_details(load: &DiskLoad) -> impl Iterator<Item = String> {
     let time = match (load.requests, load.total_ns) {
         (0, _) => "which completed no request meanwhile".to_owned(),
         (_, 0) => "whose requests took under 1ms".to_owned(),
-        (count, total) => format!("whose requests took {} on average", Nanos(total / count)),
+        (count, total) => format!(
+            "whose reads and writes for all processes took {} on average",
+            Nanos(total / count)
+        ),
     };
     let limit = load.limit.as_ref().map(|(cgroup, limit)| {
         let [cgroup, limit] = [cgroup, limit].map(|it| printable(it.as_bytes()));

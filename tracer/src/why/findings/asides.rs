@@ -12,6 +12,7 @@ use crate::why::runtimes::is_of_runtime;
 
 /// How many other requests are named.
 const ALSO_NAMED: usize = 3;
+const CROWD: u64 = 3;
 const FUNCTION_CHARS: usize = 70;
 
 impl Finding {
@@ -26,7 +27,7 @@ impl Finding {
             _ => [self.pipe_left_open().or_else(|| self.ancestors()), self.waiting_code()],
         };
         let (hot_spot, circumstance) = (self.hot_spot.as_ref(), self.circumstance.as_ref());
-        [hot_spot.map(of_hot_spot), circumstance.map(sentence), self.call_to_itself()]
+        [hot_spot.map(of_hot_spot), circumstance.map(sentence), self.call_to_itself(), self.crowd()]
             .into_iter()
             .chain(asides)
             .flatten()
@@ -44,6 +45,18 @@ impl Finding {
         (outer.route.remote == Some(address)).then(|| {
             format!("{address} is its own server, which needs another worker to answer it.")
         })
+    }
+
+    /// Like requests that a server computes for at the same time slow one another down.
+    fn crowd(&self) -> Option<String> {
+        let [first, server] = &self.chain[..] else { return None };
+        let is_crowd = first.request.is_some()
+            && matches!(self.subject, Subject::Request { .. })
+            && server.cause() == Cause::Computing
+            && !server.is_queue
+            && self.at_once >= CROWD;
+        is_crowd
+            .then(|| format!("About {} such requests were in flight there at once.", self.at_once))
     }
 
     fn pipe_left_open(&self) -> Option<String> {
@@ -111,9 +124,14 @@ fn sentence(circumstance: &Circumstance) -> String {
             let sessions = Vec::from_iter(sessions.iter().map(ToString::to_string)).join(", ");
             format!("The holder was not seen. Idle in a transaction since first seen: {sessions}.")
         }
-        &Circumstance::Operations(OperationTotal { number, count, total_ns }) => {
+        &Circumstance::Operations(OperationTotal { number, count, total_ns, ref file }) => {
             let (name, each) = (syscall::name(Abi::NATIVE, number), Nanos(total_ns / count.max(1)));
-            format!("In the whole trace its process had {count} of {name}, at {each} each.")
+            let on = file.as_ref().map_or(String::new(), |(file, moved)| {
+                let size =
+                    moved.map_or(String::new(), |it| format!(", where one moved {}", Bytes(it)));
+                format!(", mostly on {}{size}", printable(file))
+            });
+            format!("In the whole trace its process had {count} of {name}, at {each} each{on}.")
         }
         Circumstance::Placement(Placement { cpus, nice }) => {
             let cpus =

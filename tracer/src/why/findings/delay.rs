@@ -11,7 +11,8 @@ use super::preemptors::Preemptors;
 use super::profile::Profile;
 use super::runtime_parts::RuntimeParts;
 use super::shares::{
-    Share, completeness, evidence, has_computing_peer, is_shared, plain_call_of_peer, story,
+    Share, completeness, evidence, has_computing_peer, is_behind_lock, is_shared,
+    plain_call_of_peer, story,
 };
 use crate::base::ids::{Pid, Tid, Time};
 use crate::base::top_k::TopK;
@@ -159,8 +160,13 @@ impl Delay {
         self.parts.1 > self.parts.0 / 2
     }
 
-    /// Takes over the time of another, and keeps its own chains.
+    /// Takes over the time of another. Of its chains, only those that wait for a lock have more to tell.
     pub fn absorb(&mut self, other: Self) {
+        for (key, weight, instance) in other.instances.ranked() {
+            if is_behind_lock(&instance.1) {
+                self.instances.add(*key, weight, instance.clone());
+            }
+        }
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
         self.summed_ns = self.summed_ns.saturating_add(other.summed_ns);
         self.count = self.count.saturating_add(other.count);
@@ -225,12 +231,17 @@ impl Delay {
             name == other && is_continued_by(chain, longer)
         };
         let mut best = *ranked.first()?;
-        let computing = || ranked.iter().filter(|it| has_computing_peer(&it.2.1));
-        if plain_call_of_peer(&best.2.1).is_some()
-            && computing().map(|it| it.1).fold(0, u64::saturating_add) > best.1
-        {
-            best = *computing().next()?;
-        }
+        // The first of a kind that is spread over many stories, if together they outweigh the best.
+        let of_kind = |is_of_it: fn(&[Hop]) -> bool| {
+            let all = || ranked.iter().filter(move |it| is_of_it(&it.2.1));
+            all()
+                .next()
+                .copied()
+                .filter(|_| all().map(|it| it.1).fold(0, u64::saturating_add) > best.1)
+        };
+        let computing =
+            of_kind(has_computing_peer).filter(|_| plain_call_of_peer(&best.2.1).is_some());
+        best = computing.or_else(|| of_kind(is_behind_lock)).unwrap_or(best);
         while let Some(further) = ranked.iter().find(|other| leads_to(best.2, other.2)) {
             best = *further;
         }

@@ -260,6 +260,7 @@ pub fn finding(
         has_other_requests: delay.has_unlike_requests
             || ((class == Class::Served || is_root) && delay.awaited.is_several()),
         has_other_calls: delay.has_other_calls,
+        at_once: delay.total_ns / delay.elapsed_ns.max(1),
         is_time_shared: false,
         runs: None,
         has_uneven_trips,

@@ -103,8 +103,14 @@ impl Profile {
         let is_library = innermost.module.as_ref().is_some_and(|it| it.to_string().contains(".so"));
         let outwards = named(stack).skip_while(|it| !std::ptr::eq(*it, innermost));
         let inside = outwards.take_while(|it| is_library && it.module == innermost.module);
-        let frame = inside.filter(is_common).last().unwrap_or(innermost);
-        let depth = stack.frames.iter().position(|it| std::ptr::eq(it, frame))?;
+        let depth_of = |frame| stack.frames.iter().position(|it| std::ptr::eq(it, frame));
+        // One that a thread starts in is the program itself.
+        let is_called = |entry: &&Frame| {
+            named(stack).skip_while(|it| !std::ptr::eq(*it, *entry)).count() > START_FRAMES
+                || stack.cut.is_some()
+        };
+        let frame = inside.filter(is_common).last().filter(is_called).unwrap_or(innermost);
+        let depth = depth_of(frame)?;
         let is_telling = match user_code(&stack.frames) {
             Some(own) => stack.frames[depth + 1..].iter().any(|it| std::ptr::eq(it, own)),
             None => common(stack) > START_FRAMES || stack.cut.is_some(),

@@ -273,7 +273,10 @@ impl Finding {
             }
             Cause::ManyCalls => {
                 let (count, each) = (self.count, Nanos(self.total_ns / self.count.max(1)));
-                let file = file.map_or(String::new(), |file| format!(", mostly on {file}"));
+                let some = example.one_of_files.as_deref().filter(|it| it.starts_with(b"/"));
+                let some = some.map(|it| format!(", on files such as {}", printable(it)));
+                let file =
+                    file.map(|file| format!(", mostly on {file}")).or(some).unwrap_or_default();
                 let spent = spent(&example);
                 format!(
                     "spent {total} in {count} short calls of {call} ({each} on average){file}{spent}"

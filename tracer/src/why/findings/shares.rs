@@ -22,6 +22,8 @@ use crate::why::walk::{Hop, Sink};
 
 /// Further causes of one piece of work count as unexplained.
 const MAX_SHARES: usize = 4096;
+/// A process that has no more of a cause at a time is not one of "others".
+const CRUMB_NS: u64 = 1_000_000;
 const QUICK_NS: u64 = 2_000_000;
 
 #[derive(Default)]
@@ -119,6 +121,12 @@ impl Share {
             let mut chains = self.chains.ranked().into_iter().map(|(.., chain)| &chain[..]);
             return chains.find(|it| has_computing_peer(it)).unwrap_or(heaviest);
         }
+        // So is the time behind a lock over its holders.
+        let behind_ns = self.total_ns.saturating_sub(self.queued_ns).saturating_sub(self.direct_ns);
+        if behind_ns > self.direct_ns && heaviest.first().is_some_and(|hop| !hop.is_queue) {
+            let mut chains = self.chains.ranked().into_iter().map(|(.., chain)| &chain[..]);
+            return chains.find(|it| is_behind_lock(it)).unwrap_or(heaviest);
+        }
         heaviest
     }
 
@@ -152,6 +160,10 @@ impl Share {
 pub fn plain_call_of_peer(chain: &[Hop]) -> Option<Cause> {
     let last = chain.last().filter(|hop| hop.is_peer)?;
     (last.cause() == Cause::InKernel || last.is_bare()).then(|| last.cause())
+}
+
+pub fn is_behind_lock(chain: &[Hop]) -> bool {
+    chain.first().is_some_and(|hop| hop.is_for_lock() && !hop.is_queue)
 }
 
 pub fn has_computing_peer(chain: &[Hop]) -> bool {
@@ -302,7 +314,7 @@ impl Sink for Shares {
         if *share.threads[0].get_or_insert(hop.thread.tid) != hop.thread.tid {
             share.threads[1] = Some(hop.thread.tid);
         }
-        share.processes.add(Some(&hop.thread.pid));
+        share.processes.add(Some(&hop.thread.pid).filter(|_| last.total_ns >= CRUMB_NS));
         *share.endings.entry(last.cause()).or_default() += last.total_ns;
         share.peer_trips.add(chain);
         let story = story(chain);

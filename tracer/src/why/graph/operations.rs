@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Wait;
 use crate::base::ids::{Pid, Time};
+use crate::base::top_k::TopK;
 use crate::why::interval::Interval;
 
 /// For each process.
@@ -20,31 +21,46 @@ pub struct Operations {
     slow: FxHashMap<Pid, VecDeque<Wait>>,
     /// Of all those on files, by process and number.
     totals: BTreeMap<(Pid, u32), OperationTotal>,
+    /// The files of their samples, each with the bytes that one of those moved.
+    files: BTreeMap<(Pid, u32), TopK<Vec<u8>, (Vec<u8>, Option<u64>)>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct OperationTotal {
     pub number: u32,
     pub count: u64,
     pub total_ns: u64,
+    /// That of most samples, and the bytes that one of them moved.
+    pub file: Option<(Vec<u8>, Option<u64>)>,
 }
 
 impl Operations {
     pub fn count(&mut self, pid: Pid, number: u32, count: u64, nanoseconds: u64) {
         if self.totals.len() < MAX_OPERATIONS || self.totals.contains_key(&(pid, number)) {
-            let none = OperationTotal { number, count: 0, total_ns: 0 };
+            let none = OperationTotal { number, count: 0, total_ns: 0, file: None };
             let total = self.totals.entry((pid, number)).or_insert(none);
             total.count = total.count.saturating_add(count);
             total.total_ns = total.total_ns.saturating_add(nanoseconds);
         }
     }
 
+    pub fn sample(&mut self, pid: Pid, number: u32, file: Option<Vec<u8>>, moved: Option<u64>) {
+        if let Some(file) = file
+            && (self.files.len() < MAX_OPERATIONS || self.files.contains_key(&(pid, number)))
+        {
+            self.files.entry((pid, number)).or_default().add(file.clone(), 1, (file, moved));
+        }
+    }
+
     /// Of this kind, or else of the one that a process has had in progress for the most time.
     pub fn total(&self, pid: Pid, number: Option<u32>) -> Option<OperationTotal> {
-        let totals = self.totals.range((pid, 0)..=(pid, u32::MAX)).map(|(_, total)| *total);
-        totals
+        let totals = self.totals.range((pid, 0)..=(pid, u32::MAX)).map(|(_, total)| total);
+        let total = totals
             .filter(|total| number.is_none_or(|it| it == total.number))
-            .max_by_key(|total| total.total_ns)
+            .max_by_key(|total| total.total_ns)?;
+        let file = self.files.get(&(pid, total.number)).and_then(TopK::heaviest);
+        let file = file.filter(|(_, share)| *share > 0.5).map(|(file, _)| file.clone());
+        Some(OperationTotal { file, ..total.clone() })
     }
 
     pub fn add(&mut self, pid: Pid, operation: Wait) {

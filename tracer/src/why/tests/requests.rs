@@ -492,6 +492,34 @@ fn one_request_in_hundreds_that_is_a_little_slow_does_not_stand_out() {
 }
 
 #[test]
+fn like_requests_that_a_server_computes_for_at_once_are_counted() {
+    let report = report_on(&[101, 102, 103, 104], |script| {
+        for (number, own, peer) in (1..5).map(|it| (it, 100 + it, 100 * (it + 1))) {
+            let (near, far) = (upstream(number), upstream(number).across());
+            script.start(peer, 0, 0, Start::PEER).execute(peer, 0, "database");
+            script.read(own, (100, 100), client(number), &get("/top")).write(
+                own,
+                100,
+                near,
+                &get("/sum"),
+            );
+            script.read(peer, (100, 100), far, &get("/sum")).gap(
+                peer,
+                (100, 400),
+                Split::default(),
+            );
+            script.write(peer, 400, far, OK).call(Step::new(own, (100, 400), "read", &[3], 9));
+            script.read(own, (400, 400), near, OK).write(own, 400, client(number), OK);
+        }
+    });
+    assert!(
+        texts(&report)[0].ends_with("About 4 such requests were in flight there at once."),
+        "{:?}",
+        texts(&report)
+    );
+}
+
+#[test]
 fn the_few_that_hold_up_a_queue_of_their_own_name_are_not_averaged_with_it() {
     let report = report_on(&[100], |script| {
         script.read(100, (100, 100), client(0), &get("/page")).nap(100, (100, 400));
