@@ -32,7 +32,7 @@ pub fn word_size(call: &CallState) -> u8 {
 pub fn moved(call: &CallState, rule: Rule, result: u64) -> u64 {
     if rule.flags & Rule::MESSAGES == Rule::MESSAGES {
         load_word(call.args[1], RECEIVED_AT, word_size(call)) & u64::from(u32::MAX)
-    } else if rule.flags & Rule::RECEIVES != 0 && result != 0 {
+    } else if rule.flags & Rule::RECEIVES != 0 {
         result
     } else {
         u64::MAX
@@ -49,8 +49,7 @@ pub fn message_of(call: &CallState, rule: Rule, result: u64) -> Message {
         address = word_at(bytes, 0);
         bytes = word_at(bytes, IOVECS_AT);
     } else if rule.flags & Rule::FILE != 0 {
-        len = if rule.flags & Rule::RECEIVES != 0 { call.args[4] } else { call.args[3] };
-        (bytes, address) = (0, 0);
+        (bytes, len, address) = (0, call.args[3], 0);
     } else if rule.arg_count < 6 {
         address = 0;
     }

@@ -43,8 +43,8 @@ const WRITTEN: u32 = 2;
 const CLOSE: u32 = 3;
 const CONNECTING: u32 = 4;
 const CONNECT: u32 = 5;
-/// Beside one of those: it is a `splice` to a socket.
-const TO_THIRD_ARGUMENT: u32 = 8;
+/// Beside [`WRITE`] or [`READ`].
+const SPLICE: u32 = 8;
 
 #[inline(always)]
 pub fn at_entry(context: Context, thread: &mut Thread, rule: Rule, time: u64) {
@@ -87,14 +87,10 @@ fn begin<const OPERATION: bool>(context: Context, thread: &mut Thread, rule: Rul
     if rule.flags & (Rule::SENDS | Rule::CLOSES | Rule::CONNECTS) != 0 {
         let other = if rule.flags & Rule::CLOSES != 0 { CLOSE } else { CONNECTING };
         let what = if rule.flags & Rule::SENDS != 0 { WRITE } else { other };
-        let is_splice = rule.flags & Rule::RECEIVES != 0;
-        note::<OPERATION>(
-            context,
-            thread,
-            what | (u32::from(is_splice) * TO_THIRD_ARGUMENT),
-            0,
-            time,
-        );
+        // As it also receives, no result must limit its length yet.
+        let (what, result) =
+            if rule.flags & Rule::RECEIVES != 0 { (what | SPLICE, u64::MAX) } else { (what, 0) };
+        note::<OPERATION>(context, thread, what, result, time);
     }
 }
 
@@ -113,7 +109,7 @@ fn end<const OPERATION: bool>(
     let has_faulted = thread.flags & Thread::HEAD_FAULTED != 0;
     thread.flags &= !Thread::HEAD_FAULTED;
     let what = if rule.flags & Rule::RECEIVES != 0 && result > 0 {
-        READ
+        READ | (u32::from(rule.flags & Rule::SENDS != 0) * SPLICE)
     } else if rule.flags & Rule::SENDS != 0 && result > 0 && (has_slept || has_faulted) {
         WRITTEN
     } else if rule.flags & Rule::CONNECTS != 0 && (result == 0 || result == EINPROGRESS) {
@@ -144,24 +140,27 @@ fn note<const OPERATION: bool>(
     result: u64,
     time: u64,
 ) {
-    // All that follows knows a socket as the first argument.
-    if !OPERATION && what & TO_THIRD_ARGUMENT != 0 {
-        swap_ends(thread);
+    if !OPERATION && what & SPLICE != 0 {
+        swap_arguments(thread, what);
     }
-    note_first::<OPERATION>(context, thread, what & !TO_THIRD_ARGUMENT, result, time);
-    if !OPERATION && load(&what) & TO_THIRD_ARGUMENT != 0 {
-        swap_ends(thread);
+    note_plainly::<OPERATION>(context, thread, what & !SPLICE, result, time);
+    if !OPERATION && load(&what) & SPLICE != 0 {
+        swap_arguments(thread, what);
+    }
+}
+
+/// Gives a `splice` its socket and its length where `sendfile` has them, or puts them back.
+#[inline(always)]
+fn swap_arguments(Thread { files: [from, to], call, .. }: &mut Thread, what: u32) {
+    call.args.swap(3, 4);
+    if what == WRITE | SPLICE {
+        core::mem::swap(from, to);
+        call.args.swap(0, 2);
     }
 }
 
 #[inline(always)]
-fn swap_ends(Thread { files: [from, to], call, .. }: &mut Thread) {
-    core::mem::swap(from, to);
-    call.args.swap(0, 2);
-}
-
-#[inline(always)]
-fn note_first<const OPERATION: bool>(
+fn note_plainly<const OPERATION: bool>(
     context: Context,
     thread: &mut Thread,
     what: u32,
@@ -386,8 +385,6 @@ fn write_turn<const OPERATION: bool>(
     let mut own = flags & !(WANTS_HEAD | WANTS_REPLY_HEAD | WANTS_TCP_STATE | WANTS_STATUS) | role;
     own |= if state.flags & SocketState::DATAGRAM != 0 { Turn::DATAGRAM } else { 0 };
     own |= if thread.flags & Thread::HAS_POLLED != 0 { Turn::HAS_POLLED } else { 0 };
-    let is_in_memory = rule.flags & Rule::MESSAGES != Rule::FILE;
-    own |= if flags & WANTS_HEAD != 0 && !is_in_memory { Turn::SPLICED } else { 0 };
     let (start, descriptor) = (batch.len.get(), thread.call.args[0] as i32);
     let turn = Turn {
         header: header::<Turn>(kind::TURN, own, thread, time),
@@ -403,11 +400,16 @@ fn write_turn<const OPERATION: bool>(
     batch.phase.set(piece::phase::EXIT.into());
     let pieces = Pieces(batch);
     let is_gathered = flags & WANTS_HEAD != 0 && rule.flags & (Rule::MESSAGE | Rule::IOVECS) != 0;
-    if flags & (WANTS_HEAD | WANTS_REPLY_HEAD) != 0 && !is_gathered && is_in_memory {
+    if flags & (WANTS_HEAD | WANTS_REPLY_HEAD) != 0 && !is_gathered {
         let copied = pieces.read(message.bytes, head_len);
         pieces.commit(piece::kind::MESSAGE, 0, copied);
         if copied == 0 && message.len != 0 && flags & WANTS_HEAD != 0 {
-            put_off_head(thread, state);
+            if message.bytes == 0 {
+                // SAFETY: the turn has just been written there.
+                unsafe { (*batch.at::<Turn>(start)).header.flags |= Turn::SPLICED };
+            } else {
+                put_off_head(thread, state);
+            }
         }
     }
     if state.flags & SocketState::UNCONNECTED != 0 && flags & Turn::CLOSED == 0 {
