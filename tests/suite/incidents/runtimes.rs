@@ -172,7 +172,7 @@ fn a_mutex_of_go_leads_to_the_thread_that_is_blocked_under_the_same_function() {
     let holder = &finding["chain"][1];
     assert_eq!(holder["call"], "nanosleep", "{}", finding["text"]);
     assert!(has_frame(&holder["stack"], "main.publish"), "{holder}");
-    assert!(finding["text"].to_string().contains("the holder themselves"), "{}", finding["text"]);
+    assert!(finding["text"].to_string().contains("a mutex, or held it"), "{}", finding["text"]);
 }
 
 #[test]

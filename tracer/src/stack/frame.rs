@@ -108,7 +108,7 @@ impl FrameKind {
 pub struct Name(Arc<[u8]>);
 
 impl Stack {
-    pub(super) fn new(id: StackId, frames: Vec<Frame>, cut: Option<Cut>) -> Self {
+    pub(crate) fn new(id: StackId, frames: Vec<Frame>, cut: Option<Cut>) -> Self {
         Self { id, frames, cut, text: OnceLock::new() }
     }
 

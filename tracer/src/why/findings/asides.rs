@@ -18,10 +18,10 @@ const FUNCTION_CHARS: usize = 70;
 impl Finding {
     pub fn asides(&self) -> Vec<String> {
         let asides = match &self.subject {
-            Subject::Request { name, total_ns, holding_ns, .. } => {
-                let part = percent(*holding_ns, *total_ns);
+            Subject::Request { name, .. } => {
+                let part = self.holding_percent();
                 let holding = (part != 0)
-                    .then(|| format!("For {part}% of that time they were the holder themselves."));
+                    .then(|| format!("They held it themselves for {part}% of that time."));
                 [holding, self.also_held_up(name)]
             }
             _ => [self.pipe_left_open().or_else(|| self.ancestors()), self.waiting_code()],
@@ -32,6 +32,11 @@ impl Finding {
             .chain(asides)
             .flatten()
             .collect()
+    }
+
+    pub(super) fn holding_percent(&self) -> u64 {
+        let Subject::Request { holding_ns, total_ns, .. } = self.subject else { return 0 };
+        percent(holding_ns, total_ns)
     }
 
     fn call_to_itself(&self) -> Option<String> {
@@ -124,12 +129,13 @@ fn sentence(circumstance: &Circumstance) -> String {
             let sessions = Vec::from_iter(sessions.iter().map(ToString::to_string)).join(", ");
             format!("The holder was not seen. Idle in a transaction since first seen: {sessions}.")
         }
-        &Circumstance::Operations(OperationTotal { number, count, total_ns, ref file }) => {
+        &Circumstance::Operations(OperationTotal { number, count, total_ns, ref sample }) => {
             let (name, each) = (syscall::name(Abi::NATIVE, number), Nanos(total_ns / count.max(1)));
-            let on = file.as_ref().map_or(String::new(), |(file, moved)| {
-                let size =
-                    moved.map_or(String::new(), |it| format!(", where one moved {}", Bytes(it)));
-                format!(", mostly on {}{size}", printable(file))
+            let on = sample.as_ref().map_or(String::new(), |sample| {
+                let size = sample
+                    .moved
+                    .map_or(String::new(), |it| format!(", where one moved {}", Bytes(it)));
+                format!(", mostly on {}{size}", printable(&sample.file))
             });
             format!("In the whole trace its process had {count} of {name}, at {each} each{on}.")
         }

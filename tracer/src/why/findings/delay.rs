@@ -68,7 +68,8 @@ pub struct Delay {
     pub has_unlike_requests: bool,
     pub has_other_calls: bool,
     /// The parts of the instances, and those that were requests in flight together.
-    parts: (u64, u64),
+    parts: u64,
+    overlapping: u64,
     pub in_runtime: RuntimeParts,
     pub profile: Profile,
 }
@@ -113,7 +114,8 @@ impl Delay {
             self.threads.insert(subject.thread.tid);
             self.threads.extend(share.threads.iter().flatten().filter(|_| class == Class::Command));
         }
-        self.parts = (self.parts.0 + share.parts, self.parts.1 + share.overlapping);
+        self.parts += share.parts;
+        self.overlapping += share.overlapping;
         self.awaited.join(if class == Class::Served {
             &share.awaited
         } else {
@@ -157,7 +159,7 @@ impl Delay {
     }
 
     pub fn has_concurrent_requests(&self) -> bool {
-        self.parts.1 > self.parts.0 / 2
+        self.overlapping > self.parts / 2
     }
 
     /// Takes over the time of another. Of its chains, only those that wait for a lock have more to tell.

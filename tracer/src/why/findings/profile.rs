@@ -115,8 +115,10 @@ impl Profile {
             Some(own) => stack.frames[depth + 1..].iter().any(|it| std::ptr::eq(it, own)),
             None => common(stack) > START_FRAMES || stack.cut.is_some(),
         };
-        // All that a script does lies under the body of some file, such as `<module>`.
-        let is_body = is_of_runtime(frame) && frame.title().starts_with('<');
+        // All that a script does lies under the body of some file, such as `<module>`. So does all that
+        // a server does under its `PostgresMain`.
+        let is_body = (is_of_runtime(frame) && frame.title().starts_with('<'))
+            || frame.title().ends_with("Main");
         (is_telling && !is_body && ticks.len() >= LEAST_TICKS).then(|| HotSpot {
             stack: stack.clone(),
             depth,
@@ -129,4 +131,39 @@ impl Profile {
 fn named(stack: &Stack) -> impl Iterator<Item = &Frame> {
     let is_always_there = |it: &Frame| !it.inlined || is_of_runtime(it);
     folded(&stack.frames).into_iter().filter(move |it| it.function.is_some() && is_always_there(it))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stack::StackId;
+    use crate::trace::{Hot, Thread};
+    use crate::why::cause::Label;
+
+    /// Of ticks in a library's `inner`, which its `entry` calls under so many frames of the program's.
+    fn hot_function(own_frames: usize) -> String {
+        let frame = |function: String, module| Frame {
+            function: Some(Name::new(function)),
+            module: Some(Name::new(module)),
+            ..Frame::default()
+        };
+        let library =
+            ["inner", "a", "b", "c", "entry"].map(|it| frame(it.into(), "/lib/libwork.so"));
+        let own = (0..own_frames).map(|it| frame(format!("own{it}"), "/bin/work"));
+        let (frames, mut profile) =
+            (Vec::from_iter(library.into_iter().chain(own)), Profile::default());
+        let hop =
+            Hop { total_ns: 1000, ..Hop::new(Thread::default(), Label::Stall(Cause::Computing)) };
+        for id in 0..10 {
+            let user = Some(Stack::new(StackId(id), frames.clone(), None).into());
+            profile.add_hop(&Hop { hot: Some(Hot { kernel: None, user }), ..hop.clone() });
+        }
+        let spot = profile.hot_spot(&hop).unwrap();
+        spot.stack.frames[spot.depth].title().to_string()
+    }
+
+    #[test]
+    fn a_library_is_known_by_its_entry_unless_the_thread_starts_in_it() {
+        assert_eq!([hot_function(5), hot_function(2)], ["entry", "inner"]);
+    }
 }

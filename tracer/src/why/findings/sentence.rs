@@ -135,7 +135,8 @@ impl Finding {
             }
             _ => {
                 let what = agreeing(self.predicate(first, total, &times), self.is_plural());
-                format!("{who} {what}{}", self.still())
+                let or_held = if self.holding_percent() != 0 { ", or held it" } else { "" };
+                format!("{who} {what}{or_held}{}", self.still())
             }
         };
         if self.cause != Cause::ManyCommands {

@@ -21,8 +21,8 @@ pub struct Operations {
     slow: FxHashMap<Pid, VecDeque<Wait>>,
     /// Of all those on files, by process and number.
     totals: BTreeMap<(Pid, u32), OperationTotal>,
-    /// The files of their samples, each with the bytes that one of those moved.
-    files: BTreeMap<(Pid, u32), TopK<Vec<u8>, (Vec<u8>, Option<u64>)>>,
+    /// Their samples, by file.
+    files: BTreeMap<(Pid, u32), TopK<Vec<u8>, OperationSample>>,
 }
 
 #[derive(Clone, Debug)]
@@ -30,14 +30,20 @@ pub struct OperationTotal {
     pub number: u32,
     pub count: u64,
     pub total_ns: u64,
-    /// That of most samples, and the bytes that one of them moved.
-    pub file: Option<(Vec<u8>, Option<u64>)>,
+    /// If most were on its file.
+    pub sample: Option<OperationSample>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OperationSample {
+    pub file: Vec<u8>,
+    pub moved: Option<u64>,
 }
 
 impl Operations {
     pub fn count(&mut self, pid: Pid, number: u32, count: u64, nanoseconds: u64) {
         if self.totals.len() < MAX_OPERATIONS || self.totals.contains_key(&(pid, number)) {
-            let none = OperationTotal { number, count: 0, total_ns: 0, file: None };
+            let none = OperationTotal { number, count: 0, total_ns: 0, sample: None };
             let total = self.totals.entry((pid, number)).or_insert(none);
             total.count = total.count.saturating_add(count);
             total.total_ns = total.total_ns.saturating_add(nanoseconds);
@@ -48,7 +54,11 @@ impl Operations {
         if let Some(file) = file
             && (self.files.len() < MAX_OPERATIONS || self.files.contains_key(&(pid, number)))
         {
-            self.files.entry((pid, number)).or_default().add(file.clone(), 1, (file, moved));
+            self.files.entry((pid, number)).or_default().add(
+                file.clone(),
+                1,
+                OperationSample { file, moved },
+            );
         }
     }
 
@@ -58,9 +68,9 @@ impl Operations {
         let total = totals
             .filter(|total| number.is_none_or(|it| it == total.number))
             .max_by_key(|total| total.total_ns)?;
-        let file = self.files.get(&(pid, total.number)).and_then(TopK::heaviest);
-        let file = file.filter(|(_, share)| *share > 0.5).map(|(file, _)| file.clone());
-        Some(OperationTotal { file, ..total.clone() })
+        let sample = self.files.get(&(pid, total.number)).and_then(TopK::heaviest);
+        let sample = sample.filter(|(_, share)| *share > 0.5).map(|(sample, _)| sample.clone());
+        Some(OperationTotal { sample, ..total.clone() })
     }
 
     pub fn add(&mut self, pid: Pid, operation: Wait) {
