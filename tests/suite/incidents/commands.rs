@@ -148,6 +148,28 @@ fn the_file_that_is_being_compressed_is_named() {
 }
 
 #[test]
+fn a_server_that_hands_each_connection_to_a_new_process_is_followed_into_those() {
+    let server = server(
+        "while True:\n\
+         \tconnection, _ = listener.accept()\n\
+         \tconnection.recv(99)\n\
+         \tsubprocess.run(['python3', '-Sc', 'import time; time.sleep(0.1); print(1)'], stdout=connection)\n\
+         \tconnection.close()",
+    );
+    let ask = "for _ in range(20):\n\
+               \tserver.send(b'GET /label HTTP/1.1\\r\\n\\r\\n'); server.recv(99); server.close()\n\
+               \tserver = socket.create_connection(('127.0.0.1', int(sys.argv[1])))";
+    let script = format!("{CONNECT}{ask}");
+    let trace = tracer("--why --json").command([PYTHON, "-c", &script, &server.address]).run();
+    let followed = &trace.of_type("verdict")[0]["followed"];
+    assert!(
+        followed.as_array().unwrap().iter().any(|it| it["pid"] == server.process.pid()),
+        "{followed}"
+    );
+    assert_eq!(last_hop(&cause(&trace))["kind"], "sleep", "{}", cause(&trace)["text"]);
+}
+
+#[test]
 fn a_shells_loop_of_sleeps_says_what_it_looks_for_again_and_again() {
     let of = |script| cause(&tracer("--why --json").command(["bash", "-c", script]).run());
     let finding = of("for _ in {1..15}; do [ -f /nonexistent/ready ]; sleep 0.1; done");

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::cause::{Cause, Idle, Label};
 use super::findings::Shares;
 use super::graph::Wait;
+use super::runs::Runs;
 use super::walk::{Hop, Sink};
 use crate::base::ids::Pid;
 use crate::syscall;
@@ -17,7 +18,6 @@ const OWN_ROW: u64 = 20;
 const SMALL_ROW: u64 = 200;
 /// From this many on, the small requests to one server share a row.
 const MANY_NAMES: usize = 4;
-const MAX_PROGRAMS: usize = 4096;
 const SHORT_RUNS: &str = "short runs";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,23 +28,6 @@ pub struct BudgetRow {
     /// Of processes.
     pub count: u64,
     pub total_ns: u64,
-}
-
-/// How often each program has run for a moment. A child that ends before its parent comes to wait for
-/// it is on no path, and is still one of the many.
-#[derive(Default)]
-pub struct ShortRuns(BTreeMap<Arc<str>, u64>);
-
-impl ShortRuns {
-    pub fn add(&mut self, program: &Arc<str>) {
-        if self.0.len() < MAX_PROGRAMS || self.0.contains_key(program) {
-            *self.0.entry(program.clone()).or_default() += 1;
-        }
-    }
-
-    pub fn of(&self, program: &str) -> u64 {
-        self.0.get(program).copied().unwrap_or(0)
-    }
 }
 
 #[derive(Default)]
@@ -120,7 +103,7 @@ impl Budget {
         Self { shares: Shares::of_work(), ..Self::default() }
     }
 
-    pub fn into_rows(self, wall_ns: u64, short_runs: &ShortRuns) -> Vec<BudgetRow> {
+    pub fn into_rows(self, wall_ns: u64, short_runs: &Runs) -> Vec<BudgetRow> {
         let mut merged: BTreeMap<(String, String), (Option<String>, Part)> = BTreeMap::new();
         // By program and name, and then by server: the requests that have too little time for a row.
         let mut by_name: BTreeMap<_, u64> = BTreeMap::new();

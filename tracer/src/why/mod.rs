@@ -24,6 +24,7 @@ mod path;
 mod protocols;
 mod report;
 mod retries;
+mod runs;
 mod runtimes;
 mod short;
 mod silences;

@@ -159,7 +159,7 @@ pub struct Finding {
     pub at_once: u64,
     /// Its requests have computed for longer than the targets ran, so a scheduler of tasks had them take turns.
     pub is_time_shared: bool,
-    /// How often the command line of its first hop was run, if those runs had all of the time.
+    /// How often the command line of its first hop was run, on the path or beside it, if its runs had all of the time.
     pub runs: Option<u64>,
     /// The requests did not all have the same number of round trips.
     pub has_uneven_trips: bool,

@@ -114,6 +114,7 @@ impl Analysis {
             count_of: &count_of,
             slow_time_of: &slow_time_of,
             has_requests: !requests.is_empty(),
+            runs: &self.runs,
         };
         let ungrouped_ns = self.works.causes.ungrouped_ns;
         let (mut findings, beside) = take(&mut self.works.causes).conclude(&scale);
@@ -123,7 +124,6 @@ impl Analysis {
             finding.circumstance = circumstances::of(finding, &self.graph);
             finding.is_time_shared = matches!(finding.subject, Subject::Request { total_ns, queued_ns, .. }
                 if total_ns.saturating_sub(queued_ns) / 5 * 4 > self.cpu_ns);
-            finding.runs = command.as_ref().and_then(|it| runs_of(finding, &it.budget));
             if finding.cause == Cause::ManyCommands && command.is_some() {
                 let runs = self.short_runs.of(&finding.chain[finding.edge].program());
                 finding.count = finding.count.max(runs);
@@ -194,15 +194,4 @@ fn name_client(finding: &mut Finding, other_end: impl Fn(u32) -> Option<Thread>)
     {
         Arc::make_mut(example).peer.get_or_insert_default().process.get_or_insert(client);
     }
-}
-
-fn runs_of(finding: &Finding, budget: &[BudgetRow]) -> Option<u64> {
-    let command = finding.chain.first()?.command.as_ref()?.without_directory();
-    let rows = budget.iter().filter(|row| row.command.as_deref() == Some(command));
-    let row = rows.max_by_key(|row| row.total_ns)?;
-    (finding.edge == 0
-        && finding.has_other_processes
-        && row.count > 1
-        && row.total_ns >= finding.total_ns)
-        .then_some(row.count)
 }

@@ -14,7 +14,6 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::budget::ShortRuns;
 use super::cause::Label;
 use super::diagnosis::{Diagnostician, runtimes};
 use super::example::Example;
@@ -23,6 +22,7 @@ use super::graph::{Command, Graph, Parked, Sample, ThreadKey, Wait};
 use super::labels;
 use super::report::{SlowRequest, Verdict};
 use super::retries::Episodes;
+use super::runs::Runs;
 use super::short::ShortSpans;
 use super::silences::Silences;
 use super::work::Works;
@@ -66,7 +66,9 @@ pub struct Analysis {
     retries: Episodes,
     silences: Silences,
     short: ShortSpans,
-    short_runs: ShortRuns,
+    /// By program, those that were brief. And by command line, all.
+    short_runs: Runs,
+    runs: Runs,
     lock_words: labels::LockWords,
     diagnostician: Diagnostician,
     overflows: causes::Overflows,
@@ -117,7 +119,8 @@ impl Analysis {
             retries: Episodes::default(),
             silences: Silences::default(),
             short: ShortSpans::default(),
-            short_runs: ShortRuns::default(),
+            short_runs: Runs::default(),
+            runs: Runs::default(),
             lock_words: labels::LockWords::default(),
             diagnostician: Diagnostician::default(),
             overflows: causes::Overflows::default(),
@@ -316,6 +319,10 @@ impl Analysis {
             self.ended.insert(thread.pid, time);
             self.diagnostician.forget(thread.pid);
             let process = self.graph.process_with(thread.pid);
+            let own = process.filter(|it| !it.is_peer && self.command.is_some());
+            if let Some(command) = own.and_then(|process| process.command_at(time)) {
+                self.runs.add(&command.without_directory().into());
+            }
             let brief = process.filter(|it| !it.is_peer && it.is_brief(self.threshold));
             if let Some(command) = brief.and_then(|process| process.command_at(time)) {
                 self.short_runs.add(&command.program);

@@ -350,7 +350,9 @@ impl Socket {
             && (is_rest || said.time.since(open.request.opened) < context.threshold)
             && !said.message.is_datagram
         {
-            let len = head.len() as u64 + said.message.len;
+            // Of a server that reads byte by byte, the later reads are not reported.
+            let is_cut = said.message.len == 1 && head.len() + 1 == SHORT_HEAD;
+            let len = head.len() as u64 + said.message.len + u64::from(is_cut);
             head.extend(said.message.head);
             let named = context
                 .names

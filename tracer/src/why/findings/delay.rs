@@ -17,6 +17,7 @@ use super::shares::{
 use crate::base::ids::{Pid, Tid, Time};
 use crate::base::top_k::TopK;
 use crate::why::cause::Cause;
+use crate::why::graph::Command;
 use crate::why::variety::Variety;
 use crate::why::walk::Hop;
 
@@ -54,6 +55,7 @@ pub struct Delay {
     pub has_whole: bool,
     pub threads: BTreeSet<Tid>,
     pub processes: Variety<Pid>,
+    pub commands: Variety<Arc<Command>>,
     pub held_up: BTreeMap<Arc<str>, Held>,
     instances: TopK<u64, Instance>,
     /// For the instances whose chain ends in a cause: the time that did, and all of their time.
@@ -122,6 +124,7 @@ impl Delay {
             &share.awaited_at_root
         });
         self.processes.join(&share.processes);
+        self.commands.join(&share.commands);
         self.files.add(cause.file.as_deref().map(Vec::from).as_ref());
         if let Some(example) = &cause.example {
             self.files.add(example.file.as_ref());
@@ -179,6 +182,7 @@ impl Delay {
         self.has_whole |= other.has_whole;
         self.threads.extend(other.threads);
         self.processes.join(&other.processes);
+        self.commands.join(&other.commands);
         self.in_runtime.add(&other.in_runtime);
         self.profile.add(&other.profile);
         for (name, theirs) in other.held_up {

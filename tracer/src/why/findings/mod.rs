@@ -34,6 +34,7 @@ pub use shares::{Share, Shares};
 use super::cause::Cause;
 use super::diagnosis::KnownCause;
 use super::report::{Finding, Subject};
+use super::runs::Runs;
 use super::walk::Hop;
 
 const MAX_CAUSES: usize = 4096;
@@ -75,6 +76,8 @@ pub struct Scale<'a> {
     /// The time of the slow ones among them.
     pub slow_time_of: &'a dyn Fn(&str) -> u64,
     pub has_requests: bool,
+    /// By command line.
+    pub runs: &'a Runs,
 }
 
 impl Causes {

@@ -262,7 +262,11 @@ pub fn finding(
         has_other_calls: delay.has_other_calls,
         at_once: delay.total_ns / delay.elapsed_ns.max(1),
         is_time_shared: false,
-        runs: None,
+        runs: (chain[0].command.as_ref())
+            .filter(|_| class == Class::Command && is_root && edge == 0)
+            .filter(|_| delay.processes.is_several() && !delay.commands.is_several())
+            .map(|command| scale.runs.of(command.without_directory()))
+            .filter(|&runs| runs > 1),
         has_uneven_trips,
         summed_ns: delay.summed_ns,
         example,

@@ -13,7 +13,7 @@ use crate::base::ids::{Pid, Tid, Time};
 use crate::base::top_k::TopK;
 use crate::why::cause::{Cause, Idle, Label};
 use crate::why::exchanges::Request;
-use crate::why::graph::Wait;
+use crate::why::graph::{Command, Wait};
 use crate::why::interval::Interval;
 use crate::why::path::Path;
 use crate::why::runtimes::{code_of, user_code};
@@ -73,6 +73,7 @@ pub struct Share {
     /// The first thread that met the cause, and the last other one.
     pub threads: [Option<Tid>; 2],
     pub processes: Variety<Pid>,
+    pub commands: Variety<Arc<Command>>,
     /// The time of the chains that end in each cause.
     endings: FxHashMap<Cause, u64>,
     /// The time of each story, by the thread at its end.
@@ -314,7 +315,10 @@ impl Sink for Shares {
         if *share.threads[0].get_or_insert(hop.thread.tid) != hop.thread.tid {
             share.threads[1] = Some(hop.thread.tid);
         }
-        share.processes.add(Some(&hop.thread.pid).filter(|_| last.total_ns >= CRUMB_NS));
+        if last.total_ns >= CRUMB_NS {
+            share.processes.add(Some(&hop.thread.pid));
+            share.commands.add(hop.command.as_ref());
+        }
         *share.endings.entry(last.cause()).or_default() += last.total_ns;
         share.peer_trips.add(chain);
         let story = story(chain);

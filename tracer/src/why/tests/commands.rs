@@ -1,12 +1,12 @@
 //! A command's critical path, and its budget.
 
 use tracer_ebpf::item::{Exit, Start, kind};
-use tracer_ebpf::why::{Hot, Running, Split, role};
+use tracer_ebpf::why::{Hot, Running, Split, off_cpu, role};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::{OK, causes, get, report_on, texts, upstream, verdict};
 use crate::format::payload::{Note, Other};
-use crate::trace::script::{MS, Script, Step, header, number};
+use crate::trace::script::{MS, Script, Step, header, number, split};
 use crate::why::{Cause, Report};
 
 /// Of a script that runs from 0 to `end`.
@@ -181,6 +181,19 @@ fn of_children_that_run_together_the_last_to_end_has_all_the_time() {
 }
 
 #[test]
+fn the_time_of_several_commands_is_not_given_to_the_runs_of_one() {
+    let report = report_on_script(900, |script| {
+        for (pid, from, command) in [(200, 0, "cc a"), (300, 300, "cc a"), (400, 600, "ld")] {
+            let (span, waiting) = ((from, from + 300), split(off_cpu::RUNQUEUE, 260));
+            script.start(pid, from, 100, 0).execute(pid, from, command);
+            script.gap(pid, span, waiting).exit(pid, span.1).woken(100, span, "wait4", pid);
+        }
+    });
+    let text = &texts(&report)[0];
+    assert!(text.contains(") and others were runnable but not running for 780ms"), "{text}");
+}
+
+#[test]
 fn the_time_of_several_runs_is_not_given_to_one_process() {
     let report = report_on_script(900, |script| {
         for (pid, span) in [(200, (0, 400)), (300, (400, 900))] {
@@ -190,9 +203,10 @@ fn the_time_of_several_runs_is_not_given_to_one_process() {
                 .exit(pid, span.1)
                 .woken(100, span, "wait4", pid);
         }
+        script.start(400, 0, 100, 0).execute(400, 0, "jq .id").exit(400, 200);
     });
     let text = &texts(&report)[0];
-    assert!(text.ends_with("), run 2 times, computed for 900ms (100% of the time)."), "{text}");
+    assert!(text.ends_with("), run 3 times, computed for 900ms (100% of the time)."), "{text}");
 }
 
 #[test]

@@ -72,6 +72,35 @@ fn a_request_that_only_lies_inside_another_is_said_to_have_been_meanwhile() {
 }
 
 #[test]
+fn a_request_that_is_read_byte_by_byte_has_its_name() {
+    let report = report_on(&[100], |script| {
+        for byte in &get("/cgi-bin/label.py?order=1234567")[..32] {
+            script.read(100, (100, 100), client(1), &[*byte]);
+        }
+        script.write(100, 101, client(1), OK);
+    });
+    assert_eq!(&*report.requests[0].name, "GET /cgi-bin/label.py");
+}
+
+#[test]
+fn requests_that_a_timer_sends_on_in_one_batch_have_all_waited_for_that() {
+    let report = report_on(&[100], |script| {
+        script.stay_busy(100, (0, 100));
+        (1..5).for_each(|it| _ = script.read(100, (100, 100), client(it), &get("/track")));
+        script.call(Step::new(100, (100, 300), "epoll_wait", &[3], 0));
+        script.write(100, 300, upstream(1), b"RPUSH events 1\r\n").short_wait(
+            100,
+            (300, 301),
+            "epoll_wait",
+            0,
+        );
+        script.read(100, (301, 301), upstream(1), b":1\r\n");
+        (1..5).for_each(|it| _ = script.write(100, 301, client(it), OK));
+    });
+    assert!(texts(&report)[0].contains("200ms each time (4 times"), "{:?}", texts(&report));
+}
+
+#[test]
 fn a_request_that_its_loop_put_by_is_a_finding_and_is_not_called_explained() {
     let report = report_on(&[100], |script| {
         script.stay_busy(100, (0, 100)).read(100, (100, 100), client(1), &get("/later"));

@@ -243,7 +243,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Whether an event loop sent this request just as another to the same server had its reply, or as
-    /// another of its threads woke it. So do requests that wait for a pool's connection.
+    /// another of its threads or a timer woke it. So do requests that wait for a pool's connection, or for a batch.
     fn took_its_turn(&self, line: &Timeline, request: &Request) -> bool {
         let before = line.wait_before(request.span.start).map(|(_, wait)| wait);
         before.is_some_and(|wait| {
@@ -253,6 +253,7 @@ impl<'a> Walk<'a> {
                 && match (&wait.reply, wait.ended_by) {
                     (Some(other), _) => other.route.server == request.route.server,
                     (_, EndedBy::Thread(waker)) => is_colleague(waker),
+                    (_, EndedBy::Timer) => wait.example.is_some(),
                     _ => false,
                 }
         })

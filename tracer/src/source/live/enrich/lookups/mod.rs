@@ -129,7 +129,7 @@ impl Lookups {
             let is_followed = self.following.is_some();
             let rivals = found.holder.filter(|_| is_followed);
             let rivals = rivals.and_then(|it| self.budget.spend(|| sessions::rivals_of(it)));
-            let servers = found.holder.into_iter().chain(found.listeners);
+            let servers = found.holder.into_iter().chain(found.listeners).chain(found.ancestors);
             let servers = servers.chain(rivals.iter().flatten().copied());
             self.awaited.extend(servers.map(|server| (slow.pid, server)));
             for rival in rivals.into_iter().flatten().filter(|&it| !is_traced(it)) {

@@ -59,7 +59,8 @@ pub struct Found {
     pub holder: Option<Pid>,
     /// Failing that, those that have the listener: the next connection goes to one, or to its child.
     pub listeners: Vec<Pid>,
-    /// The holder's ancestors from which it has inherited that end of a pipe. Any of them may write next.
+    /// The holder's ancestors from which it has inherited that end. Any of them may write next, or start
+    /// another such process.
     pub ancestors: Vec<Pid>,
 }
 
@@ -186,8 +187,7 @@ fn search(own: Pid, end: End, remote_hosts: &mut FxHashSet<IpAddr>) -> Found {
         let parent = procfs::parent_of(*child).filter(|&parent| parent != own)?;
         holders_among(vec![parent], own, &link, rights).next()
     };
-    let first = holder.filter(|_| matches!(end, End::Pipe { .. }));
-    let ancestors = std::iter::successors(first, parent).skip(1).collect();
+    let ancestors = std::iter::successors(holder, parent).skip(1).collect();
     Found { holder, ancestors, ..Found::default() }
 }
 
