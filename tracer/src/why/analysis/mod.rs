@@ -319,7 +319,8 @@ impl Analysis {
             self.ended.insert(thread.pid, time);
             self.diagnostician.forget(thread.pid);
             let process = self.graph.process_with(thread.pid);
-            let own = process.filter(|it| !it.is_peer && self.command.is_some());
+            let own = process
+                .filter(|it| !it.is_peer && it.first_exec.is_some() && self.command.is_some());
             if let Some(command) = own.and_then(|process| process.command_at(time)) {
                 self.runs.add(&command.without_directory().into());
             }

@@ -204,6 +204,8 @@ fn the_time_of_several_runs_is_not_given_to_one_process() {
                 .woken(100, span, "wait4", pid);
         }
         script.start(400, 0, 100, 0).execute(400, 0, "jq .id").exit(400, 200);
+        // A fork is no run.
+        script.start(500, 100, 200, 0).exit(500, 200);
     });
     let text = &texts(&report)[0];
     assert!(text.ends_with("), run 3 times, computed for 900ms (100% of the time)."), "{text}");
