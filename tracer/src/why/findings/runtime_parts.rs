@@ -24,7 +24,11 @@ pub struct RuntimeParts {
 impl RuntimeParts {
     pub fn add_chain(&mut self, chain: &[Hop]) {
         let Some(last) = chain.last() else { return };
-        if let Some(hop) = chain.iter().find(|hop| hop.waits_through_runtime()) {
+        // What another process does cannot hold a GIL.
+        let is_apart = |hop: &&Hop| {
+            hop.known_cause() == Some(KnownCause::Gil) && hop.thread.pid != last.thread.pid
+        };
+        if let Some(hop) = chain.iter().find(|hop| hop.waits_through_runtime() && !is_apart(hop)) {
             self.add_wait(hop, last.total_ns);
         }
         if let Some(module) = last.diagnosis.as_ref().and_then(|it| it.module.as_ref()) {
@@ -79,5 +83,33 @@ impl RuntimeParts {
             named.map(|(name, it)| format!("{name} ({}%)", percent(**it, whole_ns))),
         );
         (!named.is_empty()).then(|| format!("By module: {}.", named.join(", ")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::ids::Pid;
+    use crate::stack::{Frame, Name, Stack, StackId};
+    use crate::trace::Thread;
+    use crate::why::cause::{Cause, Label};
+
+    #[test]
+    fn a_wait_for_a_gil_is_no_part_of_what_another_process_computes() {
+        let frame = Frame { function: Some(Name::new("take_gil")), ..Frame::default() };
+        let diagnosis = runtimes::of_sleep(&Stack::new(StackId(1), vec![frame], None));
+        let hop = |pid, cause| Hop {
+            total_ns: 1000,
+            ..Hop::new(Thread { pid: Pid(pid), ..Thread::default() }, Label::Stall(cause))
+        };
+        let is_told = |pid| {
+            let (mut parts, end) = (RuntimeParts::default(), hop(pid, Cause::Computing));
+            parts.add_chain(&[
+                Hop { diagnosis: diagnosis.clone(), ..hop(1, Cause::Lock) },
+                end.clone(),
+            ]);
+            parts.beyond(&[end], 1000).is_some()
+        };
+        assert_eq!([is_told(1), is_told(2)], [true, false]);
     }
 }
